@@ -1,0 +1,84 @@
+"""A case and a profile, as the lab holds them once their files are read."""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+
+from compatlab.model.selector import Selector
+from compatlab.model.status import Reason, Status
+
+DEFAULT_TIMEOUT = 120.0
+DEFAULT_MEMORY = 4 << 30
+
+AxisValues = dict[str, tuple[str, ...]]
+
+
+class File(Struct, frozen=True, omit_defaults=True):
+    content: bytes
+    executable: bool = False
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    script: str | None = None
+    """A file of the case. With no `command`, Python runs it."""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    axes: tuple[str, ...] = ()
+    values: AxisValues = {}
+    """Values for the axes that the profile leaves open."""
+    requires: tuple[str, ...] = ()
+    requires_python: str | None = None
+    build: tuple[str, ...] = ()
+    as_of: str | None = None
+    """A date, or `release`: dependencies are resolved as the index stood then."""
+    compile_only: bool = False
+    steps: tuple[dict[str, str], ...] = ({},)
+    """One entry for each run, with the axes that it sets for itself."""
+    timeout: float = DEFAULT_TIMEOUT
+    memory: int = DEFAULT_MEMORY
+    fail_on: str | None = None
+    only: Selector = {}
+
+
+class Known(Struct, frozen=True, kw_only=True):
+    """A failure that the case expects."""
+
+    subject: str | None = None
+    when: Selector = {}
+    status: Status | None = None
+    """None stands for fail, crash and timeout alike."""
+    matches: str | None = None
+    reason: str = ""
+    reported: bool = False
+    """Taken from a report, and never measured by the lab."""
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    name: str
+    title: str
+    source: str | None = None
+    cause: str | None = None
+    workaround: str | None = None
+    symptoms: tuple[str, ...] = ()
+    subjects: dict[str, Subject]
+    known: tuple[Known, ...] = ()
+    files: dict[str, File] = {}
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    cases: tuple[str, ...] = ("*",)
+    allow_unavailable: tuple[Reason, ...] = ()
+    axes: AxisValues = {}
+    include: tuple[Selector, ...] = ()
+    exclude: tuple[Selector, ...] = ()
+    as_of: str | None = None
+
+
+def digest(*values: object) -> str:
+    """A short stable hash of anything that JSON can hold."""
+    return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:24]

@@ -1,0 +1,84 @@
+"""What provisioning and execution hand on, before anything is judged."""
+
+from msgspec import Struct
+
+from compatlab.model.status import Evidence, Reason, Status
+
+
+class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """All that one run asks of its surroundings. Cells with equal needs share an environment."""
+
+    platform: str = "host"
+    python: str | None = None
+    cc: str | None = None
+    device: str = "cpu"
+    options: tuple[tuple[str, str], ...] = ()
+    """The `opt` axes by their short names, where the device is a GPU."""
+    packages: tuple[tuple[str, str], ...] = ()
+    """The `pkg` axes by their short names, with pinned values."""
+    requires: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+    as_of: str | None = None
+    compile_only: bool = False
+    private: str | None = None
+    """Set to get a package environment that no other cell uses."""
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """A place where a run can start. Its paths are those of the machine that runs it."""
+
+    machine: str = "host"
+    """The platform whose agent starts the process."""
+    python: str | None = None
+    path: tuple[str, ...]
+    variables: dict[str, str] = {}
+    measured: dict[str, str]
+    evidence: Evidence = Evidence.NATIVE
+    identity: str
+    """A hash of the interpreter, compiler, packages, driver and CPU, finer than their versions."""
+    seals: dict[str, str] = {}
+    """Shared folders that a script must leave as they are, each with its fingerprint."""
+    gpu: str | None = None
+    """Names a GPU that only a few cells may use at a time."""
+    notes: tuple[str, ...] = ()
+
+
+class Blocked(Struct, frozen=True, kw_only=True):
+    """Why a run cannot start: `unavailable`, `unsupported`, `error`, or `fail` for a build."""
+
+    status: Status
+    summary: str
+    reason: Reason | None = None
+    output: str = ""
+    measured: dict[str, str] = {}
+    evidence: Evidence | None = None
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """How one process ended."""
+
+    exit_code: int | None = None
+    signal: str | None = None
+    stopped: str | None = None
+    """The limit at which the lab stopped it: `time` or `memory`."""
+    left_early: bool = False
+    """A Python script that never came to its end."""
+    output: str = ""
+    hits: dict[str, str] = {}
+    """Each watched pattern that occurred anywhere in the output, with its first line."""
+    seconds: float = 0.0
+
+    def succeeded(self, fail_on: str | None = None) -> bool:
+        clean = self.exit_code == 0 and not self.stopped and not self.left_early
+        return clean and fail_on not in self.hits
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """Everything that was tried for one cell."""
+
+    environments: tuple[Environment, ...] = ()
+    """One for each step."""
+    attempts: tuple[tuple[Outcome, ...], ...] = ()
+    """Each attempt's runs, up to the first that did not succeed."""
+    blocked: Blocked | None = None
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,37 @@
+"""What a run sets out to do."""
+
+from msgspec import Struct
+
+from compatlab.model.case import Case, Subject
+from compatlab.model.cell import Cell
+from compatlab.model.status import Reason
+
+SCHEMA = 1
+"""The version of every stored record and of the plan file."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    profile: str
+    cases: dict[str, Case]
+    cells: tuple[Cell, ...]
+    pins: dict[str, str] = {}
+    """What `latest`, a git URL or a path stood for at planning, by `pin_key`."""
+    allow_unavailable: tuple[Reason, ...] = ()
+    as_of: str | None = None
+    repeat: int = 1
+
+    def subject_of(self, cell: Cell) -> Subject:
+        return self.cases[cell.case].subjects[cell.subject]
+
+
+def pin_key(axis: str, value: str) -> str:
+    return f"{axis}={value}"
+
+
+def step_axes(cell: Cell, changes: dict[str, str]) -> dict[str, str]:
+    """The axes of one run of a cell."""
+    axes = cell.axes | changes
+    if axes.get("device", "cpu") != "cpu":
+        axes.pop("cc", None)
+    return axes

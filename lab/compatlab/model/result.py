@@ -1,0 +1,58 @@
+"""What came of a cell: the stored record, and a line of `export --format jsonl`."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from compatlab.model.status import Evidence, Reason, Status, Verdict
+
+
+class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One process of a cell, or the source build that failed before any could start."""
+
+    status: Status
+    seconds: float = 0.0
+    exit_code: int | None = None
+    signal: str | None = None
+    log: str | None = None
+    """The name of its output in the store. None if it printed nothing."""
+    set: dict[str, str] = {}
+    measured: dict[str, str] = {}
+    """Filled where a cell has several runs. Otherwise the result's own `measured` holds."""
+    evidence: Evidence | None = None
+
+
+class Result(Struct, frozen=True, kw_only=True, gc=False):
+    schema: int
+    run: str
+    host: str
+    cell: str
+    case: str
+    subject: str
+    axes: dict[str, str]
+    status: Status
+    verdict: Verdict
+    signature: str | None = None
+    evidence: Evidence | None = None
+    finished: datetime
+    seconds: float = 0.0
+    reason: Reason | None = None
+    detail: str | None = None
+    """What does not fit in the signature: where it crashed, or all that the resolver said."""
+    phase: str | None = None
+    """Where it failed: `build` or `run`."""
+    failed_run: int | None = None
+    """Which of the cell's runs failed, counted from 1."""
+    runs: tuple[Step, ...] = ()
+    attempts: int = 0
+    failures: int = 0
+    """How many of the attempts failed."""
+    known: str | None = None
+    """The reason of the known failure that applies to this cell."""
+    measured: dict[str, str] = {}
+    """Real versions: `python`, `cc`, `pkg.NAME`, `device.name`, `os`, `arch`, `cpu`, ..."""
+    inputs: str | None = None
+    """A hash of all that the result depends on. Equal hashes mean identical inputs."""
+    reused: str | None = None
+    """The run that measured this result, if `--changed` took it over."""
+    notes: tuple[str, ...] = ()

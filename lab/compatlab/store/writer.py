@@ -1,0 +1,90 @@
+"""Adds to a store. Each writer has files of its own, so none ever waits for another."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from compatlab import __version__
+from compatlab.errors import BadInput, LabError
+from compatlab.model.plan import SCHEMA, Plan
+from compatlab.model.result import Result
+from compatlab.store import layout
+from compatlab.store.run import StoredPlan
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+
+
+def check_run_id(run_id: str) -> str:
+    if not re.fullmatch(r"\w[\w.+:@-]{0,99}", run_id):
+        raise BadInput(f"{run_id!r} is no run id; use up to 100 letters, digits, '.', '_' and '-'")
+    return run_id
+
+
+class Writer:
+    def __init__(self, root: Path, run_id: str) -> None:
+        self._root = root
+        self._run_id = check_run_id(run_id)
+        self._folder = root / layout.RUNS / run_id
+        self._results = self._new_file("results", "jsonl")
+
+    def add_plan(
+        self,
+        plan: Plan,
+        host: str,
+        *,
+        shard: tuple[int, int] | None = None,
+        any_host: bool = False,
+    ) -> StoredPlan:
+        snapshots = {name: encode_case(case) for name, case in plan.cases.items()}
+        stored = StoredPlan(
+            schema=SCHEMA,
+            run=self._run_id,
+            started=datetime.now(UTC),
+            profile=plan.profile,
+            host=host,
+            any_host=any_host,
+            shard=shard,
+            cases={name: layout.content_name(content) for name, content in snapshots.items()},
+            cells=tuple(cell.id for cell in plan.cells),
+            pins=plan.pins,
+            allow_unavailable=plan.allow_unavailable,
+            as_of=plan.as_of,
+            repeat=plan.repeat,
+            version=__version__,
+        )
+        with self._writing():
+            for name, content in snapshots.items():
+                layout.keep(layout.case_path(self._root, stored.cases[name]), content)
+            layout.write_whole(self._new_file("plan", "json"), msgspec.json.encode(stored) + b"\n")
+        return stored
+
+    def add_result(self, result: Result, logs: Mapping[str, str] | None = None) -> None:
+        """Stores a result, after the logs that it names."""
+        with self._writing():
+            for name, text in (logs or {}).items():
+                layout.keep(layout.log_path(self._root, name), text.encode())
+            with self._results.open("ab") as file:
+                file.write(msgspec.json.encode(result) + b"\n")
+
+    def _new_file(self, kind: str, suffix: str) -> Path:
+        return self._folder / f"{kind}-{os.urandom(6).hex()}.{suffix}"
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # The file may now end in half a line, which the next result must not continue.
+            self._results = self._new_file("results", "jsonl")
+            raise LabError(f"cannot write to the store {self._root}: {error.strerror}") from error
+
+
+def encode_case(case: object) -> bytes:
+    return msgspec.json.encode({"schema": SCHEMA, "case": case}) + b"\n"
