@@ -73,12 +73,7 @@ def clean_pattern(key: str, pattern: str) -> str:
 
 def fits(selector: Selector, facts: Facts) -> bool | None:
     """Whether every key fits. A key that the facts lack does not."""
-    return _all(
-        _any(
-            fits_value(key, pattern, value) for pattern in patterns for value in facts.get(key, ())
-        )
-        for key, patterns in selector.items()
-    )
+    return _all(_fits_key(key, patterns, facts.get(key, ())) for key, patterns in selector.items())
 
 
 def allows(only: Selector, facts: Facts) -> bool | None:
@@ -111,6 +106,8 @@ def fits_value(key: str, pattern: str, value: str) -> bool | None:
     specifier = _specifier(key, pattern)
     if specifier is None:
         return fnmatchcase(value, pattern)
+    if axes.split_range(key, value):
+        return None
     release = _release(key, value)
     if release is None:
         return None if value in ("system", "latest") else False
@@ -120,6 +117,15 @@ def fits_value(key: str, pattern: str, value: str) -> bool | None:
     return _all(
         _compare(release.version, sign, written, exact) for sign, written in specifier.clauses
     )
+
+
+def _fits_key(key: str, patterns: Sequence[str], values: Sequence[str]) -> bool | None:
+    """Where one way to say the value is too vague, a more exact one decides."""
+    answers = []
+    for pattern in patterns:
+        seen = {fits_value(key, pattern, value) for value in values}
+        answers.append(None if seen == {None} else True in seen)
+    return _any(answers)
 
 
 def _is_glob(pattern: str) -> bool:
@@ -134,8 +140,8 @@ def _release(key: str, value: str) -> axes.Release | None:
     if axes.is_ordered(key):
         return axes.split(key, value)
     if key == "libc" and not _is_glob(value):
-        family, _, version = value.partition("-")
-        return axes.Release(family, version_or_none(version))
+        family, _, number = value.partition("-")
+        return axes.Release(family, version_or_none(number))
     version = version_or_none(value)
     return axes.Release("", version) if version else None
 

@@ -1,0 +1,180 @@
+"""Requests to an agent, as methods."""
+
+import base64
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from compatlab.agent.channel import Channel
+from compatlab.errors import LabError
+from compatlab.model.case import DEFAULT_MEMORY, File
+from compatlab.model.outcome import Environment, Outcome
+
+_INCELL = Path(__file__).parent.parent / "incell"
+_MODULES = ("seal", "capture", "family", "supervise", "scratch", "agent")
+_BOOT = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
+_LOADER = """
+for name, source in {sources!r}:
+    module = sys.modules["compatlab.incell." + name] = type(sys)(name)
+    exec(compile(source, name + ".py", "exec"), vars(module))
+module.main()
+"""
+_PATIENCE = 60.0
+"""Seconds for a reply, beyond the time that the request may take."""
+_FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
+
+
+class AgentLost(LabError):
+    """The agent stopped answering. That says nothing about the cell that it ran."""
+
+
+class Unstartable(LabError):
+    """The program of a command is not on that machine."""
+
+
+class Attempt(NamedTuple):
+    root: str
+    variables: dict[str, str]
+    """HOME, TMPDIR, PWD and the XDG folders."""
+
+    def environ(self, environment: Environment, extra: Mapping[str, str]) -> dict[str, str]:
+        """All that a process sees. Nothing comes from the caller's own variables."""
+        path = {"PATH": ":".join(environment.path)}
+        return {**_FIXED_VARIABLES, **self.variables, **path, **environment.variables, **extra}
+
+
+def agent_command(python: str) -> list[str]:
+    """Starts an agent under any Python of 3.9 or later. Its code follows on standard input."""
+    return [python, "-I", "-S", "-X", "utf8", "-c", _BOOT]
+
+
+class Agent:
+    def __init__(self, channel: Channel, machine: str = "host") -> None:
+        self.closed = False
+        self._channel = channel
+        self._machine = machine
+        self._buffer = bytearray()
+        self._stocked: set[str] = set()
+        program = _program()
+        self._send(b"%d\n%s" % (len(program), program))
+        while not self._line(_PATIENCE).endswith(b'{"ready": true}'):
+            pass  # a login shell's greeting
+
+    def begin(self, stock: str = "", files: Mapping[str, File] | None = None) -> Attempt:
+        """Makes fresh folders with a copy of `files`, which `stock` names by their content."""
+        request: dict[str, Any] = {"op": "begin", "stock": stock}
+        if stock not in self._stocked:
+            request["files"] = files or {}
+        reply = self._ask(request)
+        self._stocked.add(stock)
+        return Attempt(reply["root"], reply["variables"])
+
+    def run(
+        self,
+        attempt: Attempt,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        *,
+        timeout: float,
+        memory: int = DEFAULT_MEMORY,
+        watch: Sequence[str] = (),
+        python: str | None = None,
+        echo: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        """Runs a command. With `python`, `argv` is a script for that interpreter."""
+        mark = f"{attempt.root}/ended" if python else None
+        request = {
+            "op": "run",
+            "argv": [python, "-c", _source("launcher"), mark, *argv] if python else argv,
+            "env": environ,
+            "cwd": attempt.variables["PWD"],
+            "timeout": timeout,
+            "memory": memory,
+            "watch": watch,
+            "mark": mark,
+            "echo": echo is not None,
+        }
+        reply = self._ask(request, timeout, echo)
+        if "unstartable" in reply:
+            raise Unstartable(f"cannot start {python or argv[0]}: {reply['unstartable']}")
+        return msgspec.convert(reply, Outcome)
+
+    def end(self, folders: Iterable[str] = ()) -> dict[str, str]:
+        """Removes the attempt's folders, and returns the fingerprints of shared `folders`."""
+        return dict(self._ask({"op": "end", "folders": list(folders)})["fingerprints"])
+
+    def fingerprint(self, folder: str) -> str:
+        return str(self._ask({"op": "fingerprint", "folders": [folder]})["fingerprints"][folder])
+
+    def once(self, environment: Environment, argv: Sequence[str], timeout: float = 120) -> Outcome:
+        """Runs one command in folders of its own, as probes do."""
+        attempt = self.begin()
+        try:
+            return self.run(attempt, argv, attempt.environ(environment, {}), timeout=timeout)
+        finally:
+            if not self.closed:
+                self.end()
+
+    def close(self) -> str:
+        if self.closed:
+            return ""
+        self.closed = True
+        return self._channel.close()
+
+    def _ask(
+        self,
+        request: dict[str, Any],
+        seconds: float = 0,
+        echo: Callable[[bytes], None] | None = None,
+    ) -> dict[str, Any]:
+        try:
+            self._send(msgspec.json.encode(request) + b"\n")
+            reply: dict[str, Any] = msgspec.json.decode(self._line(seconds + _PATIENCE))
+            while echo and "echo" in reply:
+                echo(base64.b64decode(reply["echo"]))
+                reply = msgspec.json.decode(self._line(seconds + _PATIENCE))
+        except msgspec.DecodeError:
+            raise self._lost("its reply was garbled") from None
+        except BaseException:
+            self.close()  # an unread reply would be taken for the next one
+            raise
+        if "error" in reply:
+            raise LabError(f"on {self._machine}: {reply['error']}")
+        return reply
+
+    def _send(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # reading then finds the end, and the reason
+            self._channel.send(data)
+
+    def _line(self, timeout: float) -> bytes:
+        while (end := self._buffer.find(b"\n")) < 0:
+            try:
+                data = self._channel.receive(timeout)
+            except TimeoutError:
+                raise self._lost("it did not answer in time") from None
+            except OSError:
+                data = b""
+            if not data:
+                raise self._lost("the connection closed")
+            self._buffer += data
+        line = bytes(self._buffer[:end])
+        del self._buffer[: end + 1]
+        return line
+
+    def _lost(self, why: str) -> AgentLost:
+        last_words = self.close().strip().splitlines()[-1:]
+        return AgentLost(f"lost the supervisor on {self._machine}: {''.join(last_words) or why}")
+
+
+@cache
+def _source(name: str) -> str:
+    return (_INCELL / f"{name}.py").read_text(encoding="utf-8")
+
+
+@cache
+def _program() -> bytes:
+    return _LOADER.format(sources=[(name, _source(name)) for name in _MODULES]).encode()

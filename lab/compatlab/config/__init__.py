@@ -1,0 +1,1 @@
+"""Reads a lab's files as people write them, and refuses what it cannot be sure of."""

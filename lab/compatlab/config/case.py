@@ -1,0 +1,160 @@
+"""Reads a case: its `case.toml`, and the folder that travels with it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from compatlab.config import limits, script, values
+from compatlab.config.document import inside, load, read_bytes
+from compatlab.config.forms import CaseForm, KnownForm, RunForm, SubjectForm
+from compatlab.errors import BadInput, choose
+from compatlab.model import axes
+from compatlab.model.case import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Case, File, Known, Subject
+from compatlab.model.selector import MACHINE_KEYS
+from compatlab.model.status import REAL, Status
+
+_LEFT_BEHIND = {"__pycache__", ".git", ".venv", ".DS_Store"}
+
+
+def load_case(path: Path) -> Case:
+    form = load(path, CaseForm)
+    files = read_files(path.parent, [path.parent])
+    del files[path.name]  # the settings travel as the case itself; a new comment changes nothing
+    with inside(path):
+        return build_case(path.parent.name, form, files)
+
+
+def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
+    if not form.subjects:
+        raise BadInput("the case has no subject; add a table such as [subjects.NAME]")
+    files = dict(files)
+    subjects = {}
+    for subject_name, subject in form.subjects.items():
+        with inside(f"subjects.{subject_name}"):
+            subjects[subject_name] = _subject(subject_name, subject, form, files)
+    known = []
+    for number, entry in enumerate(form.known, 1):
+        with inside(f"known failure {number}"):
+            known.append(_known(entry, subjects))
+    with inside("symptoms"):
+        symptoms = tuple(filter(None, map(values.pattern, form.symptoms)))
+    return Case(
+        name=name,
+        title=form.title or name,
+        source=form.source,
+        cause=form.cause and form.cause.strip(),
+        workaround=form.workaround and form.workaround.strip(),
+        symptoms=symptoms,
+        subjects=subjects,
+        known=tuple(known),
+        files=files,
+    )
+
+
+def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
+    """The given files, and all within the given folders, by their names below `base`."""
+    found: list[Path] = []
+    pending = list(paths)
+    for seen, path in enumerate(pending):
+        if len(found) > limits.CASE_FILES or seen > 2 * limits.CASE_FILES:
+            raise BadInput(f"{base}: more files than the limit of {limits.CASE_FILES:,}")
+        if path.is_dir():
+            pending += [child for child in path.iterdir() if child.name not in _LEFT_BEHIND]
+        elif path.is_file():
+            found.append(path)
+    if sum(path.stat().st_size for path in found) > limits.CASE_BYTES:
+        raise BadInput(f"{base}: its files exceed the limit of {limits.CASE_BYTES >> 20} MiB")
+    return {
+        path.relative_to(base).as_posix(): File(
+            read_bytes(path, limits.CASE_BYTES), os.access(path, os.X_OK)
+        )
+        for path in sorted(found)
+    }
+
+
+def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File]) -> Subject:
+    if not name or "/" in name:
+        raise BadInput("a subject's name must not be empty or hold a slash")
+    if bool(form.script) == bool(form.command):
+        raise BadInput("give either `script` or `command`")
+    if any("\0" in word for word in form.command + form.args):
+        raise BadInput("an argument holds a NUL character")
+    with inside("axes"):
+        used = tuple(dict.fromkeys(map(axes.clean_name, form.axes)))
+        if "cc" in used and (clash := {"env.CC", "env.PATH"} & set(used)):
+            raise BadInput(f"{min(clash)} would override the axis cc; keep one of the two")
+        open_values = values.axis_values(case.axes) | values.axis_values(form.values)
+    with inside("only"):
+        only = values.selector(form.only, MACHINE_KEYS)
+
+    file_name, source = None, script.Script(b"", tuple(form.command))
+    if form.script:
+        file_name = choose(
+            "script", PurePosixPath(form.script.replace("\\", "/")).as_posix(), files
+        )
+        with inside(file_name):
+            source = script.read(file_name, files[file_name].content)
+        files[file_name] = File(source.content, files[file_name].executable)
+    requires = [_yield_to_axis(each, used) for each in source.requires]
+    requires += map(values.requirement, form.requires)
+
+    memory = case.memory if form.memory is None else form.memory
+    return Subject(
+        name=name,
+        description=form.description,
+        script=file_name,
+        command=source.command,
+        args=tuple(form.args),
+        axes=used,
+        values={axis: open_values[axis] for axis in (*used, "platform") if axis in open_values},
+        requires=tuple(dict.fromkeys(requires)),
+        requires_python=source.requires_python,
+        build=tuple(canonicalize_name(Requirement(values.requirement(b)).name) for b in form.build),
+        as_of=values.as_of(form.as_of or case.as_of),
+        compile_only=choose("mode", form.mode, ["run", "compile"]) == "compile",
+        steps=_steps(form) or _steps(case) or ({},),
+        timeout=form.timeout or case.timeout or DEFAULT_TIMEOUT,
+        memory=DEFAULT_MEMORY if memory is None else values.size(memory),
+        fail_on=values.pattern(case.fail_on if form.fail_on is None else form.fail_on),
+        only=only,
+    )
+
+
+def _yield_to_axis(text: str, used: tuple[str, ...]) -> str:
+    """A script's header pins the reporter's release. An axis for that package takes over."""
+    requirement = Requirement(text)
+    if f"pkg.{canonicalize_name(requirement.name)}" in used:
+        requirement.specifier, requirement.url = SpecifierSet(), None
+    return str(requirement)
+
+
+def _steps(form: RunForm) -> tuple[dict[str, str], ...]:
+    if form.steps and form.runs:
+        raise BadInput("give either `runs` or `steps`")
+    if len(form.steps) > limits.RUNS:
+        raise BadInput(f"more steps than the limit of {limits.RUNS}")
+    steps = []
+    for number, step in enumerate(form.steps, 1):
+        with inside(f"step {number}"):
+            changes = values.axis_values(step.set)
+            for axis, listed in changes.items():
+                if len(listed) > 1 or axes.split_range(axis, listed[0]):
+                    raise BadInput(f"a step sets {axis} to one value, not to several")
+        steps.append({axis: listed[0] for axis, listed in changes.items()})
+    return tuple(steps) or ({},) * (form.runs or 0)
+
+
+def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
+    statuses = [status.value for status in Status if status in REAL - {Status.PASS}]
+    return Known(
+        subject=choose("subject", form.subject, subjects) if form.subject else None,
+        when=values.selector(form.when, MACHINE_KEYS),
+        status=Status(choose("status", form.status, statuses)) if form.status else None,
+        matches=values.pattern(form.matches),
+        reason=form.reason.strip(),
+        reported=form.reported,
+    )

@@ -1,0 +1,88 @@
+"""The keys of `case.toml` and of a profile. The published JSON Schemas are made from these."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from compatlab.config import limits
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+AxisTable = dict[str, Any]
+Seconds = Annotated[float, Meta(gt=0, le=limits.TIMEOUT_SECONDS)]
+Runs = Annotated[int, Meta(ge=1, le=limits.RUNS)]
+
+
+class Form(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class StepForm(Form, kw_only=True):
+    """One run of a sequence."""
+
+    set: Annotated[AxisTable, _about("Axes that hold for this run alone.")] = {}
+
+
+class RunForm(Form, kw_only=True):
+    """Keys that a case gives to all its subjects, unless a subject has its own."""
+
+    timeout: Annotated[Seconds | None, _about("Seconds for each run.")] = None
+    memory: Annotated[int | str | None, _about("Memory for each run: 512M, 4G.")] = None
+    fail_on: Annotated[str | None, _about("Output that means failure even on exit 0.")] = None
+    runs: Annotated[Runs | None, _about("Processes in a row that share one HOME.")] = None
+    steps: Annotated[list[StepForm], _about("In place of `runs`.")] = []
+    as_of: Annotated[Any, _about("Resolve dependencies as of a date, or `release`.")] = None
+
+
+class SubjectForm(RunForm, kw_only=True):
+    """The software that one script exercises."""
+
+    description: str = ""
+    script: Annotated[str | None, _about("A file in the case's folder.")] = None
+    command: Annotated[list[str], _about("In place of `script`, for any language.")] = []
+    args: Annotated[list[str], _about("Arguments for the script.")] = []
+    axes: Annotated[list[str], _about("The axes along which it varies.")] = []
+    values: Annotated[AxisTable, _about("Values for axes that the profile leaves open.")] = {}
+    requires: Annotated[list[str], _about("Requirements, as pip takes them.")] = []
+    build: Annotated[list[str], _about("Packages to build from source.")] = []
+    mode: Annotated[str, _about("`run`, or `compile` if it only compiles.")] = "run"
+    only: Annotated[AxisTable, _about("A selector of the cells that make sense.")] = {}
+
+
+class KnownForm(Form, kw_only=True):
+    """A failure that the case expects."""
+
+    subject: str | None = None
+    when: Annotated[AxisTable, _about("A selector, matched against measured values.")] = {}
+    status: Annotated[str | None, _about("fail, crash, timeout, flaky or unsupported.")] = None
+    matches: Annotated[str | None, _about("A regular expression, searched in the output.")] = None
+    reason: str = ""
+    reported: Annotated[bool, _about("Taken from a report, not measured.")] = False
+
+
+class CaseForm(RunForm, kw_only=True):
+    """A compatlab case: cases/NAME/case.toml."""
+
+    title: str = ""
+    source: Annotated[str | None, _about("The link to the bug's report.")] = None
+    cause: str | None = None
+    workaround: str | None = None
+    symptoms: Annotated[list[str], _about("Regular expressions for `diagnose`.")] = []
+    axes: Annotated[AxisTable, _about("Values for axes that the profile leaves open.")] = {}
+    subjects: dict[str, SubjectForm]
+    known: list[KnownForm] = []
+
+
+class ProfileForm(Form, kw_only=True):
+    """A compatlab profile: matrix/NAME.toml."""
+
+    description: str = ""
+    cases: Annotated[list[str], _about("Globs of case names. The default is all.")] = []
+    allow_unavailable: Annotated[list[str], _about("Reason codes that leave the exit 0.")] = []
+    as_of: Annotated[Any, _about("Resolve dependencies as of a date, or `release`.")] = None
+    axes: Annotated[AxisTable, _about("The values of each axis.")] = {}
+    exclude: Annotated[list[AxisTable], _about("Selectors of cells to leave out.")] = []
+    include: Annotated[list[AxisTable], _about("Cells to add, after `exclude`.")] = []

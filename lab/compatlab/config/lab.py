@@ -1,0 +1,98 @@
+"""A lab: a folder with cases/ and matrix/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from compatlab.config.case import load_case
+from compatlab.config.document import inside
+from compatlab.config.profile import load_profile
+from compatlab.errors import BadInput, choose, unknown
+from compatlab.model.case import Case, Profile
+from compatlab.model.selector import fits_value, is_literal
+
+DEFAULT_PROFILE = "local"
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Lab:
+    root: Path
+    bundled: bool = False
+
+    @classmethod
+    def find(cls, folder: Path | None = None) -> "Lab":
+        """The given lab, else the current folder if it is one, else the bundled lab."""
+        if folder is not None:
+            if not (folder / "cases").is_dir():
+                raise BadInput(f"{folder} is no lab: it has no folder cases/")
+            return cls(folder.resolve())
+        if all(Path(part).is_dir() for part in ("cases", "matrix")):
+            return cls(Path.cwd())
+        return cls.of_package()
+
+    @classmethod
+    def of_package(cls) -> "Lab":
+        """The wheel carries the lab within the package. A checkout has it at its top."""
+        packed = _PACKAGE / "bundled"
+        return cls(packed if packed.is_dir() else _PACKAGE.parent.parent, bundled=True)
+
+    @property
+    def default_store(self) -> Path:
+        return (Path.cwd() if self.bundled else self.root) / "reports"
+
+    def profile_paths(self) -> dict[str, Path]:
+        found = sorted((self.root / "matrix").glob("[!.]*.[tT][oO][mM][lL]"))
+        return {path.stem: path for path in found}
+
+    def case_paths(self) -> dict[str, Path]:
+        """Each case's `case.toml`."""
+        found = sorted((self.root / "cases").glob("[!.]*/[cC][aA][sS][eE].[tT][oO][mM][lL]"))
+        return {path.parent.name: path for path in found}
+
+    def profile(self, name: str | None = None) -> Profile:
+        """A profile by its name, or by the path of its file."""
+        if name and name.lower().endswith(".toml") and Path(name).is_file():
+            return load_profile(Path(name))
+        paths = self.profile_paths()
+        if name is None and not paths:
+            return Profile(name=DEFAULT_PROFILE)
+        with inside(self.root / "matrix"):
+            name = choose("profile", name or DEFAULT_PROFILE, paths)
+        return load_profile(paths[name])
+
+    def case(self, name: str) -> Case:
+        paths = self.case_paths()
+        with inside(self.root / "cases"):
+            name = choose("case", name, paths)
+        return load_case(paths[name])
+
+    def cases(self, profile: Profile | None = None) -> dict[str, Case]:
+        """The cases that a profile names, in its order, or all of them."""
+        paths = self.case_paths()
+        if profile is None:
+            return {name: load_case(path) for name, path in paths.items()}
+        if not paths:
+            raise BadInput(f"{self.root / 'cases'}: no folder in it holds a case.toml")
+        names: dict[str, None] = {}
+        with inside(self.profile_paths().get(profile.name, profile.name)):
+            for glob in profile.cases:
+                fitting = [name for name in paths if fits_value("case", glob, name)]
+                if not fitting:
+                    raise unknown("case", glob, paths)
+                names |= dict.fromkeys(fitting)
+        cases = {name: load_case(paths[name]) for name in names}
+        with inside(self.profile_paths().get(profile.name, profile.name)):
+            self._check_names(profile, cases)
+        return cases
+
+    def _check_names(self, profile: Profile, cases: dict[str, Case]) -> None:
+        known = {
+            "case": list(self.case_paths()),
+            "subject": [name for case in cases.values() for name in case.subjects],
+        }
+        for selector in profile.include + profile.exclude:
+            for key, names in known.items():
+                for pattern in selector.get(key, ()):
+                    if is_literal(key, pattern):
+                        choose(key, pattern, names)

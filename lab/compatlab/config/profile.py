@@ -1,0 +1,35 @@
+"""Reads a profile from matrix/."""
+
+from pathlib import Path
+from typing import Any
+
+from compatlab.config import values
+from compatlab.config.document import inside, load
+from compatlab.config.forms import ProfileForm
+from compatlab.errors import choose
+from compatlab.model.case import Profile
+from compatlab.model.selector import Selector
+from compatlab.model.status import Reason
+
+
+def load_profile(path: Path) -> Profile:
+    form = load(path, ProfileForm)
+    codes = [reason.value for reason in Reason]
+    with inside(path):
+        return Profile(
+            name=path.stem,
+            description=form.description,
+            cases=tuple(form.cases) or ("*",),
+            allow_unavailable=tuple(
+                Reason(choose("reason code", code, codes)) for code in form.allow_unavailable
+            ),
+            axes=values.axis_values(form.axes),
+            include=_selectors("include", form.include),
+            exclude=_selectors("exclude", form.exclude),
+            as_of=values.as_of(form.as_of),
+        )
+
+
+def _selectors(key: str, tables: list[dict[str, Any]]) -> tuple[Selector, ...]:
+    with inside(key):
+        return tuple(values.selector(table, ("case", "subject")) for table in tables)

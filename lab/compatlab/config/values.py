@@ -1,0 +1,122 @@
+"""The small values that files and flags share: axis tables, selectors, patterns, sizes, dates."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from compatlab.config.document import inside
+from compatlab.errors import BadInput, unknown
+from compatlab.model import axes
+from compatlab.model.axes.package import is_path
+from compatlab.model.case import AxisValues
+from compatlab.model.selector import Selector, clean_pattern
+
+
+def axis_values(table: Mapping[str, Any]) -> AxisValues:
+    return _gather((axes.clean_name(name), texts) for name, texts in _flatten(table))
+
+
+def axis_flags(flags: Iterable[str]) -> AxisValues:
+    """Reads `-a NAME=V1,V2` flags. A backslash keeps a comma within a value."""
+    pairs = []
+    for flag in flags:
+        name, equals, listed = flag.partition("=")
+        if not equals:
+            raise BadInput(f"-a {flag}: write NAME=VALUE, as in -a python=3.11,3.12")
+        texts = [text.replace("\\,", ",") for text in re.split(r"(?<!\\),", listed)]
+        pairs.append((axes.clean_name(name), texts))
+    return _gather(pairs)
+
+
+def anchored(values: Mapping[str, Iterable[str]], base: Path) -> dict[tuple[str, str], Path]:
+    """Where each path among the values of `pkg` axes leads, seen from `base`."""
+    return {
+        (axis, value): (base / value).resolve()
+        for axis, listed in values.items()
+        for value in listed
+        if axis.startswith("pkg.") and is_path(value)
+    }
+
+
+def selector(table: Mapping[str, Any], extra_keys: tuple[str, ...]) -> Selector:
+    read: Selector = {}
+    for written, patterns in _flatten(table):
+        key = written.strip().lower()
+        if key not in extra_keys:
+            try:
+                key = axes.clean_name(written)
+            except BadInput:
+                if "." in key:
+                    raise
+                choices = [*extra_keys, "python", "cc", "device", "platform", f"pkg.{key}"]
+                raise unknown("axis", written, choices) from None
+        read[key] = read.get(key, ()) + tuple(clean_pattern(key, each) for each in patterns)
+    return read
+
+
+def pattern(text: str | None) -> str | None:
+    if not text:
+        return None
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise BadInput(f"{text!r} is no regular expression: {error}") from None
+    return text
+
+
+def requirement(text: str) -> str:
+    try:
+        return str(Requirement(text.strip()))
+    except InvalidRequirement:
+        raise BadInput(f"{text!r} is no requirement; write one like numpy or numpy<2") from None
+
+
+def size(written: int | str) -> int:
+    """Bytes, from 512M or 4G. A bare number counts mebibytes."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?", str(written).lower())
+    amount = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or "m")) if found else 0
+    if not 0 < amount < 1 << 60:
+        raise BadInput(f"{written!r} is no amount of memory; write one like 512M or 4G")
+    return amount
+
+
+def as_of(written: object) -> str | None:
+    if written is None:
+        return None
+    if str(written).lower() == "release":
+        return "release"
+    try:
+        return date.fromisoformat(str(written)).isoformat()
+    except ValueError:
+        raise BadInput(f"{str(written)!r} is no date; write 2024-06-30, or `release`") from None
+
+
+def _gather(pairs: Iterable[tuple[str, list[str]]]) -> AxisValues:
+    values: dict[str, dict[str, None]] = {}
+    for axis, texts in pairs:
+        cleaned = dict.fromkeys(axes.clean_value(axis, text) for text in texts)
+        values.setdefault(axis, {}).update(cleaned)
+    return {axis: tuple(texts) for axis, texts in values.items()}
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, list[str]]]:
+    """TOML nests `pkg.ruamel.yaml`; this gives the dotted name back, and every value as text."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+            continue
+        with inside(prefix + key):
+            texts = [_text(item) for item in (value if isinstance(value, list) else [value])]
+            if not texts:
+                raise BadInput("the list is empty; give it a value or remove it")
+        yield prefix + key, texts
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list):
+        raise BadInput("expected a value or a list of values")
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,97 @@
+"""This process's descendants: finding them, weighing them and ending them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+_PR_SET_CHILD_SUBREAPER = 36
+_PATIENCE = 2.0
+_HAS_PROC = os.path.exists("/proc/self/stat")
+
+
+def adopt_orphans() -> bool:
+    """On Linux, makes this process the parent of every descendant whose own parent is gone."""
+    try:
+        import ctypes
+
+        one, zero = ctypes.c_ulong(1), ctypes.c_ulong(0)
+        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, one, zero, zero, zero) == 0)
+    except (ImportError, AttributeError, OSError):
+        return False
+
+
+def reap() -> tuple[dict[int, int], bool]:
+    """The wait status of each child that has ended, and whether any child is left."""
+    ended: dict[int, int] = {}
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return ended, False
+        if pid == 0:
+            return ended, True
+        ended[pid] = status
+
+
+def end_all(adopting: bool) -> None:
+    """Kills every descendant.
+
+    With adoption, only children are signalled, one generation at a time. Their ids cannot pass
+    to a stranger until this process has reaped them.
+    """
+    deadline = time.monotonic() + _PATIENCE
+    while reap()[1] and time.monotonic() < deadline:
+        table = _table()
+        children = [pid for pid, (parent, _) in table.items() if parent == os.getpid()]
+        for pid in children if adopting else _descendants(table):
+            with contextlib.suppress(OSError):
+                group = os.getpgid(pid)
+                if group != os.getpgrp():  # a cell has its own session, so the group is the cell's
+                    os.killpg(group, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.001)
+
+
+def exceeds(limit: int) -> bool:
+    """Whether the descendants together hold more memory than `limit` bytes."""
+    table = _table()
+    resident = {pid: table[pid][1] for pid in _descendants(table)}
+    if sum(resident.values()) <= limit:
+        return False
+    return sum(_proportional(pid) or size for pid, size in resident.items()) > limit
+
+
+def _proportional(pid: int) -> int:
+    """Resident bytes, with pages that forks share counted once. Slower to ask for."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/smaps_rollup") as file:
+        return sum(int(line.split()[1]) << 10 for line in file if line.startswith("Pss:"))
+    return 0
+
+
+def _descendants(table: dict[int, tuple[int, int]]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, (parent, _) in table.items():
+        children.setdefault(parent, []).append(pid)
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def _table() -> dict[int, tuple[int, int]]:
+    """Each process's parent and resident bytes."""
+    if not _HAS_PROC:
+        with subprocess.Popen(["ps", "-axo", "pid=,ppid=,rss="], stdout=subprocess.PIPE) as ps:
+            rows = [list(map(int, line.split())) for line in ps.stdout or ()]
+        return {pid: (parent, size << 10) for pid, parent, size in rows if pid != ps.pid}
+    table = {}
+    page = os.sysconf("SC_PAGE_SIZE")
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", 0) as file:
+            fields = file.read(1024).rpartition(b")")[2].split()
+            table[int(name)] = (int(fields[1]), int(fields[21]) * page)
+    return table

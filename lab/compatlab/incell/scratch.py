@@ -1,0 +1,64 @@
+"""The fresh folders of one attempt."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+
+FOLDERS = {
+    "HOME": "home",
+    "TMPDIR": "tmp",
+    "XDG_RUNTIME_DIR": "run",
+    "XDG_CACHE_HOME": "home/.cache",
+    "XDG_CONFIG_HOME": "home/.config",
+    "XDG_DATA_HOME": "home/.data",
+    "XDG_STATE_HOME": "home/.state",
+    "PWD": "work",
+}
+
+
+def create(root: str, files: dict[str, tuple[bytes, bool]]) -> dict[str, str]:
+    """Makes the folders, copies a case's files in, and returns the variables that name them."""
+    os.makedirs(root, 0o700)
+    variables = {name: f"{root}/{folder}" for name, folder in FOLDERS.items()}
+    for folder in variables.values():
+        os.mkdir(folder, 0o700)
+    for name, (content, executable) in files.items():
+        path = f"{variables['PWD']}/{name}"
+        if "/" in name:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        mode = 0o755 if executable else 0o644
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+            file.write(content)
+    return variables
+
+
+def clear(root: str) -> None:
+    """Removes an attempt's folders. Most are still empty, and then one call each will do."""
+    for folder in reversed(FOLDERS.values()):
+        with contextlib.suppress(OSError):
+            os.rmdir(f"{root}/{folder}")
+    remove(root)
+
+
+def remove(root: str) -> None:
+    """Removes a tree, also where a script has taken permissions away."""
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(root, ignore_errors=True)
+        pending = [root] if os.path.lexists(root) and not os.path.islink(root) else []
+        for folder in pending:
+            with contextlib.suppress(OSError):
+                os.chmod(folder, 0o700)
+                with os.scandir(folder) as entries:
+                    pending += [e.path for e in entries if e.is_dir(follow_symlinks=False)]
+        if pending:
+            shutil.rmtree(root, ignore_errors=True)
+
+
+def is_full(root: str) -> bool:
+    try:
+        disk = os.statvfs(root)
+    except OSError:
+        return False
+    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 256 << 10

@@ -1,0 +1,129 @@
+"""Runs one process to its end or to a limit, and leaves nothing of it behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from typing import Any, Callable
+
+from compatlab.incell.capture import Capture
+from compatlab.incell.family import end_all, exceeds, reap
+
+_TICK = 0.1
+"""Seconds between two looks at the memory."""
+_GRACE = 0.5
+"""Seconds that a Python script gets to print where it hangs."""
+
+
+class Abandoned(Exception):
+    """The lab has gone."""
+
+
+class Supervisor:
+    def __init__(self, adopting: bool) -> None:
+        self._adopting = adopting
+        self._wakeup, write_end = os.pipe()
+        os.set_blocking(write_end, False)
+        signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self, request: dict[str, Any], echo: Callable[[bytes], None]) -> dict[str, Any]:
+        capture = Capture(request["watch"])
+
+        def receive(chunk: bytes) -> None:
+            capture.add(chunk)
+            echo(chunk)
+
+        started = time.monotonic()
+        output, write_end = os.pipe()
+        try:
+            try:
+                process = subprocess.Popen(
+                    request["argv"],
+                    env=request["env"],
+                    cwd=request["cwd"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=write_end,
+                    stderr=write_end,
+                    start_new_session=True,
+                )
+            finally:
+                os.close(write_end)
+            process.returncode = 0  # it is reaped here, so Popen must not wait for it
+            status = None
+            try:
+                deadline = started + request["timeout"]
+                status, stopped = self._wait(process.pid, output, receive, deadline, request)
+                if stopped == "time" and request["mark"]:
+                    os.kill(process.pid, signal.SIGABRT)  # faulthandler prints the stack
+                    self._wait(process.pid, output, receive, deadline + _GRACE, request)
+            finally:
+                end_all(self._adopting)
+                if not self._adopting:
+                    with contextlib.suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+            seconds = time.monotonic() - started
+            _drain(output, receive)
+        finally:
+            os.close(output)
+        ending = {"stopped": stopped} if status is None else _ending(status)
+        return {**ending, "output": capture.finish(), "hits": capture.hits, "seconds": seconds}
+
+    def _wait(
+        self,
+        pid: int,
+        output: int,
+        receive: Callable[[bytes], None],
+        deadline: float,
+        request: dict[str, Any],
+    ) -> tuple[int | None, str | None]:
+        """The process's wait status, or else the limit that it reached."""
+        watched = [output, self._wakeup, 0]
+        next_look = time.monotonic() + _TICK
+        while True:
+            patience = max(min(deadline, next_look) - time.monotonic(), 0)
+            ready = select.select(watched, [], [], patience)[0]
+            if 0 in ready:  # the lab sends nothing during a run, so this is the end of its input
+                raise Abandoned
+            if output in ready:
+                chunk = os.read(output, 1 << 20)
+                if chunk:
+                    receive(chunk)
+                else:
+                    watched.remove(output)
+            if self._wakeup in ready:
+                os.read(self._wakeup, 4096)
+                status = reap()[0].get(pid)
+                if status is not None:
+                    return status, None
+            now = time.monotonic()
+            if now >= deadline:
+                return None, "time"
+            if now >= next_look:
+                if exceeds(request["memory"]):
+                    return None, "memory"
+                next_look = time.monotonic() + _TICK
+
+
+def _drain(output: int, receive: Callable[[bytes], None]) -> None:
+    """Takes what is in the pipe, without waiting for a survivor that holds it open."""
+    os.set_blocking(output, False)
+    with contextlib.suppress(BlockingIOError):
+        for _ in range(64):
+            chunk = os.read(output, 1 << 20)
+            if not chunk:
+                break
+            receive(chunk)
+
+
+def _ending(status: int) -> dict[str, Any]:
+    if not os.WIFSIGNALED(status):
+        return {"exit_code": os.WEXITSTATUS(status)}
+    try:
+        return {"signal": signal.Signals(os.WTERMSIG(status)).name}
+    except ValueError:
+        return {"signal": f"signal {os.WTERMSIG(status)}"}

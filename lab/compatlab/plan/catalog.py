@@ -1,0 +1,27 @@
+"""What planning asks of the outside world."""
+
+from typing import Protocol
+
+
+class Catalog(Protocol):
+    def expand(self, axis: str, first: str, last: str) -> list[str] | None:
+        """The values of a range, oldest first. None if they cannot be looked up now."""
+
+    def pin(self, axis: str, value: str) -> str | None:
+        """What a value such as `latest` stands for now. None if it is fixed, or unknown."""
+
+    def measure(self, axis: str) -> str | None:
+        """What `system` is on this machine: `gcc-12.2.0`. None if there is none."""
+
+
+class Offline:
+    """Looks nothing up, so ranges and `latest` stay as they are written."""
+
+    def expand(self, axis: str, first: str, last: str) -> list[str] | None:
+        return None
+
+    def pin(self, axis: str, value: str) -> str | None:
+        return None
+
+    def measure(self, axis: str) -> str | None:
+        return None

@@ -1,0 +1,181 @@
+"""Multiplies a profile's values by each subject's axes."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from compatlab.config import limits
+from compatlab.errors import BadInput, unknown
+from compatlab.model import axes
+from compatlab.model.axes.place import platform_kind
+from compatlab.model.case import AxisValues, Case, Profile, Subject
+from compatlab.model.cell import Cell, make_cell, without_credentials
+from compatlab.model.plan import Plan, pin_key
+from compatlab.model.selector import Facts, Selector, allows, fits, fits_value, is_literal
+from compatlab.plan.catalog import Catalog
+
+
+class _Block(NamedTuple):
+    """A subject, and values whose every combination is a cell of it."""
+
+    case: str
+    subject: Subject
+    values: AxisValues
+    exclude: tuple[Selector, ...]
+
+
+def make_plan(
+    profile: Profile, cases: Mapping[str, Case], overrides: AxisValues, catalog: Catalog
+) -> Plan:
+    """All cells of a profile. `overrides` are the `-a` flags, which replace its values."""
+    _check_used(overrides, cases.values())
+    blocks = [
+        block
+        for case in cases.values()
+        for subject in case.subjects.values()
+        for block in _blocks(profile, case.name, subject, overrides)
+    ]
+    _check_size(profile, blocks)
+    blocks = [block._replace(values=_expanded(block.values, catalog)) for block in blocks]
+    _check_size(profile, blocks)
+
+    pins: dict[str, str] = {}
+    cells: dict[str, Cell] = {}
+    for block in blocks:
+        pins |= _pins(block, catalog)
+        cells |= {cell.id: cell for cell in _cells(block, pins, catalog)}
+    return Plan(
+        profile=profile.name,
+        cases=dict(cases),
+        cells=tuple(cells.values()),
+        pins=pins,
+        allow_unavailable=profile.allow_unavailable,
+        as_of=profile.as_of,
+    )
+
+
+def _check_used(overrides: AxisValues, cases: Iterable[Case]) -> None:
+    used = {axis for case in cases for subject in case.subjects.values() for axis in subject.axes}
+    for axis in overrides:
+        if axis not in used | {"platform"}:
+            hint = str(unknown("axis", axis, sorted(used | {"platform"}))).partition("; ")[2]
+            raise BadInput(f"no subject uses the axis {axis}; {hint}")
+
+
+def _check_size(profile: Profile, blocks: list[_Block]) -> None:
+    count = sum(math.prod(map(len, block.values.values())) for block in blocks)
+    if count > limits.CELLS:
+        size = f"{count:,}" if count < 10**15 else f"about 10^{int(math.log10(count))}"
+        raise BadInput(
+            f"the profile {profile.name} makes {size} cells, more than the limit of "
+            f"{limits.CELLS:,}; give its axes fewer values"
+        )
+
+
+def _blocks(profile: Profile, case: str, subject: Subject, overrides: AxisValues) -> list[_Block]:
+    given = subject.values | profile.axes | overrides
+    used = dict.fromkeys((*subject.axes, "platform"))
+    values = {axis: given[axis] for axis in used if axis in given}
+    values |= {
+        axis: (default,)
+        for axis in used
+        if axis not in given and (default := axes.default_of(axis))
+    }
+    values = {axis: values[axis] for axis in used if axis in values}
+    blocks = [_Block(case, subject, values, profile.exclude)]
+
+    names = {"case": [case], "subject": [subject.name]}
+    for entry in profile.include:
+        wanted = {key: patterns for key, patterns in entry.items() if key not in names}
+        named = {key: patterns for key, patterns in entry.items() if key in names}
+        if fits(named, names) and wanted.keys() <= used.keys():
+            added = {
+                axis: _included(axis, patterns, values.get(axis, ()), axis in overrides)
+                for axis, patterns in wanted.items()
+            }
+            blocks.append(_Block(case, subject, values | added, ()))
+    return blocks
+
+
+def _included(
+    axis: str, patterns: tuple[str, ...], present: tuple[str, ...], fixed: bool
+) -> tuple[str, ...]:
+    """A plain value is added as it is. A glob or a specifier picks among the present ones."""
+    picked: list[str] = []
+    for pattern in patterns:
+        if is_literal(axis, pattern) and not fixed:
+            picked.append(pattern)
+        else:
+            picked += [value for value in present if fits_value(axis, pattern, value)]
+    return tuple(dict.fromkeys(picked))
+
+
+def _expanded(values: AxisValues, catalog: Catalog) -> AxisValues:
+    expanded = {}
+    for axis, listed in values.items():
+        single: list[str] = []
+        for value in listed:
+            ends = axes.split_range(axis, value)
+            single += (catalog.expand(axis, *ends) if ends else None) or [value]
+        expanded[axis] = tuple(dict.fromkeys(single))
+    return expanded
+
+
+def _pins(block: _Block, catalog: Catalog) -> dict[str, str]:
+    pairs = [(axis, value) for axis, listed in block.values.items() for value in listed]
+    pairs += [pair for step in block.subject.steps for pair in step.items()]
+    return {
+        pin_key(axis, without_credentials(value)): without_credentials(pinned)
+        for axis, value in pairs
+        if axis.startswith("pkg.") and (pinned := catalog.pin(axis, value))
+    }
+
+
+def _cells(block: _Block, pins: Mapping[str, str], catalog: Catalog) -> Iterator[Cell]:
+    subject = block.subject
+    columns = [[without_credentials(value) for value in listed] for listed in block.values.values()]
+    _check_steps(block)
+    selectors = [subject.only, *block.exclude]
+    asked = {key for selector in selectors for key in selector}
+    for combination in itertools.product(*columns):
+        values = dict(zip(block.values, combination, strict=True))
+        if values.get("device", "cpu") != "cpu":
+            values.pop("cc", None)
+        if asked:
+            facts = _facts(block, values, asked, pins, catalog)
+            if allows(subject.only, facts) is False:
+                continue
+            if any(selector and fits(selector, facts) for selector in block.exclude):
+                continue
+        yield make_cell(block.case, subject.name, values)
+
+
+def _facts(
+    block: _Block,
+    values: dict[str, str],
+    asked: set[str],
+    pins: Mapping[str, str],
+    catalog: Catalog,
+) -> Facts:
+    facts = {"case": [block.case], "subject": [block.subject.name]}
+    for axis in asked & values.keys():
+        value = values[axis]
+        meaning = pins.get(pin_key(axis, value))
+        if value == "system" and axis in ("python", "cc") and values["platform"] == "host":
+            meaning = catalog.measure(axis)
+        facts[axis] = [value, meaning] if meaning else [value]
+    return facts
+
+
+def _check_steps(block: _Block) -> None:
+    """The runs of a cell share one HOME, so they must share one machine."""
+    for platform in block.values["platform"]:
+        if allows(block.subject.only, {"platform": [platform]}) is False:
+            continue
+        visited = {step.get("platform", platform) for step in block.subject.steps}
+        if len(visited) > 1 and not all(platform_kind(each).local for each in visited):
+            raise BadInput(
+                f"{block.case}/{block.subject.name}: its steps cannot share one HOME across "
+                f'{" and ".join(sorted(visited))}; narrow it with only = {{ platform = "host" }}'
+            )
