@@ -1,0 +1,29 @@
+"""The cell's device, under whichever name this release of tinygrad has for it."""
+
+import importlib.util
+import os
+import platform
+import sys
+from pathlib import Path
+
+from tinygrad import Device, helpers
+
+NAMES = {"cpu": ["CLANG", "CPU"], "opencl": ["GPU", "CL"]}
+
+
+def choose():
+    """Make it the default too, or tinygrad would try every backend and hide the real error."""
+    wanted = os.environ.get("COMPATLAB_DEVICE", "cpu")
+    names = [name for name in NAMES.get(wanted, [wanted.upper()]) if name in Device._devices]
+    if not names:
+        print(f"this release of tinygrad has no backend for {wanted}")
+        sys.exit(77)
+    if wanted == "webgpu":
+        folder = Path(importlib.util.find_spec("pydawn").submodule_search_locations[0], "lib")
+        suffix = "dylib" if sys.platform == "darwin" else "so"
+        os.environ["WEBGPU_PATH"] = str(folder / f"libwebgpu_dawn_{platform.machine()}.{suffix}")
+    try:
+        Device.DEFAULT = names[0]
+    except AttributeError:
+        helpers.DEV.value = names[0]
+    return names[0]
