@@ -1,0 +1,1 @@
+"""Pure functions over stored results: history, differences and explanations."""

@@ -1,0 +1,127 @@
+"""The life of each cell, folded out of the runs of a store in one pass."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING, REAL, Status, Verdict
+from compatlab.store import Run
+
+__all__ = ["History", "Point", "RunRecord", "Track"]
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    """What is kept of a run once its results are folded in."""
+
+    id: str
+    started: datetime
+    profiles: tuple[str, ...]
+    counts: Counter[tuple[str, Status, Verdict]]
+    """By case, status and verdict."""
+    previous: str | None
+    """The run before it that shares a profile with it."""
+    changes: list[Change]
+    """Since `previous`."""
+
+
+class Point(Struct, frozen=True, gc=False):
+    run: str
+    status: Status
+    verdict: Verdict
+
+
+class Track:
+    """One cell on one host, through all runs."""
+
+    def __init__(self, first: Result) -> None:
+        self.result = first
+        """The newest real result, or the newest of any kind if none was real."""
+        self.newest = first
+        self.points: list[Point] = []
+        self.changes: list[Change] = []
+        """From each real result to the next, where the two differ."""
+        self.flaky = False
+        """Identical inputs have given different statuses, or one result was itself `flaky`."""
+        self.first_failure: str | None = None
+        self.failing_since: str | None = None
+        self.last_pass: str | None = None
+        self._status_by_inputs: dict[str, Status] = {}
+        self.add(first)
+
+    def add(self, result: Result) -> None:
+        self.points.append(Point(result.run, result.status, result.verdict))
+        self.newest = result
+        if result.status in REAL:
+            self._add_real(result)
+        elif self.result.status not in REAL:
+            self.result = result
+
+    def _add_real(self, result: Result) -> None:
+        kind = kind_of(self.result, result)
+        if kind and kind in REAL_KINDS:
+            self.changes.append(Change(kind, self.result, result))
+        self.result = result
+
+        if result.status in FAILING:
+            self.first_failure = self.first_failure or result.run
+            self.failing_since = self.failing_since or result.run
+        else:
+            self.failing_since = None
+        if result.status is Status.PASS:
+            self.last_pass = result.run
+
+        self.flaky |= result.status is Status.FLAKY
+        if result.inputs:
+            seen = self._status_by_inputs.setdefault(result.inputs, result.status)
+            self.flaky |= seen is not result.status
+
+
+class History:
+    """Takes runs oldest first, and holds on to few of their results."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self.runs: dict[str, RunRecord] = {}
+        self.tracks: dict[Key, Track] = {}
+        self.snapshots: dict[str, str] = {}
+        """The name of each case's newest snapshot."""
+        self._last_run: dict[str, Run] = {}
+        self._last_real: dict[str, dict[Key, Result]] = {}
+        for run in runs:
+            self._add(run)
+
+    @property
+    def matrix(self) -> list[Result]:
+        """The standing result of each cell and host, from all profiles."""
+        return [track.result for track in self.tracks.values()]
+
+    def _add(self, run: Run) -> None:
+        earlier = [profile for profile in run.profiles if profile in self._last_run]
+        earlier.sort(key=lambda profile: self._last_run[profile].started)
+        previous = self._last_run[earlier[-1]] if earlier else None
+        last_real: dict[Key, Result] = {}
+        for profile in earlier:
+            last_real |= self._last_real[profile]
+        self.runs[run.id] = RunRecord(
+            id=run.id,
+            started=run.started,
+            profiles=run.profiles,
+            counts=Counter((each.case, each.status, each.verdict) for each in run.results),
+            previous=previous.id if previous else None,
+            changes=compare(previous.results, run.results, last_real) if previous else [],
+        )
+
+        for result in run.results:
+            if track := self.tracks.get(key_of(result)):
+                track.add(result)
+            else:
+                self.tracks[key_of(result)] = Track(result)
+        real = {key_of(result): result for result in run.results if result.status in REAL}
+        for plan in run.plans:
+            self.snapshots |= plan.cases
+        for profile in run.profiles:
+            self._last_run[profile] = run
+            self._last_real.setdefault(profile, {}).update(real)

@@ -1,0 +1,1 @@
+"""The static dashboard and the exports. See docs/dashboard.md."""

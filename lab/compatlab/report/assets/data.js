@@ -1,0 +1,64 @@
+// Receives what report/payload.py wrote, and loads the rest when it is asked for.
+
+const lab = { cells: [], cases: new Map(), paths: {}, given: new Map() };
+
+window.compatlab = {
+  paths: (paths) => (lab.paths = paths),
+  give: (key, value) => lab.given.set(key, value),
+  matrix(data) {
+    const parts = data.parts.map(([axis, value, rank, text]) => ({ axis, value, rank, text }));
+    const looks = data.looks.map(([status, verdict, tone, symbol, label, style]) => {
+      return { status, verdict, tone, symbol, label, style, urgency: data.tones.indexOf(tone) };
+    });
+    lab.cases = new Map(data.cases.map(([name, title, slug]) => [name, { name, title, slug }]));
+    lab.places = data.places;
+    lab.chunk = data.chunk;
+    lab.cells = data.cells.map(([subjectAt, look, failure, run, flags, ...partsAt], index) => {
+      const [caseName, subject, prefix] = data.subjects[subjectAt];
+      const [letter, signature] = data.failures[failure];
+      const own = partsAt.map((at) => parts[at]);
+      const where = {};
+      for (const part of own) where[part.axis] = part;
+      const named = own.filter((part) => part.text);
+      return {
+        index,
+        id: `${prefix}[${named.map((part) => part.text).join(",")}]`,
+        host: where.host.value,
+        case: caseName,
+        subject,
+        subjectAt,
+        named,
+        where,
+        look: looks[look],
+        letter,
+        signature,
+        started: data.runs[run][1],
+        stale: Boolean(flags & 1),
+        flaky: Boolean(flags & 2),
+      };
+    });
+  },
+};
+
+/** Resolves to undefined if the file is gone: a pruned log, or a site rendered anew. */
+function load(key, path = lab.paths[key]) {
+  if (lab.given.has(key) || "single" in page.dataset) return Promise.resolve(lab.given.get(key));
+  return new Promise((resolve) => {
+    const script = el("script", { src: page.dataset.root + path });
+    script.onload = script.onerror = () => resolve(lab.given.get(key));
+    document.head.append(script);
+  });
+}
+
+async function loadDetail(cell) {
+  const chunk = await load(`detail-${Math.floor(cell.index / lab.chunk)}`);
+  const detail = chunk?.cells[cell.index % lab.chunk];
+  return detail && { ...detail, strip: detail.strip.map((at) => chunk.points[at]) };
+}
+
+const loadLog = (name) => load(`log-${name}`, `logs/${encodeURIComponent(name)}.js`);
+
+function caseLink(name) {
+  const { slug } = lab.cases.get(name);
+  return "single" in page.dataset ? `#case-${slug}` : `${page.dataset.root}cases/${slug}.html`;
+}

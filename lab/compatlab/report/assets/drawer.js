@@ -1,0 +1,139 @@
+// The panel that shows one cell.
+
+const drawer = { key: null, opener: null };
+
+function section(title, ...content) {
+  const present = content.flat().filter(Boolean);
+  return present.length ? [el("h3", {}, title), present] : [];
+}
+
+function factList(pairs) {
+  const facts = pairs.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)));
+  return facts.length ? el("dl.facts", {}, facts) : null;
+}
+
+function axisWords(cell, tag) {
+  const parts = [...cell.named, cell.where.host];
+  return parts.map(({ axis, value }) => el(tag, {}, el("em", {}, axis), ` ${value} `));
+}
+
+function cellLine(cell, current) {
+  const mark = el("b", { class: `m ${cell.look.style}`, title: cell.look.label }, cell.look.symbol);
+  const attributes = { href: cellHash(cell), "aria-current": cell === current ? "true" : null };
+  return el("li", {}, el("a", attributes, mark, axisWords(cell, "span")));
+}
+
+function outcomeOf(cell, { result, newest }) {
+  const notes = [
+    result.reason && `Reason code: ${result.reason}.`,
+    result.phase === "build" && "It failed in a source build, before the script could start.",
+    result.attempts > 1 && `${result.failures} of ${plural(result.attempts, "attempt")} failed.`,
+    result.known && `Known failure: ${result.known}`,
+    result.reused && `Taken over from run ${result.reused}, whose inputs were identical.`,
+    cell.flaky && "Identical inputs have given different results: this cell is flaky.",
+    newest && `Run ${newest.run} did not measure it (${newest.status}: ${newest.signature}), so this earlier result stands.`,
+    ...result.notes,
+  ];
+  return [
+    result.signature && el(`code.signature.${cell.look.tone}`, {}, result.signature),
+    result.detail && el("pre", { tabindex: 0 }, result.detail),
+    ...notes.filter(Boolean).map((note) => el("p", {}, note)),
+  ];
+}
+
+function outputOf(result) {
+  return result.runs.flatMap((step, at) => {
+    const changed = Object.entries(step.set ?? {}).map(([axis, value]) => `${axis}=${value}`);
+    const ending = step.signal ?? (step.exit_code == null ? null : `exit ${step.exit_code}`);
+    const seconds = `${(step.seconds ?? 0).toFixed(2)} s`;
+    const words = [result.runs.length > 1 && `Run ${at + 1}`, ...changed, step.status, ending, seconds];
+    const own = Object.entries(step.measured ?? {}).filter(([name, value]) => result.measured[name] !== value);
+    const output = el("pre", { tabindex: 0 }, step.log ? "Loading…" : "It printed nothing.");
+    if (step.log) {
+      loadLog(step.log).then((text) => {
+        output.textContent = text ?? "This log is no longer in the store.";
+        output.scrollTop = output.scrollHeight;
+      });
+    }
+    return [el("p.muted", {}, words.filter(Boolean).join(" · ")), factList(own), output];
+  });
+}
+
+function historyOf(detail) {
+  const points = detail.strip.map(([run, tone, symbol, label]) => {
+    const words = `${run}: ${label}`;
+    return el(`b.m.${tone}`, { title: words, role: "img", "aria-label": words }, symbol[0]);
+  });
+  const dates = Object.entries(detail.dates).filter(([, moment]) => moment);
+  const changes = detail.changes.flatMap((change, at) => {
+    const shifts = change.flaky ? ["identical inputs"] : change.shifts;
+    const beneath = shifts.map((shift) => [" ", el("span.shift", {}, shift)]);
+    const course = change.before === change.after ? "another signature" : `${change.before} to ${change.after}`;
+    const line = el("p.shifts", {}, change.when && [timeOf(change.when), ": "], course, beneath);
+    return [line, at === 0 && change.bisect && commandBox(change.bisect)];
+  });
+  const facts = factList(dates.map(([name, moment]) => [name, timeOf(moment)]));
+  return [el("div.strip", {}, points), facts, ...changes];
+}
+
+function bodyOf(cell, detail) {
+  const { result } = detail;
+  const folded = foldedWith(cell);
+  const links = [el("a", { href: caseLink(cell.case) }, "The case")];
+  if (!("single" in page.dataset)) {
+    const href = `${page.dataset.root}environments/${detail.environment}.html`;
+    links.push(" · ", el("a", { href }, "The environment"));
+  }
+  const record = [
+    ["run", result.run],
+    ["finished", timeOf(result.finished)],
+    ["verdict", result.verdict],
+    ["evidence", result.evidence ?? "nothing ran"],
+  ];
+  const others = folded.slice(0, 100).map((each) => cellLine(each, cell));
+  return [
+    section("Outcome", outcomeOf(cell, detail)),
+    section("Run it again", commandBox(detail.rerun)),
+    section(`${plural(folded.length, "cell")} in this place`, folded.length > 1 && el("ul.cells", {}, others)),
+    section("Output", outputOf(result)),
+    section("History", historyOf(detail)),
+    section("Measured", factList(Object.entries(result.measured))),
+    section("Record", factList(record), el("p", {}, links)),
+  ];
+}
+
+function headerOf(cell) {
+  const close = el("button.quiet", { type: "button", "aria-label": "Close", autofocus: "" }, "✕");
+  close.onclick = closeDrawer;
+  const mark = cell && el("b", { class: `m ${cell.look.style}`, "aria-hidden": true }, cell.look.symbol);
+  const title = el("h2", { id: "drawer-title" }, cell ? `${cell.case} / ${cell.subject}` : "No such cell");
+  const label = el("p.muted", {}, cell ? cell.look.label : view.get("cell"));
+  return el("div.head", {}, mark, el("div", {}, title, label), close);
+}
+
+const closeDrawer = () => changeView({ cell: null, host: null }, { remember: true });
+
+async function showDrawer() {
+  const dialog = byId("drawer");
+  const key = view.has("cell") ? `${view.get("cell")} ${view.get("host")}` : null;
+  if (key === drawer.key) return;
+  drawer.key = key;
+  const cell = viewedCell();
+  document.querySelector("a.m[aria-current]")?.removeAttribute("aria-current");
+  if (key === null) {
+    dialog.close();
+    return drawer.opener?.focus();
+  }
+  const mark = document.querySelector(`a.m[data-cell="${cell?.index}"]`);
+  mark?.setAttribute("aria-current", "true");
+  if (!dialog.contains(document.activeElement)) drawer.opener = document.activeElement;
+
+  const detail = cell && (await loadDetail(cell));
+  if (key !== drawer.key) return;
+  const gone = cell && el("p", {}, "The site has been rendered anew. Reload this page.");
+  const chips = cell && el("div.chips", {}, axisWords(cell, "span.tag"));
+  dialog.replaceChildren(headerOf(cell), el("div.body", {}, chips, detail ? bodyOf(cell, detail) : gone));
+  dialog.show();
+  dialog.scrollTop = 0;
+  dialog.querySelector("button").focus();
+}

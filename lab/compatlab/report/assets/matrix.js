@@ -1,0 +1,182 @@
+// Draws the matrix. Rows are added as they are scrolled to, so a filter costs the same at any size.
+
+const PLACES_AT_ONCE = 900;
+const MOST_COLUMNS = 300;
+const MOST_NOTES = 6;
+const matrix = { cells: [], shown: [], layout: { columns: [], rows: [] }, more: null };
+
+/** A link to the first of some cells that look alike. */
+function markOf(cells, { folded = false } = {}) {
+  const [cell] = cells;
+  const flags = [];
+  if (cells.some((each) => each.stale)) flags.push(["stale", "not run last time"]);
+  if (cells.some((each) => each.flaky)) flags.push(["unsteady", "has been flaky"]);
+  const what = cells.length > 1 ? plural(cells.length, "cell") : `${cell.id} on ${cell.host}`;
+  const state = [cell.look.label, ...flags.map(([, words]) => words)].join(", ");
+  const label = printable([`${state}: ${what}`, cell.signature].filter(Boolean).join("\n"));
+  const note = cell.letter + (folded && cells.length > 1 ? `×${cells.length}` : "");
+  const attributes = {
+    class: ["m", cell.look.style, ...flags.map(([style]) => style)].join(" "),
+    href: cellHash(cell),
+    title: label,
+    "aria-label": label,
+    "data-cell": cell.index,
+    "data-count": cells.length,
+    "data-letter": cell.letter || null,
+  };
+  return el("a", attributes, cell.look.symbol, note && el("small", {}, note));
+}
+
+function marksOf(cells) {
+  const alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
+  const groups = [...alike.values()].sort(([a], [b]) => a.look.urgency - b.look.urgency);
+  const marks = groups.map((group) => markOf(group, { folded: true }));
+  for (const mark of marks) mark.tabIndex = -1;
+  return marks;
+}
+
+function headOf(columns, axes) {
+  const rows = axes.map((axis, level) => {
+    const spans = groupBy(columns, (cell) => placeKey(cell, axes.slice(0, level + 1)));
+    const headings = [...spans.values()].map((group) => {
+      const part = group[0].where[axis];
+      const attributes = { scope: "col", colspan: group.length, title: part ? null : `no ${axis}` };
+      return el(part ? "th" : "th.none", attributes, part ? part.value || '""' : "–");
+    });
+    const last = level === axes.length - 1;
+    const end = last ? el("th.age", { scope: "col" }, "measured") : el("th.age", { "aria-hidden": true });
+    const name = el("th.axis", { scope: "row" }, shortAxis(axis));
+    return el("tr", { style: `--level:${level}` }, name, headings, end);
+  });
+  return el("thead", {}, rows);
+}
+
+function rowOf(cells, slots, layout) {
+  const [first] = cells;
+  const labels = layout.rows.filter((axis) => first.where[axis]).map((axis) => {
+    const name = shortAxis(axis);
+    return el("span", {}, name === first.subject ? "" : `${name} `, first.where[axis].value);
+  });
+  const placed = groupBy(cells, (cell) => placeKey(cell, layout.columns));
+  const places = slots.map(({ key, starts }) => {
+    const marks = marksOf(placed.get(key) ?? []);
+    const style = [starts && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
+    return el("td", { class: style || null }, marks);
+  });
+  const oldest = cells.map((cell) => cell.started).filter(Boolean).sort()[0];
+  const name = el("th", { scope: "row" }, first.subject, labels.map((label) => [" ", label]));
+  return el("tr", {}, name, places, el("td.age", {}, oldest && timeOf(oldest)));
+}
+
+function caseRow(name, width) {
+  const link = el("a", { href: caseLink(name) }, name);
+  const { title } = lab.cases.get(name);
+  const heading = el("div", {}, link, " ", title !== name && el("span", {}, title));
+  return el("tr.case", {}, el("th", { scope: "rowgroup", colspan: width }, heading));
+}
+
+/** What the letters in the marks of one case stand for. */
+function notesRow(cells, width) {
+  const groups = [...groupBy(cells.filter((cell) => cell.letter), (cell) => cell.letter).values()];
+  const urgency = (group) => group.reduce((a, b) => (b.look.urgency < a.look.urgency ? b : a)).look;
+  const notes = groups.map((group) => ({ ...group[0], look: urgency(group) }));
+  notes.sort((a, b) => a.look.urgency - b.look.urgency || a.letter.length - b.letter.length || a.letter.localeCompare(b.letter));
+  const items = notes.slice(0, MOST_NOTES).map(({ letter, look, signature }) => {
+    const text = el("code", { title: signature }, signature);
+    return el("li", { "data-letter": letter }, el(`b.letter.${look.tone}`, {}, letter), text);
+  });
+  if (notes.length > MOST_NOTES) {
+    const rest = plural(notes.length - MOST_NOTES, "more signature");
+    items.push(el("li", {}, el("a", { href: caseLink(notes[0].case) }, rest)));
+  }
+  return el("tr.notes", {}, el("td", { colspan: width }, el("ul", {}, items)));
+}
+
+/** Adds rows to the table, and pauses after each batch. */
+function* fillTable(table, { columns, rows }, layout) {
+  const outer = layout.columns.slice(0, -1);
+  const slots = columns.map((cell, at) => ({
+    key: placeKey(cell, layout.columns),
+    starts: at === 0 || placeKey(cell, outer) !== placeKey(columns[at - 1], outer),
+  }));
+  const width = columns.length + 2;
+  let room = PLACES_AT_ONCE;
+  for (const [name, lines] of groupBy(rows, ([first]) => first.case)) {
+    const body = table.appendChild(el("tbody", {}, caseRow(name, width)));
+    for (const cells of lines) {
+      if (room <= 0) {
+        yield;
+        room = PLACES_AT_ONCE;
+      }
+      body.append(rowOf(cells, slots, layout));
+      room -= Math.max(width, 8);
+    }
+    body.append(notesRow(lines.flat(), width));
+  }
+}
+
+function drawMatrix(layout) {
+  const grid = byId("grid");
+  const shown = filterCells(matrix.cells, view);
+  const arranged = pivot(shown, layout);
+  Object.assign(matrix, { shown, layout });
+  matrix.more?.disconnect();
+  const part = shown.length < matrix.cells.length ? `${shown.length.toLocaleString("en")} of ` : "";
+  byId("shown").textContent = part + plural(matrix.cells.length, "cell");
+  if (!shown.length) return grid.replaceChildren(el("p", {}, "No cell fits these filters."));
+  if (arranged.columns.length > MOST_COLUMNS) {
+    const count = plural(arranged.columns.length, "column");
+    return grid.replaceChildren(el("p", {}, `That makes ${count}. Filter, or move an axis to the rows.`));
+  }
+
+  const table = el("table.matrix", {}, headOf(arranged.columns, layout.columns));
+  const batches = fillTable(table, arranged, layout);
+  const more = el("button", { type: "button" }, "Show more rows");
+  more.onclick = () => {
+    more.hidden = batches.next().done;
+    fitMatrix();
+  };
+  grid.replaceChildren(table, more);
+  more.onclick();
+  table.querySelector("a.m").tabIndex = 0;
+  matrix.more = new IntersectionObserver(([seen]) => seen.isIntersecting && more.onclick());
+  matrix.more.observe(more);
+}
+
+/** A table that is wider than the page scrolls in a frame of its own, to keep its headers. */
+function fitMatrix() {
+  const grid = byId("grid");
+  grid.classList.toggle("wide", grid.firstElementChild?.offsetWidth > grid.offsetWidth);
+}
+
+/** The cells that share a place in the matrix with this one. */
+function foldedWith(cell) {
+  const { layout } = matrix;
+  const key = (each) => rowKey(each, layout) + placeKey(each, layout.columns);
+  return matrix.shown.filter((each) => each.subjectAt === cell.subjectAt && key(each) === key(cell));
+}
+
+/** The matrix is one stop for the Tab key, and the arrow keys move within it. */
+function moveFocus(event) {
+  const from = event.target.closest("a.m");
+  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  if (!from || !step || event.altKey || event.metaKey) return;
+  let marks = [...byId("grid").querySelectorAll("a.m")];
+  if (event.key === "ArrowUp" || event.key === "ArrowDown") {
+    marks = marks.filter((mark) => mark.parentNode.cellIndex === from.parentNode.cellIndex);
+  }
+  const to = marks[marks.indexOf(from) + step];
+  event.preventDefault();
+  if (!to) return;
+  for (const mark of byId("grid").querySelectorAll('a.m[tabindex="0"]')) mark.tabIndex = -1;
+  to.tabIndex = 0;
+  to.focus();
+}
+
+/** Pointing at a signature lights its cells. */
+function lightFailure(event) {
+  for (const mark of byId("grid").querySelectorAll(".lit")) mark.classList.remove("lit");
+  const note = event.target.closest("li[data-letter]");
+  const marks = note?.closest("tbody").querySelectorAll(`a[data-letter="${note.dataset.letter}"]`);
+  for (const mark of marks ?? []) mark.classList.add("lit");
+}

@@ -1,0 +1,54 @@
+// The view lives in the address, so that every view has a link.
+
+let view = new Map();
+const watchers = [];
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** A link may hold a cell's id bare or as `cell=ID`, and encoded once more or not. */
+function parseView(hash) {
+  const text = hash.replace(/^#/, "");
+  if (/^[^=&]+\/[^=&]+(\[|%5B)/i.test(text)) return new Map([["cell", decoded(text)]]);
+  const pairs = text.split("&").filter((pair) => pair.includes("="));
+  return new Map(pairs.map((pair) => pair.split(/=(.*)/s, 2).map(decoded)));
+}
+
+function viewHash(entries) {
+  const encode = (text) => encodeURIComponent(text).replace(/%2F|%2C|%3D/g, decodeURIComponent);
+  return "#" + [...entries].map(([key, value]) => `${encode(key)}=${encode(value)}`).join("&");
+}
+
+const cellHash = (cell) => viewHash([["cell", cell.id], ["host", cell.host]]);
+
+/** Sets keys of the view, and drops those set to null. */
+function changeView(changes, { remember = false } = {}) {
+  const next = new Map(view);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value == null) next.delete(key);
+    else next.set(key, value);
+  }
+  const address = next.size ? viewHash(next) : location.href.split("#")[0];
+  history[remember ? "pushState" : "replaceState"](null, "", address);
+  showView(next);
+}
+
+function showView(next) {
+  view = next;
+  for (const watcher of watchers) watcher();
+}
+
+/** The cell that the view names: on its host, or else on the host where it fares worst. */
+function viewedCell() {
+  const id = view.get("cell");
+  if (!id) return undefined;
+  let found = lab.cells.filter((cell) => cell.id === id);
+  if (!found.length) found = lab.cells.filter((cell) => decoded(cell.id) === id);
+  if (view.has("host")) return found.find((cell) => cell.host === view.get("host"));
+  return found.sort((a, b) => a.look.urgency - b.look.urgency)[0];
+}

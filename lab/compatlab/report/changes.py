@@ -1,0 +1,81 @@
+"""Changes as people read them: cells that changed in the same way stand together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from compatlab.analyse.diff import Change, Kind, Shift
+from compatlab.model.result import Result
+from compatlab.report.text import code_span, plural
+
+TITLES = {
+    Kind.WORSE: "Got worse",
+    Kind.CHANGED: "Fails differently",
+    Kind.BETTER: "Got better",
+    Kind.UNANSWERED: "Did not run",
+    Kind.ANSWERED: "Ran for the first time",
+    Kind.ADDED: "Added",
+    Kind.DROPPED: "Dropped",
+}
+_LISTED = 8
+
+
+class Group(NamedTuple):
+    kind: Kind
+    before: Result | None
+    after: Result | None
+    shifts: list[Shift]
+    same_inputs: bool
+    bisect: str | None
+    results: list[Result]
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.kind]
+
+    @property
+    def signature(self) -> str | None:
+        """What it fails with now, or what it no longer fails with."""
+        return next(
+            (each.signature for each in (self.after, self.before) if each and each.signature), None
+        )
+
+    @property
+    def course(self) -> str:
+        return " to ".join(each.status for each in (self.before, self.after) if each)
+
+    @property
+    def beneath(self) -> str:
+        """What changed beneath these cells."""
+        if self.same_inputs:
+            return "nothing: the inputs were identical, so this is flaky"
+        return "; ".join(map(str, self.shifts))
+
+
+def group_changes(changes: Iterable[Change]) -> list[Group]:
+    groups: dict[object, Group] = {}
+    for change in changes:
+        before, after, result = change.before, change.after, change.result
+        shifts, same = change.shifts, change.same_inputs
+        ends = tuple(each and (each.status, each.signature) for each in (before, after))
+        key = (change.kind, result.case, result.subject, ends, tuple(shifts), same)
+        if key not in groups:
+            groups[key] = Group(change.kind, before, after, shifts, same, change.bisect, [])
+        groups[key].results.append(result)
+    return list(groups.values())
+
+
+def summary(changes: Sequence[Change]) -> str:
+    counts = {kind: sum(change.kind is kind for change in changes) for kind in Kind}
+    parts = [f"{TITLES[kind].lower()}: {count:,}" for kind, count in counts.items() if count]
+    return ", ".join(parts).capitalize() or "Nothing changed"
+
+
+def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
+    for group in group_changes(changes):
+        yield f"- **{group.title}**, {plural(len(group.results), 'cell')} ({group.course})"
+        notes = {"Signature": group.signature, "Beneath it": group.beneath, "Next": group.bisect}
+        yield from (f"  - {name}: {code_span(note)}" for name, note in notes.items() if note)
+        for result in group.results[:_LISTED]:
+            yield f"  - {code_span(result.cell)} on {code_span(result.host)}"
+        if len(group.results) > _LISTED:
+            yield f"  - and {len(group.results) - _LISTED:,} more"

@@ -1,0 +1,68 @@
+"""Markdown for a bug's thread: the headline, then a grid and the distinct failures of each case."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from compatlab.model.result import Result
+from compatlab.model.status import REAL
+from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
+from compatlab.report.look import headline, look_of, tally, tally_text
+from compatlab.report.text import code_span, plural
+from compatlab.store import Run, Store
+
+
+def write(run: Run, store: Store) -> str:
+    counts = tally(run.results)
+    hosts = ", ".join(map(code_span, dict.fromkeys(result.host for result in run.results)))
+    lines = [
+        f"## {headline(counts)[1]}",
+        "",
+        f"{plural(len(run.results), 'cell')}: {tally_text(counts)}.",
+        f"compatlab run {code_span(run.id)} on {hosts}.",
+    ]
+    for case, results in by_case(run.results).items():
+        lines += ["", f"### {code_span(case)}", "", *_table(case, results)]
+        if notes := [*_failures(results), *_absences(results)]:
+            lines += ["", *notes]
+    return "\n".join(lines) + "\n"
+
+
+def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
+    grid = make_grid(results, default_layout(results))
+    letter_of = letters(results)
+
+    def mark(result: Result | None) -> str:
+        if result is None:
+            return ""
+        look, signature = look_of(result), signature_of(result)
+        return f"{look.symbol} {look.label}" + (f" ({letter_of[signature]})" if signature else "")
+
+    headings = [
+        _pairs([(axis, value) for axis, value in zip(grid.axes, column, strict=True) if value])
+        for column in grid.columns
+    ]
+    yield _line(["subject", *(heading or "result" for heading in headings)])
+    yield _line(["---"] * (len(headings) + 1))
+    for row in grid.rows[case]:
+        label = f"{code_span(row.subject)} {_pairs(row.values)}".strip()
+        yield _line([label, *map(mark, row.results)])
+
+
+def _failures(results: Sequence[Result]) -> Iterator[str]:
+    counts = Counter(map(signature_of, results))
+    for signature, letter in letters(results).items():
+        yield f"- **{letter}**, {plural(counts[signature], 'cell')}: {code_span(signature)}"
+
+
+def _absences(results: Sequence[Result]) -> Iterator[str]:
+    counts = Counter((each.status, each.signature) for each in results if each.status not in REAL)
+    for (status, why), count in counts.most_common():
+        yield f"- {status}, {plural(count, 'cell')}" + (f": {code_span(why)}" if why else "")
+
+
+def _pairs(pairs: Sequence[tuple[str, str]]) -> str:
+    return " ".join(code_span(f"{axis}={value}") for axis, value in pairs)
+
+
+def _line(cells: Sequence[str]) -> str:
+    return "| " + " | ".join(cells) + " |"

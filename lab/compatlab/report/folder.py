@@ -1,0 +1,60 @@
+"""The folder that a site is written to, which may hold other people's files too."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from compatlab.errors import BadInput, LabError
+from compatlab.store import layout
+
+LOCK = ".compatlab-lock"
+MANIFEST = ".compatlab-files"
+"""Lists the files that a render wrote. Only those are ever deleted."""
+_SIGNATURE = b'<meta name="generator" content="compatlab'
+
+
+class SiteFolder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._manifest = root / MANIFEST
+        listed = self._manifest.read_text(errors="replace") if self._manifest.exists() else ""
+        self._before = set(listed.splitlines())
+        self._written: set[str] = set()
+        index = root / "index.html"
+        if index.exists() and _SIGNATURE not in index.read_bytes() and not self._before:
+            raise BadInput(f"{index} is not a page of compatlab's; choose another folder")
+
+    def write(self, name: str, text: str) -> None:
+        """Replaces a file in one step. It is listed first, so that a kill leaves no orphan."""
+        if name not in self._before:
+            with self._manifest.open("a") as manifest:
+                manifest.write(f"{name}\n")
+        layout.keep(self._root / name, text.encode())
+        self._written.add(name)
+
+    def sweep(self) -> None:
+        """Deletes what earlier renders wrote and this one did not."""
+        root = self._root.resolve()
+        for name in self._before - self._written:
+            with suppress(OSError, ValueError):
+                if (root / name).resolve().is_relative_to(root):
+                    (root / name).unlink()
+        listing = "".join(f"{name}\n" for name in sorted(self._written))
+        layout.keep(self._manifest, listing.encode())
+
+
+@contextmanager
+def site_folder(root: Path) -> Iterator[SiteFolder]:
+    """Holds the folder's lock, and sweeps it if all goes well."""
+    if root.exists() and not root.is_dir():
+        raise BadInput(f"{root} is a file; the site needs a folder")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / LOCK):
+            folder = SiteFolder(root)
+            yield folder
+            folder.sweep()
+    except OSError as error:
+        raise LabError(f"cannot write the site {root}: {error.strerror or error}") from error

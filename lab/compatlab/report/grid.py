@@ -1,0 +1,136 @@
+"""Lays results out as a table: for the page without JavaScript, and for Markdown."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import groupby
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from compatlab.model import axes
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING
+
+PLACE_AXES = ("host", "platform", "device", "cc", "python")
+"""The axes that say where a cell ran, from the coarsest."""
+MAX_COLUMNS = 24
+
+Values = tuple[str | None, ...]
+"""One value for each of some axes, or None where a cell lacks the axis."""
+
+
+class Layout(NamedTuple):
+    columns: tuple[str, ...]
+    rows: tuple[str, ...]
+    folded: tuple[str, ...]
+
+
+class Row(NamedTuple):
+    subject: str
+    values: tuple[tuple[str, str], ...]
+    results: list[Result | None]
+
+
+class Grid(NamedTuple):
+    axes: tuple[str, ...]
+    columns: list[Values]
+    rows: dict[str, list[Row]]
+    """By case."""
+
+    def headings(self, level: int) -> list[tuple[str | None, int]]:
+        """The values of one axis, each with the number of columns that it spans."""
+        groups = groupby(self.columns, key=lambda column: column[: level + 1])
+        return [(start[-1], len(list(members))) for start, members in groups]
+
+
+def position(result: Result) -> dict[str, str]:
+    """A result's axes and host, with what its id leaves unsaid: a compiler means the CPU."""
+    implied = {"host": result.host, "platform": "host"}
+    if "cc" in result.axes:
+        implied["device"] = "cpu"
+    return implied | result.axes
+
+
+@lru_cache(maxsize=65536)
+def value_order(axis: str, value: str | None) -> tuple[object, ...]:
+    """The default value leads, and the cells that lack the axis come last."""
+    if value is None:
+        return (2,)
+    if axis in ("device", "platform") and value == axes.default_of(axis):
+        return (0,)
+    return (1, axes.sort_key(axis, value))
+
+
+def values_order(names: Iterable[str], values: Values) -> list[tuple[object, ...]]:
+    return [value_order(name, value) for name, value in zip(names, values, strict=True)]
+
+
+def default_layout(results: Sequence[Result]) -> Layout:
+    """Places go across as far as they fit. What belongs to a subject, such as packages, down."""
+    positions = [position(result) for result in results]
+    named = {axis for result in results for axis in result.axes}
+    if len({result.host for result in results}) > 1:
+        named.add("host")
+    places = [axis for axis in PLACE_AXES if axis in named]
+    rows = sorted(named - set(places), key=lambda axis: (not axis.startswith("pkg."), axis))
+
+    def width(names: Sequence[str]) -> int:
+        return len({tuple(map(each.get, names)) for each in positions})
+
+    columns: list[str] = []
+    for axis in places:
+        if width([*columns, axis]) <= MAX_COLUMNS:
+            columns.append(axis)
+    varying = [axis for axis in rows if width([axis]) > 1]
+    narrowest = min(varying, key=lambda axis: width([axis]), default="")
+    if width(columns) == 1 and len(varying) > 1 and width([narrowest]) <= MAX_COLUMNS:
+        columns.append(narrowest)
+        rows.remove(narrowest)
+    folded = [axis for axis in places if axis not in columns]
+    return Layout(tuple(columns), tuple(rows), tuple(folded))
+
+
+def make_grid(results: Sequence[Result], layout: Layout) -> Grid:
+    """Folded axes become rows here, so that each result has a place of its own."""
+    down = layout.rows + layout.folded
+    placed: dict[str, dict[str, dict[Values, dict[Values, Result]]]] = {}
+    seen: set[Values] = set()
+    for result in results:
+        where = position(result)
+        column = tuple(map(where.get, layout.columns))
+        seen.add(column)
+        lines = placed.setdefault(result.case, {}).setdefault(result.subject, {})
+        lines.setdefault(tuple(map(where.get, down)), {})[column] = result
+
+    columns = sorted(seen, key=lambda column: values_order(layout.columns, column))
+    rows: dict[str, list[Row]] = {case: [] for case in placed}
+    for case, subjects in placed.items():
+        for subject, lines in subjects.items():
+            for line in sorted(lines, key=lambda line: values_order(down, line)):
+                pairs = zip(down, line, strict=True)
+                values = tuple((axis, value) for axis, value in pairs if value is not None)
+                rows[case].append(Row(subject, values, list(map(lines[line].get, columns))))
+    return Grid(layout.columns, columns, rows)
+
+
+def signature_of(result: Result) -> str | None:
+    """Names a failure. Other results have none, whatever their record says."""
+    return (result.signature or result.status.value) if result.status in FAILING else None
+
+
+def letters(results: Iterable[Result]) -> dict[str, str]:
+    """A letter for each distinct failure of one case, from A for the commonest."""
+    counts = Counter(filter(None, map(signature_of, results)))
+    return {signature: _letter(index) for index, (signature, _) in enumerate(counts.most_common())}
+
+
+def _letter(index: int) -> str:
+    rounds, place = divmod(index, len(ascii_uppercase))
+    return (_letter(rounds - 1) if rounds else "") + ascii_uppercase[place]
+
+
+def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:
+    grouped: dict[str, list[Result]] = {}
+    for result in results:
+        grouped.setdefault(result.case, []).append(result)
+    return grouped

@@ -1,0 +1,140 @@
+"""The data behind the pages. It travels as scripts, since a file:// page may fetch nothing else."""
+
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from compatlab.analyse.diff import Change
+from compatlab.model.cell import axes_text
+from compatlab.model.result import Result
+from compatlab.report import grid
+from compatlab.report.board import Board
+from compatlab.report.look import TONES, look, look_of
+from compatlab.report.text import readable_log, rerun_command, script_call
+
+CHUNK = 100
+"""The details of this many cells load together."""
+STRIP = 60
+"""A cell's history strip shows this many runs."""
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+class _Numbering(dict[_Item, int], Generic[_Item]):
+    """Numbers things as they are first asked for, so that the data holds each only once."""
+
+    def __missing__(self, item: _Item) -> int:
+        self[item] = len(self)
+        return self[item]
+
+
+def matrix_script(board: Board) -> str:
+    """Just enough to draw and filter the matrix. assets/data.js takes it apart."""
+    subjects: _Numbering[tuple[str, str, str]] = _Numbering()
+    parts: _Numbering[tuple[str, str, bool]] = _Numbering()
+    failures: _Numbering[tuple[str, str]] = _Numbering()
+    looks: _Numbering[tuple[str, ...]] = _Numbering()
+    runs: _Numbering[str] = _Numbering()
+    cells = []
+    for result in board.results:
+        letter = board.cases[result.case].letters.get(grid.signature_of(result) or "", "")
+        track = board.track(result)
+        where = sorted(grid.position(result).items())
+        cells.append(
+            [
+                subjects[result.case, result.subject, result.cell.partition("[")[0]],
+                looks[(result.status, result.verdict, *look_of(result))],
+                failures[letter, grid.signature_of(result) or result.signature or ""],
+                runs[result.run],
+                (track.newest is not result) + 2 * track.flaky,
+                *(parts[axis, value, axis in result.axes] for axis, value in where),
+            ]
+        )
+
+    ordered = sorted(parts, key=lambda part: (part[0], grid.value_order(part[0], part[1])))
+    rank = {(axis, value): index for index, (axis, value, _) in enumerate(ordered)}
+    data = {
+        "cases": [[name, view.case.title, view.slug] for name, view in board.cases.items()],
+        "subjects": list(subjects),
+        "parts": [
+            [axis, value, rank[axis, value], axes_text({axis: value}) if in_id else ""]
+            for axis, value, in_id in parts
+        ],
+        "failures": list(failures),
+        "looks": list(looks),
+        "runs": [[run, _started(board, run)] for run in runs],
+        "tones": list(TONES),
+        "places": grid.PLACE_AXES,
+        "chunk": CHUNK,
+        "cells": cells,
+    }
+    return script_call("matrix", data)
+
+
+def detail_scripts(board: Board) -> Iterator[str]:
+    """What a cell shows when it is opened, in the order of the matrix."""
+    homes = {id(each): place.id for place in board.environments for each in place.results}
+    for number, start in enumerate(range(0, len(board.results), CHUNK)):
+        points: _Numbering[tuple[str, ...]] = _Numbering()
+        details = [
+            _detail(board, result, points) | {"environment": homes[id(result)]}
+            for result in board.results[start : start + CHUNK]
+        ]
+        yield script_call("give", f"detail-{number}", {"points": list(points), "cells": details})
+
+
+def environments_script(board: Board) -> str:
+    number = {id(result): index for index, result in enumerate(board.results)}
+    listed = [
+        {
+            "id": place.id,
+            "name": place.name,
+            "facts": place.facts,
+            "cells": [number[id(result)] for result in place.results],
+        }
+        for place in board.environments
+    ]
+    return script_call("give", "environments", listed)
+
+
+def log_scripts(board: Board) -> Iterator[tuple[str, str]]:
+    """The name and script of each log that the matrix names and the store still has."""
+    names = {step.log for result in board.results for step in result.runs if step.log}
+    for name in sorted(names):
+        if (text := board.store.log(name)) is not None:
+            yield name, script_call("give", f"log-{name}", readable_log(text))
+
+
+def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -> dict[str, object]:
+    track = board.track(result)
+    strip = [
+        points[(point.run, *look(point.status, point.verdict)[:3])]
+        for point in track.points[-STRIP:]
+    ]
+    return {
+        "result": result,
+        "newest": None if track.newest is result else track.newest,
+        "rerun": rerun_command(result.cell),
+        "strip": strip,
+        "changes": [_change(board, change) for change in track.changes[:-11:-1]],
+        "dates": {
+            "First failure": _started(board, track.first_failure),
+            "Failing since": _started(board, track.failing_since),
+            "Last pass": _started(board, track.last_pass),
+        },
+    }
+
+
+def _change(board: Board, change: Change) -> dict[str, object]:
+    return {
+        "when": _started(board, change.result.run),
+        "before": change.before and change.before.status,
+        "after": change.result.status,
+        "shifts": [str(shift) for shift in change.shifts],
+        "flaky": change.same_inputs,
+        "bisect": change.bisect,
+    }
+
+
+def _started(board: Board, run: str | None) -> str | None:
+    record = board.history.runs.get(run or "")
+    return record.started.isoformat(timespec="seconds") if record else None

@@ -1,0 +1,30 @@
+<?xml version="1.0" encoding="utf-8"?>
+<feed xmlns="http://www.w3.org/2005/Atom">
+  <id>{{ identity }}</id>
+  <title>compatlab: changes</title>
+  <author><name>compatlab</name></author>
+  <updated>{{ (entries[0][0] if entries else board.latest).started.isoformat(timespec="seconds") }}</updated>
+  <link rel="self" href="feed.xml"/>
+  <link rel="alternate" type="text/html" href="index.html"/>
+  {% for run, changes in entries %}
+  <entry>
+    <id>{{ identity }}:{{ run.id | quote }}</id>
+    <title>{{ change_summary(changes) }} ({{ run.profiles | join(", ") }}, {{ run.started | utc("%Y-%m-%d") }})</title>
+    <updated>{{ run.started.isoformat(timespec="seconds") }}</updated>
+    <link rel="alternate" type="text/html" href="index.html"/>
+    <content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">
+      {% for group in group_changes(changes)[:20] %}
+      <h3>{{ group.title }}: {{ group.course }} in {{ group.results | length | plural("cell") }}</h3>
+      {% if group.signature %}<p><code>{{ group.signature }}</code></p>{% endif %}
+      {% if group.beneath %}<p>Beneath it: {{ group.beneath }}</p>{% endif %}
+      {% if group.bisect %}<p>Next: <code>{{ group.bisect }}</code></p>{% endif %}
+      <ul>
+        {% for result in group.results[:10] %}
+        <li><a href="index.html{{ cell_link(result.cell, result.host) }}">{{ result.cell }}</a> on {{ result.host }}</li>
+        {% endfor %}
+      </ul>
+      {% endfor %}
+    </div></content>
+  </entry>
+  {% endfor %}
+</feed>

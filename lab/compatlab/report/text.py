@@ -1,0 +1,68 @@
+"""Keeps what scripts print, and what people name things, as plain text in every format."""
+
+import hashlib
+import re
+import shlex
+from urllib.parse import quote
+
+import msgspec
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
+_CONTROL_PICTURES = 0x2400
+
+
+def printable(text: str) -> str:
+    """Shows control bytes as their pictures, such as ␀, and defuses marks that reorder text."""
+    return _UNPRINTABLE.sub(_picture, text)
+
+
+def _picture(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    return chr(_CONTROL_PICTURES + code) if code < 0x20 else "\ufffd"
+
+
+def readable_log(text: str) -> str:
+    return printable(_COLOUR.sub("", text).replace("\r\n", "\n"))
+
+
+def slug(name: str) -> str:
+    """A file name for `name` that is safe in paths and links, and differs when the name does."""
+    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:60]
+    if plain and plain == name:
+        return plain
+    return f"{plain or 'x'}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def web_link(url: str | None) -> str | None:
+    """The address, if following it can only open a web page."""
+    return url if url and re.fullmatch(r"https?://[^\s\x00-\x1f]+", url, re.IGNORECASE) else None
+
+
+def cell_link(cell: str, host: str) -> str:
+    """The fragment that opens a cell on any page of the site."""
+    return f"#cell={quote(cell, safe='/=,')}&host={quote(host, safe='')}"
+
+
+def rerun_command(cell: str) -> str:
+    return shlex.join(["compatlab", "repro", cell])
+
+
+def script_call(function: str, *arguments: object) -> str:
+    """JavaScript that hands data to the page. No text in it can close a script element."""
+    encoded = ",".join(msgspec.json.encode(argument).decode() for argument in arguments)
+    return f"compatlab.{function}({encoded});\n".replace("<", "\\u003c")
+
+
+def code_span(text: str) -> str:
+    """Markdown in which nothing is markup, a link or a mention, and which fits a table's cell."""
+    text = " ".join(printable(text).split()).replace("|", "\\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text or text.endswith("\\") else ""
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
