@@ -18,11 +18,13 @@ def foreign_flags():
     return ["-m32" if intel else "-mbig-endian"]
 
 
-def check(softmax, load_errors=()):
+def check(softmax, load_errors):
     """The run that spoils the cache may fail to load its own kernels. Later runs are the test."""
     try:
         got = softmax(VALUES)
-    except load_errors if SPOIL else ():
+    except load_errors:
+        if not SPOIL:
+            raise
         print("built a kernel that does not load here")
         return
     print(got)

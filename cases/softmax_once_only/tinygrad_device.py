@@ -9,6 +9,12 @@ from pathlib import Path
 from tinygrad import Device, helpers
 
 NAMES = {"cpu": ["CLANG", "CPU"], "opencl": ["GPU", "CL"]}
+CUDA_HEADERS = ["/usr/local/cuda/include", "/usr/include", "/opt/cuda/include"]
+
+
+def decline(reason):
+    print(reason)
+    sys.exit(77)
 
 
 def choose():
@@ -16,8 +22,12 @@ def choose():
     wanted = os.environ.get("COMPATLAB_DEVICE", "cpu")
     names = [name for name in NAMES.get(wanted, [wanted.upper()]) if name in Device._devices]
     if not names:
-        print(f"this release of tinygrad has no backend for {wanted}")
-        sys.exit(77)
+        decline(f"this release of tinygrad has no backend for {wanted}")
+    if wanted == "cuda" and not any(Path(each, "cuda_fp16.h").exists() for each in CUDA_HEADERS):
+        decline("tinygrad needs the CUDA toolkit")
+    # An Apple chip has one GPU. Elsewhere tinygrad might take another than the cell's.
+    if os.environ.get("COMPATLAB_OPT_ADAPTER") and wanted not in ("cpu", "metal"):
+        decline("tinygrad chooses its own adapter")
     if wanted == "webgpu":
         folder = Path(importlib.util.find_spec("pydawn").submodule_search_locations[0], "lib")
         suffix = "dylib" if sys.platform == "darwin" else "so"
