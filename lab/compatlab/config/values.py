@@ -46,7 +46,8 @@ def selector(table: Mapping[str, Any], extra_keys: tuple[str, ...]) -> Selector:
     read: Selector = {}
     for written, patterns in _flatten(table):
         key = written.strip().lower()
-        if key not in extra_keys:
+        # What a probe measured of the device, such as device.probed.bf16, is known where `os` is.
+        if key not in extra_keys and not (key.startswith("device.") and "os" in extra_keys):
             try:
                 key = axes.clean_name(written)
             except BadInput:

@@ -49,7 +49,7 @@ def is_literal(key: str, pattern: str) -> bool:
 
 def clean_pattern(key: str, pattern: str) -> str:
     """The pattern in its clean spelling. One that could never fit is refused."""
-    if key.startswith(("env.", "opt.")) or key in ("case", "subject"):
+    if key.startswith(("env.", "opt.", "device.")) or key in ("case", "subject"):
         return pattern
     pattern = pattern.strip()
     if key in MACHINE_KEYS:
