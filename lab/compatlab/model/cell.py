@@ -9,7 +9,7 @@ from msgspec import Struct
 from compatlab.errors import BadInput
 
 _RESERVED = re.compile(r"[%,\[\]=\s\x00-\x1f\x7f-\x9f]")
-_CREDENTIALS = re.compile(r"(?<=://)(?!git@)[^/\s]*@")
+_CREDENTIALS = re.compile(r'(?<=://)(?!git@)[^/\s"]*@')
 _ID = re.compile(r"([^/\[\]]+)/([^/\[\]]+)(?:\[([^\[\]]*)\])?")
 
 

@@ -1,5 +1,6 @@
 """What came of a cell: the stored record, and a line of `export --format jsonl`."""
 
+import hashlib
 from datetime import datetime
 
 from msgspec import Struct
@@ -56,3 +57,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     reused: str | None = None
     """The run that measured this result, if `--changed` took it over."""
     notes: tuple[str, ...] = ()
+
+
+def content_name(content: bytes) -> str:
+    """The name under which a log or a case's snapshot is stored."""
+    return hashlib.sha256(content).hexdigest()[:24]

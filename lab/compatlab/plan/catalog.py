@@ -12,16 +12,3 @@ class Catalog(Protocol):
 
     def measure(self, axis: str) -> str | None:
         """What `system` is on this machine: `gcc-12.2.0`. None if there is none."""
-
-
-class Offline:
-    """Looks nothing up, so ranges and `latest` stay as they are written."""
-
-    def expand(self, axis: str, first: str, last: str) -> list[str] | None:
-        return None
-
-    def pin(self, axis: str, value: str) -> str | None:
-        return None
-
-    def measure(self, axis: str) -> str | None:
-        return None

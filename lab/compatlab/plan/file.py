@@ -6,7 +6,7 @@ import msgspec
 
 from compatlab.config.document import decode, inside, read_bytes
 from compatlab.errors import BadInput
-from compatlab.model.cell import make_cell
+from compatlab.model.cell import make_cell, without_credentials
 from compatlab.model.plan import SCHEMA, Plan
 
 _LIMIT = 1 << 30
@@ -19,7 +19,8 @@ class _Versioned(msgspec.Struct):
 def write_plan(plan: Plan, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
+        text = msgspec.json.format(msgspec.json.encode(plan)).decode()
+        path.write_text(without_credentials(text) + "\n", encoding="utf-8")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
 

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from compatlab.errors import BadInput, unknown
 from compatlab.model import axes
-from compatlab.model.case import Case
 from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell
 from compatlab.model.plan import Plan
 
@@ -46,10 +45,6 @@ def clean_cell(text: str) -> Cell:
     named = {axes.clean_name(axis): value for axis, value in cell.axes.items()}
     values = {axis: axes.clean_value(axis, value) for axis, value in named.items()}
     return make_cell(cell.case, cell.subject, values)
-
-
-def only_subject(case: Case, subject: str) -> Case:
-    return replace(case, subjects={subject: case.subjects[subject]})
 
 
 def part_of(cell: Cell) -> str:

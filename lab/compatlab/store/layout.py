@@ -1,6 +1,5 @@
 """Where things lie in a store, and how a file gets there whole or not at all."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -9,10 +8,6 @@ CASES = "snapshots"
 LOGS = "logs"
 RECORDED = "recorded"
 """A store within the store, for runs that are kept in version control."""
-
-
-def content_name(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
 
 
 def log_path(root: Path, name: str) -> Path:

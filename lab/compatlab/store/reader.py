@@ -14,7 +14,7 @@ from compatlab.errors import BadInput, unknown
 from compatlab.model.case import Case
 from compatlab.model.cell import parse_cell
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.model.result import Result
+from compatlab.model.result import Result, content_name
 from compatlab.store import layout
 from compatlab.store.run import Run, StoredPlan, assemble
 
@@ -104,7 +104,7 @@ class Store:
             path = layout.log_path(root, name)
             if path.is_file():
                 content = path.read_bytes()
-                if layout.content_name(content) == name:
+                if content_name(content) == name:
                     return content.decode()
                 self._warn(f"{path}: this log is damaged and is left out; its result stands")
         return None

@@ -11,8 +11,10 @@ import msgspec
 
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
+from compatlab.model.case import Case
+from compatlab.model.cell import without_credentials
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.model.result import Result
+from compatlab.model.result import Result, content_name
 from compatlab.store import layout
 from compatlab.store.run import StoredPlan
 
@@ -51,7 +53,7 @@ class Writer:
             host=host,
             any_host=any_host,
             shard=shard,
-            cases={name: layout.content_name(content) for name, content in snapshots.items()},
+            cases={name: content_name(content) for name, content in snapshots.items()},
             cells=tuple(cell.id for cell in plan.cells),
             pins=plan.pins,
             allow_unavailable=plan.allow_unavailable,
@@ -86,5 +88,6 @@ class Writer:
             raise LabError(f"cannot write to the store {self._root}: {error.strerror}") from error
 
 
-def encode_case(case: object) -> bytes:
-    return msgspec.json.encode({"schema": SCHEMA, "case": case}) + b"\n"
+def encode_case(case: Case) -> bytes:
+    text = msgspec.json.encode({"schema": SCHEMA, "case": case}).decode()
+    return without_credentials(text).encode() + b"\n"

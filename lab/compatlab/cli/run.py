@@ -1,0 +1,98 @@
+"""`compatlab run`: the main job."""
+
+from pathlib import Path
+
+import click
+
+from compatlab.cli import options
+from compatlab.cli.plan import plan_profile, with_flags
+
+
+@click.command()
+@click.argument("profile", required=False)
+@options.lab
+@options.store
+@options.axes
+@options.words
+@options.cells
+@options.jobs
+@options.run_id
+@options.host_label
+@click.option("--plan", "plan_file", type=options.FILE, help="Run a file from `compatlab plan`.")
+@click.option("--shard", metavar="I/N", help="Run one of N equal parts, counted from 1.")
+@click.option("--changed", is_flag=True, help="Reuse results whose inputs are all the same.")
+@click.option("--resume", is_flag=True, help="Run only what the same command left undone.")
+@options.allow_unavailable
+@options.repeat
+@options.as_of
+@options.wheels
+@click.option(
+    "--gpu-jobs",
+    type=click.IntRange(1, 1024),
+    default=2,
+    show_default=True,
+    metavar="N",
+    help="Cells at a time on one GPU.",
+)
+@click.option("--part", hidden=True, help="The cells of one session of the nox fan-out.")
+def run(
+    profile: str | None,
+    lab_folder: Path | None,
+    store_folder: Path | None,
+    axis_flags: tuple[str, ...],
+    words: str | None,
+    cell_ids: tuple[str, ...],
+    jobs: int,
+    run_id: str | None,
+    host_label: str | None,
+    plan_file: Path | None,
+    shard: str | None,
+    changed: bool,
+    resume: bool,
+    allow_unavailable: bool,
+    repeat: int | None,
+    as_of: str | None,
+    wheels: str | None,
+    gpu_jobs: int,
+    part: str | None,
+) -> int:
+    """Run a profile's cells (default: local), and render the matrix.
+
+    Exits 0 if all went as expected, 1 on a surprise, 2 on bad input, and 3 if incomplete.
+    """
+    from compatlab.cli.summary import conclude
+    from compatlab.config.lab import Lab
+    from compatlab.errors import BadInput, LabError
+    from compatlab.model.status import Reason
+    from compatlab.plan.file import read_plan
+    from compatlab.plan.select import select
+    from compatlab.plan.shard import parse_shard
+    from compatlab.runner.session import Options
+    from compatlab.runner.workflow import run_plan
+    from compatlab.store import Store, check_run_id
+
+    if plan_file and axis_flags:
+        raise BadInput("--plan has its values fixed; give -a to `compatlab plan`")
+    lab = Lab.find(lab_folder)
+    chosen = Options(
+        store=store_folder or lab.default_store,
+        run_id=run_id and check_run_id(run_id),
+        host=host_label,
+        jobs=jobs,
+        gpu_jobs=gpu_jobs,
+        shard=parse_shard(shard) if shard else None,
+        changed=changed,
+        resume=resume,
+        folders={"<lab>": lab.root},
+    )
+    context, progress = options.start(wheels)
+    plan = read_plan(plan_file) if plan_file else plan_profile(context, lab, profile, axis_flags)
+    if plan_file and profile and profile.casefold() != plan.profile.casefold():
+        raise BadInput(f"{plan_file} is a plan of the profile {plan.profile}, not of {profile}")
+    plan = with_flags(select(plan, words, cell_ids, part), repeat, as_of)
+    if not plan.cells:
+        raise LabError(f"nothing to run: no cell of the profile {plan.profile} is selected")
+
+    finished = run_plan(plan, chosen, context, progress)
+    allowed = list(Reason) if allow_unavailable else plan.allow_unavailable
+    return conclude(finished, Store(chosen.store), allowed)

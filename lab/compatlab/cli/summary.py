@@ -1,0 +1,127 @@
+"""What a run prints at its end."""
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+import click
+
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, exit_code, is_gap
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING, RAN, REAL, SURPRISES, Reason, Status, Verdict
+from compatlab.report.site import render
+from compatlab.runner.workflow import Finished
+from compatlab.store import Store
+
+INTERRUPTED = 130
+_MOST_LISTED = 20
+
+
+def conclude(finished: Finished, store: Store, allowed: Collection[Reason]) -> int:
+    """Prints the summary, renders the matrix, and returns the exit code."""
+    results = finished.results
+    if finished.interrupted:
+        done = sum(result.status is not Status.MISSING for result in results)
+        said = (
+            f"{done} of {len(results)} results are stored; the same command with --resume goes on"
+        )
+        click.echo(f"interrupted: {said}", err=True)
+        return INTERRUPTED
+    for block in (by_subject(results), surprises(results), gaps(results, allowed)):
+        if block:
+            click.echo("\n".join(["", *block]))
+    code = exit_code(results, allowed)
+    click.echo(f"\n{headline(results, code)}")
+    click.echo(f"Matrix: {render(store, store.root / 'site').resolve()}")
+    return code
+
+
+def counts(results: Iterable[Result]) -> str:
+    """`8 pass, 4 fail (known)`."""
+    order = list(Status)
+    tally = Counter((order.index(result.status), _remark(result)) for result in results)
+    return ", ".join(
+        click.style(f"{count:,} {order[index]}{remark}", fg=_colour(order[index], remark))
+        for (index, remark), count in sorted(tally.items())
+    )
+
+
+def by_subject(results: Sequence[Result]) -> list[str]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(f"{result.case}/{result.subject}", []).append(result)
+    width = max(map(len, groups), default=0)
+    return [f"{name:<{width}}  {counts(group)}" for name, group in groups.items()]
+
+
+def surprises(results: Sequence[Result]) -> list[str]:
+    found = [result for result in results if result.verdict in SURPRISES]
+    lines = [click.style("Surprises", bold=True)] if found else []
+    for result in found[:_MOST_LISTED]:
+        lines.append(f"  {result.verdict}: {result.cell}")
+        lines.append(f"    {outcome_line(result)}")
+        if result.known:
+            lines.append(f"    known here: {result.known}")
+    if len(found) > _MOST_LISTED:
+        lines.append(f"  and {len(found) - _MOST_LISTED:,} more")
+    if found:
+        lines.append(f"  To watch one: compatlab repro {shlex.quote(found[0].cell)}")
+    return lines
+
+
+def gaps(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """Why cells did not run, each cause once."""
+    tally = Counter(
+        (result.status, result.reason, is_gap(result, allowed), result.signature)
+        for result in results
+        if result.status not in REAL
+    )
+    lines = [click.style("Not run", bold=True)] if tally else []
+    for (status, reason, gap, signature), count in tally.most_common(_MOST_LISTED):
+        code = f" ({reason}{'' if gap else ', allowed'})" if reason else ""
+        lines.append(f"  {count:,} {status}{code}: {signature}")
+    if len(tally) > _MOST_LISTED:
+        lines.append(f"  and {len(tally) - _MOST_LISTED:,} more causes")
+    return lines
+
+
+def outcome_line(result: Result) -> str:
+    """`fail in run 2: OSError: ...`."""
+    where = ""
+    if result.status is Status.FLAKY:
+        where = f", {result.failures} of {result.attempts} attempts failed"
+    elif result.phase == "build":
+        where = " in the source build"
+    elif result.failed_run and result.runs[-1].measured:
+        where = f" in run {result.failed_run}"
+    detail = f" ({result.detail})" if result.status in FAILING and result.detail else ""
+    said = f": {result.signature}{detail}" if result.signature else ""
+    return f"{result.status}{where}{said}"
+
+
+def headline(results: Sequence[Result], code: int) -> str:
+    reused = sum(bool(result.reused) for result in results)
+    total = f"{len(results):,} cell{'s' * (len(results) != 1)}"
+    total += f" ({reused:,} reused)" if reused else ""
+    if code == AS_EXPECTED:
+        verdict = click.style("All that ran went as expected.", fg="green", bold=True)
+    elif code == INCOMPLETE:
+        ran = any(result.status in RAN for result in results)
+        why = "Incomplete: some cells did not run." if ran else "Incomplete: nothing ran."
+        verdict = click.style(why, fg="yellow", bold=True)
+    else:
+        count = sum(result.verdict in SURPRISES for result in results)
+        verdict = click.style(f"{count:,} surprise{'s' * (count != 1)}.", fg="red", bold=True)
+    return f"{total}: {counts(results) or 'none'}. {verdict}"
+
+
+def _remark(result: Result) -> str:
+    if result.verdict in SURPRISES:
+        return f" ({result.verdict})"
+    return " (known)" if result.status in FAILING and result.verdict is Verdict.EXPECTED else ""
+
+
+def _colour(status: Status, remark: str) -> str | None:
+    if remark:
+        return "yellow" if remark == " (known)" else "red"
+    return "green" if status is Status.PASS else None

@@ -1,0 +1,106 @@
+"""One attempt at a cell: its runs in a row, in folders that nothing else has seen."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from compatlab.agent import Agent
+from compatlab.execute.scrub import Scrubber
+from compatlab.model.case import Case, Subject
+from compatlab.model.cell import Cell
+from compatlab.model.outcome import Environment, Outcome
+from compatlab.model.plan import step_axes
+
+
+class Work(NamedTuple):
+    cell: Cell
+    case: Case
+    stock: str
+    """Names the case's files by their content."""
+    urls: Mapping[str, str]
+    """Axis values with their credentials back in."""
+    echo: Callable[[bytes], None] | None = None
+
+    @property
+    def subject(self) -> Subject:
+        return self.case.subjects[self.cell.subject]
+
+
+def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
+    """How a script learns of the axes of one step."""
+    axes = {axis: work.urls.get(v, v) for axis, v in step_axes(work.cell, changes).items()}
+    variables = {"COMPATLAB_DEVICE": axes.get("device", "cpu")}
+    for axis, value in axes.items():
+        kind, _, name = axis.partition(".")
+        if kind == "opt":
+            variables[f"COMPATLAB_OPT_{name.upper().replace('-', '_')}"] = value
+        elif kind == "env":
+            variables[name] = value
+    return variables
+
+
+def command_of(subject: Subject) -> list[str]:
+    """For a Python script, the arguments of the interpreter."""
+    return [*(subject.command or [subject.script or ""]), *subject.args]
+
+
+def run_attempt(
+    work: Work, environments: Sequence[Environment], agent: Agent, scrubber: Scrubber
+) -> tuple[tuple[Outcome, ...], bool]:
+    """The runs up to the first that fails, and whether the shared folders are unchanged."""
+    subject = work.subject
+    patterns = [k.matches for k in work.case.known if k.subject in (None, subject.name)]
+    watch = [pattern for pattern in dict.fromkeys([subject.fail_on, *patterns]) if pattern]
+    seals = {folder: seal for each in environments for folder, seal in each.seals.items()}
+    outcomes = []
+    attempt = agent.begin(work.stock, work.case.files)
+    try:
+        for changes, environment in zip(subject.steps, environments, strict=True):
+            outcome = agent.run(
+                attempt,
+                command_of(subject),
+                attempt.environ(environment, variables_of(work, changes)),
+                timeout=subject.timeout,
+                memory=subject.memory,
+                watch=watch,
+                python=None if subject.command else environment.python,
+                echo=work.echo,
+            )
+            hits = {p: scrubber.clean(line, attempt.root) for p, line in outcome.hits.items()}
+            output = scrubber.clean(outcome.output, attempt.root)
+            outcomes.append(replace(outcome, output=output, hits=hits))
+            if not outcome.succeeded(subject.fail_on):
+                break
+    finally:
+        fingerprints = {} if agent.closed else agent.end(seals)
+    return tuple(outcomes), fingerprints == seals
+
+
+@contextmanager
+def gpu_turn(folder: Path, environments: Sequence[Environment], limit: int) -> Iterator[None]:
+    """Waits until fewer than `limit` cells use the GPU, in this run or any other on this cache."""
+    gpu = next((each.gpu for each in environments if each.gpu), None)
+    if gpu is None:
+        yield
+        return
+    from filelock import FileLock, Timeout  # slow to import, and most cells need no GPU
+
+    name = os.fsencode(gpu).hex()[:100]
+    locks = [FileLock(folder / f"{name}-{slot}.lock", blocking=False) for slot in range(limit)]
+    while True:
+        for lock in locks:
+            try:
+                lock.acquire()
+            except Timeout:
+                continue
+            try:
+                yield
+            finally:
+                lock.release()
+            return
+        time.sleep(0.02)

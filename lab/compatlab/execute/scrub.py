@@ -1,0 +1,48 @@
+"""Takes this machine's folders and the caller's secrets out of text that will be stored."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from compatlab.model.cell import without_credentials
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API|ACCESS|PRIVATE)_?KEY", re.I)
+_SHORTEST_SECRET = 8
+_CACHE_ENTRY = re.compile(r"<cache>/(?:entries|private/\w+)/(\w+)-[0-9a-f]{16}/[0-9a-f]{8}")
+
+
+class Scrubber:
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        """`folders` maps each placeholder, such as `<cache>`, to its folder."""
+        known = {"<home>": Path.home(), "<compatlab>": Path(sys.prefix), **folders}
+        names = {
+            str(spelling): placeholder
+            for placeholder, folder in known.items()
+            for spelling in (folder, folder.resolve())
+            if spelling.name and str(spelling) not in ("/usr", "/usr/local")
+        }
+        self._names = names
+        longest_first = sorted(names, key=len, reverse=True)
+        self._folders = re.compile(f"({'|'.join(map(re.escape, longest_first))})(?![\\w.-])")
+        # A script never gets these variables, but on the host it can read what its user can.
+        self._secrets = [
+            value
+            for name, value in os.environ.items()
+            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+        ]
+
+    def clean(self, text: str, attempt_root: str | None = None) -> str:
+        if not text:
+            return text
+        if attempt_root:
+            text = text.replace(attempt_root, "<cell>")
+        for secret in self._secrets:
+            text = text.replace(secret, "<secret>")
+        text = self._folders.sub(self._placeholder, without_credentials(text))
+        return _CACHE_ENTRY.sub(r"<cache>/\1", text)
+
+    def _placeholder(self, found: re.Match[str]) -> str:
+        before = found.string[found.start() - 1 : found.start()]
+        return found[0] if before.isalnum() or before == ">" else self._names[found[0]]

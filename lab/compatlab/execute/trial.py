@@ -1,0 +1,115 @@
+"""All attempts at a cell, none of which rests on an environment that was tampered with."""
+
+import logging
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from packaging.specifiers import SpecifierSet
+
+from compatlab.agent import Unstartable
+from compatlab.execute.attempt import Work, gpu_turn, run_attempt
+from compatlab.execute.scrub import Scrubber
+from compatlab.model import axes
+from compatlab.model.outcome import Blocked, Environment, Needs, Outcome, Trial
+from compatlab.model.selector import allows, describe, measured_facts
+from compatlab.model.status import Reason, Status
+from compatlab.provision.failures import Unavailable
+from compatlab.provision.provisioner import Provisioner, failure_of_the_lab
+
+log = logging.getLogger(__name__)
+
+ALTERED = "the script altered its package environment, which was rebuilt"
+OVERLAPPED = "ran again, since its shared environment was altered or damaged meanwhile"
+
+
+class Executor:
+    def __init__(self, provisioner: Provisioner, scrubber: Scrubber, gpu_jobs: int) -> None:
+        self._provisioner = provisioner
+        self._scrubber = scrubber
+        self._gpu_jobs = gpu_jobs
+
+    def trial(self, work: Work, needs: Sequence[Needs], repeat: int) -> Trial:
+        """Never raises for a fault in one cell: that becomes the cell's result."""
+        attempts: list[tuple[Outcome, ...]] = []
+        notes: dict[str, None] = {}
+        try:
+            for _ in range(repeat):
+                latest = self._shared(work, needs)
+                if latest.blocked:
+                    return self._scrubbed(latest)
+                attempts += latest.attempts
+                notes |= dict.fromkeys(latest.notes)
+        except Unavailable as failure:
+            blocked = Blocked(status=Status.ERROR, summary=failure.summary)  # it was there before
+            return self._scrubbed(Trial(blocked=blocked))
+        except Exception as error:
+            log.debug("a cell could not be run", exc_info=True)
+            return self._scrubbed(Trial(blocked=failure_of_the_lab(error)))
+        return Trial(environments=latest.environments, attempts=tuple(attempts), notes=tuple(notes))
+
+    def _shared(self, work: Work, needs: Sequence[Needs]) -> Trial:
+        """An attempt in the shared environment counts only if that is unchanged at its end.
+
+        If it changed, any cell that was running may have done it or suffered from it. So each
+        of them runs again in an environment of its own, where only the culprit changes anything.
+        """
+        trial, intact = self._attempt(work, needs)
+        if intact:
+            return trial
+        self._provisioner.forget()
+        token = os.urandom(6).hex()
+        try:
+            trial, intact = self._attempt(work, [replace(each, private=token) for each in needs])
+        finally:
+            self._provisioner.context.cache.drop_private(token)
+        for each in needs:
+            self._provisioner.get(each)  # rebuilds the shared one
+        return replace(trial, notes=(*trial.notes, OVERLAPPED if intact else ALTERED))
+
+    def _attempt(self, work: Work, needs: Sequence[Needs]) -> tuple[Trial, bool]:
+        environments: list[Environment] = []
+        for changes, each in zip(work.subject.steps, needs, strict=True):
+            prepared = self._provisioner.get(each)
+            if isinstance(prepared, Blocked):
+                return Trial(blocked=prepared), True
+            if declined := _declined(work, changes, prepared):
+                return Trial(blocked=declined), True
+            environments.append(prepared)
+
+        agent = self._provisioner.agent(environments[0].machine)
+        try:
+            with gpu_turn(
+                self._provisioner.context.cache.root / "gpus", environments, self._gpu_jobs
+            ):
+                outcomes, intact = run_attempt(work, environments, agent, self._scrubber)
+        except Unstartable as error:
+            blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=str(error))
+            seals = [pair for each in environments for pair in each.seals.items()]
+            return Trial(blocked=blocked), all(agent.fingerprint(f) == seal for f, seal in seals)
+        notes = tuple(note for each in environments for note in each.notes)
+        return Trial(environments=tuple(environments), attempts=(outcomes,), notes=notes), intact
+
+    def _scrubbed(self, trial: Trial) -> Trial:
+        assert trial.blocked
+        summary, output = map(self._scrubber.clean, (trial.blocked.summary, trial.blocked.output))
+        return replace(trial, blocked=replace(trial.blocked, summary=summary, output=output))
+
+
+def _declined(work: Work, changes: dict[str, str], environment: Environment) -> Blocked | None:
+    """What planning could not know: whether the measured environment suits the subject."""
+    subject, measured = work.subject, environment.measured
+    summary = None
+    if subject.only:
+        facts = measured_facts(work.cell.axes, measured | {"evidence": environment.evidence})
+        only = {key: patterns for key, patterns in subject.only.items() if key not in changes}
+        if not allows(only, facts):
+            unmet = {key: each for key, each in only.items() if not allows({key: each}, facts)}
+            summary = f"this subject runs only where {describe(unmet)}"
+    if subject.requires_python and (python := axes.split("python", measured.get("python", ""))):
+        wanted = SpecifierSet(subject.requires_python, prereleases=True)
+        if python.version and python.version not in wanted:
+            summary = f"the script requires Python {subject.requires_python}"
+    return (
+        Blocked(status=Status.UNSUPPORTED, summary=summary, measured=measured) if summary else None
+    )

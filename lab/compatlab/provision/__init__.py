@@ -1,0 +1,1 @@
+"""Turns what a run needs into an environment: from the host where it can, else fetched."""

@@ -1,0 +1,102 @@
+"""Answers the planner's questions from the user's index, git and this machine."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.version import Version
+
+from compatlab.config import limits
+from compatlab.errors import BadInput
+from compatlab.model import axes
+from compatlab.model.axes import Release
+from compatlab.model.axes.package import is_path, is_url
+from compatlab.model.cell import without_credentials
+from compatlab.model.status import Reason
+from compatlab.provision import compilers, index, pythons, sources
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+
+
+class LiveCatalog:
+    def __init__(self, context: Context, paths: Mapping[tuple[str, str], Path], base: Path) -> None:
+        """`paths` says where relative paths from flags lead. All others start at `base`."""
+        self._context = context
+        self._paths = paths
+        self._base = base
+
+    def expand(self, axis: str, first: str, last: str) -> list[str] | None:
+        if not axis.startswith("pkg."):
+            return _count_up(axis, first, last)
+        try:
+            published = self._published(axis)
+        except Unavailable:
+            return None
+        low, high = Version(first), None if last == "latest" else Version(last)
+        inside = [
+            str(each.version)
+            for each in published
+            if low <= each.version <= (high or each.version)
+            and (not each.version.is_prerelease or each.version in (low, high))
+        ]
+        if not inside:
+            raise BadInput(
+                f"{axis}: no release lies in {first}..{last}; "
+                f"they go from {published[0].version} to {published[-1].version}"
+            )
+        return inside
+
+    def pin(self, axis: str, value: str) -> str | None:
+        if is_path(value):
+            path = self._paths.get((axis, value)) or (self._base / value).resolve()
+            if not path.exists():
+                raise BadInput(f"{axis}: {path} does not exist")
+            home = Path.home()  # plans are stored, and may be published
+            return f"~/{path.relative_to(home)}" if home in path.parents else str(path)
+        try:
+            if is_url(value) and not sources.is_archive(value) and not self._context.offline:
+                return self._context.once(("pin", value), lambda: sources.pin_git_url(value))
+            if value == "latest":
+                published = self._published(axis)
+                best = max(published, key=lambda r: (not r.yanked, not r.version.is_prerelease, r))
+                return str(best.version)
+        except Unavailable as failure:
+            if failure.reason is Reason.NO_RELEASE:
+                raise BadInput(f"{axis}: {without_credentials(failure.summary)}") from None
+        return None
+
+    def measure(self, axis: str) -> str | None:
+        with contextlib.suppress(Unavailable):
+            find = pythons.interpreter if axis == "python" else compilers.compiler
+            return find(self._context, "system").value
+        return None
+
+    def check_exists(self, axis: str, values: tuple[str, ...]) -> None:
+        """Refuses a package that the index does not know. Offline, it lets everything pass."""
+        exact = [value for value in values if axes.split(axis, value)]
+        with contextlib.suppress(Unavailable):
+            if exact and not index.has_release(self._context, axis.removeprefix("pkg."), exact[0]):
+                self._published(axis)
+
+    def _published(self, axis: str) -> list[index.Published]:
+        name = axis.removeprefix("pkg.")
+        published = index.releases(self._context, name)
+        if not published and self._context.offline:
+            raise Unavailable(Reason.NETWORK, f"{name} is not at hand")
+        if not published:
+            raise BadInput(f"{axis}: the package index has no package named {name!r}")
+        return published
+
+
+def _count_up(axis: str, first: str, last: str) -> list[str]:
+    """3.9..3.12, 3.12.1..3.12.4 or clang-14..clang-19, by the last number."""
+    low, high = axes.split(axis, first), axes.split(axis, last)
+    assert low and high and low.version and high.version
+    *series, start = low.version.release
+    if list(high.version.release[:-1]) != series:
+        raise BadInput(f"{axis}: the ends of {first}..{last} may differ only in their last number")
+    numbers = range(start, high.version.release[-1] + 1)
+    if len(numbers) > limits.RANGE_VALUES:
+        raise BadInput(f"{axis}: {first}..{last} exceeds the limit of {limits.RANGE_VALUES} values")
+    versions = (Version(".".join(map(str, [*series, number]))) for number in numbers)
+    return [axes.join(axis, Release(low.family, version)) for version in versions]

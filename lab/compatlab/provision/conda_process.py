@@ -1,0 +1,70 @@
+"""Does one piece of work with py-rattler for `conda.py`: JSON in, JSON out."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import rattler
+from rattler.exceptions import GatewayError, InstallerError, SolverError
+
+_FOREIGN_MACHINE = {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}
+
+
+async def _work(request: dict[str, Any]) -> dict[str, Any]:
+    cache, subdir = Path(request["cache"]), rattler.Subdir(request["subdir"])
+    gateway = rattler.Gateway(cache_dir=cache / "index")
+    channels, subdirs = [request["channel"]], [subdir, rattler.Subdir("noarch")]
+    if "prefix" not in request:
+        found = await gateway.query(channels, subdirs, request["specs"], recursive=False)
+        return {"versions": sorted({str(record.version) for each in found for record in each})}
+    records = await rattler.solve(
+        channels,
+        request["specs"],
+        gateway=gateway,
+        platforms=subdirs,
+        virtual_packages=_virtual_packages(request["foreign"]),
+    )
+    await rattler.install(
+        records,
+        request["prefix"],
+        cache_dir=cache / "packages",
+        platform=subdir,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+    return {}
+
+
+def _virtual_packages(foreign: bool) -> list[rattler.GenericVirtualPackage]:
+    if not foreign:
+        return [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    build = rattler.BuildString("0")
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+        for name, version in _FOREIGN_MACHINE.items()
+    ]
+
+
+def _main() -> None:
+    try:
+        reply = asyncio.run(_work(json.load(sys.stdin)))
+    except SolverError as error:
+        reply = {"failure": "solve", "text": str(error)}
+    except (GatewayError, InstallerError) as error:
+        local = re.search("No space left|Permission denied|Read-only|quota", str(error))
+        network = isinstance(error, GatewayError) or "fetch" in str(error)
+        reply = {
+            "failure": "network" if network and not local else "install",
+            "index": isinstance(error, GatewayError),
+            "text": str(error),
+        }
+    print(json.dumps(reply), flush=True)
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+
+
+if __name__ == "__main__":
+    _main()

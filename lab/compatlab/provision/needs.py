@@ -1,0 +1,37 @@
+"""What each run of a cell asks of its surroundings."""
+
+from compatlab.model.cell import Cell
+from compatlab.model.outcome import Needs
+from compatlab.model.plan import Plan, pin_key, step_axes
+
+
+def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
+    """One for each of the cell's steps."""
+    subject = plan.subject_of(cell)
+    listed = []
+    for changes in subject.steps:
+        axes = step_axes(cell, changes)
+        device = axes.get("device", "cpu")
+        packages = tuple(
+            (axis.removeprefix("pkg."), plan.pins.get(pin_key(axis, value), value))
+            for axis, value in axes.items()
+            if axis.startswith("pkg.")
+        )
+        options = [(axis[4:], value) for axis, value in axes.items() if axis.startswith("opt.")]
+        on_gpu = device not in ("cpu", "interp")
+        uses_python = not subject.command or packages or subject.requires or subject.build or on_gpu
+        listed.append(
+            Needs(
+                platform=axes.get("platform", "host"),
+                python=axes.get("python", "system" if uses_python else None),
+                cc=axes.get("cc"),
+                device=device,
+                options=tuple(options) if on_gpu else (),
+                packages=packages,
+                requires=subject.requires,
+                build=subject.build,
+                as_of=plan.as_of or subject.as_of,
+                compile_only=subject.compile_only,
+            )
+        )
+    return tuple(listed)

@@ -1,0 +1,104 @@
+"""The door to provisioning: needs go in; an environment comes out, or the reason for none."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from compatlab.agent import Agent
+from compatlab.errors import BadInput, LabError
+from compatlab.model.outcome import Blocked, Environment, Needs, Outcome
+from compatlab.model.status import Evidence, Status
+from compatlab.provision.context import Context
+from compatlab.provision.devices import Bench, device
+from compatlab.provision.failures import BuildFailed, Unavailable
+from compatlab.provision.platforms import platform
+
+log = logging.getLogger(__name__)
+
+Prepared = Environment | Blocked
+
+
+class Provisioner:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.prepared: dict[Needs, Prepared] = {}
+        self._agents: dict[tuple[int, str], Agent] = {}
+
+    def get(self, needs: Needs) -> Prepared:
+        if needs not in self.prepared:
+            self.prepared[needs] = self._guarded(needs)
+        return self.prepared[needs]
+
+    def get_all(self, needs: Iterable[Needs]) -> None:
+        """Prepares side by side, since most of it is waiting for downloads."""
+        pool = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)))
+        try:
+            for _ in pool.map(self.get, dict.fromkeys(needs)):
+                pass
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        self.close()
+
+    def forget(self) -> None:
+        """Makes every environment be checked again, and rebuilt if it was altered."""
+        self.context.forget()
+        self.prepared = {n: p for n, p in self.prepared.items() if isinstance(p, Blocked)}
+
+    def agent(self, machine: str) -> Agent:
+        """The calling thread's agent on a machine."""
+        key = (threading.get_ident(), machine)
+        if key not in self._agents or self._agents[key].closed:
+            self._agents[key] = Agent(platform(machine).connect(self.context, machine), machine)
+        return self._agents[key]
+
+    def close(self) -> None:
+        while self._agents:
+            self._agents.popitem()[1].close()
+
+    def _guarded(self, needs: Needs) -> Prepared:
+        """Whatever goes wrong here is the result of some cells, never the end of the run."""
+        try:
+            return self._prepare(needs)
+        except Unavailable as failure:
+            return Blocked(
+                status=Status.UNAVAILABLE,
+                reason=failure.reason,
+                summary=failure.summary,
+                output=failure.output,
+            )
+        except BuildFailed as failure:
+            return Blocked(
+                status=Status.FAIL,
+                summary=str(failure),
+                output=failure.output,
+                measured=failure.measured | {"device": needs.device},
+                evidence=Evidence.NATIVE,
+            )
+        except BadInput:
+            raise
+        except Exception as error:
+            log.debug("provisioning failed", exc_info=True)
+            return failure_of_the_lab(error)
+
+    def _prepare(self, needs: Needs) -> Environment:
+        chosen = device(needs.device)
+        complete = replace(needs, requires=needs.requires + chosen.requirements(needs))
+        environment = platform(needs.platform).prepare(self.context, complete, self.agent)
+        environment = replace(environment, measured=environment.measured | {"device": needs.device})
+        bench = Bench(self._prepare, self._probe)
+        environment = chosen.attach(self.context, needs, environment, bench)
+        if needs.compile_only:
+            environment = replace(environment, evidence=Evidence.COMPILE_ONLY)
+        return environment
+
+    def _probe(self, environment: Environment, argv: Sequence[str]) -> Outcome:
+        return self.agent(environment.machine).once(environment, argv)
+
+
+def failure_of_the_lab(error: Exception) -> Blocked:
+    explained = isinstance(error, LabError | OSError)
+    return Blocked(status=Status.ERROR, summary=str(error) if explained else repr(error))

@@ -1,0 +1,51 @@
+"""A folder in which every usual name of a compiler leads to the cell's own."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from compatlab.provision import machine
+from compatlab.provision.cache import Entry
+from compatlab.provision.compilers import Compiler
+from compatlab.provision.context import Context
+
+C_NAMES = ("cc", "gcc", "clang")
+CXX_NAMES = ("c++", "g++", "clang++")
+VARIABLES = {"CC": "cc", "CXX": "c++"}
+
+
+def for_compiler(context: Context, compiler: Compiler, private: str | None = None) -> Entry:
+    # With the host's PATH back in place, a wrapper such as ccache cannot find the shims again.
+    start = f"PATH={shlex.quote(os.pathsep.join(machine.search_path()))} exec "
+    cxx = _cxx_command(compiler)
+    absent = f"echo {shlex.quote(f'c++: {compiler.value} has no C++ driver here')} >&2; exit 127"
+    lines = dict.fromkeys(C_NAMES, f'{start}{shlex.join(compiler.command)} "$@"')
+    lines |= dict.fromkeys(CXX_NAMES, f'{start}{shlex.join(cxx)} "$@"' if cxx else absent)
+    return folder_of(context, f"names for {compiler.value}", lines, private)
+
+
+def folder_of(
+    context: Context, label: str, lines: Mapping[str, str], private: str | None = None
+) -> Entry:
+    """A cached folder of shell scripts, from each one's name and text."""
+
+    def build(folder: Path) -> None:
+        for name, text in lines.items():
+            (folder / name).write_text(f"#!{machine.which('sh')}\n{text}\n")
+            (folder / name).chmod(0o755)
+
+    def obtain() -> Entry:
+        return context.cache.obtain("shims", lines, label, build, private=private)
+
+    return context.once(("shims", tuple(lines.items()), private), obtain)
+
+
+def _cxx_command(compiler: Compiler) -> list[str] | None:
+    program, *flags = compiler.command
+    if "clang" in compiler.value:
+        return [program, "--driver-mode=g++", *flags]
+    real = Path(os.path.realpath(program))
+    sibling = real.with_name(re.sub(r"gcc(?=[-.0-9]*$)", "g++", real.name))
+    return [str(sibling), *flags] if sibling != real and sibling.exists() else None

@@ -1,0 +1,44 @@
+"""What a run takes over from earlier ones, for `--resume` and `--changed`."""
+
+from collections.abc import Mapping
+
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result, content_name
+from compatlab.model.status import REAL, Status
+from compatlab.store import Store, StoredPlan
+from compatlab.store.writer import encode_case
+
+_REUSABLE = REAL - {Status.FLAKY, Status.TIMEOUT}
+"""The two others may come of a busy machine, so they always run again."""
+_RUNS_SEARCHED = 50
+
+
+def plan_to_resume(
+    store: Store, plan: Plan, host: str, shard: tuple[int, int] | None, run_id: str | None
+) -> StoredPlan | None:
+    """The latest stored plan that set out to do exactly this."""
+    cases = {name: content_name(encode_case(case)) for name, case in plan.cases.items()}
+    wanted = (tuple(cell.id for cell in plan.cells), cases, host, shard, plan.repeat, plan.as_of)
+    for earlier in reversed(store.run_ids(recorded=False)):
+        for it in store.run(earlier).plans if run_id in (None, earlier) else ():
+            if (it.cells, it.cases, it.host, it.shard, it.repeat, it.as_of) == wanted:
+                return it
+    return None
+
+
+def reusable(store: Store, host: str, inputs: Mapping[str, str], repeat: int) -> dict[str, Result]:
+    """For each cell of `inputs`, its latest result with the same inputs, if that may stand."""
+    latest: dict[str, Result] = {}
+    for run_id in store.run_ids(recorded=False)[: -_RUNS_SEARCHED - 1 : -1]:
+        for result in store.run(run_id).results:
+            if result.host == host and result.inputs and inputs.get(result.cell) == result.inputs:
+                latest.setdefault(result.cell, result)
+        if len(latest) == len(inputs):
+            break
+    return {
+        cell: result
+        for cell, result in latest.items()
+        if result.status in _REUSABLE
+        and result.attempts >= repeat
+        and all(store.log(step.log) for step in result.runs if step.log)
+    }

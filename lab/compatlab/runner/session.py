@@ -1,0 +1,140 @@
+"""One participant's part in a run: it stores the plan, provisions, and takes in results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from compatlab.judge import Judged
+from compatlab.model.cell import Cell
+from compatlab.model.outcome import Blocked, Environment, Trial
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result
+from compatlab.model.status import REAL, Status
+from compatlab.plan.select import keep
+from compatlab.plan.shard import shard_of
+from compatlab.provision import machine
+from compatlab.provision.context import Context
+from compatlab.provision.needs import needs_of
+from compatlab.provision.provisioner import Provisioner
+from compatlab.runner import earlier
+from compatlab.runner.job import DEFAULT_GPU_JOBS, Job, Worker
+from compatlab.runner.progress import Progress, describe
+from compatlab.store import Store, Writer, new_run_id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    store: Path
+    run_id: str | None = None
+    host: str | None = None
+    jobs: int = 1
+    gpu_jobs: int = DEFAULT_GPU_JOBS
+    shard: tuple[int, int] | None = None
+    changed: bool = False
+    resume: bool = False
+    folders: dict[str, Path] = field(default_factory=dict)
+    """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
+
+
+class Session:
+    """Making one stores the plan, before anything else can go wrong."""
+
+    def __init__(self, plan: Plan, options: Options, context: Context, progress: Progress) -> None:
+        self.options = options
+        self.progress = progress
+        self.store = Store(options.store)
+        self.store.run_ids()  # refuses a store of a newer schema before anything is added to it
+        host = options.host or machine.host_label()
+
+        resumed = None
+        if options.resume:
+            resumed = earlier.plan_to_resume(self.store, plan, host, options.shard, options.run_id)
+            if resumed is None:
+                progress.say("no stored run has these cells and these files, so all of them run")
+        self.run_id = resumed.run if resumed else options.run_id or new_run_id()
+        self._writer = Writer(options.store, self.run_id)
+        if resumed:
+            plan = replace(plan, pins=plan.pins | resumed.pins)
+        else:
+            self._writer.add_plan(plan, host, shard=options.shard)
+
+        self.cells = _own_cells(plan, options.shard)
+        folders = {"<store>": options.store.resolve(), **options.folders}
+        job = Job(
+            plan=plan,
+            run=self.run_id,
+            host=host,
+            store=str(options.store.resolve()),
+            settings=context.settings,
+            folders={name: str(folder) for name, folder in folders.items()},
+            gpu_jobs=options.gpu_jobs,
+        )
+        self.worker = Worker(job, Provisioner(context))
+        done = {each.cell for each in self.results() if each.status in REAL} if resumed else set()
+        self.pending = [cell for cell in self.cells if cell.id not in done]
+        if resumed:
+            progress.say(f"resuming {self.run_id}: {len(done)} of {len(self.cells)} cells are done")
+
+    def provision(self) -> None:
+        plan = self.worker.job.plan
+        wanted = (needs for cell in self.pending for needs in needs_of(plan, cell))
+        self.worker.provisioner.get_all(wanted)
+
+    def settle(self) -> None:
+        """After `provision`, stores the results that need no process: blocked and reused ones."""
+        plan, provisioner = self.worker.job.plan, self.worker.provisioner
+        inputs: dict[str, str] = {}
+        runnable = []
+        for cell in self.pending:
+            prepared = [provisioner.get(needs) for needs in needs_of(plan, cell)]
+            environments = tuple(each for each in prepared if isinstance(each, Environment))
+            if len(environments) < len(prepared):
+                self.record(self.worker.run(cell))
+                continue
+            runnable.append(cell)
+            if self.options.changed:
+                inputs[cell.id] = self.worker.inputs(cell, environments)
+        reused = (
+            earlier.reusable(self.store, self.worker.job.host, inputs, plan.repeat)
+            if inputs
+            else {}
+        )
+        for old in reused.values():
+            now = datetime.now(UTC)
+            result = replace(old, run=self.run_id, finished=now, reused=old.reused or old.run)
+            self.record(Judged(result, {}))
+        self.pending = [cell for cell in runnable if cell.id not in reused]
+
+    def job(self) -> Job:
+        """The pending cells, with all that was provisioned for them."""
+        prepared = self.worker.provisioner.prepared.items()
+        return replace(
+            self.worker.job,
+            plan=keep(self.worker.job.plan, self.pending),
+            ready=tuple((n, each) for n, each in prepared if isinstance(each, Environment)),
+            blocked=tuple((n, each) for n, each in prepared if isinstance(each, Blocked)),
+        )
+
+    def record(self, judged: Judged) -> None:
+        self._writer.add_result(*judged)
+        self.progress.advance(describe(judged.result))
+
+    def record_error(self, cell: Cell, summary: str) -> None:
+        blocked = Blocked(status=Status.ERROR, summary=summary)
+        self.record(self.worker.judge(cell, Trial(blocked=blocked)))
+
+    def results(self) -> list[Result]:
+        """This participant's cells, as the store has them now."""
+        own, host = {cell.id for cell in self.cells}, self.worker.job.host
+        stored = self.store.run(self.run_id).results
+        return [result for result in stored if result.cell in own and result.host == host]
+
+
+def _own_cells(plan: Plan, shard: tuple[int, int] | None) -> Sequence[Cell]:
+    if shard is None:
+        return plan.cells
+    index = shard_of((cell.id for cell in plan.cells), shard[1])
+    return [cell for cell in plan.cells if index[cell.id] == shard[0]]

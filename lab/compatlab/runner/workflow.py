@@ -1,0 +1,47 @@
+"""A run from its plan to its stored results, on one screen."""
+
+from typing import NamedTuple
+
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result
+from compatlab.provision.context import Context
+from compatlab.runner.progress import Progress
+from compatlab.runner.session import Options, Session
+from compatlab.runner.stopping import stop_children
+
+
+class Finished(NamedTuple):
+    run_id: str
+    results: list[Result]
+    """One for each of this participant's cells, `missing` where it was cut short."""
+    interrupted: bool
+
+
+def run_plan(plan: Plan, options: Options, context: Context, progress: Progress) -> Finished:
+    interrupted = False
+    with context.cache.in_use():
+        session = Session(plan, options, context, progress)
+        try:
+            with progress.showing(len(session.pending)):
+                session.provision()
+                session.settle()
+                _run_pending(session)
+        except BaseException as error:
+            session.worker.close()
+            stop_children()
+            interrupted = isinstance(error, KeyboardInterrupt)
+            if not interrupted:
+                raise
+        session.worker.close()
+    return Finished(session.run_id, session.results(), interrupted)
+
+
+def _run_pending(session: Session) -> None:
+    jobs = min(session.options.jobs, len(session.pending))
+    if jobs > 1:
+        from compatlab.runner.xdist import spread  # pytest is slow to import
+
+        spread(session, jobs)
+        return
+    for cell in session.pending:
+        session.record(session.worker.run(cell))

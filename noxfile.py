@@ -1,0 +1,43 @@
+"""A session for each profile in matrix/, the fan-out `cells`, and the project's own checks."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+
+if find_spec("compatlab") is None:  # a nox from elsewhere hands over to the project's own
+    os.execv(sys.executable, [sys.executable, str(ROOT / "bootstrap.py"), "nox", *sys.argv[1:]])
+
+from compatlab.sessions import register  # noqa: E402
+
+register(ROOT)
+
+
+def _tool(session: nox.Session, name: str, *arguments: str) -> None:
+    session.run(str(Path(sys.executable).with_name(name)), *arguments, external=True)
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    _tool(session, "pytest", *session.posargs)
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Check style, types on Linux and macOS, and the order of the stages."""
+    _tool(session, "ruff", "check")
+    _tool(session, "ruff", "format", "--check")
+    _tool(session, "mypy")
+    _tool(session, "mypy", "--platform", "darwin")
+    _tool(session, "lint-imports")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Measure speed against xargs and tox."""
+    _tool(session, "python", "-m", "bench", *session.posargs)
