@@ -1,0 +1,88 @@
+"""The C backend with a real compiler: its errors, its cache and its threads."""
+
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import refrt
+import refrt_parts
+from refrt import Kernel, Tensor, f32
+from refrt.backends.cpu import Compiler, Cpu
+from refrt.device import Options
+from refrt.errors import CompileError, CompilerNotFound, LoadError
+from support import need
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path):
+    refrt_parts.need_cc()
+    monkeypatch.setenv("REFRT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def doubled():
+    return (Tensor([1, 2], device=Cpu(Options())) * 2).tolist()
+
+
+def test_a_missing_compiler_is_its_own_error(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler -O1")
+    with pytest.raises(CompilerNotFound, match="'no-such-compiler'"):
+        doubled()
+
+
+def test_a_compile_error_has_the_command_and_the_compilers_words():
+    with pytest.raises(CompileError) as caught:
+        Compiler().compile("int f(void) { return undeclared_name; }")
+    assert "-ffreestanding" in caught.value.command
+    assert "undeclared_name" in caught.value.output
+
+
+def test_a_warm_run_compiles_nothing(monkeypatch):
+    doubled()
+    monkeypatch.setattr(Compiler, "compile", lambda *_: pytest.fail("it compiled again"))
+    assert doubled() == [2, 4]
+
+
+def test_code_for_another_machine_is_never_stored(monkeypatch, cache):
+    need(sys.platform == "linux", "Linux")
+    flag = "-m32" if platform.machine() == "x86_64" else "-mbig-endian"
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", f"{os.environ.get('CC', 'cc')} {flag}")
+        with pytest.raises(LoadError):
+            doubled()
+    assert not cache.exists()
+    assert doubled() == [2, 4]
+
+
+def test_one_name_for_two_compilers_or_two_targets_gives_two_entries(monkeypatch, tmp_path, cache):
+    wrapper = tmp_path / "cc"
+    monkeypatch.setenv("CC", str(wrapper))
+    older = "-march=nehalem" if platform.machine() == "x86_64" else "-march=armv8-a+nosimd"
+    for count, (version, flags) in enumerate([(14, ""), (19, ""), (19, older)], 1):
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(refrt_parts.clang(version))} "$@" {flags}')
+        wrapper.chmod(0o755)
+        assert doubled() == [2, 4]
+        assert len(list(cache.iterdir())) == count
+
+
+def test_processes_can_fill_one_cache_at_once(cache):
+    code = "import refrt; assert refrt.Tensor([0, 0]).softmax().tolist() == [0.5, 0.5]"
+    processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert len(list(cache.iterdir())) == 4
+
+
+def test_work_items_that_cooperate_get_a_thread_each(monkeypatch):
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda self: (started.append(1), start(self)))
+    kernel = Kernel("count", groups=3, group_size=8)
+    total = kernel.output(f32, 1)
+    with kernel.loop(50_000):
+        total.atomic_add(0, 1.0)
+    assert refrt.launch(kernel, device=Cpu(Options()))[0].tolist() == [1_200_000]
+    assert len(started) == 8
