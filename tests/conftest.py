@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from labs import Lab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("fuzz", deadline=None, database=None, max_examples=50_000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_run(monkeypatch):
+    """nox hands a run id down to whatever it starts, the tests included."""
+    for name in ("COMPATLAB_RUN_ID", "COMPATLAB_HOST_LABEL", "COMPATLAB_WHEELS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """An empty lab that shares the user's cache, so that nothing is fetched twice."""
+    return Lab(tmp_path / "lab")
+
+
+@pytest.fixture
+def own_cache(lab, tmp_path):
+    """Gives the lab a cache of its own, for tests that damage or count what is in it."""
+    lab.env["COMPATLAB_CACHE"] = str(tmp_path / "cache")
+    return tmp_path / "cache"
