@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def register(root: Path) -> None:
-    """Adds a session for each profile of the lab at `root`, the fan-out `cells`, and `report`."""
+    """Adds a session for each profile of the lab at `root`, and `cells`, `report` and `publish`."""
     lab = Lab(root.resolve())
     # Under `nox -j` every session is a new process. They inherit this, and so are one run.
     os.environ.setdefault("COMPATLAB_RUN_ID", new_run_id())
@@ -33,6 +33,11 @@ def register(root: Path) -> None:
     def report(session: nox.Session) -> None:
         """Render the dashboard from the store."""
         _compatlab(session, "report")
+
+    @nox.session(default=False)
+    def publish(session: nox.Session) -> None:
+        """Append stores to the history branch, and render the site from all of it."""
+        _compatlab(session, "publish")
 
 
 def _compatlab(session: nox.Session, *arguments: str) -> None:

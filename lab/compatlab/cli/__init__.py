@@ -3,7 +3,23 @@
 import click
 
 from compatlab import __version__
-from compatlab.cli import cache, doctor, listing, plan, repro, run
+from compatlab.cli import (
+    cache,
+    diff,
+    doctor,
+    export,
+    history,
+    init,
+    jobs,
+    listing,
+    merge,
+    plan,
+    prune,
+    publish,
+    report,
+    repro,
+    run,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -17,6 +33,15 @@ for _command in (
     plan.plan,
     listing.listing,
     repro.repro,
+    merge.merge,
+    report.report,
+    export.export,
+    diff.diff,
+    history.history,
+    prune.prune,
+    init.init,
+    jobs.jobs,
+    publish.publish,
     doctor.doctor,
     cache.cache,
 ):

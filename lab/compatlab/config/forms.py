@@ -76,6 +76,18 @@ class CaseForm(RunForm, kw_only=True):
     known: list[KnownForm] = []
 
 
+class JobForm(Form, kw_only=True):
+    """One kind of machine in the nightly workflow."""
+
+    host: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,59}$", description="Its host label.")]
+    runner: Annotated[list[str], Meta(min_length=1, description="GitHub's runner labels.")]
+    shards: Annotated[int, Meta(ge=1, le=256, description="Machines that share its cells.")] = 1
+    profile: Annotated[str | None, _about("Another profile to run in place of this one.")] = None
+    exclude: Annotated[list[AxisTable], _about("Selectors of cells that it leaves out.")] = []
+    apt: Annotated[list[str], _about("Debian packages to install first.")] = []
+    opt_in: Annotated[bool, _about("It runs only when enabled by its host label.")] = False
+
+
 class ProfileForm(Form, kw_only=True):
     """A compatlab profile: matrix/NAME.toml."""
 
@@ -86,3 +98,4 @@ class ProfileForm(Form, kw_only=True):
     axes: Annotated[AxisTable, _about("The values of each axis.")] = {}
     exclude: Annotated[list[AxisTable], _about("Selectors of cells to leave out.")] = []
     include: Annotated[list[AxisTable], _about("Cells to add, after `exclude`.")] = []
+    jobs: Annotated[list[JobForm], _about("The machines of the nightly workflow.")] = []

@@ -5,9 +5,9 @@ from typing import Any
 
 from compatlab.config import values
 from compatlab.config.document import inside, load
-from compatlab.config.forms import ProfileForm
+from compatlab.config.forms import JobForm, ProfileForm
 from compatlab.errors import choose
-from compatlab.model.case import Profile
+from compatlab.model.case import NightlyJob, Profile
 from compatlab.model.selector import Selector
 from compatlab.model.status import Reason
 
@@ -27,7 +27,20 @@ def load_profile(path: Path) -> Profile:
             include=_selectors("include", form.include),
             exclude=_selectors("exclude", form.exclude),
             as_of=values.as_of(form.as_of),
+            jobs=tuple(map(_job, form.jobs)),
         )
+
+
+def _job(form: JobForm) -> NightlyJob:
+    return NightlyJob(
+        host=form.host,
+        runner=tuple(form.runner),
+        shards=form.shards,
+        profile=form.profile,
+        exclude=_selectors("jobs.exclude", form.exclude),
+        apt=tuple(form.apt),
+        opt_in=form.opt_in,
+    )
 
 
 def _selectors(key: str, tables: list[dict[str, Any]]) -> tuple[Selector, ...]:

@@ -68,6 +68,18 @@ class Case(Struct, frozen=True, kw_only=True):
     files: dict[str, File] = {}
 
 
+class NightlyJob(Struct, frozen=True, kw_only=True):
+    """One kind of machine in the nightly workflow."""
+
+    host: str
+    runner: tuple[str, ...]
+    shards: int = 1
+    profile: str | None = None
+    exclude: tuple[Selector, ...] = ()
+    apt: tuple[str, ...] = ()
+    opt_in: bool = False
+
+
 class Profile(Struct, frozen=True, kw_only=True):
     name: str
     description: str = ""
@@ -77,6 +89,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     include: tuple[Selector, ...] = ()
     exclude: tuple[Selector, ...] = ()
     as_of: str | None = None
+    jobs: tuple[NightlyJob, ...] = ()
 
 
 def digest(*values: object) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from compatlab.analyse.diff import Change, Kind, Shift
+import msgspec
+
+from compatlab.analyse.diff import REAL_KINDS, Change, Kind, Shift
 from compatlab.model.result import Result
 from compatlab.report.text import code_span, plural
 
@@ -50,6 +52,16 @@ class Group(NamedTuple):
             return "nothing: the inputs were identical, so this is flaky"
         return "; ".join(map(str, self.shifts))
 
+    @property
+    def notes(self) -> dict[str, str]:
+        notes = {
+            "was": self.before and self.before.signature,
+            "now": self.after and self.after.signature,
+            "beneath it": self.beneath,
+            "next": self.bisect,
+        }
+        return {name: note for name, note in notes.items() if note}
+
 
 def group_changes(changes: Iterable[Change]) -> list[Group]:
     groups: dict[object, Group] = {}
@@ -73,9 +85,31 @@ def summary(changes: Sequence[Change]) -> str:
 def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
     for group in group_changes(changes):
         yield f"- **{group.title}**, {plural(len(group.results), 'cell')} ({group.course})"
-        notes = {"Signature": group.signature, "Beneath it": group.beneath, "Next": group.bisect}
-        yield from (f"  - {name}: {code_span(note)}" for name, note in notes.items() if note)
+        yield from (f"  - {name}: {code_span(note)}" for name, note in group.notes.items())
         for result in group.results[:_LISTED]:
             yield f"  - {code_span(result.cell)} on {code_span(result.host)}"
         if len(group.results) > _LISTED:
             yield f"  - and {len(group.results) - _LISTED:,} more"
+
+
+def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
+    """For JSON. `changes` compares real results alone; the other kinds have lists of their own."""
+    names = {kind: "changes" if kind in REAL_KINDS else kind.value for kind in Kind}
+    record: dict[str, list[dict[str, object]]] = {name: [] for name in names.values()}
+    for change in changes:
+        before, after = change.before, change.after
+        record[names[change.kind]].append(
+            {
+                "cell": change.result.cell,
+                "host": change.result.host,
+                "before": before and before.status,
+                "after": after and after.status,
+                "kind": change.kind,
+                "signature_before": before and before.signature,
+                "signature_after": after and after.signature,
+                "environment": msgspec.to_builtins(change.shifts),
+                "same_inputs": change.same_inputs,
+                "bisect": change.bisect,
+            }
+        )
+    return record

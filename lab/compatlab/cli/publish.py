@@ -1,0 +1,42 @@
+"""`compatlab publish`."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from compatlab.cli import options
+
+
+@click.command()
+@click.argument("stores", nargs=-1, required=True, type=options.FOLDER, metavar="STORE...")
+@click.option("--remote", default="origin", show_default=True, help="A git remote, path or URL.")
+@click.option("--branch", default="compatlab-history", show_default=True, help="Holds the store.")
+@click.option("--out", type=options.FOLDER, default="_site", show_default=True, metavar="DIR")
+@click.option("--summary", type=options.FILE, help="Append a summary in Markdown to this file.")
+@click.option(
+    "--keep-logs",
+    "days",
+    type=click.IntRange(1, 100_000),
+    default=90,
+    show_default=True,
+    metavar="DAYS",
+    help="Older logs leave the branch. Their results stay.",
+)
+def publish(
+    stores: tuple[Path, ...], remote: str, branch: str, out: Path, summary: Path | None, days: int
+) -> int:
+    """Append stores to the history branch, push it, and render the site from all of it.
+
+    It publishes whatever happened, and then exits as `run` would have for the new run.
+    """
+    from compatlab.publish import night
+
+    published = night.publish(stores, remote, branch, out, timedelta(days=days))
+    if summary:
+        with summary.open("a", encoding="utf-8") as file:
+            file.write(published.summary)
+    click.echo(f"{published.headline}.")
+    if published.page:
+        click.echo(f"Site: {published.page.resolve()}")
+    return published.exit_code
