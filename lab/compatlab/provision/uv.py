@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ from compatlab.provision import machine
 from compatlab.provision.context import Context
 from compatlab.provision.failures import BuildFailed, Unavailable
 from compatlab.provision.index_config import index_config
+
+# Finding uv reads these, and before Python 3.12 a second thread can see them half loaded.
+sysconfig.get_config_vars()
 
 _TIMEOUT = 3600
 _PASSED_ON = re.compile(
