@@ -5,8 +5,10 @@ import weights
 from refrt.backends.cpu import C
 
 CAST = f"""\
-  if (global_id < {len(weights.VALUES)}u)
-    ((_Float16 *)out0)[global_id] = (_Float16)((__bf16 *)in0)[global_id];"""
+  if (global_id < {len(weights.VALUES)}u) {{
+    __bf16 weight = ((__bf16 *)in0)[global_id];
+    ((_Float16 *)out0)[global_id] = (_Float16)weight;
+  }}"""
 
 
 def source(kernel, native=None):

@@ -75,8 +75,7 @@ class Api(Struct, frozen=True, kw_only=True):
         def probe(variables: Mapping[str, str]) -> Report:
             place = replace(prober, variables={**prober.variables, **variables, **options})
             key = ("probe", needs.device, place.machine, place.identity, digest(variables, options))
-            with context.announce(f"probing {needs.device}"):
-                return context.once(key, lambda: _probe(needs.device, place, bench))
+            return context.once(key, lambda: _probe(context, needs.device, place, bench))
 
         on_host = needs.platform == "host"
         names = ("LD_LIBRARY_PATH", *self.inherited) if on_host and self.inherited else ()
@@ -130,9 +129,10 @@ def _text(fact: object) -> str:
     return str(fact).lower() if isinstance(fact, bool) else str(fact)
 
 
-def _probe(device: str, environment: Environment, bench: Bench) -> Report:
+def _probe(context: Context, device: str, environment: Environment, bench: Bench) -> Report:
     assert environment.python
-    outcome = bench.run(environment, [environment.python, "-m", "refrt", "probe", device])
+    with context.announce(f"probing {device}"):
+        outcome = bench.run(environment, [environment.python, "-m", "refrt", "probe", device])
     lines = outcome.output.strip().splitlines() or ["it printed nothing"]
     said = next((line for line in lines if line.startswith(_ERROR_PREFIX)), lines[-1])
     said = said.removeprefix(_ERROR_PREFIX)
