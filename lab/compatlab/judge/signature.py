@@ -29,6 +29,7 @@ _VOLATILE = [
         (r"\s+", " "),
     )
 ]
+_PLACEHOLDER = re.compile(r"<(?:time|path|n|address|id|temporary|cell|cache|lab)>")
 _FRAME = re.compile(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first\):$", re.MULTILINE)
 
@@ -45,6 +46,13 @@ def normalise(line: str) -> str:
         line = pattern.sub(replacement, line)
     line = line.strip()
     return line if len(line) <= LONGEST else line[: LONGEST - 1] + "…"
+
+
+def pattern_of(signature: str) -> str:
+    """A regular expression for the signature, and for the output that it was made from."""
+    parts = _PLACEHOLDER.split(signature.removesuffix("…"))
+    escaped = [re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", part) for part in parts]
+    return ".*".join(filter(None, escaped)).strip()
 
 
 def signature_of(outcome: Outcome, fail_on: str | None) -> str:

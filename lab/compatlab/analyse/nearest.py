@@ -1,0 +1,91 @@
+"""The passing cell that is closest to a failing one, and what really differed between them."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from compatlab.model import axes
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+
+__all__ = ["Difference", "Nearest", "differences", "nearest_pair", "nearest_pass"]
+
+_MOST_COMPARED = 20
+
+
+class Difference(NamedTuple):
+    key: str
+    """An axis, or something measured: `pkg.numpy`, `cpu`, `device.driver`."""
+    failing: str | None
+    passing: str | None
+    """None where that cell has no such thing."""
+    asked: bool
+    """The cells' ids differ in it. Otherwise it came along unasked, as a dependency does."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.key}: {self.failing or 'none'} fails, {self.passing or 'none'} passes"
+
+
+class Nearest(NamedTuple):
+    failing: Result
+    passing: Result
+    differences: tuple[Difference, ...]
+
+
+def nearest_pass(failing: Result, results: Iterable[Result]) -> Nearest | None:
+    """Among the same subject's results, which may come from other hosts and earlier runs."""
+    return nearest_pair([failing], results)
+
+
+def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Nearest | None:
+    """The closest pair of one of a subject's failing cells and a passing one."""
+    own = [r for r in results if (r.case, r.subject) == (failing[0].case, failing[0].subject)]
+    passing = [result for result in own if result.status is Status.PASS]
+    pairs = [(bad, good) for bad in failing[:_MOST_COMPARED] for good in passing]
+    if not pairs:
+        return None
+    apart = [len(_changed_axes(*pair)) + (pair[0].host != pair[1].host) for pair in pairs]
+    least = min(apart)
+    close = [pair for pair, count in zip(pairs, apart, strict=True) if count == least]
+    ranks = _ranks([*own, *failing])
+
+    def distance(pair: tuple[Result, Result]) -> tuple[int, int]:
+        bad, good = pair
+        steps = sum(
+            abs(ranks.get(_place(bad, axis), 0) - ranks.get(_place(good, axis), 0))
+            for axis in _changed_axes(bad, good)
+        )
+        return steps, len(bad.measured.items() ^ good.measured.items())
+
+    bad, good = min(close, key=distance)
+    return Nearest(bad, good, differences(bad, good))
+
+
+def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
+    """What was asked for comes first, then packages, then the rest. Measured values are shown."""
+    asked = _changed_axes(failing, passing)
+    bad, good = ({"host": each.host} | each.axes | each.measured for each in (failing, passing))
+    for axis in asked:
+        if bad.get(axis) == good.get(axis):  # two commits, say, that carry one version
+            bad[axis], good[axis] = failing.axes.get(axis, ""), passing.axes.get(axis, "")
+    found = [
+        Difference(key, bad.get(key), good.get(key), key in asked)
+        for key in sorted(bad.keys() | good.keys())
+        if bad.get(key) != good.get(key)
+    ]
+    return tuple(sorted(found, key=lambda each: (not each.asked, not each.key.startswith("pkg."))))
+
+
+def _changed_axes(first: Result, second: Result) -> set[str]:
+    return {axis for axis, _ in first.axes.items() ^ second.axes.items()}
+
+
+def _place(result: Result, axis: str) -> tuple[str, str]:
+    return axis, result.measured.get(axis) or result.axes.get(axis, "")
+
+
+def _ranks(results: Iterable[Result]) -> dict[tuple[str, str], int]:
+    """Each value's position. Only positions on one axis are ever compared."""
+    places = {_place(result, axis) for result in results for axis in result.axes}
+    ordered = sorted(places, key=lambda place: (place[0], axes.sort_key(*place)))
+    return {place: index for index, place in enumerate(ordered)}
