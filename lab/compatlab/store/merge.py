@@ -1,0 +1,91 @@
+"""Copies stores into one. Nothing is lost, and doing it again changes nothing."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from compatlab.errors import BadInput, LabError
+from compatlab.model.result import content_name
+from compatlab.store import layout
+from compatlab.store.reader import Store
+from compatlab.store.run import Run
+
+log = logging.getLogger(__name__)
+
+# What a record names comes before the record, so an interrupted merge leaves a sound store.
+_NAMED_BY_CONTENT = (f"{layout.LOGS}/*/*.txt", f"{layout.CASES}/*.json")
+_APPENDED = (f"{layout.RUNS}/*/plan-*.json", f"{layout.RUNS}/*/results-*.jsonl")
+
+
+class Merged(NamedTuple):
+    runs: list[Run]
+    """Each run that a source had a part of, as the target has it now."""
+    files: int
+    """How many files were added or extended."""
+
+
+def merge(sources: Sequence[Path], target: Path) -> Merged:
+    """Reads every source before it writes, so a refused one leaves the target as it was."""
+    Store(target).run_ids()
+    run_ids = {run_id for source in sources for run_id in _checked(source)}
+    if not run_ids:
+        raise BadInput(f"no run to merge in {', '.join(map(str, sources))}")
+    files = 0
+    try:
+        for source in sources:
+            for path in _files(source, _NAMED_BY_CONTENT):
+                files += _copy_named(path, target / path.relative_to(source))
+            for path in _files(source, _APPENDED):
+                files += _copy_appended(path.read_bytes(), target / path.relative_to(source))
+    except OSError as error:
+        raise LabError(f"cannot merge into {target}: {error.strerror}: {error.filename}") from error
+    store = Store(target)
+    return Merged([store.run(each) for each in store.run_ids() if each in run_ids], files)
+
+
+def _checked(source: Path) -> list[str]:
+    if not source.exists():
+        raise BadInput(f"the store {source} does not exist")
+    run_ids = [run.id for run in Store(source).runs()]
+    if not run_ids:
+        log.warning("the store %s holds no run", source)
+    return run_ids
+
+
+def _files(source: Path, patterns: Sequence[str]) -> Iterator[Path]:
+    """Links are left out: one in a downloaded store could lead to any file of this machine."""
+    for root in (source, source / layout.RECORDED):
+        for pattern in patterns:
+            for path in sorted(root.glob(pattern)):
+                if path.is_file() and path.resolve().is_relative_to(source.resolve()):
+                    yield path
+
+
+def _copy_named(path: Path, target: Path) -> bool:
+    content = path.read_bytes()
+    if content_name(content) != path.stem:
+        log.warning("%s is damaged and is left out", path)
+        return False
+    if _content(target) == content:
+        return False
+    layout.write_whole(target, content)
+    return True
+
+
+def _copy_appended(content: bytes, target: Path) -> bool:
+    """A longer copy replaces a shorter one. Copies that went separate ways are both kept."""
+    present = _content(target)
+    if present is not None and present.startswith(content):
+        return False
+    if present is not None and not content.startswith(present):
+        return _copy_appended(content, target.with_stem(f"{target.stem}-{content_name(content)}"))
+    layout.write_whole(target, content)
+    return True
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
