@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from compatlab.model.case import Case, File, Subject
-from compatlab.model.cell import parse_cell
+from compatlab.model.case import Case, File, Known, Subject
+from compatlab.model.cell import make_cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, Step, content_name
 from compatlab.model.status import FAILING, REAL, Evidence, Status, Verdict
@@ -66,3 +66,44 @@ def _result(run, host, cell, status, verdict=None, output=None, **fields):
         **defaults | fields,
     )
     return result, {log: output} if log else {}
+
+
+HOSTILE = (
+    "=1+1 <img src=x onerror=alert(1)></script></noscript>]]> \"' `|` &amp; \x00\x1b\u202e\uffff"
+)
+
+EVERY_KIND = {
+    "bug/lib[cc=clang-14,pkg.lib=1.0,python=3.9]": outcome(
+        "fail", verdict="expected", signature="no such type", known="too old", output="it says no"
+    ),
+    "bug/lib[cc=clang-14,pkg.lib=1.0,python=3.12]": outcome("crash", signature="SIGSEGV"),
+    "bug/lib[cc=clang-14,pkg.lib=2.0,python=3.9]": outcome("timeout", verdict="changed"),
+    "bug/lib[cc=clang-14,pkg.lib=2.0,python=3.12]": outcome("flaky"),
+    "bug/lib[cc=clang-19,pkg.lib=1.0,python=3.9]": outcome(verdict="fixed"),
+    "bug/lib[cc=clang-19,pkg.lib=1.0,python=3.12]": outcome(measured={"cc": "clang-19.1.7"}),
+    "bug/lib[cc=clang-19,pkg.lib=2.0,python=3.9]": outcome(evidence=Evidence.EMULATED),
+    "bug/lib[cc=clang-19,pkg.lib=2.0,python=3.12]": outcome(evidence=Evidence.COMPILE_ONLY),
+    "gpu/lib[device=cuda,python=3.9]": "unavailable",
+    "gpu/lib[device=cuda,python=3.12]": "unsupported",
+    "gpu/lib[device=metal,python=3.9]": "error",
+    "gpu/lib[device=metal,python=3.12]": None,
+}
+"""Twelve cells, with every status and every verdict."""
+
+
+def add_hostile_runs(nights):
+    """Two runs with `HOSTILE` in every name and text. Returns the id of their one cell."""
+    cell = make_cell(f"../{HOSTILE}".replace("/", "\\"), "<b>", {"env.X": HOSTILE}).id
+    texts = dict.fromkeys(("title", "cause", "workaround"), HOSTILE)
+    case = texts | {
+        "source": "javascript:alert(1)",
+        "files": {HOSTILE: File(HOSTILE.encode() + b"\xff")},
+        "known": (Known(matches="<script>", reason=HOSTILE),),
+    }
+    said = dict.fromkeys(("signature", "output", "detail", "known"), HOSTILE)
+    for result in (
+        outcome(measured={"pkg.lib": "1"}),
+        outcome("fail", measured={"pkg.lib": HOSTILE, HOSTILE: HOSTILE}, **said),
+    ):
+        nights.add({cell: result}, host=HOSTILE, profile=HOSTILE, case_fields=case)
+    return cell

@@ -34,9 +34,7 @@ def init(folder: Path, source: str | None) -> None:
         click.echo(f"wrote {folder / name}")
     for name in done.kept:
         click.echo(f"kept  {folder / name}" + (f": {_ADVICE[name]}" if name in _ADVICE else ""))
-    if "compatlab-requirements.txt" in done.written and url.removeprefix("git+").startswith(
-        "file:"
-    ):
+    if "compatlab-requirements.txt" in done.written and url.startswith(("file:", "git+file:")):
         click.echo(
             f"warning: compatlab-requirements.txt names {url}, which GitHub's runners cannot "
             "reach; put a git URL there before the first night",

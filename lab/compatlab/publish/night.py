@@ -14,7 +14,7 @@ from compatlab.report import changes
 from compatlab.report.exports import export
 from compatlab.report.look import headline, tally, tally_text
 from compatlab.report.site import render
-from compatlab.report.text import code_span
+from compatlab.report.text import code_span, table_row
 from compatlab.store import Run, Store
 from compatlab.store.merge import merge
 from compatlab.store.prune import prune_logs
@@ -88,4 +88,4 @@ def _hosts(run: Run) -> Iterator[str]:
     for host in sorted({result.host for result in run.results}):
         results = [result for result in run.results if result.host == host]
         real = sum(result.status in REAL for result in results)
-        yield f"| {code_span(host)} | {len(results)} | {real} | {tally_text(tally(results))} |"
+        yield table_row(code_span(host), len(results), real, tally_text(tally(results)))

@@ -105,4 +105,5 @@ def headline(counts: Mapping[str, int]) -> tuple[str, str]:
     ran = counts.get("pass", 0) + counts.get("known", 0)
     if not ran:
         return "unavailable", "No cell ran"
-    return "pass", f"No surprises in {plural(ran, 'cell')} that ran"
+    which = "" if ran == sum(counts.values()) else " that ran"
+    return "pass", f"No surprises in {plural(ran, 'cell')}{which}"

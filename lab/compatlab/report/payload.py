@@ -1,7 +1,7 @@
 """The data behind the pages. It travels as scripts, since a file:// page may fetch nothing else."""
 
 from collections.abc import Hashable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from compatlab.analyse.diff import Change
 from compatlab.model.cell import axes_text
@@ -27,10 +27,27 @@ class _Numbering(dict[_Item, int], Generic[_Item]):
         return self[item]
 
 
+class _Part(NamedTuple):
+    """One axis of a cell."""
+
+    axis: str
+    value: str
+    text: str
+    """As it stands in the cell's id, or empty if the id leaves it out."""
+    meaning: str
+    """What `system` or `latest` turned out to be."""
+
+
+def _part(result: Result, axis: str, value: str) -> _Part:
+    text = axes_text({axis: value}) if axis in result.axes else ""
+    vague = value in ("system", "latest") and not any(axis in step.set for step in result.runs)
+    return _Part(axis, value, text, result.measured.get(axis, "") if vague else "")
+
+
 def matrix_script(board: Board) -> str:
     """Just enough to draw and filter the matrix. assets/data.js takes it apart."""
     subjects: _Numbering[tuple[str, str, str]] = _Numbering()
-    parts: _Numbering[tuple[str, str, bool]] = _Numbering()
+    parts: _Numbering[_Part] = _Numbering()
     failures: _Numbering[tuple[str, str]] = _Numbering()
     looks: _Numbering[tuple[str, ...]] = _Numbering()
     runs: _Numbering[str] = _Numbering()
@@ -46,19 +63,16 @@ def matrix_script(board: Board) -> str:
                 failures[letter, grid.signature_of(result) or result.signature or ""],
                 runs[result.run],
                 (track.newest is not result) + 2 * track.flaky,
-                *(parts[axis, value, axis in result.axes] for axis, value in where),
+                *(parts[_part(result, axis, value)] for axis, value in where),
             ]
         )
 
-    ordered = sorted(parts, key=lambda part: (part[0], grid.value_order(part[0], part[1])))
-    rank = {(axis, value): index for index, (axis, value, _) in enumerate(ordered)}
+    ordered = sorted(parts, key=lambda part: (part.axis, grid.value_order(part.axis, part.value)))
+    rank = {(part.axis, part.value): index for index, part in enumerate(ordered)}
     data = {
         "cases": [[name, view.case.title, view.slug] for name, view in board.cases.items()],
         "subjects": list(subjects),
-        "parts": [
-            [axis, value, rank[axis, value], axes_text({axis: value}) if in_id else ""]
-            for axis, value, in_id in parts
-        ],
+        "parts": [[*part, rank[part.axis, part.value]] for part in parts],
         "failures": list(failures),
         "looks": list(looks),
         "runs": [[run, _started(board, run)] for run in runs],

@@ -57,11 +57,15 @@ def script_call(function: str, *arguments: object) -> str:
 
 
 def code_span(text: str) -> str:
-    """Markdown in which nothing is markup, a link or a mention, and which fits a table's cell."""
-    text = " ".join(printable(text).split()).replace("|", "\\|")
+    """Markdown in which nothing is markup, a link or a mention."""
+    text = " ".join(printable(text).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text or text.endswith("\\") else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def table_row(*cells: object) -> str:
+    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
 
 
 def plural(count: int, noun: str) -> str:

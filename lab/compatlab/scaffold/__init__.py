@@ -50,7 +50,7 @@ def scaffold(folder: Path, source: str) -> Scaffolded:
 
 
 def source_url(written: str) -> str:
-    """A path or a git URL as pip takes it. A bare name would ask an index, which lacks compatlab."""
+    """A path or a git URL as pip takes it. Never a bare name: no index has compatlab."""
     if re.fullmatch(r"(git\+)?(https?|ssh|file)://\S+", written):
         whole = written.startswith(("git+", "file:")) or written.endswith((".whl", ".tar.gz"))
         return without_credentials(written if whole else f"git+{written}")

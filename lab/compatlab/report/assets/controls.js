@@ -11,8 +11,15 @@ function axesOf(cells) {
   return new Map([...names].map((axis) => [axis, [...new Set(ordered.get(axis).map((part) => part.value))]]));
 }
 
-function currentLayout(axes) {
-  const named = (role) => (view.get(role) ?? byId("matrix").dataset[role]).split(",");
+/** A phone has no room for more than a few columns, so there they start out folded. */
+function usualLayout(cells) {
+  const { columns, rows } = byId("matrix").dataset;
+  const count = new Set(cells.map((cell) => placeKey(cell, columns.split(",")))).size;
+  return { columns: innerWidth <= 640 && count > 3 ? "" : columns, rows };
+}
+
+function currentLayout(axes, usual) {
+  const named = (role) => (view.get(role) ?? usual[role]).split(",");
   const columns = named("columns").filter((axis) => axes.has(axis));
   return { columns, rows: named("rows").filter((axis) => axes.has(axis) && !columns.includes(axis)) };
 }
@@ -53,7 +60,7 @@ function showControls(form, layout) {
   }
   const filters = [...view].filter(([key]) => key.startsWith(FILTER));
   const only = filters.map(([key, value]) => `, ${key.slice(FILTER.length)} is ${value}`).join("");
-  const across = layout.columns.map(shortAxis).join(" › ") || "none across";
+  const across = layout.columns.map(shortAxis).join(" › ") || "all folded";
   form.querySelector("summary").replaceChildren("Axes: ", el("span.muted", {}, across, only));
 }
 
@@ -62,13 +69,14 @@ function startMatrix() {
   const onlyCase = [...lab.cases.keys()][byId("matrix").dataset.case];
   matrix.cells = lab.cells.filter((cell) => onlyCase === undefined || cell.case === onlyCase);
   const axes = axesOf(matrix.cells);
+  const usual = usualLayout(matrix.cells);
   const settings = () => [...view].filter(([key]) => key !== "cell" && key !== "host");
 
   let drawn = null;
   watchers.push(() => {
     if (drawn === viewHash(settings())) return;
     drawn = viewHash(settings());
-    const layout = currentLayout(axes);
+    const layout = currentLayout(axes, usual);
     byId("clear").hidden = !settings().length;
     showControls(form, layout);
     drawMatrix(layout);

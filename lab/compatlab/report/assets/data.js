@@ -6,7 +6,7 @@ window.compatlab = {
   paths: (paths) => (lab.paths = paths),
   give: (key, value) => lab.given.set(key, value),
   matrix(data) {
-    const parts = data.parts.map(([axis, value, rank, text]) => ({ axis, value, rank, text }));
+    const parts = data.parts.map(([axis, value, text, meaning, rank]) => ({ axis, value, text, meaning, rank }));
     const looks = data.looks.map(([status, verdict, tone, symbol, label, style]) => {
       return { status, verdict, tone, symbol, label, style, urgency: data.tones.indexOf(tone) };
     });
@@ -57,6 +57,8 @@ async function loadDetail(cell) {
 }
 
 const loadLog = (name) => load(`log-${name}`, `logs/${encodeURIComponent(name)}.js`);
+
+const byUrgency = (a, b) => a.look.urgency - b.look.urgency;
 
 function caseLink(name) {
   const { slug } = lab.cases.get(name);

@@ -19,7 +19,7 @@ function markOf(cells, { folded = false } = {}) {
     class: ["m", cell.look.style, ...flags.map(([style]) => style)].join(" "),
     href: cellHash(cell),
     title: label,
-    "aria-label": label,
+    "aria-label": `${cell.look.symbol} ${note} ${label}`,
     "data-cell": cell.index,
     "data-count": cells.length,
     "data-letter": cell.letter || null,
@@ -29,7 +29,7 @@ function markOf(cells, { folded = false } = {}) {
 
 function marksOf(cells) {
   const alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
-  const groups = [...alike.values()].sort(([a], [b]) => a.look.urgency - b.look.urgency);
+  const groups = [...alike.values()].sort(([a], [b]) => byUrgency(a, b));
   const marks = groups.map((group) => markOf(group, { folded: true }));
   for (const mark of marks) mark.tabIndex = -1;
   return marks;
@@ -37,11 +37,14 @@ function marksOf(cells) {
 
 function headOf(columns, axes) {
   const rows = axes.map((axis, level) => {
-    const spans = groupBy(columns, (cell) => placeKey(cell, axes.slice(0, level + 1)));
+    const spans = groupBy(columns, ([cell]) => placeKey(cell, axes.slice(0, level + 1)));
     const headings = [...spans.values()].map((group) => {
-      const part = group[0].where[axis];
-      const attributes = { scope: "col", colspan: group.length, title: part ? null : `no ${axis}` };
-      return el(part ? "th" : "th.none", attributes, part ? part.value || '""' : "–");
+      const part = group[0][0].where[axis];
+      const meaning = meaningOf(group.flat(), axis);
+      const attributes = { scope: "col", colspan: group.length, title: part ? meaning : `no ${axis}` };
+      const roomy = group.length > 1 || columns.length <= 10;
+      const note = roomy && meaning && el("span.muted", {}, ` ${meaning}`);
+      return el(part ? "th" : "th.none", attributes, el("span", {}, part ? part.value || '""' : "–", note));
     });
     const last = level === axes.length - 1;
     const end = last ? el("th.age", { scope: "col" }, "measured") : el("th.age", { "aria-hidden": true });
@@ -55,13 +58,18 @@ function rowOf(cells, slots, layout) {
   const [first] = cells;
   const labels = layout.rows.filter((axis) => first.where[axis]).map((axis) => {
     const name = shortAxis(axis);
-    return el("span", {}, name === first.subject ? "" : `${name} `, first.where[axis].value);
+    const meaning = meaningOf(cells, axis);
+    const prefix = first.subject.includes(name) && axis !== name ? "" : `${name} `;
+    return el("span", {}, prefix, first.where[axis].value, meaning && ` (${meaning})`);
   });
   const placed = groupBy(cells, (cell) => placeKey(cell, layout.columns));
-  const places = slots.map(({ key, starts }) => {
+  const place = (key, at, colspan) => {
     const marks = marksOf(placed.get(key) ?? []);
-    const style = [starts && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
-    return el("td", { class: style || null }, marks);
+    const style = [at === 0 && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
+    return el("td", { class: style || null, colspan }, marks);
+  };
+  const places = slots.map(({ spanning, keys }) => {
+    return placed.has(spanning) ? place(spanning, 0, keys.length) : keys.map((key, at) => place(key, at));
   });
   const oldest = cells.map((cell) => cell.started).filter(Boolean).sort()[0];
   const name = el("th", { scope: "row" }, first.subject, labels.map((label) => [" ", label]));
@@ -78,9 +86,8 @@ function caseRow(name, width) {
 /** What the letters in the marks of one case stand for. */
 function notesRow(cells, width) {
   const groups = [...groupBy(cells.filter((cell) => cell.letter), (cell) => cell.letter).values()];
-  const urgency = (group) => group.reduce((a, b) => (b.look.urgency < a.look.urgency ? b : a)).look;
-  const notes = groups.map((group) => ({ ...group[0], look: urgency(group) }));
-  notes.sort((a, b) => a.look.urgency - b.look.urgency || a.letter.length - b.letter.length || a.letter.localeCompare(b.letter));
+  const notes = groups.map((group) => group.sort(byUrgency)[0]);
+  notes.sort((a, b) => byUrgency(a, b) || parseInt(a.letter, 36) - parseInt(b.letter, 36));
   const items = notes.slice(0, MOST_NOTES).map(({ letter, look, signature }) => {
     const text = el("code", { title: signature }, signature);
     return el("li", { "data-letter": letter }, el(`b.letter.${look.tone}`, {}, letter), text);
@@ -93,12 +100,7 @@ function notesRow(cells, width) {
 }
 
 /** Adds rows to the table, and pauses after each batch. */
-function* fillTable(table, { columns, rows }, layout) {
-  const outer = layout.columns.slice(0, -1);
-  const slots = columns.map((cell, at) => ({
-    key: placeKey(cell, layout.columns),
-    starts: at === 0 || placeKey(cell, outer) !== placeKey(columns[at - 1], outer),
-  }));
+function* fillTable(table, { columns, rows, slots }, layout) {
   const width = columns.length + 2;
   let room = PLACES_AT_ONCE;
   for (const [name, lines] of groupBy(rows, ([first]) => first.case)) {
@@ -129,18 +131,20 @@ function drawMatrix(layout) {
     return grid.replaceChildren(el("p", {}, `That makes ${count}. Filter, or move an axis to the rows.`));
   }
 
-  const table = el("table.matrix", {}, headOf(arranged.columns, layout.columns));
+  const table = el("table.matrix", { style: `--columns:${arranged.columns.length}` }, headOf(arranged.columns, layout.columns));
   const batches = fillTable(table, arranged, layout);
   const more = el("button", { type: "button" }, "Show more rows");
   more.onclick = () => {
     more.hidden = batches.next().done;
     fitMatrix();
+    // Observed anew, the button is reported even if it never left the screen.
+    matrix.more.disconnect();
+    matrix.more.observe(more);
   };
+  matrix.more = new IntersectionObserver(([seen]) => seen.isIntersecting && more.onclick());
   grid.replaceChildren(table, more);
   more.onclick();
   table.querySelector("a.m").tabIndex = 0;
-  matrix.more = new IntersectionObserver(([seen]) => seen.isIntersecting && more.onclick());
-  matrix.more.observe(more);
 }
 
 /** A table that is wider than the page scrolls in a frame of its own, to keep its headers. */
@@ -163,7 +167,10 @@ function moveFocus(event) {
   if (!from || !step || event.altKey || event.metaKey) return;
   let marks = [...byId("grid").querySelectorAll("a.m")];
   if (event.key === "ArrowUp" || event.key === "ArrowDown") {
-    marks = marks.filter((mark) => mark.parentNode.cellIndex === from.parentNode.cellIndex);
+    const { left, right } = from.getBoundingClientRect();
+    const overlaps = (box) => box.left < right && box.right > left;
+    const inLine = (mark) => mark.closest("tr") !== from.closest("tr") && overlaps(mark.getBoundingClientRect());
+    marks = marks.filter((mark) => mark === from || inLine(mark));
   }
   const to = marks[marks.indexOf(from) + step];
   event.preventDefault();

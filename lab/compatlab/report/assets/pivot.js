@@ -43,13 +43,37 @@ function placeKey(cell, axes) {
 
 const rowKey = (cell, layout) => `${cell.subjectAt}:${placeKey(cell, layout.rows)}`;
 
-/** Each column is given by one of its cells, and each row by all of its cells. */
+/** Rows and columns, each given by its cells. */
 function pivot(cells, layout) {
-  const columns = [...groupBy(cells, (cell) => placeKey(cell, layout.columns)).values()];
-  const rows = [...groupBy(cells, (cell) => rowKey(cell, layout)).values()];
   const down = along(layout.rows);
-  return {
-    columns: columns.map(([first]) => first).sort(along(layout.columns)),
-    rows: rows.sort(([a], [b]) => a.subjectAt - b.subjectAt || down(a, b)),
-  };
+  const across = along(layout.columns);
+  const rows = [...groupBy(cells, (cell) => rowKey(cell, layout)).values()];
+  const columns = [...groupBy(cells, (cell) => placeKey(cell, layout.columns)).values()];
+  rows.sort(([a], [b]) => a.subjectAt - b.subjectAt || down(a, b));
+  columns.sort(([a], [b]) => across(a, b));
+  return { rows, ...spanColumns(columns, layout) };
+}
+
+/** Cells that lack the innermost axis need no column of their own: they span that axis's values. */
+function spanColumns(all, layout) {
+  const outer = layout.columns.slice(0, -1);
+  const inner = layout.columns.at(-1);
+  const columns = [];
+  const slots = [];
+  for (const group of groupBy(all, ([cell]) => placeKey(cell, outer)).values()) {
+    const lacking = group.length > 1 && !group.at(-1)[0].where[inner] ? group.at(-1) : [];
+    const rows = new Set(lacking.map((cell) => rowKey(cell, layout)));
+    const inTheWay = (column) => column.some((cell) => rows.has(rowKey(cell, layout)));
+    const spans = rows.size > 0 && !group.slice(0, -1).some(inTheWay);
+    const keys = group.map(([cell]) => placeKey(cell, layout.columns));
+    columns.push(...(spans ? group.slice(0, -1) : group));
+    slots.push({ spanning: spans ? keys.pop() : null, keys });
+  }
+  return { columns, slots };
+}
+
+/** What `system` or `latest` stands for, if it is the same in all these cells. */
+function meaningOf(cells, axis) {
+  const meanings = new Set(cells.map((cell) => cell.where[axis]?.meaning).filter(Boolean));
+  return meanings.size === 1 ? [...meanings][0] : null;
 }

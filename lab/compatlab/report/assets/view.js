@@ -50,5 +50,5 @@ function viewedCell() {
   let found = lab.cells.filter((cell) => cell.id === id);
   if (!found.length) found = lab.cells.filter((cell) => decoded(cell.id) === id);
   if (view.has("host")) return found.find((cell) => cell.host === view.get("host"));
-  return found.sort((a, b) => a.look.urgency - b.look.urgency)[0];
+  return found.sort(byUrgency)[0];
 }

@@ -7,7 +7,7 @@ from compatlab.model.result import Result
 from compatlab.model.status import REAL
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.look import headline, look_of, tally, tally_text
-from compatlab.report.text import code_span, plural
+from compatlab.report.text import code_span, plural, table_row
 from compatlab.store import Run, Store
 
 
@@ -41,11 +41,11 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
         _pairs([(axis, value) for axis, value in zip(grid.axes, column, strict=True) if value])
         for column in grid.columns
     ]
-    yield _line(["subject", *(heading or "result" for heading in headings)])
-    yield _line(["---"] * (len(headings) + 1))
+    yield table_row("subject", *(heading or "result" for heading in headings))
+    yield table_row(*["---"] * (len(headings) + 1))
     for row in grid.rows[case]:
         label = f"{code_span(row.subject)} {_pairs(row.values)}".strip()
-        yield _line([label, *map(mark, row.results)])
+        yield table_row(label, *map(mark, row.results))
 
 
 def _failures(results: Sequence[Result]) -> Iterator[str]:
@@ -62,7 +62,3 @@ def _absences(results: Sequence[Result]) -> Iterator[str]:
 
 def _pairs(pairs: Sequence[tuple[str, str]]) -> str:
     return " ".join(code_span(f"{axis}={value}") for axis, value in pairs)
-
-
-def _line(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(cells) + " |"
