@@ -17,7 +17,7 @@ _DIAGNOSTICS = [
         r"\b(internal compiler error: .+)",
         r"\bLLVM (ERROR: .+)",
         r"(?:\S:\d+(?::\d+)?|\S\(\d+\)): (?:fatal |catastrophic )?(error(?: #\d+)?: .+)",
-        r"^error: \S+:\d+(?::\d+)?(?: <[^>]*>)?: (.+)",
+        r"^error: \S+:\d+(?::\d+)?(?: <.*?>)?: (.+)",
         r"\b(undefined (?:reference to|symbol:?) .+)",
         r"^(error\[E\d+\]: .+)",
         r"\b(Assertion .+ failed)",
