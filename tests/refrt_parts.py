@@ -1,8 +1,11 @@
-"""Real parts for refrt's tests, fetched by the lab. It is imported late: GPU machines lack it."""
+"""Real parts for refrt's tests. The lab fetches them, and is imported late: it may be absent."""
 
 import os
+import platform
 import shutil
 from functools import cache
+
+import pytest
 
 from support import need
 
@@ -15,6 +18,13 @@ def _provisioner():
     return Provisioner(Context())
 
 
+def missing(what):
+    """Off x86-64, a mirror of conda-forge may lack a release that the system lacks too."""
+    if platform.machine() != "x86_64":
+        pytest.skip(f"needs {what}")
+    need(False, what)
+
+
 def environment(**needs):
     from compatlab.model.outcome import Blocked, Needs
 
@@ -22,7 +32,7 @@ def environment(**needs):
     _provisioner().close()
     if isinstance(prepared, Blocked):
         assert prepared.reason, prepared.summary
-        need(False, prepared.summary)
+        missing(prepared.summary)
     return prepared
 
 

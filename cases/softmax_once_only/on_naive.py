@@ -32,7 +32,7 @@ def serialise_libraries(device):
             return device.look_up(library, launch)
 
     device.target = lambda: "metal"
-    device.compile = lambda source: bytes(device.library(source).libraryDataContents())
+    device.compile = lambda source: bytes(device.library(source).libraryDataContents().bytes())
     device.load = load
 
 

@@ -138,7 +138,9 @@ class WebGpu(Device):
         try:
             module = device.create_shader_module(code=binary.decode())
         except wgpu.GPUError as error:
-            raise CompileError("createShaderModule", str(error)) from None
+            # wgpu gives the cause last, below a chain of headings.
+            cause = str(error).strip().splitlines()[-1].strip()
+            raise CompileError("createShaderModule", f"{cause}\n\n{error}") from None
         # An explicit layout, because the automatic one leaves out buffers that go unused.
         storage = {"visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "storage"}}
         entries = [{"binding": at, **storage} for at in range(len(launch.buffer_names()))]

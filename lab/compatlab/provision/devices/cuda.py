@@ -1,7 +1,6 @@
 """CUDA, which has no stand-in."""
 
-import os
-
+from compatlab.incell.survey import nvidia_node
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
 from compatlab.provision.context import Context
@@ -9,7 +8,6 @@ from compatlab.provision.devices.gpu import Api
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.finding import Finding
 
-_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap")  # Linux, WSL, Jetson
 _ABSENT = "needs an NVIDIA GPU and its driver, and this machine shows none"
 _API = Api(
     binding=("cuda-bindings>=13", "nvidia-cuda-nvrtc>=13"),
@@ -21,16 +19,12 @@ attach = _API.attach
 
 def requirements(needs: Needs) -> tuple[str, ...]:
     """Declines before the binding, a large download, is fetched in vain."""
-    if needs.platform == "host" and not _node():
+    if needs.platform == "host" and not nvidia_node():
         raise Unavailable(Reason.NO_HARDWARE, _ABSENT)
     return _API.requirements(needs)
 
 
 def findings(context: Context) -> list[Finding]:
-    if node := _node():
+    if node := nvidia_node():
         return [Finding("cuda", "present", f"a GPU driver is at {node}")]
     return [Finding("cuda", "absent", f"{_ABSENT}; the compile-only subjects need neither")]
-
-
-def _node() -> str | None:
-    return next(filter(os.path.exists, _NODES), None)
