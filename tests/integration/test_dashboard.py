@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import textwrap
 import threading
 from collections import Counter
 from functools import partial
@@ -11,6 +12,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from compatlab.analyse.diagnose import diagnose
+from compatlab.config.lab import Lab
+from compatlab.model.case import Case
 from compatlab.report.look import tally
 from compatlab.report.site import render, single_file
 from compatlab.report.text import cell_link
@@ -19,6 +23,11 @@ from support import need
 
 KNOWN, CRASH = list(EVERY_KIND)[:2]
 PHONE = {"width": 375, "height": 700}
+SERIOUS_FINDINGS = """async () => {
+    const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
+    const serious = violations.filter(each => ["serious", "critical"].includes(each.impact));
+    return serious.map(each => [each.id, each.nodes[0].html]);
+}"""
 STORY = {
     "cause": "The compiler lacks `the type`.",
     "workaround": "Use a newer one.",
@@ -191,6 +200,40 @@ def test_the_single_file_needs_nothing_else(visit, nights, tmp_path):
     assert page.locator("script[src], link[rel=stylesheet], img").count() == 0
 
 
+def test_the_paste_box_agrees_with_diagnose(visit, tmp_path):
+    nights = Nights(tmp_path)
+    cases = Lab.of_package().cases()
+    flagged = Case(name="zz", title="Flags", subjects={}, symptoms=(r"(?i)(?P<w>odd) (?P=w)",))
+    for name, case in (cases | {"zz": flagged}).items():
+        fields = {"symptoms": case.symptoms, "known": case.known}
+        nights.add({f"{name}/lib[]": "pass"}, case_fields=fields)
+    page = visit(render(nights.store, tmp_path / "site"))
+    exo = "subprocess.CalledProcessError: Command '['clang', '-shared', '-march=native', '-O2']'"
+    pastes = {
+        exo: ["termux_clang"],
+        "KeyError: 'name'": [],
+        "\n> ".join(textwrap.wrap(f"\x1b[31m{exo}\x1b[0m", 17)): ["termux_clang"],
+        "an ODD odd error": ["zz"],
+        "Invalid Metal library. Could be due to using conda. cannot type-cast to __bf16": [
+            "softmax_once_only",
+            "cast_bf16_f16",
+        ],
+    }
+    for text, names in pastes.items():
+        assert [match.case for match in diagnose(text, [*cases.values(), flagged])] == names
+        page.get_by_role("textbox", name="Is your error known?").fill(text)
+        expect(page.locator("#diagnosis h3 code")).to_have_text(names)
+
+
+def test_a_case_shows_its_rules_ranges_and_nearest_pass(visit, site):
+    page = visit(site / "cases/bug.html")
+    rule = page.locator(".failures > li", has_text="no such type").locator(".rule")
+    expect(rule).to_contain_text("fails when cc is clang 14 and pkg.lib is 1.0 and python is 3.9")
+    expect(rule).to_contain_text("cc: clang-14 fails, clang-19 passes")
+    spans = page.locator(".spans").first.locator("li")
+    expect(spans).to_have_text(["clang 14 ✕ fails", "clang 19 ✓ passes"])
+
+
 def test_hostile_text_stays_text(visit, tmp_path):
     nights = Nights(tmp_path)
     cell = add_hostile_runs(nights)
@@ -234,8 +277,6 @@ def test_axe_finds_nothing_serious(visit, site, options):
         if fragment or path.name == "environments.html":
             page.wait_for_selector("#drawer pre, #comparison table")
         page.locator("details:not(#axes)").evaluate_all("all => all.forEach(d => d.open = true)")
-        page.evaluate(Path(axe).read_text())
-        found = page.evaluate("axe.run({ preload: false })")["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path.name
+        page.add_script_tag(path=axe)
+        assert page.evaluate(SERIOUS_FINDINGS) == [], path.name
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path.name

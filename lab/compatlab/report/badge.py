@@ -1,7 +1,7 @@
 """An SVG badge for a case."""
 
 from compatlab.report import pages
-from compatlab.report.board import CaseView
+from compatlab.report.findings import CaseView
 from compatlab.report.look import tally_text
 
 _COLOURS = {

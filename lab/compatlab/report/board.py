@@ -12,41 +12,16 @@ from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.report import grid
 from compatlab.report.environments import find_environments
+from compatlab.report.findings import CaseView
 from compatlab.report.look import SURPRISING, in_order, look_of, tally, tone_of
-from compatlab.report.text import slug
 from compatlab.store import Run, Store
 
 TREND_RUNS = 90
 
 
-class Failure(NamedTuple):
-    letter: str
-    signature: str
-    results: list[Result]
-
-    @property
-    def tone(self) -> str:
-        return next(iter(tally(self.results)))
-
-
 class Bar(NamedTuple):
     run: RunRecord
     counts: dict[str, int]
-
-
-class CaseView:
-    def __init__(self, case: Case, results: list[Result]) -> None:
-        self.case = case
-        self.name = case.name
-        self.slug = slug(case.name)
-        self.results = results
-        self.counts = tally(results)
-        self.letters = grid.letters(results)
-        failures = {text: Failure(letter, text, []) for text, letter in self.letters.items()}
-        for result in results:
-            if signature := grid.signature_of(result):
-                failures[signature].results.append(result)
-        self.failures = list(failures.values())
 
 
 class Board:

@@ -17,7 +17,18 @@ from compatlab.report import board, changes, grid, look, text
 _HERE = Path(__file__).parent
 _LONGEST_SCRIPT = 100_000
 _STYLES = ("base", "marks", "sections", "matrix", "drawer")
-_SCRIPTS = ("dom", "data", "view", "pivot", "matrix", "controls", "drawer", "compare", "main")
+_SCRIPTS = (
+    "dom",
+    "data",
+    "view",
+    "pivot",
+    "matrix",
+    "controls",
+    "drawer",
+    "compare",
+    "diagnose",
+    "main",
+)
 
 
 def fill(template: str, **values: object) -> str:
@@ -103,7 +114,6 @@ def _templates() -> jinja2.Environment:
         "look_of": look.look_of,
         "make_grid": grid.make_grid,
         "run_counts": board.run_counts,
-        "signature_of": grid.signature_of,
         "tally_text": look.tally_text,
     }
     return templates

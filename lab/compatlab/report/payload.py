@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from compatlab.analyse.diagnose import NOISE, clues
 from compatlab.analyse.diff import Change
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
@@ -53,7 +54,7 @@ def matrix_script(board: Board) -> str:
     runs: _Numbering[str] = _Numbering()
     cells = []
     for result in board.results:
-        letter = board.cases[result.case].letters.get(grid.signature_of(result) or "", "")
+        letter = board.cases[result.case].letter_of(result)
         track = board.track(result)
         where = sorted(grid.position(result).items())
         cells.append(
@@ -110,6 +111,16 @@ def environments_script(board: Board) -> str:
     return script_call("give", "environments", listed)
 
 
+def clues_script(board: Board) -> str:
+    cases = [view.case for view in board.cases.values()]
+    data = {
+        "noise": NOISE,
+        "clues": clues(cases, board.results),
+        "stories": [[case.name, case.cause, case.workaround] for case in cases],
+    }
+    return script_call("give", "clues", data)
+
+
 def log_scripts(board: Board) -> Iterator[tuple[str, str]]:
     """The name and script of each log that the matrix names and the store still has."""
     names = {step.log for result in board.results for step in result.runs if step.log}
@@ -120,6 +131,7 @@ def log_scripts(board: Board) -> Iterator[tuple[str, str]]:
 
 def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -> dict[str, object]:
     track = board.track(result)
+    explanation = board.cases[result.case].explanation_of(result)
     strip = [
         points[(point.run, *look(point.status, point.verdict)[:3])]
         for point in track.points[-STRIP:]
@@ -127,6 +139,7 @@ def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -
     return {
         "result": result,
         "newest": None if track.newest is result else track.newest,
+        "rule": explanation and [explanation.text, *explanation.open],
         "rerun": rerun_command(result.cell),
         "strip": strip,
         "changes": [_change(board, change) for change in track.changes[:-11:-1]],

@@ -64,6 +64,7 @@ def _lazy_scripts(board: Board) -> Iterator[tuple[str, str]]:
     for number, script in enumerate(payload.detail_scripts(board)):
         yield f"detail-{number}", script
     yield "environments", payload.environments_script(board)
+    yield "clues", payload.clues_script(board)
 
 
 def _documents(board: Board, links: object) -> Iterator[tuple[str, str]]:

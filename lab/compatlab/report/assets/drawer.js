@@ -41,6 +41,12 @@ function outcomeOf(cell, { result, newest }) {
   ];
 }
 
+function ruleOf(cell, rule) {
+  if (!rule) return [];
+  const [text, ...open] = rule;
+  return [el("p", {}, `${cell.subject} ${text}.`), open.length && el("p.muted", {}, `Open: ${open.join("; ")}.`)];
+}
+
 function outputOf(result) {
   return result.runs.flatMap((step, at) => {
     const changed = Object.entries(step.set ?? {}).map(([axis, value]) => `${axis}=${value}`);
@@ -93,6 +99,7 @@ function bodyOf(cell, detail) {
   const others = folded.slice(0, 100).map((each) => cellLine(each, cell));
   return [
     section("Outcome", outcomeOf(cell, detail)),
+    section("Where it fails like this", ruleOf(cell, detail.rule)),
     section("Run it again", commandBox(detail.rerun)),
     section(`${plural(folded.length, "cell")} in this place`, folded.length > 1 && el("ul.cells", {}, others)),
     section("Output", outputOf(result)),

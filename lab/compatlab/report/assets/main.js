@@ -38,6 +38,7 @@ function start() {
   for (const time of document.querySelectorAll("time")) time.replaceWith(timeOf(time.dateTime));
   if (byId("matrix")) startMatrix();
   if (byId("compare")) startCompare();
+  if (byId("diagnose")) startDiagnose();
   watchers.push(showDrawer);
   byId("theme").onclick = switchTheme;
   addEventListener("click", onClick);

@@ -6,7 +6,7 @@ const MOST_NOTES = 6;
 const matrix = { cells: [], shown: [], layout: { columns: [], rows: [] }, more: null };
 
 /** A link to the first of some cells that look alike. */
-function markOf(cells, { folded = false } = {}) {
+function markOf(cells) {
   const [cell] = cells;
   const flags = [];
   if (cells.some((each) => each.stale)) flags.push(["stale", "not run last time"]);
@@ -14,7 +14,7 @@ function markOf(cells, { folded = false } = {}) {
   const what = cells.length > 1 ? plural(cells.length, "cell") : `${cell.id} on ${cell.host}`;
   const state = [cell.look.label, ...flags.map(([, words]) => words)].join(", ");
   const label = printable([`${state}: ${what}`, cell.signature].filter(Boolean).join("\n"));
-  const note = cell.letter + (folded && cells.length > 1 ? `×${cells.length}` : "");
+  const note = [cell.letter, cells.length > 1 && cells.length].filter(Boolean).join(" · ");
   const attributes = {
     class: ["m", cell.look.style, ...flags.map(([style]) => style)].join(" "),
     href: cellHash(cell),
@@ -30,7 +30,7 @@ function markOf(cells, { folded = false } = {}) {
 function marksOf(cells) {
   const alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
   const groups = [...alike.values()].sort(([a], [b]) => byUrgency(a, b));
-  const marks = groups.map((group) => markOf(group, { folded: true }));
+  const marks = groups.map(markOf);
   for (const mark of marks) mark.tabIndex = -1;
   return marks;
 }

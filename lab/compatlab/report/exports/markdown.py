@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from compatlab.model.result import Result
 from compatlab.model.status import REAL
+from compatlab.report.findings import failures_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.look import headline, look_of, tally, tally_text
 from compatlab.report.text import code_span, plural, table_row
@@ -49,9 +50,9 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
 
 
 def _failures(results: Sequence[Result]) -> Iterator[str]:
-    counts = Counter(map(signature_of, results))
-    for signature, letter in letters(results).items():
-        yield f"- **{letter}**, {plural(counts[signature], 'cell')}: {code_span(signature)}"
+    for letter, signature, cells, explanations in failures_of(results).values():
+        yield f"- **{letter}**, {plural(len(cells), 'cell')}: {code_span(signature)}"
+        yield from (f"  - {code_span(f'{each.subject} {each.text}')}" for each in explanations)
 
 
 def _absences(results: Sequence[Result]) -> Iterator[str]:
