@@ -114,6 +114,7 @@ class Value:
     def bitcast(self, type: str) -> Value:
         if type == self.type:
             return self
+        self._check_numbers(type)
         if "u32" not in (type, self.type):
             return self.bitcast("u32").bitcast(type)
         return self.builder.emit("bitcast", self.type, (self.operand,), type)
@@ -122,8 +123,13 @@ class Value:
         """The same number in another type. A float is truncated, and must be in range."""
         if type == self.type or "f32" not in (type, self.type):
             return self.bitcast(type)
+        self._check_numbers(type)
         return self.builder.emit("convert", self.type, (self.operand,), type)
 
     def call(self, routine: str) -> Value:
         """Apply one of `refrt.routines` to this register's bits."""
         return self.builder.emit("call", routine, (self.bitcast("u32").operand,), "u32")
+
+    def _check_numbers(self, type: str) -> None:
+        if not {type, self.type} <= {"f32", "i32", "u32"}:
+            raise UsageError(f"only f32, i32 and u32 turn into each other, not {self.type}, {type}")

@@ -18,6 +18,8 @@ from refrt.errors import DeviceUnavailable, LaunchError, UsageError
         (lambda k: k.output(f32, 2)[2], "index 2 is outside"),
         (lambda k: k.input(f32, 1)[0] + k.global_id, "expected f32, not u32"),
         (lambda k: k.input(i32, 1)[0] >> 1, "no operation 'shr'"),
+        (lambda k: (k.global_id < 1).convert("f32"), "not bool, f32"),
+        (lambda k: k.global_id.bitcast("f16"), "not u32, f16"),
         (lambda k: bool(k.global_id < 1), "Kernel.when"),
         (lambda k: refrt.launch(k, Tensor([1])), "takes the types and lengths"),
     ],
