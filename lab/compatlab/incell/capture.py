@@ -57,7 +57,7 @@ class Capture:
         """Searches whole lines where there are any, and keeps the last few for the next time."""
         end = self._window.rfind(b"\n", _WINDOW // 2) + 1 or len(self._window)
         self._search(bytes(self._window[:end]))
-        start = self._window.find(b"\n", end - _OVERLAP, end) + 1
+        start = self._window.find(b"\n", end - _OVERLAP, end - _OVERLAP // 2) + 1
         self._continued = not start
         del self._window[: start or end - _OVERLAP]
 

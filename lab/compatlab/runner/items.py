@@ -29,7 +29,8 @@ class Source(pytest.File):
 
     def collect(self) -> Iterator["CellItem"]:
         for cell_id in msgspec.json.decode((self.folder / CELLS_FILE).read_bytes()):
-            yield CellItem.from_parent(self, name=cell_id)
+            # Given as text, pytest parses the id as it does for `--lf`, and so finds it again.
+            yield CellItem.from_parent(self, name=cell_id, nodeid=f"{self.nodeid}::{cell_id}")
 
     @cached_property
     def worker(self) -> Worker:

@@ -72,6 +72,7 @@ class Writer:
         with self._writing():
             for name, text in (logs or {}).items():
                 layout.keep(layout.log_path(self._root, name), text.encode())
+            self._folder.mkdir(parents=True, exist_ok=True)
             with self._results.open("ab") as file:
                 file.write(msgspec.json.encode(result) + b"\n")
 

@@ -1,0 +1,25 @@
+"""JSON Schemas of the lab's files, for editors: `python -m compatlab.config.schemas FOLDER`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from compatlab.config.forms import CaseForm, ProfileForm
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    return {
+        f"{name}.schema.json": {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            **msgspec.json.schema(form),
+        }
+        for name, form in (("case", CaseForm), ("profile", ProfileForm))
+    }
+
+
+if __name__ == "__main__":
+    for file_name, schema in schemas().items():
+        Path(sys.argv[1], file_name).write_text(json.dumps(schema, indent=2) + "\n")

@@ -1,0 +1,190 @@
+"""Faults in the lab's own life: kills, dead workers, full disks, damage and company."""
+
+import contextlib
+import functools
+import http.server
+import os
+import random
+import resource
+import shutil
+import signal
+import socket
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from compatlab.store import Store
+from labs import make_wheel, processes_with, wait_until
+
+
+@pytest.fixture
+def token():
+    return f"token-{os.urandom(8).hex()}"
+
+
+def finished(lab):
+    runs = Store(lab.store).runs()
+    return {each.cell: each for run in runs for each in run.results if each.status != "missing"}
+
+
+def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_path, token):
+    tally, scratch = tmp_path / "tally", tmp_path / "scratch"
+    scratch.mkdir()
+    tally.touch()
+    script = f"""
+        import os, subprocess, time, dep
+        with open({str(tally)!r}, "a") as file:
+            file.write(os.environ["N"] + "\\n")
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        time.sleep(0.03)
+    """
+    lab.use_wheels(("dep", "1.0"))
+    lab.env["TMPDIR"] = str(scratch)
+    lab.profile(f"[axes]\nenv.N = {list(range(300))}\nenv.MARK = {token!r}")
+    lab.case("c", script, subject='axes = ["env.N", "env.MARK"]\nrequires = ["dep"]')
+    rng = random.Random(7)
+    for round_number in range(50):
+        before = finished(lab)
+        tally.write_text("")
+        jobs = rng.choice(["1", "2"])
+        process = lab.start("run", "--resume", "-j", jobs, start_new_session=True)
+        if round_number >= 5 and rng.random() < 0.7:  # the others hit start-up and provisioning
+            wait_until(lambda: tally.read_text() or process.poll() is not None)  # noqa: B023
+        time.sleep(rng.uniform(0, 0.5 if not tally.read_text() else 0.12))
+        send, number = rng.choice([os.kill, os.killpg]), rng.choice([signal.SIGKILL, signal.SIGINT])
+        with contextlib.suppress(ProcessLookupError):
+            send(process.pid, number)
+        process.communicate(timeout=60)
+        wait_until(lambda: not processes_with(token), 10)
+        assert finished(lab).items() >= before.items()
+        done = {each.axes["env.N"] for each in before.values()}
+        assert not done & set(tally.read_text().split())
+    assert 0 < len(finished(lab)) < 300
+    results = lab.run("--resume")
+    assert Counter(each.status for each in results.values()) == {"pass": 300}
+    assert len(Store(lab.store).run_ids()) == 1
+    wait_until(lambda: not [p for p in scratch.glob("compatlab-*") if "-run-" not in p.name], 10)
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_says_how_to_go_on(lab, token, number, jobs):
+    lab.profile(f"[axes]\nenv.N = [1, 2]\nenv.MARK = {token!r}")
+    lab.case("c", "import time; time.sleep(600)", subject='axes = ["env.N", "env.MARK"]')
+    process = lab.start("run", "-j", jobs)
+    wait_until(lambda: processes_with(token))
+    process.send_signal(number)
+    _, stderr = process.communicate(timeout=60)
+    assert process.returncode == 130 and "--resume" in stderr and "Traceback" not in stderr
+    assert processes_with(token) == []
+    assert [each.status for each in lab.results().values()] == ["missing", "missing"]
+
+
+def test_a_dead_worker_costs_at_most_the_cell_that_keeps_killing_it(lab, tmp_path):
+    script = f"""
+        import os, subprocess, time
+        def parent(pid):
+            return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+        way, mark = os.environ["WAY"], {str(tmp_path / "killed")!r}
+        if way == "always" or (way == "once" and not os.path.exists(mark)):
+            if way == "once":
+                open(mark, "w").close()
+            os.kill(parent(parent(os.getppid())), 9)  # beyond the two supervisors
+            time.sleep(600)
+    """
+    lab.case("c", script, subject='axes = ["env.WAY"]')
+    results = lab.run("-j", "2", "-a", "env.WAY=once,always,a,b,c", code=3)
+    assert [each.status for each in results.values()] == ["pass", "error", "pass", "pass", "pass"]
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_store_that_fills_up_keeps_what_it_has(lab, jobs):
+    lab.profile(f"[axes]\nenv.N = {list(range(150))}")
+    lab.case("c", "true", subject='axes = ["env.N"]', file="script.sh")
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    lab.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    process = lab.start("run", "-j", jobs, preexec_fn=limit)
+    _, stderr = process.communicate(timeout=300)
+    assert process.returncode == 3 and "Traceback" not in stderr
+    assert f"cannot write to the store {lab.store}" in stderr.splitlines()[-1]
+    kept = finished(lab)
+    assert 0 < len(kept) < 150
+    assert lab.run("--resume").items() >= kept.items()
+
+
+@pytest.mark.parametrize("damage", ["deleted", "emptied", "edited", "no interpreter", "no record"])
+def test_a_damaged_environment_is_rebuilt(lab, own_cache, damage):
+    lab.use_wheels(("dep", "1.0"))
+    lab.case("c", "import dep; assert dep.VERSION == '1.0'", subject='requires = ["dep"]')
+    lab.run()
+    (slot,) = own_cache.glob("entries/env-*/")
+    module = next(slot.rglob("dep/__init__.py"))
+    before = module.stat()
+    if damage == "edited":  # same size and the same modification time
+        module.write_text(module.read_text().replace("1.0", "6.6"))
+        os.utime(module, ns=(before.st_atime_ns, before.st_mtime_ns))
+    elif damage == "no interpreter":
+        next(slot.glob("*/bin/python")).unlink()
+    elif damage == "no record":
+        (slot / "ready.json").write_text("{")
+    else:
+        shutil.rmtree(slot if damage == "deleted" else module.parent)
+    assert lab.run()["c/s[]"].notes == ()
+
+
+def test_two_runs_share_a_store_and_a_cold_cache(lab, own_cache):
+    lab.use_wheels(("dep", "1.0"), ("dep", "2.0"))
+    lab.profile('[axes]\npkg.dep = ["1.0", "2.0"]\nenv.N = [1, 2, 3]')
+    lab.case("c", "import dep", subject='axes = ["pkg.dep", "env.N"]')
+    processes = [lab.start("run", "--run-id", name) for name in "abc"]
+    outputs = [process.communicate(timeout=300) for process in processes]
+    assert [process.returncode for process in processes] == [0] * 3, outputs
+    runs = list(Store(lab.store).runs())
+    assert [[each.status for each in run.results] for run in runs] == [["pass"] * 6] * 3
+    assert len(list(own_cache.glob("entries/env-*/*/pyvenv.cfg"))) == 2
+
+
+class Index(http.server.SimpleHTTPRequestHandler):
+    cut = True
+
+    def copyfile(self, source, outputfile):
+        content = source.read()
+        broken = self.cut and self.path.endswith(".whl")
+        outputfile.write(content[: len(content) // 2] if broken else content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_the_network_lost_mid_install_leaves_nothing_half_built(lab, own_cache, tmp_path):
+    (tmp_path / "index/dep").mkdir(parents=True)
+    make_wheel(tmp_path / "index/dep", "dep", "1.0", f"# {os.urandom(50_000).hex()}")
+    handler = type("Handler", (Index,), {})
+    serve = functools.partial(handler, directory=tmp_path / "index")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), serve) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        lab.env |= {"UV_DEFAULT_INDEX": url, "UV_HTTP_RETRIES": "0"}
+        lab.case("c", "import dep", subject='requires = ["dep"]')
+        assert lab.run(code=3)["c/s[]"].reason == "network"
+        assert not list(own_cache.glob("entries/env-*/"))
+        handler.cut = False
+        assert lab.run()["c/s[]"].notes == ()
+        server.shutdown()
+    assert "out of reach" in lab.run()["c/s[]"].notes[0]
+
+
+def test_offline_the_host_runs_and_the_rest_is_unavailable(lab, own_cache):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        lab.env |= {"HTTPS_PROXY": proxy, "https_proxy": proxy, "NO_PROXY": "", "no_proxy": ""}
+        lab.env["UV_HTTP_RETRIES"] = "0"
+        lab.profile('allow_unavailable = "network"\n[axes]\npkg.tinygrad = ["0.9.2", "latest"]')
+        lab.case("a", "import refrt", subject='requires = ["refrt"]')
+        lab.case("b", "", subject='axes = ["pkg.tinygrad"]')
+        lab.case("c", "", subject='axes = ["cc", "python"]')
+        results = lab.run("-a", "cc=clang-17.0.1", "-a", "python=system,3.10.1")
+    assert [each.reason for each in results.values()] == [None, *["network"] * 4]
