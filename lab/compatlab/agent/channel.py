@@ -36,15 +36,15 @@ class ProcessChannel:
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
-        self._poll = select.poll()
-        self._poll.register(self._output, select.POLLIN)
 
     def send(self, data: bytes) -> None:
         self._input.write(data)
         self._input.flush()
 
     def receive(self, timeout: float) -> bytes:
-        if not self._poll.poll(timeout * 1000):
+        waiting = select.poll()  # a new one, since Ctrl-C closes a channel that a thread waits on
+        waiting.register(self._output, select.POLLIN)
+        if not waiting.poll(timeout * 1000):
             raise TimeoutError
         return os.read(self._output.fileno(), 1 << 16)
 

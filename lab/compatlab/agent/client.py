@@ -56,9 +56,10 @@ class Agent:
     def __init__(self, channel: Channel, machine: str = "host") -> None:
         self.closed = False
         self._channel = channel
-        self._machine = machine
+        self._machine = machine.partition(" ")[0]
         self._buffer = bytearray()
         self._stocked: set[str] = set()
+        self._loaded: set[str] = set()
         program = _program()
         self._send(b"%d\n%s" % (len(program), program))
         while not self._line(_PATIENCE).endswith(b'{"ready": true}'):
@@ -83,6 +84,7 @@ class Agent:
         memory: int = DEFAULT_MEMORY,
         watch: Sequence[str] = (),
         python: str | None = None,
+        through: Sequence[str] = (),
         echo: Callable[[bytes], None] | None = None,
     ) -> Outcome:
         """Runs a command. With `python`, `argv` is a script for that interpreter."""
@@ -90,6 +92,7 @@ class Agent:
         request = {
             "op": "run",
             "argv": [python, "-c", _source("launcher"), mark, *argv] if python else argv,
+            "through": () if python else through,
             "env": environ,
             "cwd": attempt.variables["PWD"],
             "timeout": timeout,
@@ -109,6 +112,14 @@ class Agent:
 
     def fingerprint(self, folder: str) -> str:
         return str(self._ask({"op": "fingerprint", "folders": [folder]})["fingerprints"][folder])
+
+    def call(self, module: str, function: str, *arguments: object) -> Any:
+        """Calls a function of another module of `compatlab.incell` on the agent's machine."""
+        request = {"op": "call", "module": module, "function": function, "arguments": arguments}
+        if module not in self._loaded:
+            request["source"] = _source(module)
+            self._loaded.add(module)
+        return self._ask(request)["value"]
 
     def once(self, environment: Environment, argv: Sequence[str], timeout: float = 120) -> Outcome:
         """Runs one command in folders of its own, as probes do."""

@@ -69,10 +69,12 @@ def run_attempt(
                 memory=subject.memory,
                 watch=watch,
                 python=None if subject.command else environment.python,
+                through=environment.through,
                 echo=work.echo,
             )
-            hits = {p: scrubber.clean(line, attempt.root) for p, line in outcome.hits.items()}
-            output = scrubber.clean(outcome.output, attempt.root)
+            folders = {attempt.root: "<cell>", **environment.folders}
+            hits = {p: scrubber.clean(line, folders) for p, line in outcome.hits.items()}
+            output = scrubber.clean(outcome.output, folders)
             outcomes.append(replace(outcome, output=output, hits=hits))
             if not outcome.succeeded(subject.fail_on):
                 break

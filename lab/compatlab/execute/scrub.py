@@ -33,11 +33,12 @@ class Scrubber:
             if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
         ]
 
-    def clean(self, text: str, attempt_root: str | None = None) -> str:
+    def clean(self, text: str, own_folders: Mapping[str, str] | None = None) -> str:
+        """`own_folders` maps the folders of one attempt to their placeholders."""
         if not text:
             return text
-        if attempt_root:
-            text = text.replace(attempt_root, "<cell>")
+        for folder, placeholder in (own_folders or {}).items():
+            text = text.replace(folder, placeholder)
         for secret in self._secrets:
             text = text.replace(secret, "<secret>")
         text = self._folders.sub(self._placeholder, without_credentials(text))

@@ -12,6 +12,7 @@ import contextlib
 import json
 import os
 import resource
+import shutil
 import signal
 import sys
 import tempfile
@@ -50,6 +51,12 @@ class Server:
                 _send({"echo": binascii.b2a_base64(chunk, newline=False).decode()})
 
         os.makedirs(request["cwd"], exist_ok=True)
+        if request["through"]:
+            name = request["argv"][0]
+            program = os.path.join(request["cwd"], name) if "/" in name else name
+            if not shutil.which(program, path=request["env"]["PATH"]):
+                return {"unstartable": "No such file or directory"}
+            request["argv"] = request["through"] + request["argv"]
         try:
             reply = self._supervisor.run(request, echo)
         except (FileNotFoundError, PermissionError) as error:
@@ -68,6 +75,14 @@ class Server:
 
     def fingerprint(self, request: dict[str, Any]) -> dict[str, Any]:
         return {"fingerprints": {folder: fingerprint(folder) for folder in request["folders"]}}
+
+    def call(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Calls into a module that few platforms need. Its source comes with the first call."""
+        name = f"compatlab.incell.{request['module']}"
+        if "source" in request:
+            sys.modules[name] = type(sys)(name)
+            exec(compile(request["source"], name, "exec"), vars(sys.modules[name]))
+        return {"value": getattr(sys.modules[name], request["function"])(*request["arguments"])}
 
     def serve(self) -> None:
         _send({"ready": True})

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import binascii
 import os
-import zlib
 
 
 def fingerprint(root: str, *, hardlinked: bool = False) -> str:
@@ -30,7 +30,7 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
                     status = entry.stat(follow_symlinks=False)
                     time = status.st_mtime_ns if hardlinked else status.st_ctime_ns
                     line = f"{entry.path} {status.st_mode} {status.st_size} {time}"
-                    checksum += zlib.crc32(os.fsencode(line))
+                    checksum += binascii.crc32(os.fsencode(line))
                     count += 1
         except OSError:
             return "unreadable"

@@ -28,8 +28,10 @@ class Environment(Struct, frozen=True, kw_only=True):
     """A place where a run can start. Its paths are those of the machine that runs it."""
 
     machine: str = "host"
-    """The platform whose agent starts the process."""
+    """The platform whose agent starts the process. After a space, what it needs to get there."""
     python: str | None = None
+    through: tuple[str, ...] = ()
+    """Stands before a command that is no Python script, to have it emulated."""
     path: tuple[str, ...]
     variables: dict[str, str] = {}
     measured: dict[str, str]
@@ -38,6 +40,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     """A hash of the interpreter, compiler, packages, driver and CPU, finer than their versions."""
     seals: dict[str, str] = {}
     """Shared folders that a script must leave as they are, each with its fingerprint."""
+    folders: dict[str, str] = {}
+    """Folders of another machine, innermost first, and their placeholders in stored output."""
     gpu: str | None = None
     """Names a GPU that only a few cells may use at a time."""
     notes: tuple[str, ...] = ()

@@ -6,32 +6,22 @@ import platform
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from compatlab.incell import survey
 from compatlab.model.case import digest
 
-
-def system() -> str:
-    return {"Darwin": "macos"}.get(platform.system(), platform.system().lower())
-
-
-def arch() -> str:
-    return {"arm64": "aarch64", "amd64": "x86_64"}.get(platform.machine(), platform.machine())
+system = cache(survey.system)
+arch = survey.arch
+_processor = cache(survey.processor)
 
 
 @cache
 def facts() -> dict[str, str]:
     """The entries of a result's `measured` that describe the machine."""
-    found = {"os": system(), "arch": arch(), "cpu": _processor()[0], "libc": _libc()}
-    if system() == "macos":
-        found["os.release"] = f"macOS {platform.mac_ver()[0]}"
-    else:
-        with contextlib.suppress(OSError):
-            found["os.release"] = platform.freedesktop_os_release().get("PRETTY_NAME", "")
-    return {key: value for key, value in found.items() if value}
+    return survey.facts()
 
 
 def identity() -> str:
@@ -78,29 +68,6 @@ def is_binary(program: str) -> bool:
         return file.read(2) != b"#!" and not (
             system() == "macos" and program.startswith("/usr/bin")
         )
-
-
-@cache
-def _processor() -> tuple[str, str]:
-    """Its name, and its features."""
-    if system() == "macos":
-        name = (output_of(["sysctl", "-n", "machdep.cpu.brand_string"]) or "").strip()
-        return name, name
-    fields: dict[str, str] = {}
-    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
-        for line in iter(lambda: file.readline().strip(), ""):  # the first core alone
-            key, _, value = line.partition(":")
-            fields[key.strip()] = value.strip()
-    part = fields.get("CPU part") and f"Arm {fields.get('CPU implementer')}:{fields['CPU part']}"
-    return fields.get("model name") or part or "", fields.get("flags") or fields.get("Features", "")
-
-
-def _libc() -> str:
-    if sys.platform == "linux":
-        with contextlib.suppress(ValueError, OSError):
-            return (os.confstr("CS_GNU_LIBC_VERSION") or "").replace(" ", "-")
-        return "musl" if any(Path("/lib").glob("ld-musl-*")) else ""
-    return ""
 
 
 def _gpu_model() -> str:

@@ -1,0 +1,133 @@
+"""What a machine is, and which interpreters and compilers it has."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from typing import Any
+
+_PROGRAM = re.compile(r"(?:python|pypy)[0-9.]*t?|cc|(?:gcc|g\+\+|clang)(?:-[0-9.]+)?")
+_CONDAS = [f"{base}/{name}" for base in ("~", "/opt") for name in ("*conda*", "miniforge*")]
+_OFF_THE_PATH = (  # a shell that sshd starts has a short PATH
+    *("/usr/local/bin", "/opt/homebrew/bin", "/opt/homebrew/opt/llvm*/bin", "/usr/lib/llvm-*/bin"),
+    *("~/.local/bin", "~/.pyenv/versions/*/bin", "~/.local/share/uv/python/*/bin"),
+    *(f"{conda}{inside}/bin" for conda in _CONDAS for inside in ("", "/envs/*")),
+)
+_LOGIN_VARIABLES = re.compile(
+    r"PREFIX|LD_PRELOAD|LD_LIBRARY_PATH|BOOTCLASSPATH|DEVELOPER_DIR|SDKROOT"
+    r"|ANDROID_(?:DATA|\w*ROOT)|TERMUX_\w*(?:PREFIX|DIR|VERSION)"
+)
+_NVIDIA_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap")  # Linux, WSL, Jetson
+
+
+def system() -> str:
+    if os.path.isdir("/system/framework"):  # Termux's userland alone is not Android
+        return "android"
+    return "macos" if sys.platform == "darwin" else os.uname().sysname.lower()
+
+
+def arch() -> str:
+    """Of this process: a 32-bit system may run on a 64-bit kernel."""
+    name = os.uname().machine
+    name = {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+    narrow = {"aarch64": "armv7l", "x86_64": "i686"}
+    return name if sys.maxsize > 1 << 32 else narrow.get(name, name)
+
+
+def facts(own_libc: bool = True) -> dict[str, str]:
+    """The entries of `measured` that describe the machine, as this interpreter finds it.
+
+    `own_libc` is false for an interpreter that has brought a C library with it.
+    """
+    found = {"os": system(), "arch": arch(), "cpu": processor()[0], "libc": _libc(own_libc)}
+    found["os.release"] = _release()
+    return {key: value for key, value in found.items() if value}
+
+
+def processor() -> tuple[str, str]:
+    """Its name, and its features."""
+    if system() == "macos":
+        name = _output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"])
+        return name, name
+    fields: dict[str, str] = {}
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        for line in iter(lambda: file.readline().strip(), ""):  # the first core alone
+            key, _, value = line.partition(":")
+            fields[key.strip()] = value.strip()
+    part = fields.get("CPU part") and f"Arm {fields.get('CPU implementer')}:{fields['CPU part']}"
+    return fields.get("model name") or part or "", fields.get("flags") or fields.get("Features", "")
+
+
+def nvidia_node() -> str | None:
+    return next(filter(os.path.exists, _NVIDIA_NODES), None)
+
+
+def survey(own_libc: bool) -> dict[str, Any]:
+    path = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    elsewhere = [f for each in _OFF_THE_PATH for f in sorted(glob.glob(os.path.expanduser(each)))]
+    return {
+        "facts": facts(own_libc),
+        "fine_print": [processor()[1], os.uname().release],
+        "path": path,
+        "programs": _programs([*path, *elsewhere]),
+        "sh": shutil.which("sh"),
+        "home": os.path.expanduser("~"),
+        "nvidia": bool(nvidia_node()),
+        "variables": {k: v for k, v in os.environ.items() if _LOGIN_VARIABLES.fullmatch(k)},
+    }
+
+
+def _programs(folders: list[str]) -> dict[str, str]:
+    """Each program's path, and a stamp that changes when it is replaced."""
+    found = {}
+    for folder in folders:
+        names = []
+        with contextlib.suppress(OSError):
+            names = sorted(filter(_PROGRAM.fullmatch, os.listdir(folder)))
+        for path in (os.path.join(folder, name) for name in names):
+            if os.access(path, os.X_OK) and os.path.isfile(path):
+                status = os.stat(path)
+                found[path] = f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+    return found
+
+
+def _libc(own: bool) -> str:
+    if sys.platform == "darwin":
+        return ""
+    with contextlib.suppress(ValueError, OSError):
+        name = "GNU_LIBC_VERSION"
+        said = os.confstr(f"CS_{name}") if own else _output(["getconf", name])
+        if said and said.startswith("glibc"):
+            return said.replace(" ", "-")
+    if glob.glob("/system/bin/linker*"):
+        return "bionic"
+    for loader in glob.glob("/lib/ld-musl-*"):
+        version = re.search(r"Version ([0-9.]+)", _output([loader]))
+        return f"musl-{version[1]}" if version else "musl"
+    return ""
+
+
+def _release() -> str:
+    if system() == "macos":
+        return f"macOS {platform.mac_ver()[0]}"
+    if system() == "android":
+        return f"Android {_output(['/system/bin/getprop', 'ro.build.version.release'])}".strip()
+    for path in ("/etc/os-release", "/usr/lib/os-release"):
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            name = re.search(r"^PRETTY_NAME=(.*)", file.read(), re.MULTILINE)
+            return name[1].strip("\"'") if name else ""
+    return ""
+
+
+def _output(argv: list[str]) -> str:
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (done.stdout or done.stderr).decode(errors="replace").strip()
