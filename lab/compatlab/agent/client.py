@@ -31,6 +31,10 @@ _FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
 class AgentLost(LabError):
     """The agent stopped answering. That says nothing about the cell that it ran."""
 
+    def __init__(self, machine: str, cause: str) -> None:
+        super().__init__(f"lost the supervisor on {machine}: {cause}")
+        self.cause = cause
+
 
 class Unstartable(LabError):
     """The program of a command is not on that machine."""
@@ -178,7 +182,7 @@ class Agent:
 
     def _lost(self, why: str) -> AgentLost:
         last_words = self.close().strip().splitlines()[-1:]
-        return AgentLost(f"lost the supervisor on {self._machine}: {''.join(last_words) or why}")
+        return AgentLost(self._machine, "".join(last_words) or why)
 
 
 @cache

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compatlab.provision import machine
@@ -19,11 +19,15 @@ VARIABLES = {"CC": "cc", "CXX": "c++"}
 def for_compiler(context: Context, compiler: Compiler, private: str | None = None) -> Entry:
     # With the host's PATH back in place, a wrapper such as ccache cannot find the shims again.
     start = f"PATH={shlex.quote(os.pathsep.join(machine.search_path()))} exec "
-    cxx = _cxx_command(compiler)
+    lines = lines_for(compiler, cxx_command(compiler), start)
+    return folder_of(context, f"names for {compiler.value}", lines, private)
+
+
+def lines_for(compiler: Compiler, cxx: Sequence[str] | None, start: str) -> dict[str, str]:
+    """The text of the script for each name. `start` stands before the command."""
     absent = f"echo {shlex.quote(f'c++: {compiler.value} has no C++ driver here')} >&2; exit 127"
     lines = dict.fromkeys(C_NAMES, f'{start}{shlex.join(compiler.command)} "$@"')
-    lines |= dict.fromkeys(CXX_NAMES, f'{start}{shlex.join(cxx)} "$@"' if cxx else absent)
-    return folder_of(context, f"names for {compiler.value}", lines, private)
+    return lines | dict.fromkeys(CXX_NAMES, f'{start}{shlex.join(cxx)} "$@"' if cxx else absent)
 
 
 def folder_of(
@@ -42,7 +46,7 @@ def folder_of(
     return context.once(("shims", tuple(lines.items()), private), obtain)
 
 
-def _cxx_command(compiler: Compiler) -> list[str] | None:
+def cxx_command(compiler: Compiler) -> list[str] | None:
     program, *flags = compiler.command
     if "clang" in compiler.value:
         return [program, "--driver-mode=g++", *flags]
