@@ -169,7 +169,7 @@ def _gaps(space: Space, box: Box) -> Iterator[str]:
             edge = (low in values) != (high in values)
             related = space.family(axis, low) == space.family(axis, high)
             if edge and related and not _adjacent(axis, low, high):
-                yield f"nothing between {axis} {spoken(axis, low)} and {spoken(axis, high)} ran"
+                yield f"no {axis} between {spoken(axis, low)} and {spoken(axis, high)} ran"
 
 
 def _adjacent(axis: str, low: str, high: str) -> bool:

@@ -4,9 +4,13 @@ import click
 
 from compatlab import __version__
 from compatlab.cli import (
+    accept,
+    bisect,
     cache,
+    diagnose,
     diff,
     doctor,
+    explain,
     export,
     history,
     init,
@@ -19,6 +23,7 @@ from compatlab.cli import (
     report,
     repro,
     run,
+    try_script,
 )
 
 
@@ -30,6 +35,11 @@ def cli() -> None:
 
 for _command in (
     run.run,
+    try_script.try_script,
+    explain.explain,
+    bisect.bisect,
+    diagnose.diagnose,
+    accept.accept,
     plan.plan,
     listing.listing,
     repro.repro,

@@ -89,6 +89,11 @@ host_label = click.option(
 allow_unavailable = click.option(
     "--allow-unavailable", is_flag=True, help="Exit 0 although some cells cannot be had here."
 )
+sample = click.option(
+    "--sample",
+    type=click.Choice(["pairwise"]),
+    help="Only a few cells, in which every pair of axis values still meets.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @options.words
 @options.cells
 @options.repeat
+@options.sample
 @options.as_of
 @options.wheels
 def plan(
@@ -31,6 +32,7 @@ def plan(
     words: str | None,
     cell_ids: tuple[str, ...],
     repeat: int | None,
+    sample: str | None,
     as_of: str | None,
     wheels: str | None,
 ) -> None:
@@ -41,7 +43,7 @@ def plan(
 
     context, _ = options.start(wheels)
     made = plan_profile(context, Lab.find(lab_folder), profile, axis_flags)
-    made = with_flags(select(made, words, cell_ids), repeat, as_of)
+    made = with_flags(select(made, words, cell_ids), repeat, as_of, sample)
     write_plan(made, out)
     click.echo(f"{len(made.cells):,} cells planned in {out}")
 
@@ -57,9 +59,11 @@ def plan_profile(
     return plan_cases(context, profile, lab.cases(profile), flags, lab.root)
 
 
-def with_flags(made: "Plan", repeat: int | None, as_of: str | None) -> "Plan":
+def with_flags(made: "Plan", repeat: int | None, as_of: str | None, sample: str | None) -> "Plan":
     from msgspec.structs import replace
 
     from compatlab.config import values
+    from compatlab.plan.sample import pairwise
 
+    made = pairwise(made) if sample else made
     return replace(made, repeat=repeat or made.repeat, as_of=values.as_of(as_of) or made.as_of)

@@ -24,6 +24,7 @@ from compatlab.cli.plan import plan_profile, with_flags
 @click.option("--resume", is_flag=True, help="Run only what the same command left undone.")
 @options.allow_unavailable
 @options.repeat
+@options.sample
 @options.as_of
 @options.wheels
 @click.option(
@@ -51,6 +52,7 @@ def run(
     resume: bool,
     allow_unavailable: bool,
     repeat: int | None,
+    sample: str | None,
     as_of: str | None,
     wheels: str | None,
     gpu_jobs: int,
@@ -60,7 +62,7 @@ def run(
 
     Exits 0 if all went as expected, 1 on a surprise, 2 on bad input, and 3 if incomplete.
     """
-    from compatlab.cli.summary import conclude
+    from compatlab.cli.summary import conclude, warn_of_unmatched
     from compatlab.config.lab import Lab
     from compatlab.errors import BadInput, LabError
     from compatlab.model.status import Reason
@@ -89,10 +91,12 @@ def run(
     plan = read_plan(plan_file) if plan_file else plan_profile(context, lab, profile, axis_flags)
     if plan_file and profile and profile.casefold() != plan.profile.casefold():
         raise BadInput(f"{plan_file} is a plan of the profile {plan.profile}, not of {profile}")
-    plan = with_flags(select(plan, words, cell_ids, part), repeat, as_of)
+    plan = with_flags(select(plan, words, cell_ids, part), repeat, as_of, sample)
     if not plan.cells:
         raise LabError(f"nothing to run: no cell of the profile {plan.profile} is selected")
 
     finished = run_plan(plan, chosen, context, progress)
+    if not (words or cell_ids or part or shard or sample or plan_file):
+        warn_of_unmatched(lab, plan.cases, finished.results)
     allowed = list(Reason) if allow_unavailable else plan.allow_unavailable
     return conclude(finished, Store(chosen.store), allowed)

@@ -1,13 +1,20 @@
 """What a run prints at its end."""
 
+import contextlib
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import click
 
+from compatlab.analyse.unmatched import unmatched
+from compatlab.config.lab import Lab
+from compatlab.errors import BadInput
+from compatlab.investigate import findings
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, exit_code, is_gap
+from compatlab.model.case import Case
 from compatlab.model.result import Result
+from compatlab.model.selector import describe
 from compatlab.model.status import FAILING, RAN, REAL, SURPRISES, Reason, Status, Verdict
 from compatlab.report.site import render
 from compatlab.runner.workflow import Finished
@@ -21,19 +28,44 @@ def conclude(finished: Finished, store: Store, allowed: Collection[Reason]) -> i
     """Prints the summary, renders the matrix, and returns the exit code."""
     results = finished.results
     if finished.interrupted:
-        done = sum(result.status is not Status.MISSING for result in results)
-        said = (
-            f"{done} of {len(results)} results are stored; the same command with --resume goes on"
-        )
-        click.echo(f"interrupted: {said}", err=True)
-        return INTERRUPTED
-    for block in (by_subject(results), surprises(results), gaps(results, allowed)):
-        if block:
-            click.echo("\n".join(["", *block]))
+        return interrupted(results)
+    show(by_subject(results), surprises(results), explanations(results), gaps(results, allowed))
     code = exit_code(results, allowed)
     click.echo(f"\n{headline(results, code)}")
     click.echo(f"Matrix: {render(store, store.root / 'site').resolve()}")
     return code
+
+
+def interrupted(results: Sequence[Result]) -> int:
+    done = sum(result.status is not Status.MISSING for result in results)
+    said = f"{done} of {len(results)} results are stored; the same command with --resume goes on"
+    click.echo(f"interrupted: {said}", err=True)
+    return INTERRUPTED
+
+
+def show(*blocks: Sequence[str]) -> None:
+    for block in blocks:
+        if block:
+            click.echo("\n".join(["", *block]))
+
+
+def warn_of_unmatched(lab: Lab, cases: Mapping[str, Case], results: Sequence[Result]) -> None:
+    """For the results of a whole profile, with no selection."""
+    profiles = []
+    for name in lab.profile_paths() if any(case.known for case in cases.values()) else ():
+        with contextlib.suppress(BadInput):  # whoever runs that profile will hear of it
+            profiles.append(lab.profile(name))
+    for case, number, entry in unmatched(cases, results, profiles):
+        where = f"known failure {number} of {case.name}"
+        click.echo(f"warning: {where} matches no cell: {describe(entry.when)}", err=True)
+
+
+def explanations(results: Sequence[Result]) -> list[str]:
+    """The rules behind the failures that were a surprise. `compatlab explain` has all of them."""
+    surprising = {(each.case, each.subject) for each in results if each.verdict in SURPRISES}
+    found = findings.collect([r for r in results if (r.case, r.subject) in surprising])
+    new = [f for f in found if any(r.verdict in SURPRISES for r in f.explanation.results)]
+    return [click.style("Why", bold=True), *findings.as_lines(new, named=True)] if new else []
 
 
 def counts(results: Iterable[Result]) -> str:
@@ -66,6 +98,7 @@ def surprises(results: Sequence[Result]) -> list[str]:
         lines.append(f"  and {len(found) - _MOST_LISTED:,} more")
     if found:
         lines.append(f"  To watch one: compatlab repro {shlex.quote(found[0].cell)}")
+        lines.append("  To expect these from now on: compatlab accept")
     return lines
 
 

@@ -29,7 +29,9 @@ _VOLATILE = [
         (r"\s+", " "),
     )
 ]
-_PLACEHOLDER = re.compile(r"<(?:time|path|n|address|id|temporary|cell|cache|lab)>")
+_VARYING = r"(?:<(?:time|path|n|address|id|temporary|cell|cache|lab)>|-?\d+\.\d[\w.+-]*|\d{5,})"
+_WILD = re.compile(rf"{_VARYING}(?:\W*?{_VARYING})*")
+_MOST_PARTS = 3
 _FRAME = re.compile(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first\):$", re.MULTILINE)
 
@@ -49,8 +51,11 @@ def normalise(line: str) -> str:
 
 
 def pattern_of(signature: str) -> str:
-    """A regular expression for the signature, and for the output that it was made from."""
-    parts = _PLACEHOLDER.split(signature.removesuffix("…"))
+    """A regular expression for the signature, and for the output that it was made from.
+
+    It lets decimals and long numbers vary, since a wrong value is seldom the same one twice.
+    """
+    parts = _WILD.split(signature.removesuffix("…"))[:_MOST_PARTS]
     escaped = [re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", part) for part in parts]
     return ".*".join(filter(None, escaped)).strip()
 

@@ -13,7 +13,7 @@ from compatlab.model.axes import Release
 from compatlab.model.axes.package import is_path, is_url
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
-from compatlab.provision import compilers, index, pythons, sources
+from compatlab.provision import compilers, index, pythons, sources, tool_releases
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 
@@ -27,7 +27,7 @@ class LiveCatalog:
 
     def expand(self, axis: str, first: str, last: str) -> list[str] | None:
         if not axis.startswith("pkg."):
-            return _count_up(axis, first, last)
+            return _tools(self._context, axis, first, last)
         try:
             published = self._published(axis)
         except Unavailable:
@@ -88,13 +88,24 @@ class LiveCatalog:
         return published
 
 
-def _count_up(axis: str, first: str, last: str) -> list[str]:
-    """3.9..3.12, 3.12.1..3.12.4 or clang-14..clang-19, by the last number."""
+def check_known(context: Context, name: str) -> None:
+    """Refuses a package that the index does not know. Offline, it lets everything pass."""
+    with contextlib.suppress(Unavailable):
+        if not context.offline and not index.is_known(context, name):
+            raise BadInput(f"the package index has no package named {name!r}")
+
+
+def _tools(context: Context, axis: str, first: str, last: str) -> list[str]:
+    """3.9..3.12 and clang-14..clang-19 count up. 3.11.7..3.12.1 has to be looked up."""
     low, high = axes.split(axis, first), axes.split(axis, last)
-    assert low and high and low.version and high.version
+    assert low
+    if low.version is None:
+        raise BadInput(f"{axis}: the range {first}..{last} must begin with a release")
     *series, start = low.version.release
-    if list(high.version.release[:-1]) != series:
-        raise BadInput(f"{axis}: the ends of {first}..{last} may differ only in their last number")
+    if not (high and high.version) or list(high.version.release[:-1]) != series:
+        ends = [each.version for each in (low, high) if each and each.version]
+        precision = max(len(end.release) for end in ends)
+        return tool_releases.between(context, axis, first, last, precision)
     numbers = range(start, high.version.release[-1] + 1)
     if len(numbers) > limits.RANGE_VALUES:
         raise BadInput(f"{axis}: {first}..{last} exceeds the limit of {limits.RANGE_VALUES} values")

@@ -39,6 +39,11 @@ def has_release(context: Context, name: str, version: str) -> bool:
     return version in seen or any(Version(version) == r.version for r in releases(context, name))
 
 
+def is_known(context: Context, name: str) -> bool:
+    """Answers from memory where the package was seen before."""
+    return bool(context.cache.recall(_memo_key(context, name)) or releases(context, name))
+
+
 def local_path(url: str) -> Path | None:
     if url.startswith("file:"):
         return Path(unquote(urlsplit(url).path))
@@ -95,9 +100,13 @@ def _files(
         packages = pypi_simple.ProjectPage.from_html(name, html).packages
     else:
         response = _get(context, config, page_url, named[1] if named else "")
-        packages = (
-            pypi_simple.ProjectPage.from_response(response, name).packages if response else []
-        )
+        if response is None:
+            return
+        try:
+            packages = pypi_simple.ProjectPage.from_response(response, name).packages
+        except (ValueError, pypi_simple.UnsupportedRepoVersionError):
+            summary = "the package index answered with something that is no list of files"
+            raise Unavailable(Reason.NETWORK, summary) from None
     for package in packages:
         version = version_or_none(package.version or "")
         installable = package.package_type in ("wheel", "sdist")

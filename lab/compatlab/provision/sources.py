@@ -36,7 +36,8 @@ def pin_git_url(value: str) -> str:
     repository, ref, fragment = split_git_url(value)
     if not re.fullmatch("[0-9a-f]{40}", ref or ""):
         names = [ref, f"{ref}^{{}}"] if ref else ["HEAD"]
-        listed = dict(line.split()[::-1] for line in _ls_remote(repository, names).splitlines())
+        refs = git(repository, "ls-remote", "--", repository, *names)
+        listed = dict(line.split()[::-1] for line in refs.splitlines())
         order = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", names[0]]
         commit = next((listed[name] for name in order if name in listed), None)
         if not commit and not re.fullmatch("[0-9a-f]{4,39}", ref or ""):
@@ -87,26 +88,28 @@ def snapshot(context: Context, path: Path, toolchain: str) -> tuple[Path, str]:
     return context.once(("snapshot", path, toolchain), copy), state
 
 
-def _ls_remote(repository: str, names: list[str]) -> str:
-    git = machine.which("git")
-    if git is None:
+def git(repository: str, *arguments: str) -> str:
+    """What git prints. Raises `Unavailable`, which names the repository."""
+    program = machine.which("git")
+    if program is None:
         raise Unavailable(Reason.NO_TOOL, "git is not installed")
     where = without_credentials(repository)
     try:
         done = subprocess.run(
-            [git, "ls-remote", "--", repository, *names],
+            [program, *arguments],
             env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=120,
+            errors="replace",
+            timeout=1800 if arguments[0] == "clone" else 120,
         )
     except subprocess.TimeoutExpired:
         raise Unavailable(Reason.NETWORK, f"{where} did not answer") from None
     if done.returncode == 0:
         return done.stdout
     said = without_credentials(done.stderr)
-    if re.search("not found|does not appear to be a git repository|does not exist", said):
+    if re.search("not found|(not|to be) a git repository|does not exist|cannot change to", said):
         raise Unavailable(Reason.NO_RELEASE, f"{where} is no git repository", said)
     raise Unavailable(Reason.NETWORK, f"{where} is out of reach", said)
 

@@ -1,0 +1,77 @@
+"""Finds known failures that no cell can meet, as after a typing error or a dropped value."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from compatlab.model import axes
+from compatlab.model.case import Case, Known, Profile, Subject
+from compatlab.model.result import Result
+from compatlab.model.selector import MACHINE_KEYS, Facts, fits, measured_facts
+from compatlab.model.status import RAN
+
+__all__ = ["unmatched"]
+
+
+def unmatched(
+    cases: Mapping[str, Case], results: Sequence[Result], profiles: Sequence[Profile]
+) -> Iterator[tuple[Case, int, Known]]:
+    """Each such entry with its number, given the results of a whole profile.
+
+    An entry is in doubt only if its subject ran on its kind of machine and device. Even then a
+    value in any of the lab's `profiles` may meet it, and so may a cell that could not run.
+    """
+    by_subject: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        by_subject.setdefault((result.case, result.subject), []).append(result)
+    for case in cases.values():
+        for number, entry in enumerate(case.known, 1):
+            names = [entry.subject] if entry.subject else list(case.subjects)
+            groups = [
+                (case.subjects[name], by_subject.get((case.name, name), [])) for name in names
+            ]
+            if not entry.reported and all(_misses(entry, *each, profiles) for each in groups):
+                yield case, number, entry
+
+
+def _misses(
+    entry: Known, subject: Subject, results: Sequence[Result], profiles: Sequence[Profile]
+) -> bool:
+    place = {key: patterns for key, patterns in entry.when.items() if _is_place(key)}
+    rest = {key: patterns for key, patterns in entry.when.items() if key not in place}
+    elsewhere = _values(subject, profiles)
+    ran_there = False
+    for result in results:
+        facts = _facts(result)
+        if result.status not in RAN:  # nothing was measured, so only its id can rule it out
+            known = {key: patterns for key, patterns in entry.when.items() if key in result.axes}
+            if fits(known, facts) is not False:
+                return False
+        elif fits(place, facts):
+            ran_there = True
+            if all(_may_fit(key, rest[key], facts, elsewhere.get(key, ())) for key in rest):
+                return False
+    return ran_there
+
+
+def _is_place(key: str) -> bool:
+    return key in (*MACHINE_KEYS, "platform") or key.partition(".")[0] == "device"
+
+
+def _may_fit(key: str, patterns: tuple[str, ...], facts: Facts, others: Iterable[str]) -> bool:
+    """`system` is another release on another machine. A range may hold any release."""
+    if fits({key: patterns}, facts):
+        return True
+    for value in others:
+        answer = fits({key: patterns}, {key: [value]})
+        if answer or (answer is None and (axes.split(key, value) or axes.split_range(key, value))):
+            return True
+    return False
+
+
+def _facts(result: Result) -> Facts:
+    evidence = {"evidence": result.evidence.value} if result.evidence else {}
+    return measured_facts(result.axes, result.measured | evidence)
+
+
+def _values(subject: Subject, profiles: Sequence[Profile]) -> dict[str, set[str]]:
+    tables = [subject.values, *(table for p in profiles for table in (p.axes, *p.include))]
+    return {axis: {v for table in tables for v in table.get(axis, ())} for axis in subject.axes}

@@ -1,0 +1,93 @@
+"""`compatlab bisect`."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from compatlab.cli import options
+from compatlab.cli.script_options import script_options
+
+if TYPE_CHECKING:
+    from compatlab.investigate.script import Flags
+
+
+@click.command()
+@click.argument("script", metavar="SCRIPT|CELL")
+@click.option(
+    "--over",
+    required=True,
+    metavar="AXIS=FROM..TO",
+    help="Releases, as in pkg.numpy=1.26.0..2.1.0, python=3.11..3.13 or cc=clang-14..19, "
+    "or commits, as in pkg.NAME=URL@FROM..TO.",
+)
+@click.option(
+    "--bug", metavar="REGEX", help="The failure that is meant. Default: that of the ends."
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(2, 10_000),
+    default=40,
+    show_default=True,
+    metavar="N",
+    help="The most cells to run.",
+)
+@script_options
+@options.as_json
+def bisect(
+    script: str,
+    over: str,
+    bug: str | None,
+    budget: int,
+    flags: "Flags",
+    axis_flags: tuple[str, ...],
+    files: tuple[Path, ...],
+    repeat: int | None,
+    wheels: str | None,
+    lab_folder: Path | None,
+    store_folder: Path | None,
+    as_json: bool,
+) -> int:
+    """Find the release or commit that broke or fixed a script, or a cell of the lab.
+
+    Exits 0 on a boundary, 1 if there is none, 2 on bad input, and 3 if inconclusive.
+    """
+    from msgspec.structs import replace
+
+    from compatlab.config import values
+    from compatlab.config.lab import Lab
+    from compatlab.investigate import answer
+    from compatlab.investigate import bisect as bisection
+    from compatlab.investigate.script import SUBJECT, check_requirements, draft
+    from compatlab.investigate.span import axis_of, read_span
+    from compatlab.model.cell import make_cell
+    from compatlab.model.plan import Plan
+    from compatlab.runner.single import plan_cell
+
+    axes, bug = values.axis_flags(axis_flags), values.pattern(bug)
+    context, progress = options.start(wheels)
+    if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", script) and not os.path.exists(script):
+        store = options.open_store(store_folder, lab_folder)
+        base = plan_cell(context, Lab.find(lab_folder), store, script)
+        cell = base.cells[0]
+        subjects = {cell.subject: flags.applied_to(base.subject_of(cell))}
+        cases = {cell.case: replace(base.cases[cell.case], subjects=subjects)}
+        base = replace(base, cases=cases, as_of=None if flags.as_of else base.as_of)
+    else:
+        case = draft(Path(script), [*axes, axis_of(over)], flags, files).case
+        cell = make_cell(case.name, SUBJECT, {})
+        base = Plan(profile="bisect", cases={case.name: case}, cells=(cell,))
+    span = read_span(context, over)
+    plan = replace(bisection.plan_span(context, base, axes, span), repeat=repeat or 1)
+    check_requirements(context, plan.subject_of(cell))
+
+    progress.say(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells")
+    found = bisection.bisect(context, plan, span, budget=budget, bug=bug, say=progress.say)
+    if as_json:
+        click.echo(json.dumps(answer.as_json(found), indent=2))
+    else:
+        click.echo("\n".join(["", *answer.as_lines(found, budget)]))
+    return found.exit_code

@@ -1,0 +1,110 @@
+"""What a bisection found, in words and as JSON."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from compatlab.analyse.nearest import differences
+from compatlab.investigate.bisect import Bisection
+from compatlab.investigate.search import PASS, SKIP, Boundary
+from compatlab.model.cell import without_credentials
+from compatlab.report.text import plural, printable
+
+_MOST_DIFFERENCES = 8
+
+
+def as_json(bisection: Bisection) -> dict[str, Any]:
+    values = [without_credentials(value) for value in bisection.span.values]
+    results = bisection.results
+    return {
+        "tried": len(results),
+        "changes": [
+            {
+                "from": values[low],
+                "to": values[high],
+                "before": results[low].status,
+                "after": results[high].status,
+                "before_signature": results[low].signature,
+                "after_signature": results[high].signature,
+                "between": values[low + 1 : high],
+            }
+            for low, high in bisection.found.boundaries
+        ],
+        "axis": bisection.span.axis,
+        "values": len(values),
+        "finished": bisection.found.finished,
+        "cells": [
+            {"value": values[position], "status": result.status, "signature": result.signature}
+            for position, result in results.items()
+        ],
+    }
+
+
+def as_lines(bisection: Bisection, budget: int) -> Iterator[str]:
+    yield from _stretches(bisection)
+    for boundary in bisection.found.boundaries:
+        yield ""
+        yield from _boundary(bisection, boundary)
+    yield ""
+    yield _conclusion(bisection, budget)
+
+
+def _stretches(bisection: Bisection) -> Iterator[str]:
+    """The tried values in order, with neighbours that fared alike on one line."""
+    seen, results = bisection.found.seen, bisection.results
+    rows = []
+    for _, group in itertools.groupby(seen, lambda p: (seen[p], results[p].reason)):
+        first, *rest = group
+        names = [bisection.span.name(each).partition(" ")[0] for each in (first, *rest[-1:])]
+        result = results[first]
+        reason = f" ({result.reason})" if result.reason else ""
+        said = f": {printable(result.signature)}" if result.signature else ""
+        rows.append((" .. ".join(names), f"{result.status}{reason}{said}"))
+    width = max(len(names) for names, _ in rows)
+    yield from (f"  {names:<{width}}  {outcome}" for names, outcome in rows)
+
+
+def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
+    low, high = boundary
+    seen, axis = bisection.found.seen, bisection.span.axis
+    before, after = bisection.results[low], bisection.results[high]
+    broke, fixed = seen[low] == PASS, seen[high] == PASS
+    event = "Broke" if broke else "Fixed" if fixed else "The failure changed"
+    old, new = bisection.span.name(low), bisection.span.name(high)
+    if high - low == 1:
+        yield f"{event} in {axis} {new}; {old} is the last that {'passes' if broke else 'fails'}:"
+    else:
+        yield f"{event} after {axis} {old}, and no later than {new}:"
+    for result in (before, after):
+        if result.signature:
+            yield f"  {printable(result.signature)}"
+    if high - low > 1:
+        yield f"  Between them, {_doubts(bisection, boundary)}."
+    if broke or fixed:
+        changed = differences(*((after, before) if broke else (before, after)))
+        unasked = [each for each in changed if not each.asked and each.key.startswith("pkg.")]
+        yield from (f"  also differs: {each.text}" for each in unasked[:_MOST_DIFFERENCES])
+
+
+def _doubts(bisection: Bisection, boundary: Boundary) -> str:
+    inside = [bisection.found.seen.get(p) for p in range(boundary.low + 1, boundary.high)]
+    counts = {
+        "cannot run here": inside.count(SKIP),
+        "failed in another way, which may hide the bug": sum(
+            each is not None and each.kind == "fail" for each in inside
+        ),
+        "went untried": inside.count(None),
+    }
+    return ", and ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def _conclusion(bisection: Bisection, budget: int) -> str:
+    found = bisection.found
+    count = f"Tried {len(found.seen)} of {plural(len(bisection.span.values), 'value')}"
+    if not found.finished:
+        return f"{count}. Inconclusive: the budget of {budget} cells is spent; --budget raises it."
+    if found.boundaries:
+        return f"{count}."
+    if bisection.exit_code == 1:
+        return f"{count}. No boundary."
+    return f"{count}. Inconclusive: too few of them could run."

@@ -1,0 +1,114 @@
+"""Runs the cells that the search asks for. Nothing is stored."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from compatlab.errors import BadInput
+from compatlab.investigate.search import PASS, SKIP, Found, Seen, search
+from compatlab.investigate.span import Span
+from compatlab.judge import Judged
+from compatlab.model.case import AxisValues, Profile, Subject
+from compatlab.model.cell import make_cell
+from compatlab.model.plan import Plan, step_axes
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING, Status
+from compatlab.provision import machine
+from compatlab.provision.context import Context
+from compatlab.provision.provisioner import Provisioner
+from compatlab.runner.job import Job, Worker
+from compatlab.runner.planning import plan_cases
+
+BUG = Seen("fail", "the failure that was named")
+
+_NUMBER = re.compile(r"(?<!exit status )(?<!\w)-?\d[\w.+-]*")
+
+
+class Bisection(NamedTuple):
+    span: Span
+    found: Found
+    results: dict[int, Result]
+    """By position in the span."""
+
+    @property
+    def exit_code(self) -> int:
+        if not self.found.finished:
+            return 3
+        if self.found.boundaries:
+            return 0
+        ran = sum(each != SKIP for each in self.found.seen.values())
+        broken = any(result.status is Status.ERROR for result in self.results.values())
+        return 1 if ran > 1 and not broken else 3
+
+
+def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Plan:
+    """A cell for each value of the span: the one cell of `base`, with `flags` laid over it."""
+    for axis, values in flags.items():
+        if axis == span.axis:
+            raise BadInput(f"{axis} is the axis of --over, so -a cannot set it too")
+        if len(values) > 1:
+            raise BadInput(f"-a {axis}: bisect takes one value; `try` compares several")
+    cell = base.cells[0]
+    given = flags | {span.axis: tuple(span.values)}
+    used = base.subject_of(cell).axes
+    for axis in given.keys() - {*used, "platform"}:
+        raise BadInput(f"{cell.case}/{cell.subject} has no axis {axis}; it has {', '.join(used)}")
+
+    # Planning a subject with only these axes checks their values, and pins them.
+    bare = Subject(name=cell.subject, axes=tuple(given))
+    case = replace(base.cases[cell.case], subjects={bare.name: bare})
+    planned = plan_cases(context, Profile(name="bisect"), {case.name: case}, given, Path.cwd())
+    if len(planned.cells) != len(span.values):
+        raise BadInput(f"-a must leave one cell for each value of {span.axis}")
+    cells = [make_cell(cell.case, cell.subject, step_axes(cell, e.axes)) for e in planned.cells]
+    if len({each.id for each in cells}) < len(cells):
+        raise BadInput(f"{span.axis} makes no difference to {cell.id}")
+    return replace(base, cells=tuple(cells), pins=base.pins | planned.pins)
+
+
+def bisect(
+    context: Context,
+    plan: Plan,
+    span: Span,
+    *,
+    budget: int,
+    bug: str | None,
+    say: Callable[[str], None],
+) -> Bisection:
+    """`bug` is a regular expression for the failure that is meant."""
+    job = Job(
+        plan=plan, run="bisect", host=machine.host_label(), store="", settings=context.settings
+    )
+    worker = Worker(job, Provisioner(context))
+    results: dict[int, Result] = {}
+
+    def probe(position: int) -> Seen:
+        judged = worker.run(plan.cells[position])
+        results[position] = judged.result
+        say(f"[{len(results)}] {judged.result.status:<11} {span.name(position)}")
+        return classify(judged, bug)
+
+    try:
+        with context.cache.in_use():
+            named = BUG if bug else None
+            found = search(len(plan.cells), probe, budget, bug=named, suspects=span.suspects)
+    finally:
+        worker.close()
+    return Bisection(span, found, dict(sorted(results.items())))
+
+
+def classify(judged: Judged, bug: str | None) -> Seen:
+    """Failures that differ only in their numbers, such as a release or a wrong sum, are one."""
+    result = judged.result
+    if result.status not in FAILING:
+        return PASS if result.status is Status.PASS else SKIP
+    signature = result.signature or ""
+    output = judged.logs.get(result.runs[-1].log or "", "") if result.runs else ""
+    # A traceback quotes source, and so the message of an assertion that was never reached.
+    printed = re.sub(r"(?m)^  File .*\n(?:    .*\n)*", "", output)
+    if bug and (re.search(bug, signature) or re.search(bug, printed, re.MULTILINE)):
+        return BUG
+    return Seen("fail", _NUMBER.sub("<n>", signature))

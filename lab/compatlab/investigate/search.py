@@ -1,0 +1,121 @@
+"""The search behind `bisect`. It is pure: releases are positions, and a probe tries one.
+
+No assumption is made that it cannot check. Each boundary that it reports lies between two
+positions that it tried, and it says whether anything between those is in doubt.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+__all__ = ["PASS", "SKIP", "Boundary", "Found", "Seen", "search"]
+
+_SKIPS_PER_CELL = 5
+"""A release that cannot be installed costs little, so the budget holds that many more of them."""
+
+
+class Seen(NamedTuple):
+    """What came of one position. Failures that are equal are the same failure."""
+
+    kind: Literal["pass", "fail", "skip"]
+    failure: str = ""
+
+
+PASS, SKIP = Seen("pass"), Seen("skip")
+
+
+class Boundary(NamedTuple):
+    low: int
+    high: int
+    """Where it is not next to `low`, the change lies somewhere between the two."""
+
+
+class Found(NamedTuple):
+    seen: dict[int, Seen]
+    """By position, in order."""
+    boundaries: list[Boundary]
+    finished: bool
+    """False if the budget ended the search."""
+
+
+def search(
+    count: int,
+    probe: Callable[[int], Seen],
+    budget: int,
+    *,
+    bug: Seen | None = None,
+    suspects: Sequence[int] = (),
+) -> Found:
+    """Finds where the bug comes and goes among `count` positions.
+
+    Unless `bug` says which failure it is, it is the one at either end; if both ends pass, any.
+    While no boundary is in sight, the `suspects` are tried first, and then the widest gaps.
+    """
+    seen: dict[int, Seen] = {}
+    while True:
+        seen = dict(sorted(seen.items()))
+        state = _State(count, seen, bug)
+        position = next(state.next_positions(suspects), None)
+        skipped = sum(each == SKIP for each in seen.values())
+        spent = len(seen) - skipped >= budget or skipped >= budget * _SKIPS_PER_CELL
+        if position is None or spent:
+            return Found(seen, state.boundaries(), position is None)
+        seen[position] = probe(position)
+
+
+class _State:
+    def __init__(self, count: int, seen: Mapping[int, Seen], bug: Seen | None) -> None:
+        self.count, self.seen, self.named = count, seen, bug is not None
+        self.ran = [position for position, each in seen.items() if each != SKIP]
+        ends = {seen[position] for position in self.ran[:1] + self.ran[-1:]} - {PASS}
+        self.bugs = {bug} if bug else ends or {seen[position] for position in self.ran} - {PASS}
+        self.telling = [p for p in self.ran if seen[p] == PASS or seen[p] in self.bugs]
+
+    def next_positions(self, suspects: Sequence[int]) -> Iterator[int]:
+        yield from (end for end in (0, self.count - 1) if end not in self.seen)
+        gaps = [(low, high) for low, high in itertools.pairwise(self.seen) if high - low > 1]
+        urgent = [(rank, *gap) for gap in gaps if (rank := self._urgency(*gap))]
+        if urgent:
+            _, low, high = max(urgent, key=lambda each: (each[0], each[2] - each[1]))
+            yield (low + high) // 2
+        if gaps and not self._flips():
+            yield from (position for position in suspects if position not in self.seen)
+            low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
+            yield (low + high) // 2
+
+    def _urgency(self, low: int, high: int) -> int:
+        """How much the untried positions between two tried ones matter. 0 if they do not."""
+        before = next((self.seen[p] for p in reversed(self.telling) if p <= low), None)
+        after = next((self.seen[p] for p in self.telling if p >= high), None)
+        sides = {self.seen[low], self.seen[high]}
+        if before and before == after:
+            return 0  # at most an unrelated failure, with the same outcome on both sides of it
+        if len(sides) == 1:  # among releases that cannot be installed, one may yet be
+            return int(sides == {SKIP} and bool(before and after))
+        return 3 if PASS in sides else 2
+
+    def boundaries(self) -> list[Boundary]:
+        """Those between passing and the bug. With none, those at which the failure changes."""
+        failing = [position for position in self.ran if self.seen[position] != PASS]
+        changes = [
+            Boundary(low, high)
+            for low, high in itertools.pairwise(self.ran)
+            if low in failing and high in failing and self.seen[low] != self.seen[high]
+            if {self.seen[low], self.seen[high]} & self.bugs
+        ]
+        return self._flips() or changes
+
+    def _flips(self) -> list[Boundary]:
+        """A break ends where the bug itself shows, and a fix where the script passes.
+
+        Symptoms change on the way to a fix, so that begins at the last failure of any kind,
+        unless the bug was named.
+        """
+        found = []
+        for low, high in itertools.pairwise(self.telling):
+            broke, fixed = self.seen[low] == PASS, self.seen[high] == PASS
+            if fixed and not broke and not self.named:
+                found.append(Boundary(max(p for p in self.ran if p < high), high))
+            elif broke != fixed:
+                found.append(Boundary(low, high))
+        return found
