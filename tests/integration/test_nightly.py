@@ -37,7 +37,8 @@ shards = 2
 host = "special"
 runner = ["self-hosted", "special"]
 opt_in = true
-exclude = [{ env.SIZE = ["2", "3", "4"] }]
+axes = { env.SIZE = ["5", "6"] }
+exclude = [{ env.SIZE = "6" }]
 """
 CASE = 'title = "Sizes"\n[subjects.sh]\ncommand = ["sh", "run.sh"]\naxes = ["env.SIZE"]\n'
 THIS_ENVIRONMENT = (

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, REAL, Status, Verdict
+from compatlab.model.status import FAILING, REAL, Reason, Status, Verdict
 from compatlab.store import Run
 
-__all__ = ["History", "Point", "RunRecord", "Track"]
+__all__ = ["History", "Point", "RunRecord", "Track", "leave_of", "unexcused"]
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -22,6 +22,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     profiles: tuple[str, ...]
     counts: Counter[tuple[str, Status, Verdict]]
     """By case, status and verdict."""
+    unexcused: int
     previous: str | None
     """The run before it that shares a profile with it."""
     changes: list[Change]
@@ -80,6 +81,19 @@ class Track:
             self.flaky |= seen is not result.status
 
 
+def leave_of(run: Run, host: str) -> set[Reason]:
+    """The reasons for which a host's cells may be unavailable in this run."""
+    plans = [plan for plan in run.plans if plan.host == host or plan.any_host]
+    return {reason for plan in plans for reason in plan.allow_unavailable}
+
+
+def unexcused(run: Run) -> int:
+    """How many cells were unavailable without leave."""
+    absent = [result for result in run.results if result.status is Status.UNAVAILABLE]
+    leave = {host: leave_of(run, host) for host in {result.host for result in absent}}
+    return sum(result.reason not in leave[result.host] for result in absent)
+
+
 class History:
     """Takes runs oldest first, and holds on to few of their results."""
 
@@ -110,6 +124,7 @@ class History:
             started=run.started,
             profiles=run.profiles,
             counts=Counter((each.case, each.status, each.verdict) for each in run.results),
+            unexcused=unexcused(run),
             previous=previous.id if previous else None,
             changes=compare(previous.results, run.results, last_real) if previous else [],
         )

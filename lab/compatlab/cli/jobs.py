@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from compatlab.cli import options
-from compatlab.cli.plan import plan_profile
 
 
 @click.command()
@@ -43,12 +42,7 @@ def jobs(
     read = lab.profile(profile)
     with inside(lab.profile_paths().get(read.name, profile)):
         chosen = chosen_jobs(read, enable.replace(",", " ").split())
-    context, _ = options.start(wheels)
-    planned = plan_jobs(
-        read.name,
-        chosen,
-        lambda name: plan_profile(context, lab, profile if name == read.name else name, ()),
-    )
+    planned = plan_jobs(options.start(wheels)[0], lab, read, chosen)
     matrix = job_matrix(planned)
     if out and run_id:
         write_night(planned, out, run_id)

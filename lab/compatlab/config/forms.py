@@ -83,6 +83,7 @@ class JobForm(Form, kw_only=True):
     runner: Annotated[list[str], Meta(min_length=1, description="GitHub's runner labels.")]
     shards: Annotated[int, Meta(ge=1, le=256, description="Machines that share its cells.")] = 1
     profile: Annotated[str | None, _about("Another profile to run in place of this one.")] = None
+    axes: Annotated[AxisTable, _about("Values that replace the profile's.")] = {}
     exclude: Annotated[list[AxisTable], _about("Selectors of cells that it leaves out.")] = []
     apt: Annotated[list[str], _about("Debian packages to install first.")] = []
     opt_in: Annotated[bool, _about("It runs only when enabled by its host label.")] = False

@@ -37,6 +37,7 @@ def _job(form: JobForm) -> NightlyJob:
         runner=tuple(form.runner),
         shards=form.shards,
         profile=form.profile,
+        axes=values.axis_values(form.axes),
         exclude=_selectors("jobs.exclude", form.exclude),
         apt=tuple(form.apt),
         opt_in=form.opt_in,

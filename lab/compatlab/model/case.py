@@ -75,6 +75,7 @@ class NightlyJob(Struct, frozen=True, kw_only=True):
     runner: tuple[str, ...]
     shards: int = 1
     profile: str | None = None
+    axes: AxisValues = {}
     exclude: tuple[Selector, ...] = ()
     apt: tuple[str, ...] = ()
     opt_in: bool = False

@@ -1,11 +1,12 @@
 """From a profile's [[jobs]] to a plan for each host and the workflow's job matrix."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
 from compatlab.model.case import NightlyJob, Profile
 from compatlab.model.cell import Cell
@@ -13,6 +14,8 @@ from compatlab.model.plan import Plan
 from compatlab.model.selector import fits
 from compatlab.plan.file import write_plan
 from compatlab.plan.select import keep
+from compatlab.provision.context import Context
+from compatlab.runner.planning import plan_cases
 from compatlab.store import Writer
 
 __all__ = ["chosen_jobs", "job_matrix", "plan_jobs", "write_night"]
@@ -38,16 +41,17 @@ def chosen_jobs(profile: Profile, enabled: Iterable[str]) -> list[NightlyJob]:
     return jobs
 
 
-def plan_jobs(name: str, jobs: Sequence[NightlyJob], plan_of: Callable[[str], Plan]) -> Planned:
-    """Each job's cells. All plans bear the profile's `name`, since they make one run."""
-    plans = {each: plan_of(each) for each in dict.fromkeys(job.profile or name for job in jobs)}
+def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[NightlyJob]) -> Planned:
+    """Each job's cells. All plans bear the name of `nightly`, since they make one run."""
     planned = []
     for job in jobs:
-        whole = plans[job.profile or name]
+        profile = lab.profile(job.profile) if job.profile else nightly
+        profile = replace(profile, axes=profile.axes | job.axes)
+        whole = plan_cases(context, profile, lab.cases(profile), {}, lab.root)
         cells = [cell for cell in whole.cells if not _excluded(cell, job)]
         if not cells:
             raise BadInput(f"the job {job.host} has no cell to run")
-        planned.append((job, replace(keep(whole, cells), profile=name)))
+        planned.append((job, replace(keep(whole, cells), profile=nightly.name)))
     return planned
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from compatlab.analyse.history import History, RunRecord
+from compatlab.analyse.history import History, RunRecord, leave_of
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, SURPRISED, exit_code
 from compatlab.model.status import REAL
 from compatlab.publish.branch import Branch
@@ -55,17 +55,17 @@ def publish(
         if run_id is None:
             return Published(INCOMPLETE, _NO_RUN, f"## {_NO_RUN}\n", page)
         run = history.run(run_id)
-        summary = _summary(run, History(history.runs()).runs[run_id], history)
-        return Published(_exit_code(run), headline(tally(run.results))[1], summary, page)
+        record = History(history.runs()).runs[run_id]
+        _, words = headline(tally(run.results), record.unexcused)
+        return Published(_exit_code(run), words, _summary(run, record, history), page)
 
 
 def _exit_code(run: Run) -> int:
     """Each host is judged alone, with the leave of its own profile. 1 wins over 3."""
     codes = set()
     for host in {result.host for result in run.results}:
-        plans = [plan for plan in run.plans if plan.host == host or plan.any_host]
-        allowed = {reason for plan in plans for reason in plan.allow_unavailable}
-        codes.add(exit_code([result for result in run.results if result.host == host], allowed))
+        results = [result for result in run.results if result.host == host]
+        codes.add(exit_code(results, leave_of(run, host)))
     if SURPRISED in codes:
         return SURPRISED
     return AS_EXPECTED if codes == {AS_EXPECTED} else INCOMPLETE

@@ -1,10 +1,9 @@
 """The folder that a site is written to, which may hold other people's files too."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from compatlab.errors import BadInput, LabError
 from compatlab.store import layout
@@ -52,7 +51,8 @@ def site_folder(root: Path) -> Iterator[SiteFolder]:
         raise BadInput(f"{root} is a file; the site needs a folder")
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with FileLock(root / LOCK):
+        with (root / LOCK).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # importing filelock costs as much as a small render
             folder = SiteFolder(root)
             yield folder
             folder.sweep()

@@ -94,10 +94,11 @@ def tally_text(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {TONES[tone].noun(count)}" for tone, count in counts.items())
 
 
-def headline(counts: Mapping[str, int]) -> tuple[str, str]:
-    """The tone and the words of what matters most about some results."""
+def headline(counts: Mapping[str, int], unexcused: int) -> tuple[str, str]:
+    """The tone and the words of what matters most about a run."""
     surprises = {tone: counts[tone] for tone in SURPRISING if tone in counts}
-    lost = f"{plural(counts['lost'], 'cell')} without a result" if "lost" in counts else ""
+    gaps = counts.get("lost", 0) + unexcused
+    lost = f"{plural(gaps, 'cell')} without a result" if gaps else ""
     if surprises:
         return next(iter(surprises)), ", ".join(filter(None, [tally_text(surprises), lost]))
     if lost:

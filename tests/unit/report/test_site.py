@@ -12,6 +12,7 @@ import jsonschema
 import pytest
 
 from compatlab.errors import BadInput
+from compatlab.model.status import Reason
 from compatlab.report import datafile, site
 from compatlab.report.folder import MANIFEST
 from compatlab.report.look import headline
@@ -95,7 +96,12 @@ def test_the_published_schema_is_current():
     ],
 )
 def test_the_headline(counts, words):
-    assert headline(counts)[1] == words
+    assert headline(counts, unexcused=0)[1] == words
+
+
+def test_a_cell_that_is_unavailable_without_leave_is_in_the_headline(nights, out):
+    nights.add({"bug/a[]": "pass", "bug/b[]": outcome("unavailable", reason=Reason.NETWORK)})
+    assert "<title>1 cell without a result" in site.render(nights.store, out).read_text()
 
 
 def test_the_feed_has_an_entry_for_each_run_that_changed_a_real_result(nights, out):

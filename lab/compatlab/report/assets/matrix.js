@@ -1,9 +1,9 @@
 // Draws the matrix. Rows are added as they are scrolled to, so a filter costs the same at any size.
 
-const PLACES_AT_ONCE = 900;
+const PLACES_AT_ONCE = 500;
 const MOST_COLUMNS = 300;
 const MOST_NOTES = 6;
-const matrix = { cells: [], shown: [], layout: { columns: [], rows: [] }, more: null };
+const matrix = { cells: [], shown: [], layout: null, more: null };
 
 /** A link to the first of some cells that look alike. */
 function markOf(cells) {
@@ -40,7 +40,7 @@ function headOf(columns, axes) {
     const spans = groupBy(columns, ([cell]) => placeKey(cell, axes.slice(0, level + 1)));
     const headings = [...spans.values()].map((group) => {
       const part = group[0][0].where[axis];
-      const meaning = meaningOf(group.flat(), axis);
+      const meaning = isVague(part) && meaningOf(group.flat(), axis);
       const attributes = { scope: "col", colspan: group.length, title: part ? meaning : `no ${axis}` };
       const roomy = group.length > 1 || columns.length <= 10;
       const note = roomy && meaning && el("span.muted", {}, ` ${meaning}`);
@@ -62,7 +62,7 @@ function rowOf(cells, slots, layout) {
     const prefix = first.subject.includes(name) && axis !== name ? "" : `${name} `;
     return el("span", {}, prefix, first.where[axis].value, meaning && ` (${meaning})`);
   });
-  const placed = groupBy(cells, (cell) => placeKey(cell, layout.columns));
+  const placed = groupBy(cells, (cell) => cell.column);
   const place = (key, at, colspan) => {
     const marks = marksOf(placed.get(key) ?? []);
     const style = [at === 0 && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
@@ -119,6 +119,7 @@ function* fillTable(table, { columns, rows, slots }, layout) {
 
 function drawMatrix(layout) {
   const grid = byId("grid");
+  if (JSON.stringify(layout) !== JSON.stringify(matrix.layout)) placeCells(matrix.cells, layout);
   const shown = filterCells(matrix.cells, view);
   const arranged = pivot(shown, layout);
   Object.assign(matrix, { shown, layout });
@@ -155,9 +156,7 @@ function fitMatrix() {
 
 /** The cells that share a place in the matrix with this one. */
 function foldedWith(cell) {
-  const { layout } = matrix;
-  const key = (each) => rowKey(each, layout) + placeKey(each, layout.columns);
-  return matrix.shown.filter((each) => each.subjectAt === cell.subjectAt && key(each) === key(cell));
+  return matrix.shown.filter((each) => each.row === cell.row && each.column === cell.column);
 }
 
 /** The matrix is one stop for the Tab key, and the arrow keys move within it. */

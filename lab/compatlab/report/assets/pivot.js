@@ -18,8 +18,11 @@ function filterCells(cells, view) {
 }
 
 function searchText(cell) {
-  const { title } = lab.cases.get(cell.case);
-  cell.text ??= [decoded(cell.id), cell.host, cell.signature, cell.look.label, title].join(" ").toLowerCase();
+  if (!cell.text) {
+    const id = cell.id.includes("%") ? `${cell.id} ${decoded(cell.id)}` : cell.id;
+    const { title } = lab.cases.get(cell.case);
+    cell.text = `${id} ${cell.host} ${cell.signature} ${cell.look.label} ${title}`.toLowerCase();
+  }
   return cell.text;
 }
 
@@ -41,17 +44,22 @@ function placeKey(cell, axes) {
   return key;
 }
 
-const rowKey = (cell, layout) => `${cell.subjectAt}:${placeKey(cell, layout.rows)}`;
+/** Numbers each cell's row and column. Filters leave these as they are. */
+function placeCells(cells, layout) {
+  const number = (field, keyOf, order) => {
+    const groups = [...groupBy(cells, keyOf).values()].sort(([a], [b]) => order(a, b));
+    groups.forEach((group, at) => group.forEach((cell) => (cell[field] = at)));
+  };
+  const down = along(layout.rows);
+  const rowKey = (cell) => `${cell.subjectAt}:${placeKey(cell, layout.rows)}`;
+  number("row", rowKey, (a, b) => a.subjectAt - b.subjectAt || down(a, b));
+  number("column", (cell) => placeKey(cell, layout.columns), along(layout.columns));
+}
 
 /** Rows and columns, each given by its cells. */
 function pivot(cells, layout) {
-  const down = along(layout.rows);
-  const across = along(layout.columns);
-  const rows = [...groupBy(cells, (cell) => rowKey(cell, layout)).values()];
-  const columns = [...groupBy(cells, (cell) => placeKey(cell, layout.columns)).values()];
-  rows.sort(([a], [b]) => a.subjectAt - b.subjectAt || down(a, b));
-  columns.sort(([a], [b]) => across(a, b));
-  return { rows, ...spanColumns(columns, layout) };
+  const by = (field) => [...groupBy(cells, (cell) => cell[field]).values()].sort(([a], [b]) => a[field] - b[field]);
+  return { rows: by("row"), ...spanColumns(by("column"), layout) };
 }
 
 /** Cells that lack the innermost axis need no column of their own: they span that axis's values. */
@@ -62,15 +70,17 @@ function spanColumns(all, layout) {
   const slots = [];
   for (const group of groupBy(all, ([cell]) => placeKey(cell, outer)).values()) {
     const lacking = group.length > 1 && !group.at(-1)[0].where[inner] ? group.at(-1) : [];
-    const rows = new Set(lacking.map((cell) => rowKey(cell, layout)));
-    const inTheWay = (column) => column.some((cell) => rows.has(rowKey(cell, layout)));
+    const rows = new Set(lacking.map((cell) => cell.row));
+    const inTheWay = (column) => column.some((cell) => rows.has(cell.row));
     const spans = rows.size > 0 && !group.slice(0, -1).some(inTheWay);
-    const keys = group.map(([cell]) => placeKey(cell, layout.columns));
+    const keys = group.map(([cell]) => cell.column);
     columns.push(...(spans ? group.slice(0, -1) : group));
     slots.push({ spanning: spans ? keys.pop() : null, keys });
   }
   return { columns, slots };
 }
+
+const isVague = (part) => part?.value === "system" || part?.value === "latest";
 
 /** What `system` or `latest` stands for, if it is the same in all these cells. */
 function meaningOf(cells, axis) {

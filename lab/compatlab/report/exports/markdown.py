@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from compatlab.analyse.history import unexcused
 from compatlab.model.result import Result
 from compatlab.model.status import REAL
 from compatlab.report.findings import failures_of
@@ -16,7 +17,7 @@ def write(run: Run, store: Store) -> str:
     counts = tally(run.results)
     hosts = ", ".join(map(code_span, dict.fromkeys(result.host for result in run.results)))
     lines = [
-        f"## {headline(counts)[1]}",
+        f"## {headline(counts, unexcused(run))[1]}",
         "",
         f"{plural(len(run.results), 'cell')}: {tally_text(counts)}.",
         f"compatlab run {code_span(run.id)} on {hosts}.",
