@@ -17,10 +17,13 @@ VARIABLES = {"CC": "cc", "CXX": "c++"}
 
 
 def for_compiler(context: Context, compiler: Compiler, private: str | None = None) -> Entry:
-    # With the host's PATH back in place, a wrapper such as ccache cannot find the shims again.
-    start = f"PATH={shlex.quote(os.pathsep.join(machine.search_path()))} exec "
-    lines = lines_for(compiler, cxx_command(compiler), start)
+    lines = lines_for(compiler, cxx_command(compiler), start_with(machine.search_path()))
     return folder_of(context, f"names for {compiler.value}", lines, private)
+
+
+def start_with(path: Sequence[str]) -> str:
+    """With the plain PATH back in place, a wrapper such as ccache cannot find the shims again."""
+    return f"PATH={shlex.quote(os.pathsep.join(path))} exec "
 
 
 def lines_for(compiler: Compiler, cxx: Sequence[str] | None, start: str) -> dict[str, str]:
