@@ -1,0 +1,89 @@
+"""A container with no network and no privileges. Each worker starts one for each image."""
+
+import re
+from functools import partial
+
+import msgspec
+
+from compatlab.agent import AgentLost, Channel, ProcessChannel, agent_command
+from compatlab.errors import LabError
+from compatlab.incell.scratch import FOLDERS
+from compatlab.model.outcome import Environment, Needs
+from compatlab.model.status import Evidence, Reason
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+from compatlab.provision.finding import Finding
+from compatlab.provision.platforms import AgentOf
+from compatlab.provision.platforms.docker import engine, lent, volume
+from compatlab.provision.platforms.remote import Site, Survey, prepare_on
+
+_NO_PYTHON = re.compile(r"executable file not found|no such file|\w+Error: |python -h")
+_NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV"}
+
+
+def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
+    name = needs.platform
+    image = context.once(("image", name), lambda: engine.image(context, name.partition(":")[2]))
+    own = context.once(("reach", name), lambda: _own_python(context, name, image, agent_of))
+    if own is None and needs.python:
+        summary = f"{name} has no Python 3.9 or later that a user other than root can start"
+        raise Unavailable(Reason.NO_TOOL, summary)
+    machine = own or _machine(context, name, image, lent.python_for(context, image))
+
+    def survey() -> Survey:
+        return msgspec.convert(agent_of(machine).call("survey", "survey", bool(own)), Survey)
+
+    variables = {key: text for key, text in image.variables.items() if key not in _NOT_THE_IMAGES}
+    if needs.packages or needs.requires:  # they are read-only, and slow to compile for each cell
+        variables["PYTHONPYCACHEPREFIX"] = "/tmp/bytecode"
+    site = Site(
+        name,
+        machine,
+        context.once(("survey", machine), survey),
+        variables,
+        partial(volume.deliver, context, image.id),
+        Evidence.EMULATED if image.emulated else Evidence.CONTAINER,
+        {"image": image.digest},
+    )
+    return prepare_on(context, site, needs, agent_of)
+
+
+def connect(context: Context, machine: str) -> Channel:
+    """The image goes by its id, since its tag may move during the run."""
+    _, image_id, user, memory, *python = machine.split(" ")
+    command = [*python[:-1], *agent_command(python[-1])]
+    request = {"image": image_id, "user": user, "memory": int(memory), "command": command}
+    return ProcessChannel(engine.command_for({"op": "attach", **request}))
+
+
+def findings(context: Context) -> list[Finding]:
+    try:
+        found = engine.engine(context)
+    except Unavailable as failure:
+        mend = "install and start Docker, or set DOCKER_HOST"
+        return [Finding("docker:IMAGE", "absent", failure.summary, mend)]
+    return [Finding("docker:IMAGE", "present", f"Docker {found.version} on {found.arch}")]
+
+
+def _machine(context: Context, name: str, image: engine.Image, python: list[str]) -> str:
+    # The supervisor holds each cell to its own limit. This one is the kernel's, behind it.
+    memory = engine.engine(context).memory * 3 // 4
+    return " ".join([name, image.id, image.user, str(memory), *python])
+
+
+def _own_python(context: Context, name: str, image: engine.Image, agent_of: AgentOf) -> str | None:
+    """The machine whose supervisor runs under the image's own Python, if it has one."""
+    for python in ("python3", "python"):
+        machine = _machine(context, name, image, [python])
+        try:
+            with context.announce(f"starting {name}"):
+                agent_of(machine)
+        except AgentLost as error:
+            if "exec format error" in error.cause:
+                summary = f"{name} is for {image.arch}, which this engine cannot run"
+                raise Unavailable(Reason.NO_HARDWARE, summary) from None
+            if not _NO_PYTHON.search(error.cause):
+                raise LabError(f"cannot start {name}: {error.cause}") from None
+        else:
+            return machine
+    return None

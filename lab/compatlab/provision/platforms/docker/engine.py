@@ -1,0 +1,120 @@
+"""The Docker engine that the user's settings name, and its images."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from compatlab.errors import LabError
+from compatlab.model.status import Reason
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+
+if TYPE_CHECKING:
+    import docker
+
+VOLUME = "compatlab"
+MOUNT = "/compatlab"
+
+_NOBODY = "65534:65534"
+_TERMUX_USER = "1000:1000"
+_ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686", "arm": "armv7l"}
+_RUNS_NATIVELY = {"x86_64": ("x86_64", "i686")}
+
+
+class Engine(NamedTuple):
+    api: "docker.APIClient"
+    version: str
+    arch: str
+    memory: int
+
+
+class Image(NamedTuple):
+    id: str
+    digest: str
+    """The one that a registry knows it by, or else its id."""
+    arch: str
+    emulated: bool
+    user: str
+    variables: dict[str, str]
+
+
+def engine(context: Context) -> Engine:
+    return context.once("docker engine", _connect)
+
+
+def image(context: Context, name: str) -> Image:
+    """Pulls it if the engine lacks it."""
+    from docker.errors import APIError, NotFound
+
+    found = engine(context)
+    try:
+        try:
+            details = found.api.inspect_image(name)
+        except NotFound:
+            _pull(context, found, name)
+            details = found.api.inspect_image(name)
+    except APIError as error:
+        summary = f"the image {name} is not here, and cannot be pulled: {error.explanation}"
+        raise Unavailable(Reason.NO_TOOL, summary) from None
+
+    config = details.get("Config") or {}
+    variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
+    user = config.get("User") or "root"
+    if user.partition(":")[0] in ("root", "0"):
+        user = _TERMUX_USER if "/com.termux/" in variables.get("PATH", "") else _NOBODY
+    arch = _ARCHES.get(details["Architecture"], details["Architecture"])
+    digests = [each.partition("@")[2] for each in details.get("RepoDigests") or ()]
+    emulated = arch not in _RUNS_NATIVELY.get(found.arch, (found.arch,))
+    return Image(
+        details["Id"], min(digests, default=details["Id"]), arch, emulated, user, variables
+    )
+
+
+def command_for(request: dict[str, Any]) -> list[str]:
+    """Starts `engine_process.py`."""
+    request = {"volume": VOLUME, "mount": MOUNT, **request}
+    program = Path(__file__).with_name("engine_process.py")
+    return [sys.executable, "-P", str(program), json.dumps(request)]
+
+
+def ask(request: dict[str, Any], archive: IO[bytes] | None = None) -> bytes:
+    # Not `run`, which kills its process when the lab is interrupted.
+    process = subprocess.Popen(
+        command_for(request),
+        stdin=archive or subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    output, said = process.communicate()
+    if process.returncode != 0:
+        last = said.decode(errors="replace").strip().rpartition("\n")[2]
+        raise LabError(f"cannot use the Docker volume {VOLUME}: {last}")
+    return output
+
+
+def _connect() -> Engine:
+    import docker  # slow to import, and a worker never needs it
+
+    try:
+        api = docker.from_env(use_ssh_client=True).api
+        info = api.info()
+    except (docker.errors.DockerException, OSError, ImportError) as error:
+        denied = "PermissionError" in str(error)
+        summary = (
+            "this user may not use the Docker engine" if denied else "no Docker engine answers"
+        )
+        raise Unavailable(Reason.NO_TOOL, summary, str(error)) from None
+    arch = _ARCHES.get(info["Architecture"], info["Architecture"])
+    return Engine(api, info["ServerVersion"], arch, info["MemTotal"])
+
+
+def _pull(context: Context, found: Engine, name: str) -> None:
+    if context.offline:
+        raise Unavailable(Reason.NETWORK, f"the image {name} is not here, and the run is offline")
+    with context.announce(f"pulling {name}"):
+        for step in found.api.pull(name, stream=True, decode=True):
+            if "error" in step:
+                raise Unavailable(Reason.NETWORK, f"cannot pull {name}: {step['error']}")

@@ -1,0 +1,131 @@
+"""Packages for an interpreter that uv cannot start: an emulated one, or another machine's."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from compatlab.model.case import File, digest
+from compatlab.model.outcome import Needs
+from compatlab.model.status import Reason
+from compatlab.provision import machine, packages, pythons, resolve
+from compatlab.provision.context import Context
+from compatlab.provision.failures import BuildFailed, Unavailable
+from compatlab.provision.packages import Installed
+from compatlab.provision.platforms.tree import Link, Tree
+from compatlab.provision.pythons import Interpreter
+
+_MANYLINUX = (17, 28, *range(31, 41))
+"""The releases of glibc that uv can choose wheels for."""
+_SHEBANG = re.compile(rb"#![^\n]*(?:python|pypy)[^\n]*\n|#!/bin/sh\n'''exec' [^\n]*\n' '''\n")
+_LONGEST_SHEBANG = 127
+
+
+def install(
+    context: Context,
+    needs: Needs,
+    python: Interpreter,
+    facts: Mapping[str, str],
+    private: str | None = None,
+) -> tuple[Installed, tuple[str, ...]]:
+    """A plain folder on this machine, and notes on how its packages were chosen."""
+    if needs.build:
+        raise _unbuildable(", ".join(needs.build), needs)
+    wanted = needs.packages or set(needs.requires) - {"refrt"}
+    target = _target(context, python, facts) if wanted else resolve.Target("", "")
+    # A folder or a git URL is built here. That is as good as there if it comes out pure Python.
+    builder = resolve.Toolchain("pure", {}) if resolve.builds_from_source(needs) else None
+    try:
+        lock = resolve.resolve(context, needs, target, builder)
+        installed = packages.install(context, lock, target, venv=False, private=private)
+    except BuildFailed as failure:
+        raise _unbuildable("a package", needs, failure.output) from None
+    for line in lock.lines:
+        built = Requirement(line)
+        if built.url and ".whl" not in built.url and not _is_pure(installed.folder, built.name):
+            raise _unbuildable(built.name, needs)
+    return installed, lock.notes
+
+
+def venv(installed: Installed, python: Interpreter, folder: str, sh: str | None) -> Tree:
+    """A virtual environment that will work at `folder`, beside that interpreter."""
+    series = _series(python)
+    kind = "pypy" if python.implementation == "pypy" else "python"
+    settings = (
+        f"home = {os.path.dirname(python.executable)}\n"
+        f"include-system-site-packages = false\nversion = {python.version}\n"
+    )
+    tree: Tree = {
+        "pyvenv.cfg": File(settings.encode()),
+        f"lib/{kind}{series}{'t' * python.free_threaded}/site-packages": installed.folder,
+    }
+    for path in sorted(installed.folder.glob("bin/*")):
+        tree[f"bin/{path.name}"] = _program(path, f"{folder}/bin/python", sh)
+    tree["bin/python"] = Link(python.executable)
+    return tree | {f"bin/{name}": Link("python") for name in ("python3", f"{kind}{series}")}
+
+
+def wheel_platform(facts: Mapping[str, str]) -> str:
+    """uv's name for the kind of machine."""
+    arch, libc = facts["arch"], facts.get("libc", "")
+    if arch in ("x86_64", "aarch64"):
+        if facts["os"] == "macos":
+            return f"{arch}-apple-darwin"
+        if libc == "bionic":
+            return f"{arch}-linux-android"
+        if libc.startswith("musl"):
+            return f"{arch}-unknown-linux-musl"
+        if libc.startswith("glibc-"):
+            minor = Version(libc.removeprefix("glibc-")).minor
+            if fitting := [each for each in _MANYLINUX if each <= minor]:
+                return f"{arch}-manylinux_2_{fitting[-1]}"
+    kind = " ".join(filter(None, [facts["os"], arch, libc]))
+    raise Unavailable(Reason.NO_WHEEL, f"uv cannot choose wheels for {kind}")
+
+
+def _target(context: Context, python: Interpreter, facts: Mapping[str, str]) -> resolve.Target:
+    """uv reads the kind of interpreter from one that it can start, and the rest from flags."""
+    version = Version(python.version).base_version
+    flags = (f"--python-version={version}", f"--python-platform={wheel_platform(facts)}")
+    stand_in = pythons.interpreter(context, "system")
+    kinds = {(each.implementation, each.free_threaded) for each in (python, stand_in)}
+    if kinds != {("cpython", False)}:
+        alike = python.value.replace(python.version, _series(python))
+        stand_in = pythons.interpreter(context, alike)
+    identity = digest(python.value, flags, machine.stamp(stand_in.executable))
+    return resolve.Target(stand_in.executable, identity, flags)
+
+
+def _series(python: Interpreter) -> str:
+    return ".".join(python.version.split(".")[:2])
+
+
+def _program(path: Path, python: str, sh: str | None) -> File | Path:
+    """uv's console scripts name the interpreter that stood in."""
+    content = path.read_bytes() if path.is_file() else b""
+    found = _SHEBANG.match(content)
+    if not found:
+        return path
+    start = f"#!{python}\n"
+    if sh and (" " in python or len(start.encode()) > _LONGEST_SHEBANG):
+        start = f"#!{sh}\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''\n"
+    return File(start.encode() + content[found.end() :], executable=True)
+
+
+def _is_pure(site: Path, name: str) -> bool:
+    wheels = [
+        path.read_text()
+        for path in site.glob("*.dist-info/WHEEL")
+        if canonicalize_name(path.parent.name.partition("-")[0]) == canonicalize_name(name)
+    ]
+    return all(tag.endswith("-none-any") for tag in re.findall(r"Tag: (\S+)", "".join(wheels)))
+
+
+def _unbuildable(what: str, needs: Needs, output: str = "") -> Unavailable:
+    summary = f"the lab cannot build {what} from source for {needs.platform}; give it a wheel"
+    return Unavailable(Reason.NO_WHEEL, summary, output)

@@ -1,0 +1,124 @@
+"""A compiler that runs on this machine, at full speed, and builds for the emulated one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from compatlab.model import axes
+from compatlab.model.status import Reason
+from compatlab.provision import compilers, conda, machine, shims
+from compatlab.provision.cache import Entry
+from compatlab.provision.compilers import Compiler
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+from compatlab.provision.platforms import linux
+from compatlab.provision.platforms.qemu.guest import ARM_CPU, Guest
+
+ANDROID_TARGET = "aarch64-linux-android24"
+
+_ARM_ARCH = "armv8.2-a+fp16+dotprod+rcpc+crypto"
+"""What `ARM_CPU` implements."""
+_ANDROID_START_FILES = {  # bionic's names, as linker scripts that lead to glibc's files
+    "crtbegin_dynamic.o": "Scrt1.o crti.o crtbeginS.o",
+    "crtend_android.o": "crtendS.o crtn.o",
+    "crtbegin_so.o": "crti.o crtbeginS.o",
+    "crtend_so.o": "crtendS.o crtn.o",
+}
+_REWRITE = """for word; do
+  shift
+  case $word in
+{cases}
+    *) set -- "$@" "$word" ;;
+  esac
+done
+"""
+
+
+def compiler(context: Context, guest: Guest, value: str) -> Compiler:
+    return context.once(("cc for", guest, value), lambda: _find(context, guest, value))
+
+
+def any_native(context: Context) -> Compiler:
+    try:
+        return compilers.compiler(context, "system")
+    except Unavailable:
+        return compilers.compiler(context, "clang")
+
+
+def names(
+    context: Context, guest: Guest, found: Compiler, features: Sequence[str], private: str | None
+) -> Entry:
+    """The compiler under its usual names, with `native` standing for the emulated CPU."""
+    if guest.arch == "x86_64":
+        flags = " ".join(["-march=x86-64", *(f"-m{feature}" for feature in features)])
+        meanings = {"-march=native": flags, "-mtune=native": "-mtune=generic"}
+    else:
+        meanings = {f"-m{flag}=native": f"-m{flag}={ARM_CPU}" for flag in ("cpu", "tune")}
+        if not found.answers_to("clang<15"):  # those refuse it on a real Arm machine too
+            meanings["-march=native"] = f"-march={_ARM_ARCH}"
+    cases = [f'    {flag}) set -- "$@" {meaning} ;;' for flag, meaning in meanings.items()]
+    start = _REWRITE.format(cases="\n".join(cases))
+    start += f"COMPATLAB_NATIVE=1 LD_PRELOAD= {shims.start_with(machine.search_path())}"
+    lines = shims.lines_for(found, shims.cxx_command(found), start)
+    return shims.folder_of(context, f"names for {found.value} on {guest.cpu}", lines, private)
+
+
+def _find(context: Context, guest: Guest, value: str) -> Compiler:
+    if guest.root is None and not guest.android:
+        return compilers.compiler(context, value)
+    if not value.startswith("gcc"):
+        clang = compilers.compiler(context, "clang" if value == "system" else value)
+        command = (*clang.command[:1], *_cross_flags(context, guest, clang))
+        target = machine.output_of([*command, "-dumpmachine"]) or ""
+        return replace(clang, command=command, target=target.strip())
+    if guest.android:
+        raise Unavailable(Reason.NO_TOOL, "only clang targets Android")
+    return _cross_gcc(context, guest, value)
+
+
+def _cross_gcc(context: Context, guest: Guest, value: str) -> Compiler:
+    release, subdir = axes.split("cc", value), linux.SUBDIRS[guest.arch]
+    wanted = f" {release.version}.*" if release and release.version else ""
+    specs = [f"gxx_impl_{subdir}{wanted}", f"sysroot_{subdir} {linux.GLIBC}.*"]
+    prefix = conda.prefix(context, f"{value} for {guest.arch}", specs)
+    triple = f"{guest.arch}-conda-linux-gnu"
+    command = (str(prefix / "bin" / f"{triple}-gcc"), f"-Wl,-rpath,{prefix / triple / 'lib'}")
+    if identified := compilers.identify(machine.output_of([command[0], *compilers.MACROS]) or ""):
+        found = Compiler(command, *identified, triple)
+        if found.answers_to(value):
+            return found
+    raise Unavailable(Reason.NO_TOOL, f"what was fetched as {value} is not it, or won't run")
+
+
+def _cross_flags(context: Context, guest: Guest, clang: Compiler) -> list[str]:
+    subdir, triple = linux.SUBDIRS[guest.arch], f"{guest.arch}-conda-linux-gnu"
+    specs = [f"libgcc-devel_{subdir} 13.*", f"libstdcxx-devel_{subdir} 13.*", "libgcc", "libstdcxx"]
+    prefix = conda.prefix(context, f"a compiler runtime for {guest.arch}", specs, subdir)
+    runtime = next(prefix.glob(f"lib/gcc/{triple}/*"))
+    linker = machine.which("ld.lld") or conda.prefix(context, "lld", ["lld"]) / "bin" / "ld.lld"
+    flags = [
+        f"--sysroot={linux.sysroot(context, guest.arch)}",
+        *("-fuse-ld=lld", f"--ld-path={linker}", "--rtlib=libgcc"),
+        *(f"-B{runtime}", f"-L{runtime}", f"-L{prefix / 'lib'}", f"-Wl,-rpath,{prefix / 'lib'}"),
+        *("-stdlib=libstdc++", f"-stdlib++-isystem{runtime}/include/c++"),
+        f"-stdlib++-isystem{runtime}/include/c++/{triple}",
+    ]
+    if guest.android:
+        flags += [
+            f"-B{_android_start_files(context)}",
+            f"-Wl,--dynamic-linker=/lib/{linux.LOADERS[guest.arch]},--pack-dyn-relocs=none",
+            *("-Wl,--as-needed,-lgcc_s,--no-as-needed", "--unwindlib=none"),
+        ]
+    target = f"--target={ANDROID_TARGET if guest.android else f'{guest.arch}-linux-gnu'}"
+    if clang.answers_to("clang<14"):
+        return [target, "-Qunused-arguments", *flags]
+    return [target, "--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
+
+
+def _android_start_files(context: Context) -> Path:
+    def build(folder: Path) -> None:
+        for name, files in _ANDROID_START_FILES.items():
+            (folder / name).write_text(f"INPUT({files})\n")
+
+    return context.cache.obtain("shims", _ANDROID_START_FILES, "start files", build).path

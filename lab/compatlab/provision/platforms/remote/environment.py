@@ -1,0 +1,79 @@
+"""An environment on another machine."""
+
+from compatlab.model.case import digest
+from compatlab.model.outcome import Environment, Needs
+from compatlab.model.status import Reason
+from compatlab.provision import shims
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+from compatlab.provision.platforms import AgentOf, foreign
+from compatlab.provision.platforms.remote.site import Delivered, Parcel, Site
+from compatlab.provision.platforms.remote.tools import Tools
+
+
+def prepare_on(context: Context, site: Site, needs: Needs, agent_of: AgentOf) -> Environment:
+    _check_hardware(site, needs)
+    survey, tools = site.survey, Tools(context, site, agent_of)
+    path, variables, measured = survey.path, dict(site.variables), dict(survey.facts)
+    identity: list[object] = [survey.fine_print, site.variables]
+    delivered: dict[str, Delivered] = {}
+
+    # Both are looked for before anything is sent.
+    compiler = tools.compiler(needs.cc) if needs.cc else tools.default_compiler()
+    found = tools.interpreter(needs.python) if needs.python else None
+
+    if compiler:
+        identity += [compiler.measured, survey.programs[compiler.command[0]]]
+        if needs.cc:
+            names = tools.names_for(compiler)
+            parcel = Parcel(digest(names), f"names for {compiler.value}", lambda _: names)
+            delivered["shims"] = site.deliver(parcel)
+            path = (delivered["shims"].path, *path)
+            variables |= shims.VARIABLES
+            measured |= compiler.measured
+        else:
+            variables["CC"] = compiler.command[0]
+
+    python = None
+    notes: tuple[str, ...] = ()
+    if found:
+        interpreter, facts, stamp = found
+        installed, notes = foreign.install(context, needs, interpreter, facts)
+        parcel = Parcel(
+            digest(installed.identity, interpreter, survey.sh),
+            "packages",
+            lambda folder: foreign.venv(installed, interpreter, folder, survey.sh),
+        )
+        delivered["env"] = site.deliver(parcel)
+        folder = variables["VIRTUAL_ENV"] = delivered["env"].path
+        python, path = f"{folder}/bin/python", (f"{folder}/bin", *path)
+        measured |= facts | interpreter.measured | installed.measured
+        identity += [stamp, installed.identity]
+
+    measured |= site.measured
+    folders = {each.path: f"<cache>/{kind}" for kind, each in delivered.items()}
+    if survey.home.count("/") > 1:  # it holds the user's name
+        folders[survey.home] = "<home>"
+    return Environment(
+        machine=site.machine,
+        python=python,
+        path=path,
+        variables=variables,
+        measured=measured,
+        evidence=site.evidence,
+        identity=digest(identity, measured),
+        seals={each.path: each.seal for each in delivered.values() if each.seal},
+        folders=folders,
+        notes=notes,
+    )
+
+
+def _check_hardware(site: Site, needs: Needs) -> None:
+    """Declines before a GPU's binding is looked for in vain."""
+    facts = site.survey.facts
+    if needs.device == "metal" and facts["os"] != "macos":
+        summary = f"needs a Mac; {site.name} is {facts['os']} {facts['arch']}"
+        raise Unavailable(Reason.NO_HARDWARE, summary)
+    if needs.device == "cuda" and not site.survey.nvidia:
+        summary = f"needs an NVIDIA GPU and its driver, and {site.name} shows none"
+        raise Unavailable(Reason.NO_HARDWARE, summary)

@@ -1,0 +1,98 @@
+"""Another machine, through the user's own OpenSSH client. It needs only sshd and Python."""
+
+import base64
+import os
+import posixpath
+import re
+import shlex
+import tempfile
+from functools import partial
+
+import msgspec
+
+from compatlab.agent import Agent, AgentLost, Channel, ProcessChannel, agent_command
+from compatlab.model.outcome import Environment, Needs
+from compatlab.model.status import Evidence, Reason
+from compatlab.provision import machine as this_machine
+from compatlab.provision.context import Context
+from compatlab.provision.failures import Unavailable
+from compatlab.provision.finding import Finding
+from compatlab.provision.platforms import AgentOf
+from compatlab.provision.platforms.remote import Delivered, Parcel, Site, Survey, prepare_on
+from compatlab.provision.platforms.tree import pack
+
+_PYTHONS = ("python3", "python", "/opt/homebrew/bin/python3", "/usr/local/bin/python3")
+_OPTIONS = (
+    "BatchMode=yes",  # no prompt, so an unknown host key is refused
+    *("ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=3"),
+    *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes"),  # nothing of the user's
+    *("RequestTTY=no", "RemoteCommand=none", "Compression=yes"),
+)
+_NO_PYTHON = re.compile(r"python3?\b.*(not found|No such file)|(not found|Unknown command).*python")
+_BAD_PYTHON = re.compile(r"\w+Error: |python -h|xcode-select|xcrun: ")
+_PIECE = 1 << 20
+
+
+def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
+    name = needs.platform
+    machine, survey = context.once(("reach", name), lambda: _reach(context, name, agent_of))
+
+    def deliver(parcel: Parcel) -> Delivered:
+        work = partial(_deliver, context, name, parcel, needs.private)
+        key = ("deliver", machine, parcel.key, needs.private)
+        return context.once(key, lambda: work(agent_of(machine)))
+
+    site = Site(name, machine, survey, survey.variables, deliver, Evidence.NATIVE, {})
+    return prepare_on(context, site, needs, agent_of)
+
+
+def connect(context: Context, machine: str) -> Channel:
+    """The login shell there sees one fixed command. All that varies follows as data."""
+    host, python = machine.removeprefix("ssh:").split(" ")
+    client = this_machine.which("ssh")
+    if client is None:
+        raise Unavailable(Reason.NO_TOOL, "OpenSSH's client, ssh, is not installed")
+    options = [f"-o{option}" for option in _OPTIONS]
+    return ProcessChannel([client, *options, "--", host, shlex.join(agent_command(python))])
+
+
+def findings(context: Context) -> list[Finding]:
+    if client := this_machine.which("ssh"):
+        return [Finding("ssh:HOST", "present", f"through {client}")]
+    return [Finding("ssh:HOST", "absent", "no ssh client", "install openssh-client")]
+
+
+def _reach(context: Context, name: str, agent_of: AgentOf) -> tuple[str, Survey]:
+    """A machine that never answered is unavailable. Only one that is lost later is an error."""
+    said = []
+    for python in _PYTHONS:
+        machine = f"{name} {python}"
+        try:
+            with context.announce(f"connecting to {name}"):
+                agent = agent_of(machine)
+        except AgentLost as error:
+            said.append(error.cause)
+            if _NO_PYTHON.search(error.cause) or _BAD_PYTHON.search(error.cause):
+                continue
+            raise Unavailable(Reason.NETWORK, f"cannot reach {name}: {error.cause}") from None
+        return machine, msgspec.convert(agent.call("survey", "survey", True), Survey)
+    raise Unavailable(Reason.NO_TOOL, f"{name} has no Python 3.9 or later", "\n".join(said))
+
+
+def _deliver(
+    context: Context, name: str, parcel: Parcel, private: str | None, agent: Agent
+) -> Delivered:
+    if private:  # among the agent's own folders, which go when it does
+        shelf = f"{posixpath.dirname(agent.begin().root)}/{private}"
+        agent.end()
+    else:
+        shelf = agent.call("shelf", "open_shelf")
+    slot = f"{shelf}/{parcel.key}"
+    if present := agent.call("shelf", "find", slot):
+        return Delivered(*present)
+    folder = f"{slot}/{os.urandom(4).hex()}"
+    with context.announce(f"sending {parcel.label} to {name}"), tempfile.TemporaryFile() as archive:
+        pack(parcel.tree(folder), archive)
+        while piece := archive.read(_PIECE):
+            agent.call("shelf", "append", folder, base64.b64encode(piece).decode())
+        return Delivered(folder, agent.call("shelf", "unpack", folder))
