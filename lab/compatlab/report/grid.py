@@ -44,11 +44,8 @@ class Grid(NamedTuple):
 
 
 def position(result: Result) -> dict[str, str]:
-    """A result's axes and host, with what its id leaves unsaid: a compiler means the CPU."""
-    implied = {"host": result.host, "platform": "host"}
-    if "cc" in result.axes:
-        implied["device"] = "cpu"
-    return implied | result.axes
+    """A result's axes and host, with the platform and device that its id may leave unsaid."""
+    return {"host": result.host, "platform": "host", "device": "cpu"} | result.axes
 
 
 @lru_cache(maxsize=65536)
@@ -66,13 +63,18 @@ def values_order(names: Iterable[str], values: Values) -> list[tuple[object, ...
 
 
 def default_layout(results: Sequence[Result]) -> Layout:
-    """Places go across as far as they fit. What belongs to a subject, such as packages, down."""
+    """Places go across as far as they fit, and what belongs to a subject, such as packages, down.
+
+    An axis that only some cells of a subject have, such as an option of one device, is folded.
+    """
     positions = [position(result) for result in results]
     named = {axis for result in results for axis in result.axes}
     if len({result.host for result in results}) > 1:
         named.add("host")
     places = [axis for axis in PLACE_AXES if axis in named]
-    rows = sorted(named - set(places), key=lambda axis: (not axis.startswith("pkg."), axis))
+    patchy = _patchy(results) - set(places)
+    own = named - patchy - set(places)
+    rows = sorted(own, key=lambda axis: (not axis.startswith("pkg."), axis))
 
     def width(names: Sequence[str]) -> int:
         return len({tuple(map(each.get, names)) for each in positions})
@@ -86,8 +88,17 @@ def default_layout(results: Sequence[Result]) -> Layout:
     if width(columns) == 1 and len(varying) > 1 and width([narrowest]) <= MAX_COLUMNS:
         columns.append(narrowest)
         rows.remove(narrowest)
-    folded = [axis for axis in places if axis not in columns]
+    folded = [axis for axis in places if axis not in columns] + sorted(patchy)
     return Layout(tuple(columns), tuple(rows), tuple(folded))
+
+
+def _patchy(results: Iterable[Result]) -> set[str]:
+    first: dict[tuple[str, str], Result] = {}
+    patchy: set[str] = set()
+    for result in results:
+        other = first.setdefault((result.case, result.subject), result)
+        patchy |= result.axes.keys() ^ other.axes.keys()
+    return patchy
 
 
 def make_grid(results: Sequence[Result], layout: Layout) -> Grid:

@@ -13,8 +13,9 @@ function markOf(cells) {
   if (cells.some((each) => each.flaky)) flags.push(["unsteady", "has been flaky"]);
   const what = cells.length > 1 ? plural(cells.length, "cell") : `${cell.id} on ${cell.host}`;
   const state = [cell.look.label, ...flags.map(([, words]) => words)].join(", ");
-  const label = printable([`${state}: ${what}`, cell.signature].filter(Boolean).join("\n"));
-  const note = [cell.letter, cells.length > 1 && cells.length].filter(Boolean).join(" · ");
+  const { letter, signature } = cells.every((each) => each.signature === cell.signature) ? cell : {};
+  const note = [letter, cells.length > 1 && cells.length].filter(Boolean).join(" · ");
+  const label = printable([`${state}: ${what}`, signature].filter(Boolean).join("\n"));
   const attributes = {
     class: ["m", cell.look.style, ...flags.map(([style]) => style)].join(" "),
     href: cellHash(cell),
@@ -22,13 +23,15 @@ function markOf(cells) {
     "aria-label": `${cell.look.symbol} ${note} ${label}`,
     "data-cell": cell.index,
     "data-count": cells.length,
-    "data-letter": cell.letter || null,
+    "data-letters": [...new Set(cells.map((each) => each.letter))].join(" ") || null,
   };
   return el("a", attributes, cell.look.symbol, note && el("small", {}, note));
 }
 
-function marksOf(cells) {
-  const alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
+/** Signatures keep marks of their own while there is room for them. */
+function marksOf(cells, room) {
+  let alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
+  if (alike.size > room) alike = groupBy(cells, (cell) => cell.look.label);
   const groups = [...alike.values()].sort(([a], [b]) => byUrgency(a, b));
   const marks = groups.map(markOf);
   for (const mark of marks) mark.tabIndex = -1;
@@ -64,7 +67,7 @@ function rowOf(cells, slots, layout) {
   });
   const placed = groupBy(cells, (cell) => cell.column);
   const place = (key, at, colspan) => {
-    const marks = marksOf(placed.get(key) ?? []);
+    const marks = marksOf(placed.get(key) ?? [], layout.columns.length ? 2 : 6);
     const style = [at === 0 && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
     return el("td", { class: style || null, colspan }, marks);
   };
@@ -183,6 +186,6 @@ function moveFocus(event) {
 function lightFailure(event) {
   for (const mark of byId("grid").querySelectorAll(".lit")) mark.classList.remove("lit");
   const note = event.target.closest("li[data-letter]");
-  const marks = note?.closest("tbody").querySelectorAll(`a[data-letter="${note.dataset.letter}"]`);
+  const marks = note?.closest("tbody").querySelectorAll(`a[data-letters~="${note.dataset.letter}"]`);
   for (const mark of marks ?? []) mark.classList.add("lit");
 }
