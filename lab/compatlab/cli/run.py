@@ -7,6 +7,8 @@ import click
 from compatlab.cli import options
 from compatlab.cli.plan import plan_profile, with_flags
 
+_PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 
 @click.command()
 @click.argument("profile", required=False)
@@ -35,6 +37,10 @@ from compatlab.cli.plan import plan_profile, with_flags
     metavar="N",
     help="Cells at a time on one GPU.",
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Run the cells on this Dask cluster.")
+@click.option("--tls-ca", type=_PEM, help="The cluster's certificate authority.")
+@click.option("--tls-cert", type=_PEM, help="This client's certificate.")
+@click.option("--tls-key", type=_PEM, help="Its key, unless the certificate's file holds it.")
 @click.option("--part", hidden=True, help="The cells of one session of the nox fan-out.")
 def run(
     profile: str | None,
@@ -56,6 +62,10 @@ def run(
     as_of: str | None,
     wheels: str | None,
     gpu_jobs: int,
+    scheduler: str | None,
+    tls_ca: Path | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
     part: str | None,
 ) -> int:
     """Run a profile's cells (default: local), and render the matrix.
@@ -69,12 +79,17 @@ def run(
     from compatlab.plan.file import read_plan
     from compatlab.plan.select import select
     from compatlab.plan.shard import parse_shard
+    from compatlab.runner.cluster.address import cluster
     from compatlab.runner.session import Options
     from compatlab.runner.workflow import run_plan
     from compatlab.store import Store, check_run_id
 
     if plan_file and axis_flags:
         raise BadInput("--plan has its values fixed; give -a to `compatlab plan`")
+    if scheduler is None and (tls_ca or tls_cert or tls_key):
+        raise BadInput("the TLS files are for --scheduler")
+    if scheduler is not None and changed:
+        raise BadInput("--changed compares with this machine, so it cannot go with --scheduler")
     lab = Lab.find(lab_folder)
     chosen = Options(
         store=store_folder or lab.default_store,
@@ -85,6 +100,7 @@ def run(
         shard=parse_shard(shard) if shard else None,
         changed=changed,
         resume=resume,
+        cluster=None if scheduler is None else cluster(scheduler, tls_ca, tls_cert, tls_key),
         folders={"<lab>": lab.root},
     )
     context, progress = options.start(wheels)

@@ -20,6 +20,7 @@ from compatlab.provision.context import Context
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
 from compatlab.runner import earlier
+from compatlab.runner.cluster.address import Cluster
 from compatlab.runner.job import DEFAULT_GPU_JOBS, Job, Worker
 from compatlab.runner.progress import Progress, describe
 from compatlab.store import Store, Writer, new_run_id
@@ -35,6 +36,7 @@ class Options:
     shard: tuple[int, int] | None = None
     changed: bool = False
     resume: bool = False
+    cluster: Cluster | None = None
     folders: dict[str, Path] = field(default_factory=dict)
     """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
 
@@ -59,7 +61,7 @@ class Session:
         if resumed:
             plan = replace(plan, pins=plan.pins | resumed.pins)
         else:
-            self._writer.add_plan(plan, host, shard=options.shard)
+            self._writer.add_plan(plan, host, shard=options.shard, any_host=bool(options.cluster))
 
         self.cells = _own_cells(plan, options.shard)
         folders = {"<store>": options.store.resolve(), **options.folders}
@@ -123,14 +125,21 @@ class Session:
         self.progress.advance(describe(judged.result))
 
     def record_error(self, cell: Cell, summary: str) -> None:
-        blocked = Blocked(status=Status.ERROR, summary=summary)
+        self.record_blocked(cell, Blocked(status=Status.ERROR, summary=summary))
+
+    def record_blocked(self, cell: Cell, blocked: Blocked) -> None:
         self.record(self.worker.judge(cell, Trial(blocked=blocked)))
 
     def results(self) -> list[Result]:
         """This participant's cells, as the store has them now."""
         own, host = {cell.id for cell in self.cells}, self.worker.job.host
         stored = self.store.run(self.run_id).results
-        return [result for result in stored if result.cell in own and result.host == host]
+        if self.options.cluster is None:
+            return [result for result in stored if result.cell in own and result.host == host]
+        # Workers have labels of their own, and after --resume a cell may have met two of them.
+        ranked = sorted(stored, key=lambda result: (result.status in REAL, result.finished))
+        best = {result.cell: result for result in ranked}
+        return [best[cell.id] for cell in self.cells]
 
 
 def _own_cells(plan: Plan, shard: tuple[int, int] | None) -> Sequence[Cell]:

@@ -23,8 +23,6 @@ def run_plan(plan: Plan, options: Options, context: Context, progress: Progress)
         session = Session(plan, options, context, progress)
         try:
             with progress.showing(len(session.pending)):
-                session.provision()
-                session.settle()
                 _run_pending(session)
         except BaseException as error:
             session.worker.close()
@@ -37,6 +35,13 @@ def run_plan(plan: Plan, options: Options, context: Context, progress: Progress)
 
 
 def _run_pending(session: Session) -> None:
+    if cluster := session.options.cluster:
+        from compatlab.runner.cluster import dispatch  # Dask is optional
+
+        dispatch.spread(session, cluster)
+        return
+    session.provision()
+    session.settle()
     jobs = min(session.options.jobs, len(session.pending))
     if jobs > 1:
         from compatlab.runner.xdist import spread  # pytest is slow to import
