@@ -36,4 +36,8 @@ def choose():
         Device.DEFAULT = names[0]
     except AttributeError:
         helpers.DEV.value = names[0]
+    if wanted == "opencl":  # a machine often has drivers for both its GPU and its CPU
+        taken = Device[names[0]].device_name.strip()
+        if taken != os.environ.get("COMPATLAB_DEVICE_NAME", taken):
+            decline(f"tinygrad takes {taken}, which is not the cell's device")
     return names[0]

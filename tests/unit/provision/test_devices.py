@@ -47,6 +47,7 @@ def attach(tmp_path):
 def test_the_record_has_what_was_advertised_beside_what_was_probed(attach, kind, evidence, gpu):
     environment = attach("metal", answer(kind))
     assert (environment.evidence, environment.gpu) == (evidence, gpu)
+    assert environment.variables == {"COMPATLAB_DEVICE_NAME": "G"}
     assert environment.measured == {
         "device.name": "G",
         "device.driver": "1.0",

@@ -108,7 +108,7 @@ def record(environment: Environment, report: Report, variables: Mapping[str, str
         measured |= {f"device.{source}.{name}": _text(fact) for name, fact in facts.items()}
     return replace(
         environment,
-        variables={**environment.variables, **variables},
+        variables={**environment.variables, **variables, "COMPATLAB_DEVICE_NAME": report.name},
         measured=environment.measured | measured,
         evidence=_EVIDENCE.get(report.kind, environment.evidence),
         identity=digest(environment.identity, measured),
