@@ -15,6 +15,7 @@ from collections import Counter
 
 import pytest
 
+from compatlab.runner.workflow import FEW_CELLS
 from compatlab.store import Store
 from labs import make_wheel, processes_with, wait_until
 
@@ -68,21 +69,22 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
     wait_until(lambda: not [p for p in scratch.glob("compatlab-*") if "-run-" not in p.name], 10)
 
 
-@pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.parametrize("count", [FEW_CELLS, FEW_CELLS + 1])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_says_how_to_go_on(lab, token, number, jobs):
-    lab.profile(f"[axes]\nenv.N = [1, 2]\nenv.MARK = {token!r}")
+def test_an_interrupted_run_says_how_to_go_on(lab, token, number, count):
+    lab.profile(f"[axes]\nenv.N = {list(range(count))}\nenv.MARK = {token!r}")
     lab.case("c", "import time; time.sleep(600)", subject='axes = ["env.N", "env.MARK"]')
-    process = lab.start("run", "-j", jobs)
+    process = lab.start("run", "-j", "2")
     wait_until(lambda: processes_with(token))
     process.send_signal(number)
     _, stderr = process.communicate(timeout=60)
     assert process.returncode == 130 and "--resume" in stderr and "Traceback" not in stderr
     assert processes_with(token) == []
-    assert [each.status for each in lab.results().values()] == ["missing", "missing"]
+    assert [each.status for each in lab.results().values()] == ["missing"] * count
 
 
-def test_a_dead_worker_costs_at_most_the_cell_that_keeps_killing_it(lab, tmp_path):
+@pytest.mark.parametrize("victim", ["os.getppid()", "parent(parent(os.getppid()))"])
+def test_a_dead_supervisor_or_worker_costs_at_most_the_cell_that_kills_it(lab, tmp_path, victim):
     script = f"""
         import os, subprocess, time
         def parent(pid):
@@ -91,12 +93,13 @@ def test_a_dead_worker_costs_at_most_the_cell_that_keeps_killing_it(lab, tmp_pat
         if way == "always" or (way == "once" and not os.path.exists(mark)):
             if way == "once":
                 open(mark, "w").close()
-            os.kill(parent(parent(os.getppid())), 9)  # beyond the two supervisors
+            os.kill({victim}, 9)
             time.sleep(600)
     """
     lab.case("c", script, subject='axes = ["env.WAY"]')
-    results = lab.run("-j", "2", "-a", "env.WAY=once,always,a,b,c", code=3)
-    assert [each.status for each in results.values()] == ["pass", "error", "pass", "pass", "pass"]
+    lab.profile(f"[axes]\nenv.WAY = {['once', 'always', *range(FEW_CELLS)]}")
+    statuses = [each.status for each in lab.run("-j", "2", code=3).values()]
+    assert statuses == ["pass", "error", *["pass"] * FEW_CELLS]
 
 
 @pytest.mark.parametrize("jobs", ["1", "2"])

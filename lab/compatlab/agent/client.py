@@ -33,6 +33,7 @@ class AgentLost(LabError):
 
     def __init__(self, machine: str, cause: str) -> None:
         super().__init__(f"lost the supervisor on {machine}: {cause}")
+        self.machine = machine
         self.cause = cause
 
 

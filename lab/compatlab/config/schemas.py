@@ -14,10 +14,21 @@ def schemas() -> dict[str, dict[str, Any]]:
     return {
         f"{name}.schema.json": {
             "$schema": "https://json-schema.org/draft/2020-12/schema",
-            **msgspec.json.schema(form),
+            **_one_or_many(msgspec.json.schema(form)),
         }
         for name, form in (("case", CaseForm), ("profile", ProfileForm))
     }
+
+
+def _one_or_many(node: Any) -> Any:
+    """The lab takes one value where it expects a list, so an editor must too."""
+    if not isinstance(node, dict):
+        return node
+    node = {key: _one_or_many(value) for key, value in node.items()}
+    if node.get("type") != "array":
+        return node
+    about = {key: node.pop(key) for key in ("description", "default") if key in node}
+    return {**about, "anyOf": [node, node["items"]]}
 
 
 if __name__ == "__main__":

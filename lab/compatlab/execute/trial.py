@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from compatlab.agent import Unstartable
+from compatlab.agent import AgentLost, Unstartable
 from compatlab.execute.attempt import Work, gpu_turn, run_attempt
 from compatlab.execute.scrub import Scrubber
 from compatlab.model import axes
@@ -54,7 +54,12 @@ class Executor:
         If it changed, any cell that was running may have done it or suffered from it. So each
         of them runs again in an environment of its own, where only the culprit changes anything.
         """
-        trial, intact = self._attempt(work, needs)
+        try:
+            trial, intact = self._attempt(work, needs)
+        except AgentLost as lost:
+            if lost.machine != "host":
+                raise
+            trial, intact = self._attempt(work, needs)  # perhaps it was not this script's doing
         if intact:
             return trial
         self._provisioner.forget()

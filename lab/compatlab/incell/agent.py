@@ -113,7 +113,7 @@ def main() -> None:
         signal.signal(number, lambda *_: sys.exit(1))
     scratch = _scratch_folder()
     adopting = adopt_orphans()
-    server = os.fork()
+    keeper, server = os.getpid(), os.fork()
     if server == 0:
         try:
             with contextlib.suppress(Abandoned, BrokenPipeError):
@@ -121,6 +121,8 @@ def main() -> None:
         except Exception:
             sys.excepthook(*sys.exc_info())
         finally:
+            if os.getppid() != keeper:
+                remove(scratch)
             os._exit(0)
     try:
         os.waitpid(server, 0)

@@ -26,12 +26,14 @@ class Provisioner:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.prepared: dict[Needs, Prepared] = {}
+        self._closed = False
         self._agents: dict[tuple[int, str], Agent] = {}
 
     def get(self, needs: Needs) -> Prepared:
-        if needs not in self.prepared:
-            self.prepared[needs] = self._guarded(needs)
-        return self.prepared[needs]
+        prepared = self.prepared.get(needs)
+        if prepared is None:
+            prepared = self.prepared[needs] = self._guarded(needs)
+        return prepared
 
     def get_all(self, needs: Iterable[Needs]) -> None:
         """Prepares side by side, since most of it is waiting for downloads."""
@@ -41,21 +43,31 @@ class Provisioner:
                 pass
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        self.close()
+        self._close_agents()
 
     def forget(self) -> None:
         """Makes every environment be checked again, and rebuilt if it was altered."""
         self.context.forget()
-        self.prepared = {n: p for n, p in self.prepared.items() if isinstance(p, Blocked)}
+        self.prepared = {n: p for n, p in self.prepared.copy().items() if isinstance(p, Blocked)}
 
     def agent(self, machine: str) -> Agent:
         """The calling thread's agent on a machine."""
         key = (threading.get_ident(), machine)
-        if key not in self._agents or self._agents[key].closed:
-            self._agents[key] = Agent(platform(machine).connect(self.context, machine), machine)
-        return self._agents[key]
+        agent = self._agents.get(key)
+        if not self._closed and (agent is None or agent.closed):
+            agent = Agent(platform(machine).connect(self.context, machine), machine)
+            self._agents[key] = agent
+        if self._closed or agent is None:  # perhaps while this thread was connecting
+            self._close_agents()
+            raise LabError("the run was stopped")
+        return agent
 
     def close(self) -> None:
+        """Ends every agent, and with it any cell that another thread is still running."""
+        self._closed = True
+        self._close_agents()
+
+    def _close_agents(self) -> None:
         while self._agents:
             self._agents.popitem()[1].close()
 

@@ -5,9 +5,13 @@ from typing import NamedTuple
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.provision.context import Context
+from compatlab.runner import threads
 from compatlab.runner.progress import Progress
 from compatlab.runner.session import Options, Session
 from compatlab.runner.stopping import stop_children
+
+FEW_CELLS = 32
+"""Starting pytest-xdist takes most of a second, which a run of so few cells would feel."""
 
 
 class Finished(NamedTuple):
@@ -43,10 +47,9 @@ def _run_pending(session: Session) -> None:
     session.provision()
     session.settle()
     jobs = min(session.options.jobs, len(session.pending))
-    if jobs > 1:
-        from compatlab.runner.xdist import spread  # pytest is slow to import
+    if jobs > 1 and len(session.pending) > FEW_CELLS:
+        from compatlab.runner import xdist  # pytest is slow to import
 
-        spread(session, jobs)
-        return
-    for cell in session.pending:
-        session.record(session.worker.run(cell))
+        xdist.spread(session, jobs)
+    else:
+        threads.spread(session, jobs)

@@ -1,0 +1,35 @@
+"""Runs a few cells side by side from this process. Each thread only waits for its own agent."""
+
+import queue
+import threading
+
+from compatlab.judge import Judged
+from compatlab.runner.session import Session
+
+
+def spread(session: Session, jobs: int) -> None:
+    """Only the calling thread stores results, so a cell that Ctrl-C cuts short stays missing."""
+    waiting = list(reversed(session.pending))
+    finished: queue.SimpleQueue[Judged | Exception] = queue.SimpleQueue()
+
+    def work() -> None:
+        while True:
+            try:
+                cell = waiting.pop()
+            except IndexError:
+                return
+            try:
+                finished.put(session.worker.run(cell))
+            except Exception as error:
+                finished.put(error)
+
+    for _ in range(jobs):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        for _ in session.pending:
+            judged = finished.get()
+            if isinstance(judged, Exception):
+                raise judged
+            session.record(judged)
+    finally:
+        waiting.clear()
