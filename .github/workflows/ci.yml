@@ -1,0 +1,38 @@
+name: ci
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions: {}
+
+concurrency:
+  group: ci-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    name: ${{ matrix.image }} on ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, image: "debian:12" }
+          - { runner: ubuntu-24.04-arm, image: "debian:13" }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    permissions:
+      contents: read # to check out the code
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Run .ci/run on a bare Debian
+        env:
+          IMAGE: ${{ matrix.image }}
+        # Privileged, and with a volume for its data, since the tests start a Docker engine.
+        run: >-
+          docker run --rm --init --privileged --volume /tmp/compatlab-services
+          --volume "$PWD:/source:ro" "$IMAGE"
+          bash -c 'cp -r /source /checkout && /checkout/.ci/run'

@@ -1,0 +1,64 @@
+"""Times commands against one another."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+JOBS = "2"
+COMPATLAB = str(Path(sys.executable).with_name("compatlab"))
+
+
+class Contestant(NamedTuple):
+    command: Sequence[str]
+    before: Callable[[], object] = lambda: None
+    """Runs before each round, untimed."""
+    stdin: str = ""
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str
+    met: bool | None = None
+
+
+def race(folder: Path, contestants: Mapping[str, Contestant], rounds: int) -> dict[str, float]:
+    """Each one's median seconds. They take turns, so a slow spell of the machine hits all."""
+    seconds: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, contestant in contestants.items():
+            contestant.before()
+            seconds[name].append(timed(folder, contestant))
+    print({name: [round(s, 2) for s in each] for name, each in seconds.items()}, file=sys.stderr)
+    return {name: statistics.median(each) for name, each in seconds.items()}
+
+
+def timed(folder: Path, contestant: Contestant) -> float:
+    log = folder / "last.log"
+    with log.open("wb") as output:
+        started = time.perf_counter()
+        done = subprocess.run(
+            contestant.command,
+            cwd=folder,
+            input=contestant.stdin.encode(),
+            stdout=output,
+            stderr=output,
+        )
+        seconds = time.perf_counter() - started
+    if done.returncode != 0:  # a run that fails early would look fast
+        sys.exit(f"{' '.join(contestant.command)} failed:\n{log.read_text()[-3000:]}")
+    return seconds
+
+
+def write_lab(folder: Path, script: str, axes: Mapping[str, Sequence[str]], more: str = "") -> None:
+    (folder / "cases/work").mkdir(parents=True, exist_ok=True)
+    (folder / "matrix").mkdir(exist_ok=True)
+    (folder / "cases/work/script.py").write_text(script)
+    subject = f'[subjects.s]\nscript = "script.py"\naxes = {list(axes)}\n{more}'
+    (folder / "cases/work/case.toml").write_text(subject)
+    lines = [f"{axis} = {list(values)}" for axis, values in axes.items()]
+    (folder / "matrix/local.toml").write_text("\n".join(["[axes]", *lines]))
