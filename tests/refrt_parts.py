@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from contextlib import closing
 from functools import cache
 
 import pytest
@@ -11,11 +12,10 @@ from support import need
 
 
 @cache
-def _provisioner():
+def _context():
     from compatlab.provision.context import Context
-    from compatlab.provision.provisioner import Provisioner
 
-    return Provisioner(Context())
+    return Context()
 
 
 def missing(what):
@@ -27,9 +27,10 @@ def missing(what):
 
 def environment(**needs):
     from compatlab.model.outcome import Blocked, Needs
+    from compatlab.provision.provisioner import Provisioner
 
-    prepared = _provisioner().get(Needs(**needs))
-    _provisioner().close()
+    with closing(Provisioner(_context())) as provisioner:
+        prepared = provisioner.get(Needs(**needs))
     if isinstance(prepared, Blocked):
         assert prepared.reason, prepared.summary
         missing(prepared.summary)
@@ -42,7 +43,7 @@ def clang(version):
 
     need(shutil.which("ld"), "a linker")
     environment(cc=f"clang-{version}")
-    return list(compiler(_provisioner().context, f"clang-{version}").command)
+    return list(compiler(_context(), f"clang-{version}").command)
 
 
 def need_cc():
