@@ -63,11 +63,11 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - if: matrix.apt
-        name: Install system packages
+      - if: matrix.setup
+        name: Prepare the runner
         env:
-          PACKAGES: ${{ matrix.apt }}
-        run: sudo apt-get update && xargs sudo apt-get install --yes <<< "$PACKAGES"
+          SETUP: ${{ matrix.setup }}
+        run: bash -eo pipefail -c "$SETUP"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: night

@@ -216,3 +216,11 @@ def test_the_workflow_is_clean(linter):
         [program, *linter[1:], WORKFLOW], cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_nightly_profile_has_each_librarys_latest():
+    lab = Lab(ROOT)
+    profile = lab.profile("nightly")
+    subjects = [each for case in lab.cases(profile).values() for each in case.subjects.values()]
+    libraries = {axis for subject in subjects for axis in subject.axes if axis.startswith("pkg.")}
+    assert {axis for axis, values in profile.axes.items() if "latest" in values} == libraries

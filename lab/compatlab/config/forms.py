@@ -85,7 +85,7 @@ class JobForm(Form, kw_only=True):
     profile: Annotated[str | None, _about("Another profile to run in place of this one.")] = None
     axes: Annotated[AxisTable, _about("Values that replace the profile's.")] = {}
     exclude: Annotated[list[AxisTable], _about("Selectors of cells that it leaves out.")] = []
-    apt: Annotated[list[str], _about("Debian packages to install first.")] = []
+    setup: Annotated[str, _about("Shell commands that prepare the runner.")] = ""
     opt_in: Annotated[bool, _about("It runs only when enabled by its host label.")] = False
 
 

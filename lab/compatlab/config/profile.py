@@ -39,7 +39,7 @@ def _job(form: JobForm) -> NightlyJob:
         profile=form.profile,
         axes=values.axis_values(form.axes),
         exclude=_selectors("jobs.exclude", form.exclude),
-        apt=tuple(form.apt),
+        setup=form.setup,
         opt_in=form.opt_in,
     )
 

@@ -77,7 +77,7 @@ class NightlyJob(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     axes: AxisValues = {}
     exclude: tuple[Selector, ...] = ()
-    apt: tuple[str, ...] = ()
+    setup: str = ""
     opt_in: bool = False
 
 

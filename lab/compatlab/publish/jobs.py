@@ -65,7 +65,7 @@ def job_matrix(planned: Planned) -> list[dict[str, object]]:
                 "host": job.host,
                 "runner": job.runner,
                 "shard": f"{index}/{count}",
-                "apt": " ".join(job.apt),
+                "setup": job.setup,
             }
             for index in range(1, count + 1)
         ]
