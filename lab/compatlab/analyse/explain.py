@@ -19,7 +19,7 @@ _VERBS = {
     Status.TIMEOUT: "times out",
     Status.FLAKY: "is flaky",
 }
-_MOST_NAMED = 3
+_MOST_NAMED = 2
 
 
 class Rule(NamedTuple):
@@ -148,7 +148,7 @@ def _untested(space: Space, used: list[str]) -> Iterator[str]:
     bits = reversed(f"{space.ran:b}")
     tested = {place for place, bit in zip(places, bits, strict=False) if bit == "1"}
     missing = (
-        " with ".join(f"{a} {spoken(a, value)}" for a, value in zip(used, place, strict=True))
+        " + ".join(f"{a} {spoken(a, value)}" for a, value in zip(used, place, strict=True))
         for place in itertools.product(*columns)
         if place not in tested and _possible(dict(zip(used, place, strict=True)))
     )
@@ -169,7 +169,7 @@ def _gaps(space: Space, box: Box) -> Iterator[str]:
             edge = (low in values) != (high in values)
             related = space.family(axis, low) == space.family(axis, high)
             if edge and related and not _adjacent(axis, low, high):
-                yield f"no {axis} between {spoken(axis, low)} and {spoken(axis, high)} ran"
+                yield f"any {axis} between {spoken(axis, low)} and {spoken(axis, high)} is untried"
 
 
 def _adjacent(axis: str, low: str, high: str) -> bool:
@@ -178,7 +178,7 @@ def _adjacent(axis: str, low: str, high: str) -> bool:
     return second == (*first[:-1], first[-1] + 1)
 
 
-def _listed(words: list[str], joint: str, most: int = _MOST_NAMED + 1) -> str:
+def _listed(words: list[str], joint: str, most: int = 4) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else words[0]

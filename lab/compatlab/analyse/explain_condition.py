@@ -32,13 +32,14 @@ def condition(space: Space, axis: str, chosen: Collection[str]) -> Condition:
     # A specifier for Python cannot name the ordinary CPython, so it would take in the others.
     kinds = {space.family(axis, value) for value in tried}
     ranges = axis != "python" or sum(is_release for is_release, _ in kinds) == 1
-    phrases = [each for values in families for each in _phrases(axis, values, chosen, ranges)]
+    ran = {value for value in tried if space.masks[axis][value] & space.ran}
+    phrases = [each for own in families for each in _phrases(axis, own, chosen, ran, ranges)]
     words = " or ".join(phrase.text for phrase in phrases)
     return Condition(
         axis,
         tuple(value for value in tried if value in chosen),
         tuple(phrase.pattern for phrase in phrases),
-        f"{axis} {words}" if words.startswith(("< ", ">= ")) else f"{axis} is {words}",
+        f"{axis} {words}" if words.startswith(("< ", "<= ", ">= ")) else f"{axis} is {words}",
     )
 
 
@@ -58,18 +59,18 @@ def literal(value: str) -> str:
 
 
 def _phrases(
-    axis: str, family: Sequence[str], chosen: Collection[str], ranges: bool
+    axis: str, family: Sequence[str], chosen: Collection[str], ran: Collection[str], ranges: bool
 ) -> Iterator[_Phrase]:
     for inside, group in itertools.groupby(family, lambda value: value in chosen):
         run = list(group)
         if inside and ranges and len(run) > 1:
-            yield _range(axis, family, run)
+            yield _range(axis, family, run, ran)
         elif inside:
             for value in run:
                 yield _Phrase(_exact(axis, value, family), spoken(axis, value))
 
 
-def _range(axis: str, family: Sequence[str], run: Sequence[str]) -> _Phrase:
+def _range(axis: str, family: Sequence[str], run: Sequence[str], ran: Collection[str]) -> _Phrase:
     release = axes.split(axis, run[0])
     name = release.family if release and axis == "cc" else ""
 
@@ -82,7 +83,8 @@ def _range(axis: str, family: Sequence[str], run: Sequence[str]) -> _Phrase:
     if len(run) == len(family) and name:
         return _Phrase(name, name)
     if run[0] == family[0] and run[-1] != family[-1]:
-        return bound("<", family[len(run)])
+        following = family[len(run)]
+        return bound("<", following) if following in ran else bound("<=", run[-1])
     if run[-1] == family[-1] and run[0] != family[0]:
         return bound(">=", run[0])
     last = _number(axis, _exact(axis, run[-1], family))

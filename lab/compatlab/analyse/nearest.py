@@ -23,7 +23,11 @@ class Difference(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{self.key}: {self.failing or 'none'} fails, {self.passing or 'none'} passes"
+        if self.failing is None:
+            return f"{self.key}: {self.passing}, only where it passes"
+        if self.passing is None:
+            return f"{self.key}: {self.failing}, only where it fails"
+        return f"{self.key}: {self.failing} fails, {self.passing} passes"
 
 
 class Nearest(NamedTuple):
@@ -73,7 +77,11 @@ def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
         for key in sorted(bad.keys() | good.keys())
         if bad.get(key) != good.get(key)
     ]
-    return tuple(sorted(found, key=lambda each: (not each.asked, not each.key.startswith("pkg."))))
+    return tuple(sorted(found, key=_interest))
+
+
+def _interest(each: Difference) -> tuple[bool, ...]:
+    return not each.asked, not each.key.startswith("pkg."), None in (each.failing, each.passing)
 
 
 def _changed_axes(first: Result, second: Result) -> set[str]:

@@ -78,15 +78,14 @@ class _State:
         if urgent:
             _, low, high = max(urgent, key=lambda each: (each[0], each[2] - each[1]))
             yield (low + high) // 2
-        if gaps and not self._flips():
+        if gaps and not self.boundaries():
             yield from (position for position in suspects if position not in self.seen)
             low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
             yield (low + high) // 2
 
     def _urgency(self, low: int, high: int) -> int:
         """How much the untried positions between two tried ones matter. 0 if they do not."""
-        before = next((self.seen[p] for p in reversed(self.telling) if p <= low), None)
-        after = next((self.seen[p] for p in self.telling if p >= high), None)
+        before, after = self._around(low, high)
         sides = {self.seen[low], self.seen[high]}
         if before and before == after:
             return 0  # at most an unrelated failure, with the same outcome on both sides of it
@@ -94,16 +93,26 @@ class _State:
             return int(sides == {SKIP} and bool(before and after))
         return 3 if PASS in sides else 2
 
+    def _around(self, low: int, high: int) -> tuple[Seen | None, Seen | None]:
+        """The nearest outcome on each side that is a pass or the bug."""
+        before = next((self.seen[p] for p in reversed(self.telling) if p <= low), None)
+        after = next((self.seen[p] for p in self.telling if p >= high), None)
+        return before, after
+
     def boundaries(self) -> list[Boundary]:
         """Those between passing and the bug. With none, those at which the failure changes."""
-        failing = [position for position in self.ran if self.seen[position] != PASS]
-        changes = [
+        return self._flips() or [
             Boundary(low, high)
             for low, high in itertools.pairwise(self.ran)
-            if low in failing and high in failing and self.seen[low] != self.seen[high]
-            if {self.seen[low], self.seen[high]} & self.bugs
+            if self._changes(low, high)
         ]
-        return self._flips() or changes
+
+    def _changes(self, low: int, high: int) -> bool:
+        sides = {self.seen[low], self.seen[high]}
+        if len(sides) == 1 or PASS in sides or not sides & self.bugs:
+            return False
+        before, after = self._around(low, high)
+        return before != after
 
     def _flips(self) -> list[Boundary]:
         """A break ends where the bug itself shows, and a fix where the script passes.
