@@ -247,13 +247,13 @@ def test_hostile_text_stays_text(visit, tmp_path):
 
 def test_a_long_matrix_grows_as_it_is_scrolled_and_keeps_its_headings(visit, tmp_path):
     nights = Nights(tmp_path)
-    nights.add({f"bug/lib[env.N={n},python=3.12]": "pass" for n in range(400)})
+    nights.add({f"bug/lib[env.N={n // 16},python=3.{n % 16}]": "pass" for n in range(1600)})
     page = visit(render(nights.store, tmp_path / "site"))
-    assert tones(page)["pass"] < 400
+    assert tones(page)["pass"] < 1600
     page.wait_for_function(
         """() => {
             document.querySelector(".legend").scrollIntoView(false);
-            return document.querySelectorAll(".matrix .m").length === 400;
+            return document.querySelectorAll(".matrix .m").length === 1600;
         }"""
     )
     expect(page.get_by_role("columnheader", name="3.12")).to_be_in_viewport()

@@ -46,7 +46,8 @@ class CaseView:
         self.case = case
         self.name = case.name
         self.slug = slug(case.name)
-        self.results = results
+        order = {subject: index for index, subject in enumerate(case.subjects)}
+        self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
         self.counts = tally(results)
         self.failures = failures_of(results)
 

@@ -1,8 +1,9 @@
-// Draws the matrix. Rows are added as they are scrolled to, so a filter costs the same at any size.
+// Draws the matrix. A large one gets its rows as they are scrolled to, which keeps filters quick.
 
+const LARGE = 1500;
 const PLACES_AT_ONCE = 500;
 const MOST_COLUMNS = 300;
-const MOST_NOTES = 6;
+const MOST_NOTES = 10;
 const matrix = { cells: [], shown: [], layout: null, more: null };
 
 /** A link to the first of some cells that look alike. */
@@ -57,6 +58,14 @@ function headOf(columns, axes) {
   return el("thead", {}, rows);
 }
 
+/** The age of the oldest of some cells, or a range if they are more than a day apart. */
+function ageOf(cells) {
+  const moments = [...new Set(cells.map((cell) => cell.started))].filter(Boolean).sort();
+  const [oldest, newest] = [moments[0], moments.at(-1)];
+  const apart = new Date(newest) - new Date(oldest) > 24 * 3600 * 1000;
+  return [apart && `${age(newest).replace(/^just | ago$/, "")} – `, oldest && timeOf(oldest)];
+}
+
 function rowOf(cells, slots, layout) {
   const [first] = cells;
   const labels = layout.rows.filter((axis) => first.where[axis]).map((axis) => {
@@ -74,9 +83,8 @@ function rowOf(cells, slots, layout) {
   const places = slots.map(({ spanning, keys }) => {
     return placed.has(spanning) ? place(spanning, 0, keys.length) : keys.map((key, at) => place(key, at));
   });
-  const oldest = cells.map((cell) => cell.started).filter(Boolean).sort()[0];
   const name = el("th", { scope: "row" }, first.subject, labels.map((label) => [" ", label]));
-  return el("tr", {}, name, places, el("td.age", {}, oldest && timeOf(oldest)));
+  return el("tr", {}, name, places, el("td.age", {}, ageOf(cells)));
 }
 
 function caseRow(name, width) {
@@ -105,7 +113,7 @@ function notesRow(cells, width) {
 /** Adds rows to the table, and pauses after each batch. */
 function* fillTable(table, { columns, rows, slots }, layout) {
   const width = columns.length + 2;
-  let room = PLACES_AT_ONCE;
+  let room = matrix.cells.length > LARGE ? PLACES_AT_ONCE : Infinity;
   for (const [name, lines] of groupBy(rows, ([first]) => first.case)) {
     const body = table.appendChild(el("tbody", {}, caseRow(name, width)));
     for (const cells of lines) {
