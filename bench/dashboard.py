@@ -4,7 +4,6 @@ python bench/dashboard.py        needs playwright, and Chromium on PATH
 """
 
 import itertools
-import json
 import os
 import random
 import shutil
@@ -119,7 +118,7 @@ def report(store: Path) -> tuple[float, float]:
 def small_render(store: Path) -> float:
     command = [sys.executable, "-c", TIME_A_RENDER, str(store)]
     sites = [str(store / f"site-{index}") for index in range(REPEATS)]
-    return statistics.median(json.loads(subprocess.check_output([*command, s])) for s in sites)
+    return statistics.median(float(subprocess.check_output([*command, s])) for s in sites)
 
 
 def visit(browser: Browser, index: Path) -> tuple[float, float, float]:
