@@ -2,7 +2,9 @@
 
 import configparser
 import os
+import sys
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +54,7 @@ def _located(place: str) -> str:
 def _pip_settings() -> dict[str, str]:
     folders = [*platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep), "/etc"]
     folders += [os.path.expanduser(each) for each in ("~/.pip", "~/.config/pip")]
-    folders.append(platformdirs.user_config_dir("pip"))
+    folders += [platformdirs.user_config_dir("pip"), sys.prefix]
     named = os.environ.get("PIP_CONFIG_FILE")
     paths = [f"{folder}/pip.conf" for folder in folders] + ([named] if named else [])
     parser = configparser.RawConfigParser(strict=False)
@@ -68,17 +70,12 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _uv_settings() -> dict[str, str]:
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    named = os.environ.get("UV_CONFIG_FILE")
-    paths = [named] if named else ["/etc/uv/uv.toml", f"{home}/uv/uv.toml", "uv.toml"]
     settings: dict[str, str] = {}
-    for path in map(Path, [] if is_set(os.environ.get("UV_NO_CONFIG")) else paths):
-        if path.is_file():
-            try:
-                table = tomllib.loads(path.read_text("utf-8-sig"))
-                settings |= _from_uv_table(table | table.get("pip", {}))
-            except (OSError, ValueError, KeyError, TypeError) as error:
-                raise BadInput(f"{path}: cannot be read: {error}") from None
+    for path, table in () if is_set(os.environ.get("UV_NO_CONFIG")) else _uv_tables():
+        try:
+            settings |= _from_uv_table(table | table.get("pip", {}), path.parent)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise BadInput(f"{path}: its index settings cannot be read: {error!r}") from None
     settings |= _from_environment("UV")
     for variable, key in (("UV_DEFAULT_INDEX", "index-url"), ("UV_INDEX", "extra-index-url")):
         if os.environ.get(variable):
@@ -88,16 +85,48 @@ def _uv_settings() -> dict[str, str]:
     return settings
 
 
-def _from_uv_table(table: dict[str, Any]) -> dict[str, str]:
-    listed = {key: list(table.get(key, [])) for key in ("extra-index-url", "find-links")}
-    single = {
-        key: str(table[key]) for key in ("index-url", "no-index", "index-strategy") if key in table
-    }
+def _uv_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The system's, the user's, and then the nearest project's. A named file replaces them all."""
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    named = os.environ.get("UV_CONFIG_FILE")
+    for path in map(Path, [named] if named else ["/etc/uv/uv.toml", f"{home}/uv/uv.toml"]):
+        if (table := _uv_table(path)) is not None:
+            yield path, table
+    for folder in () if named else (Path.cwd(), *Path.cwd().parents):
+        for path in (folder / "uv.toml", folder / "pyproject.toml"):
+            if (table := _uv_table(path)) is not None:
+                yield path, table
+                return
+
+
+def _uv_table(path: Path) -> dict[str, Any] | None:
+    """Like uv, it passes over a pyproject.toml that it cannot read."""
+    if not os.path.isfile(path):
+        return None
+    is_project = path.name == "pyproject.toml"
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        return table.get("tool", {}).get("uv") if is_project else table
+    except (OSError, ValueError, AttributeError) as error:
+        if is_project:
+            return None
+        raise BadInput(f"{path}: cannot be read: {error}") from None
+
+
+def _from_uv_table(table: dict[str, Any], base: Path) -> dict[str, str]:
+    def placed(url: str) -> str:
+        return url if "://" in url else _located(str(base / os.path.expanduser(url)))
+
+    keys = ("extra-index-url", "find-links")
+    listed = {key: list(map(placed, table.get(key, []))) for key in keys}
+    single = {key: str(table[key]) for key in ("no-index", "index-strategy") if key in table}
+    if "index-url" in table:
+        single["index-url"] = placed(table["index-url"])
     for index in table.get("index", []):
         named = f"{index['name']}={index['url']}" if "name" in index else index["url"]
-        url = named if "://" in index["url"] else index["url"]
+        url = named if "://" in index["url"] else placed(index["url"])
         if index.get("format") == "flat":
-            listed["find-links"].append(index["url"])
+            listed["find-links"].append(placed(index["url"]))
         elif index.get("default"):
             single["index-url"] = url
         elif not index.get("explicit"):

@@ -194,7 +194,8 @@ def _compile(
         except Unavailable as failure:
             if failure.reason is not Reason.NETWORK or any(each.url for each in asked):
                 raise
-            context.unreachable.add("uv")
+            if not uv.server_answered(failure.output):  # else it may serve the next cell
+                context.unreachable.add("uv")
         else:
             if set(lines) <= pinned:
                 context.cache.remember(memo, lines)

@@ -124,5 +124,10 @@ def failure(stderr: str, wanted: str) -> Exception:
     return LabError(_cut(f"cannot install {wanted}: {said}"))
 
 
+def server_answered(stderr: str) -> bool:
+    """Whether a failure of the network was a refusal of one request, and not silence."""
+    return re.search(r"HTTP status (?:client|server) error", stderr) is not None
+
+
 def _cut(text: str) -> str:
     return text if len(text) <= 240 else text[:239] + "…"

@@ -151,7 +151,7 @@ def test_affected_ranges_keep_unknown_apart_from_passing():
     outcomes = {"1": "boom", "2": "boom", "3": "unavailable", "4": "pass"}
     results = matrix(
         {"pkg.p": [*outcomes, "5"], "env.E": ["boom", "pass"]},
-        lambda release, variable: outcomes.get(release, variable),
+        outcomes.get,
     )
     spans = [(span.text, span.state) for span in affected(results)["pkg.p"]]
     assert spans == [("1 to 2", "fails"), ("3", "unknown"), ("4", "passes"), ("5", "mixed")]

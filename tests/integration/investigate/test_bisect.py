@@ -1,0 +1,93 @@
+"""`bisect`, through the real command line."""
+
+import json
+
+import pytest
+
+from indexes import make_repository
+
+SOURCES = {
+    ".": "",
+    "B": "raise ValueError(f'wrong sum in {VERSION}')",
+    "o": "import something_else",
+}
+
+
+def publish(index, history):
+    """Releases 1.0, 1.1, ...: `.` works, `B` has the bug, `o` another, and `_` has no wheel."""
+    for number, mark in enumerate(history):
+        tag = "cp27-cp27m-win32" if mark == "_" else None
+        index.wheel("thing", f"1.{number}", SOURCES.get(mark, ""), tag=tag)
+    return f"pkg.thing=1.0..1.{len(history) - 1}"
+
+
+def bisect(lab, over, *arguments, code=0, script="repro.py"):
+    lab.write("repro.py", "import thing")
+    found = json.loads(
+        lab.cli("bisect", script, "--over", over, "--json", *arguments, code=code).stdout
+    )
+    keys = ("from", "to", "before", "after")
+    return found["tried"], [tuple(change[key] for key in keys) for change in found["changes"]]
+
+
+def test_a_break_among_many_releases_takes_few_cells(lab, index):
+    tried, changes = bisect(lab, publish(index, "." * 11 + "B" * 21))
+    assert changes == [("1.10", "1.11", "pass", "fail")]
+    assert tried <= 5 + 3
+
+
+def test_a_fix_among_releases_that_cannot_be_installed_is_a_range(lab, index):
+    lab.write("repro.py", "import thing")
+    printed = lab.cli("bisect", "repro.py", "--over", publish(index, "_B__.")).stdout
+    assert "Fixed after pkg.thing 1.1, and no later than 1.4" in printed
+    assert "2 cannot run here" in printed
+
+
+def test_the_named_bug_is_found_past_an_unrelated_failure(lab, index):
+    changes = bisect(lab, publish(index, "..oB."), "--bug", "wrong sum")[1]
+    assert changes == [("1.1", "1.3", "pass", "fail"), ("1.3", "1.4", "fail", "pass")]
+
+
+@pytest.mark.parametrize(
+    ("history", "budget", "code"), [("...", 9, 1), ("....", 3, 3), ("_._", 9, 3)]
+)
+def test_no_boundary_is_told_from_no_answer(lab, index, history, budget, code):
+    assert bisect(lab, publish(index, history), "--budget", budget, code=code) == (3, [])
+
+
+def test_a_cell_of_the_lab_keeps_its_other_axes(lab, index):
+    over = publish(index, "BB.")
+    script = "import os\nif os.environ['A'] == '1':\n    import thing"
+    lab.case("bug", script, subject='axes = ["env.A", "pkg.thing"]')
+    cell = "bug/s[env.A=1,pkg.thing=1.0]"
+    assert bisect(lab, over, script=cell)[1] == [("1.1", "1.2", "fail", "pass")]
+    assert "has no axis cc" in lab.cli("bisect", cell, "--over", "cc=gcc-9..12", code=2).stderr
+
+
+def test_commits_of_a_repository(lab, index, tmp_path):
+    folder = tmp_path / "repository"
+    commits = make_repository(folder, "thing", ["", "", "", "1 / 0", "1 / 0"])
+    url = f"git+{folder.as_uri()}"
+    expected = [(f"{url}@{commits[2]}", f"{url}@{commits[3]}", "pass", "fail")]
+    assert bisect(lab, f"pkg.thing={url}@v0..main")[1] == expected
+    printed = lab.cli("bisect", "repro.py", "--over", "pkg.thing=../repository@v1..HEAD").stdout
+    assert f"Broke in pkg.thing {commits[3][:10]} Change 3" in printed
+    for ends, said in {"v3..v1": "no ancestor", "v0..v9": "no commit, branch or tag v9"}.items():
+        over = f"pkg.thing={url}@{ends}"
+        assert said in lab.cli("bisect", "repro.py", "--over", over, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("--over pkg.thing=1.1..1.0", "backwards"),
+        ("--over pkg.absent=1..2", "no package named"),
+        ("--over pkg.thing=1.0", "only 1.0 to try"),
+        ("--over pkg.thing=1.0..1.1 -a env.A=1,2", "takes one value"),
+    ],
+)
+def test_bad_input_gets_one_line(lab, index, arguments, said):
+    publish(index, ".B")
+    lab.write("repro.py", "")
+    (line,) = lab.cli("bisect", "repro.py", *arguments.split(), code=2).stderr.splitlines()
+    assert said in line
