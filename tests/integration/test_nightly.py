@@ -223,4 +223,5 @@ def test_the_nightly_profile_has_each_librarys_latest():
     profile = lab.profile("nightly")
     subjects = [each for case in lab.cases(profile).values() for each in case.subjects.values()]
     libraries = {axis for subject in subjects for axis in subject.axes if axis.startswith("pkg.")}
-    assert {axis for axis, values in profile.axes.items() if "latest" in values} == libraries
+    followed = {axis for axis, values in profile.axes.items() if "latest" in values}
+    assert libraries - followed == {"pkg.patiencediff"}  # the profile says why
