@@ -16,6 +16,7 @@ from compatlab.model.status import Reason
 from compatlab.provision import machine, packages, pythons, resolve
 from compatlab.provision.context import Context
 from compatlab.provision.failures import BuildFailed, Unavailable
+from compatlab.provision.index_config import index_config
 from compatlab.provision.packages import Installed
 from compatlab.provision.platforms.tree import Link, Tree
 from compatlab.provision.pythons import Interpreter
@@ -31,13 +32,19 @@ def install(
     needs: Needs,
     python: Interpreter,
     facts: Mapping[str, str],
+    *,
     private: str | None = None,
+    more_wheels: Path | None = None,
 ) -> tuple[Installed, tuple[str, ...]]:
     """A plain folder on this machine, and notes on how its packages were chosen."""
     if needs.build:
         raise _unbuildable(", ".join(needs.build), needs)
     wanted = needs.packages or set(needs.requires) - {"refrt"}
     target = _target(context, python, facts) if wanted else resolve.Target("", "")
+    if more_wheels:  # the flag replaces the user's setting, so that is given again
+        folders = [*index_config(context).find_links, more_wheels]
+        flags = (*target.flags, *(f"--find-links={folder}" for folder in folders))
+        target = target._replace(identity=digest(target.identity, flags), flags=flags)
     # A folder or a git URL is built here. That is as good as there if it comes out pure Python.
     builder = resolve.Toolchain("pure", {}) if resolve.builds_from_source(needs) else None
     try:
@@ -54,20 +61,22 @@ def install(
 
 def venv(installed: Installed, python: Interpreter, folder: str, sh: str | None) -> Tree:
     """A virtual environment that will work at `folder`, beside that interpreter."""
-    series = _series(python)
-    kind = "pypy" if python.implementation == "pypy" else "python"
     settings = (
         f"home = {os.path.dirname(python.executable)}\n"
         f"include-system-site-packages = false\nversion = {python.version}\n"
     )
     tree: Tree = {
         "pyvenv.cfg": File(settings.encode()),
-        f"lib/{kind}{series}{'t' * python.free_threaded}/site-packages": installed.folder,
+        site_packages(python): installed.folder,
     }
     for path in sorted(installed.folder.glob("bin/*")):
         tree[f"bin/{path.name}"] = _program(path, f"{folder}/bin/python", sh)
     tree["bin/python"] = Link(python.executable)
-    return tree | {f"bin/{name}": Link("python") for name in ("python3", f"{kind}{series}")}
+    return tree | {f"bin/{name}": Link("python") for name in ("python3", _name(python))}
+
+
+def site_packages(python: Interpreter) -> str:
+    return f"lib/{_name(python)}{'t' * python.free_threaded}/site-packages"
 
 
 def wheel_platform(facts: Mapping[str, str]) -> str:
@@ -103,6 +112,10 @@ def _target(context: Context, python: Interpreter, facts: Mapping[str, str]) -> 
 
 def _series(python: Interpreter) -> str:
     return ".".join(python.version.split(".")[:2])
+
+
+def _name(python: Interpreter) -> str:
+    return f"{'pypy' if python.implementation == 'pypy' else 'python'}{_series(python)}"
 
 
 def _program(path: Path, python: str, sh: str | None) -> File | Path:

@@ -18,7 +18,14 @@ from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.finding import Finding
 from compatlab.provision.platforms import AgentOf
-from compatlab.provision.platforms.remote import Delivered, Parcel, Site, Survey, prepare_on
+from compatlab.provision.platforms.remote import (
+    UNFIT_PYTHON,
+    Delivered,
+    Parcel,
+    Site,
+    Survey,
+    prepare_on,
+)
 from compatlab.provision.platforms.tree import pack
 
 _PYTHONS = ("python3", "python", "/opt/homebrew/bin/python3", "/usr/local/bin/python3")
@@ -28,14 +35,16 @@ _OPTIONS = (
     *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes"),  # nothing of the user's
     *("RequestTTY=no", "RemoteCommand=none", "Compression=yes"),
 )
-_NO_PYTHON = re.compile(r"python3?\b.*(not found|No such file)|(not found|Unknown command).*python")
-_BAD_PYTHON = re.compile(r"\w+Error: |python -h|xcode-select|xcrun: ")
+_NO_PYTHON = re.compile(
+    r"python3?\b.*(not found|No such file)|(not found|no such file|Unknown command).*python"
+    rf"|xcode-select|xcrun: |{UNFIT_PYTHON}"
+)
 _PIECE = 1 << 20
 
 
 def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
     name = needs.platform
-    machine, survey = context.once(("reach", name), lambda: _reach(context, name, agent_of))
+    machine, survey = context.once(("reach", name), lambda: _reach(name, agent_of))
 
     def deliver(parcel: Parcel) -> Delivered:
         work = partial(_deliver, context, name, parcel, needs.private)
@@ -62,17 +71,16 @@ def findings(context: Context) -> list[Finding]:
     return [Finding("ssh:HOST", "absent", "no ssh client", "install openssh-client")]
 
 
-def _reach(context: Context, name: str, agent_of: AgentOf) -> tuple[str, Survey]:
+def _reach(name: str, agent_of: AgentOf) -> tuple[str, Survey]:
     """A machine that never answered is unavailable. Only one that is lost later is an error."""
     said = []
     for python in _PYTHONS:
         machine = f"{name} {python}"
         try:
-            with context.announce(f"connecting to {name}"):
-                agent = agent_of(machine)
+            agent = agent_of(machine)
         except AgentLost as error:
             said.append(error.cause)
-            if _NO_PYTHON.search(error.cause) or _BAD_PYTHON.search(error.cause):
+            if _NO_PYTHON.search(error.cause):
                 continue
             raise Unavailable(Reason.NETWORK, f"cannot reach {name}: {error.cause}") from None
         return machine, msgspec.convert(agent.call("survey", "survey", True), Survey)

@@ -20,7 +20,7 @@ from compatlab.runner.cluster.address import Cluster
 from compatlab.runner.cluster.seat import Request
 from compatlab.runner.job import Job
 
-_CONNECT_SECONDS = 15
+_CONNECT_SECONDS = 10
 _FETCH_SECONDS = 10
 
 
@@ -84,7 +84,9 @@ class Connection:
 @contextmanager
 def connect(cluster: Cluster, job: Job) -> Iterator[Connection]:
     if not logging.getLogger("compatlab").isEnabledFor(logging.DEBUG):
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "tornado", "asyncio"):  # tracebacks for what ends as one line
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
         warnings.filterwarnings("ignore", module="distributed")
     security = _security(cluster)
     try:

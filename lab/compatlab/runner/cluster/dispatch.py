@@ -20,7 +20,7 @@ from compatlab.runner.cluster.connection import Connection, Reply, connect
 from compatlab.runner.cluster.seat import Request
 from compatlab.runner.session import Session
 
-PATIENCE = 15.0
+PATIENCE = 10.0
 """Seconds to wait for a first worker, or for one in the place of a lost one."""
 _TICK = 0.5
 

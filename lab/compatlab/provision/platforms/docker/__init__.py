@@ -15,9 +15,9 @@ from compatlab.provision.failures import Unavailable
 from compatlab.provision.finding import Finding
 from compatlab.provision.platforms import AgentOf
 from compatlab.provision.platforms.docker import engine, lent, volume
-from compatlab.provision.platforms.remote import Site, Survey, prepare_on
+from compatlab.provision.platforms.remote import UNFIT_PYTHON, Site, Survey, prepare_on
 
-_NO_PYTHON = re.compile(r"executable file not found|no such file|\w+Error: |python -h")
+_NO_PYTHON = re.compile(rf"executable file not found|exec.*(no such file|denied)|{UNFIT_PYTHON}")
 _NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV"}
 
 
@@ -35,7 +35,7 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
 
     variables = {key: text for key, text in image.variables.items() if key not in _NOT_THE_IMAGES}
     if needs.packages or needs.requires:  # they are read-only, and slow to compile for each cell
-        variables["PYTHONPYCACHEPREFIX"] = "/tmp/bytecode"
+        variables["PYTHONPYCACHEPREFIX"] = f"{engine.SCRATCH}/bytecode"
     site = Site(
         name,
         machine,
@@ -76,8 +76,7 @@ def _own_python(context: Context, name: str, image: engine.Image, agent_of: Agen
     for python in ("python3", "python"):
         machine = _machine(context, name, image, [python])
         try:
-            with context.announce(f"starting {name}"):
-                agent_of(machine)
+            agent_of(machine)
         except AgentLost as error:
             if "exec format error" in error.cause:
                 summary = f"{name} is for {image.arch}, which this engine cannot run"

@@ -4,18 +4,17 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from compatlab.errors import LabError
 from compatlab.model.status import Reason
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 
-if TYPE_CHECKING:
-    import docker
-
 VOLUME = "compatlab"
 MOUNT = "/compatlab"
+SCRATCH = "/compatlab-scratch"
+"""Not /tmp, where a tmpfs takes on the permissions that the image gave that folder."""
 
 _NOBODY = "65534:65534"
 _TERMUX_USER = "1000:1000"
@@ -24,7 +23,7 @@ _RUNS_NATIVELY = {"x86_64": ("x86_64", "i686")}
 
 
 class Engine(NamedTuple):
-    api: "docker.APIClient"
+    api: Any
     version: str
     arch: str
     memory: int
@@ -57,7 +56,8 @@ def image(context: Context, name: str) -> Image:
             details = found.api.inspect_image(name)
     except APIError as error:
         summary = f"the image {name} is not here, and cannot be pulled: {error.explanation}"
-        raise Unavailable(Reason.NO_TOOL, summary) from None
+        reason = Reason.NETWORK if error.is_server_error() else Reason.NO_TOOL
+        raise Unavailable(reason, summary) from None
 
     config = details.get("Config") or {}
     variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
@@ -74,7 +74,7 @@ def image(context: Context, name: str) -> Image:
 
 def command_for(request: dict[str, Any]) -> list[str]:
     """Starts `engine_process.py`."""
-    request = {"volume": VOLUME, "mount": MOUNT, **request}
+    request = {"volume": VOLUME, "mount": MOUNT, "scratch": SCRATCH, **request}
     program = Path(__file__).with_name("engine_process.py")
     return [sys.executable, "-P", str(program), json.dumps(request)]
 

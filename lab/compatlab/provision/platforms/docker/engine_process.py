@@ -20,7 +20,7 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 
 _LABELS = {"compatlab": "1"}
-_SCRATCH = "rw,exec,nosuid,nodev,mode=1777"
+_TMPFS = "rw,exec,nosuid,nodev,mode=1777"
 _MOST_PROCESSES = 8192
 _HEADER = struct.Struct(">BxxxL")
 """Before each piece of a container's output: its stream and its size."""
@@ -41,7 +41,7 @@ def _create(api: docker.APIClient, request: dict[str, Any]) -> str:
         mem_limit=request.get("memory"),
         memswap_limit=request.get("memory"),
         pids_limit=_MOST_PROCESSES,
-        tmpfs={"/tmp": _SCRATCH},
+        tmpfs=dict.fromkeys(("/tmp", request["scratch"]), _TMPFS),
         mounts=[volume],
         log_config=LogConfig(type="none"),
     )
@@ -49,7 +49,7 @@ def _create(api: docker.APIClient, request: dict[str, Any]) -> str:
         request["image"],
         entrypoint=request.get("command", ["none"]),
         user=request.get("user"),
-        environment={"TMPDIR": "/tmp"},
+        environment={"TMPDIR": request["scratch"]},
         working_dir="/",
         stdin_open=runs,
         healthcheck={"test": ["NONE"]},

@@ -95,9 +95,9 @@ def _with_python(
         summary = f"Python {value} does not start on {needs.platform}"
         raise Unavailable(Reason.NO_TOOL, summary, prober.last_words)
     interpreter, facts = probed
-    packages, notes = foreign.install(context, needs, interpreter, facts, needs.private)
+    packages, notes = foreign.install(context, needs, interpreter, facts, private=needs.private)
     venv = python.venv(context, tools, interpreter, packages, needs.private)
-    measured = {key: facts[key] for key in ("arch", "libc") if key in facts}
+    measured: dict[str, str] = {key: facts[key] for key in ("arch", "libc") if key in facts}
     measured |= interpreter.measured | packages.measured
     stamp = machine.stamp(program)[1:]
     return replace(

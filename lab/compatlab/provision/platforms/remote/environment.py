@@ -6,9 +6,13 @@ from compatlab.model.status import Reason
 from compatlab.provision import shims
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
+from compatlab.provision.packages import Installed
 from compatlab.provision.platforms import AgentOf, foreign
+from compatlab.provision.platforms.remote import borrowed
 from compatlab.provision.platforms.remote.site import Delivered, Parcel, Site
 from compatlab.provision.platforms.remote.tools import Tools
+from compatlab.provision.platforms.tree import Link, Tree
+from compatlab.provision.pythons import Interpreter
 
 
 def prepare_on(context: Context, site: Site, needs: Needs, agent_of: AgentOf) -> Environment:
@@ -38,11 +42,11 @@ def prepare_on(context: Context, site: Site, needs: Needs, agent_of: AgentOf) ->
     notes: tuple[str, ...] = ()
     if found:
         interpreter, facts, stamp = found
-        installed, notes = foreign.install(context, needs, interpreter, facts)
+        installed, notes, links = _install(context, needs, tools, interpreter, facts)
         parcel = Parcel(
             digest(installed.identity, interpreter, survey.sh),
             "packages",
-            lambda folder: foreign.venv(installed, interpreter, folder, survey.sh),
+            lambda folder: foreign.venv(installed, interpreter, folder, survey.sh) | links,
         )
         delivered["env"] = site.deliver(parcel)
         folder = variables["VIRTUAL_ENV"] = delivered["env"].path
@@ -66,6 +70,31 @@ def prepare_on(context: Context, site: Site, needs: Needs, agent_of: AgentOf) ->
         folders=folders,
         notes=notes,
     )
+
+
+def _install(
+    context: Context, needs: Needs, tools: Tools, python: Interpreter, facts: dict[str, str]
+) -> tuple[Installed, tuple[str, ...], Tree]:
+    """Where no wheel fits, as for numpy in Termux, the machine's own build of a package may."""
+    try:
+        return *foreign.install(context, needs, python, facts), {}
+    except Unavailable as failure:
+        if failure.reason is not Reason.NO_WHEEL or needs.build:
+            raise
+        own = tools.compiled_packages(python)
+        if not own:
+            raise
+    stubs = borrowed.stub_wheels(context, own)
+    installed, notes = foreign.install(context, needs, python, facts, more_wheels=stubs)
+    used = borrowed.among(installed, own)
+    notes += tuple(
+        f"{each.name} has no wheel for it, so the machine's own was used" for each in used
+    )
+    site = foreign.site_packages(python)
+    links: Tree = {
+        f"{site}/{name}": Link(path) for each in used for name, path in each.tops.items()
+    }
+    return installed, notes, links
 
 
 def _check_hardware(site: Site, needs: Needs) -> None:

@@ -8,6 +8,9 @@ from msgspec import Struct
 from compatlab.model.status import Evidence
 from compatlab.provision.platforms.tree import Tree
 
+UNFIT_PYTHON = r"(Syntax|Import|ModuleNotFound)Error: |python\S* -h"
+"""The last words of a Python that is too old or too bare to run the agent."""
+
 
 class Survey(Struct, frozen=True):
     """What `compatlab.incell.survey` found there."""

@@ -15,6 +15,7 @@ from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.platforms import AgentOf
 from compatlab.provision.platforms.probing import Prober
+from compatlab.provision.platforms.remote import borrowed
 from compatlab.provision.platforms.remote.site import Site
 from compatlab.provision.platforms.tree import Link, Tree, script
 from compatlab.provision.pythons import Interpreter
@@ -61,6 +62,13 @@ class Tools:
             return self.compiler("system")
         return None
 
+    def compiled_packages(self, python: Interpreter) -> list[borrowed.Package]:
+        def ask() -> list[borrowed.Package]:
+            command = [python.executable, "-c", borrowed.PROBE]
+            return borrowed.parse(self._prober(HOME=self._site.survey.home).output_of(command))
+
+        return self._context.once(("packages on", self._site.machine, python), ask)
+
     def names_for(self, compiler: Compiler) -> Tree:
         """Every usual name of a compiler, leading to this one."""
         survey, program = self._site.survey, compiler.command[0]
@@ -97,9 +105,9 @@ class Tools:
         key = ("links on", self._site.machine, compiler)
         return self._context.once(key, lambda: self._prober().links(compiler))
 
-    def _prober(self) -> Prober:
+    def _prober(self, **variables: str) -> Prober:
         site = self._site
-        return Prober(self._agent_of(site.machine), site.survey.path, site.variables)
+        return Prober(self._agent_of(site.machine), site.survey.path, site.variables | variables)
 
     def _lacks(self, wanted: str, seen: list[str]) -> Unavailable:
         others = f"; it has {', '.join(dict.fromkeys(seen))}" if seen else ""
