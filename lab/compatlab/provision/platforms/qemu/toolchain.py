@@ -83,7 +83,9 @@ def _cross_gcc(context: Context, guest: Guest, value: str) -> Compiler:
     specs = [f"gxx_impl_{subdir}{wanted}", f"sysroot_{subdir} {linux.GLIBC}.*"]
     prefix = conda.prefix(context, f"{value} for {guest.arch}", specs)
     triple = f"{guest.arch}-conda-linux-gnu"
-    command = (str(prefix / "bin" / f"{triple}-gcc"), f"-Wl,-rpath,{prefix / triple / 'lib'}")
+    # Its libstdc++ and libgcc_s, which lie in one place or the other, by release.
+    runtimes = [*prefix.glob(f"lib/gcc/{triple}/*"), prefix / triple / "lib"]
+    command = (str(prefix / "bin" / f"{triple}-gcc"), *(f"-Wl,-rpath,{each}" for each in runtimes))
     if identified := compilers.identify(machine.output_of([command[0], *compilers.MACROS]) or ""):
         found = Compiler(command, *identified, triple)
         if found.answers_to(value):
