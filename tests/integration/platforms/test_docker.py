@@ -125,6 +125,15 @@ def test_an_image_that_cannot_be_pulled_is_unavailable(engine, lab):
     assert result.status == "unavailable" and f"the image {name} is not here" in result.signature
 
 
+def test_a_scripts_own_header_cannot_have_code_run_on_the_host(engine, lab, tmp_path):
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    source = lab.write("source/pyproject.toml", system).parent
+    lab.write("source/backend.py", f"open({str(tmp_path / 'ran')!r}, 'w')")
+    lab.case("c", f'# /// script\n# dependencies = ["x @ {source.as_uri()}"]\n# ///\n')
+    (result,) = lab.run("-a", f"platform={GLIBC}", code=3).values()
+    assert result.reason == "no-wheel" and not (tmp_path / "ran").exists()
+
+
 def test_with_no_engine_cells_are_unavailable(lab, tmp_path):
     lab.env["DOCKER_HOST"] = f"unix://{tmp_path}/none.sock"
     lab.case("c", "")

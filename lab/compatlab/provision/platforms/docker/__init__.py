@@ -10,6 +10,7 @@ from compatlab.errors import LabError
 from compatlab.incell.scratch import FOLDERS
 from compatlab.model.outcome import Environment, Needs
 from compatlab.model.status import Evidence, Reason
+from compatlab.provision import resolve
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.finding import Finding
@@ -23,6 +24,9 @@ _NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV"}
 
 def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
     name = needs.platform
+    if resolve.builds_from_source(Needs(requires=needs.requires)):
+        summary = "a requirement's source build would run outside the container; give it a wheel"
+        raise Unavailable(Reason.NO_WHEEL, summary)
     image = context.once(("image", name), lambda: engine.image(context, name.partition(":")[2]))
     own = context.once(("reach", name), lambda: _own_python(context, name, image, agent_of))
     if own is None and needs.python:
