@@ -63,7 +63,7 @@ def diagnose(text: str, cases: Iterable[Case], results: Iterable[Result] = ()) -
             decisive, length = scores.get(clue.case, (0, 0))
             scores[clue.case] = (decisive + clue.decisive, length + len(found[0]))
     best = sorted(scores, key=lambda name: scores[name], reverse=True)
-    return [_match(by_name[name]) for name in best if scores[name][0]]
+    return [_match(by_name[name], squeezed) for name in best if scores[name][0]]
 
 
 def squeeze(text: str) -> str:
@@ -119,6 +119,13 @@ def _is_telling(pattern: str) -> bool:
     return all(len(letters) >= _LEAST_TELLING for letters in own)
 
 
-def _match(case: Case) -> Match:
-    cause = case.cause or next((known.reason for known in case.known if known.reason), case.title)
+def _match(case: Case, squeezed: str) -> Match:
+    """A case that states no cause gives the reason of the known failure that fits."""
+    reasons = (
+        known.reason
+        for known in case.known
+        for clue in _clues(case.name, [known.matches or ""], decisive=False)
+        if known.reason and re.search(clue.pattern, squeezed)
+    )
+    cause = case.cause or next(reasons, case.title)
     return Match(case.name, case.title, cause, case.workaround, case.source)

@@ -75,16 +75,20 @@ def as_lines(found: Sequence[Finding], *, named: bool = False) -> Iterator[str]:
 
 
 def as_markdown(found: Sequence[Finding]) -> str:
-    lines = ["", "### Why", ""] if found else []
+    """What follows the Markdown export, which has the grid and the rules."""
     several = len({(each.explanation.case, each.explanation.subject) for each in found}) > 1
+    lines = []
     for letter, explanation, nearest in found:
-        name = f" in {code_span(f'{explanation.case}/{explanation.subject}')}" * several
-        lines.append(f"- **{letter}**{name} {code_span(explanation.text)}")
-        lines += [f"  - Open: {code_span(doubt)}" for doubt in explanation.open]
+        name = (
+            f"**{letter}**"
+            + f" in {code_span(f'{explanation.case}/{explanation.subject}')}" * several
+        )
         if nearest:
             listed = ", ".join(map(code_span, _differences(nearest)))
-            lines.append(f"  - Against the nearest passing cell: {listed}")
-    return "".join(f"{line}\n" for line in lines)
+            lines.append(f"- {name}, against the nearest passing cell: {listed}")
+        if explanation.open:
+            lines.append(f"- {name}, still open: {', '.join(map(code_span, explanation.open))}")
+    return "\n".join(["", "### What differs", "", *lines, ""]) if lines else ""
 
 
 def as_json(found: Sequence[Finding]) -> dict[str, Any]:

@@ -98,13 +98,10 @@ def check_known(context: Context, name: str) -> None:
 def _tools(context: Context, axis: str, first: str, last: str) -> list[str]:
     """3.9..3.12 and clang-14..clang-19 count up. 3.11.7..3.12.1 has to be looked up."""
     low, high = axes.split(axis, first), axes.split(axis, last)
-    assert low
-    if low.version is None:
-        raise BadInput(f"{axis}: the range {first}..{last} must begin with a release")
+    assert low and high and low.version and high.version
     *series, start = low.version.release
-    if not (high and high.version) or list(high.version.release[:-1]) != series:
-        ends = [each.version for each in (low, high) if each and each.version]
-        precision = max(len(end.release) for end in ends)
+    if list(high.version.release[:-1]) != series:
+        precision = max(len(low.version.release), len(high.version.release))
         return tool_releases.between(context, axis, first, last, precision)
     numbers = range(start, high.version.release[-1] + 1)
     if len(numbers) > limits.RANGE_VALUES:

@@ -119,7 +119,8 @@ def _from_uv_table(table: dict[str, Any], base: Path) -> dict[str, str]:
 
     keys = ("extra-index-url", "find-links")
     listed = {key: list(map(placed, table.get(key, []))) for key in keys}
-    single = {key: str(table[key]) for key in ("no-index", "index-strategy") if key in table}
+    plain = ["no-index", "index-strategy"]
+    single = {key: str(table[key]) for key in plain if key in table}
     if "index-url" in table:
         single["index-url"] = placed(table["index-url"])
     for index in table.get("index", []):

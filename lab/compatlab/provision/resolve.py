@@ -79,6 +79,12 @@ def _resolve(context: Context, needs: Needs, target: Target, toolchain: Toolchai
     refrt = any(canonicalize_name(each.name) == "refrt" for each in asked)
     asked = [each for each in asked if canonicalize_name(each.name) != "refrt"]
     measured: dict[str, str] = {}
+    for each in asked:
+        if each.url and each.url.startswith("file:"):  # its files may change under the same name
+            place = str(index.local_path(each.url))
+            each.url = _requirement(
+                context, canonicalize_name(each.name), place, tools, measured
+            ).url
     asked += [_requirement(context, *pair, tools, measured) for pair in needs.packages]
     built = {*needs.build, *(each.name for each in asked if each.url and ".whl" not in each.url)}
     present = {canonicalize_name(each.name) for each in asked}
@@ -101,6 +107,9 @@ def _resolve(context: Context, needs: Needs, target: Target, toolchain: Toolchai
             lines, notes = _compile(context, asked, dated, variables, target)
         except BuildFailed as failure:
             raise BuildFailed(failure.output, measured) from None
+    resolved = {canonicalize_name(Requirement(line).name) for line in lines}
+    for name in dict(needs.packages).keys() - resolved:  # uv goes by a project's own name
+        raise Unavailable(Reason.NO_RELEASE, f"what pkg.{name} points to is not the package {name}")
     identity = digest(
         [line.partition(" @ file:")[0] for line in map(without_credentials, lines)],
         measured,
@@ -114,6 +123,8 @@ def _resolve(context: Context, needs: Needs, target: Target, toolchain: Toolchai
 def _requirement(
     context: Context, name: str, value: str, tools: str, measured: dict[str, str]
 ) -> Requirement:
+    if value.startswith("file:") and sources.is_archive(value):
+        value = str(index.local_path(value))
     if is_path(value) or value.startswith("~/"):
         path, measured[f"source.{name}"] = sources.snapshot(
             context, Path(value).expanduser(), tools

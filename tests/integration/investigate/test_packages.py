@@ -8,6 +8,7 @@ from compatlab.provision import compilers
 from compatlab.provision.context import Context
 from compatlab.provision.index_config import index_config
 from indexes import Index, git, make_project, make_repository
+from labs import make_wheel
 from support import need
 
 NEEDS_CLANG = """
@@ -96,14 +97,28 @@ def test_a_source_build_uses_the_cells_compiler_and_can_be_the_bug(index, tried,
     assert failed.signature == "error: #error this release needs clang"
 
 
-def test_a_local_path_is_built_anew_after_an_edit_and_left_untouched(index, tried, lab):
+@pytest.mark.parametrize("flag", ["-apkg.thing=./checkout", "--with=thing @ {url}"])
+def test_a_local_path_is_built_anew_after_an_edit_and_left_untouched(index, tried, lab, flag):
     project = make_project(lab.root / "checkout", "thing", "1.0", "GOOD = False")
     before = sorted(project.iterdir())
     script = "import thing; assert thing.GOOD"
-    tried(script, "-a", "pkg.thing=./checkout", code=1)
+    tried(script, flag.format(url=project.as_uri()), code=1)
     (project / "module.py").write_text("GOOD = True")
-    tried(script, "-a", "pkg.thing=./checkout")
+    tried(script, flag.format(url=project.as_uri()))
     assert sorted(project.iterdir()) == before
+
+
+def test_a_wheel_that_is_built_again_under_its_old_name_is_installed_again(index, tried, tmp_path):
+    for good, code in [(False, 1), (True, 0)]:
+        url = make_wheel(tmp_path, "thing", "1.0", f"GOOD = {good}").as_uri()
+        tried("import thing; assert thing.GOOD", "-a", f"pkg.thing={url}", code=code)
+
+
+@pytest.mark.parametrize("beside", [(), ("-a", "pkg.thing=./checkout")])
+def test_a_path_to_another_package_is_no_release_of_this_one(index, tried, lab, beside):
+    make_project(lab.root / "checkout", "thing", "1.0")
+    (result,) = tried("", "-a", "pkg.other=./checkout", *beside, code=3).values()
+    assert result.reason == "no-release"
 
 
 def test_a_git_url_follows_its_tag_its_commit_or_its_branch(index, tried, lab, tmp_path):

@@ -23,7 +23,8 @@ def test_it_prints_the_grid_the_failures_and_why(lab):
     assert f"Matrix: {lab.store / 'site/index.html'}" in printed
 
     markdown = lab.cli("explain", "--markdown").stdout
-    assert "| --- |" in markdown and "`fails when env.A is 2 and env.B is y or z*`" in markdown
+    assert "| --- |" in markdown and "fails when env.A is 2 and env.B is y or z*" in markdown
+    assert "nearest passing cell: `env." in markdown
     (failure,) = json.loads(lab.cli("explain", "--json").stdout)["failures"]
     assert failure["rules"] == [{"env.A": ["2"], "env.B": ["y", "z*"]}]
 

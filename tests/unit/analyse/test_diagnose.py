@@ -87,7 +87,11 @@ def test_an_everyday_error_matches_nothing(text):
     ],
 )
 def test_a_case_without_symptoms_is_named_by_a_telling_known_failure(matches, text, found):
-    case = Case(name="bug", title="t", subjects={}, known=(Known(matches=matches, reason="why"),))
+    known = (
+        Known(matches="another thing altogether", reason="no"),
+        Known(matches=matches, reason="why"),
+    )
+    case = Case(name="bug", title="t", subjects={}, known=known)
     assert [match.cause for match in diagnose(text, [case])] == ["why"] * found
 
 
