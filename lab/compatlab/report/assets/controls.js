@@ -68,6 +68,7 @@ function startMatrix() {
   const form = byId("controls");
   const onlyCase = [...lab.cases.keys()][byId("matrix").dataset.case];
   matrix.cells = lab.cells.filter((cell) => onlyCase === undefined || cell.case === onlyCase);
+  for (const cell of matrix.cells) cell.text = searchText(cell);
   const axes = axesOf(matrix.cells);
   const usual = usualLayout(matrix.cells);
   const settings = () => [...view].filter(([key]) => key !== "cell" && key !== "host");

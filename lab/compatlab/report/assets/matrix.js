@@ -1,7 +1,7 @@
 // Draws the matrix. A large one gets its rows as they are scrolled to, which keeps filters quick.
 
 const LARGE = 1500;
-const PLACES_AT_ONCE = 500;
+const PLACES_AT_ONCE = 250;
 const MOST_COLUMNS = 300;
 const MOST_NOTES = 10;
 const matrix = { cells: [], shown: [], layout: null, more: null };

@@ -5,7 +5,7 @@ const FILTER = "is.";
 
 function filterCells(cells, view) {
   const words = (view.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const tests = words.map((word) => (cell) => searchText(cell).includes(word));
+  const tests = words.map((word) => (cell) => cell.text.includes(word));
   for (const [key, wanted] of view) {
     if (key === "status" || key === "verdict") tests.push((cell) => cell.look[key] === wanted);
     if (key === "surprises") tests.push((cell) => SURPRISES.has(cell.look.tone));
@@ -18,12 +18,9 @@ function filterCells(cells, view) {
 }
 
 function searchText(cell) {
-  if (!cell.text) {
-    const id = cell.id.includes("%") ? `${cell.id} ${decoded(cell.id)}` : cell.id;
-    const { title } = lab.cases.get(cell.case);
-    cell.text = `${id} ${cell.host} ${cell.signature} ${cell.look.label} ${title}`.toLowerCase();
-  }
-  return cell.text;
+  const id = cell.id.includes("%") ? `${cell.id} ${decoded(cell.id)}` : cell.id;
+  const { title } = lab.cases.get(cell.case);
+  return `${id} ${cell.host} ${cell.signature} ${cell.look.label} ${title}`.toLowerCase();
 }
 
 /** Orders cells along some axes. Those that lack an axis come last. */
