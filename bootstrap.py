@@ -45,6 +45,7 @@ def ensure() -> Path:
             install = [uv, "pip", "install", "--quiet", "--python", str(python)]
             _call(*install, "--compile-bytecode", "--requirements", str(LOCK))
             _call(*install, "--no-deps", "--editable", str(ROOT))
+            _call(str(python), "-m", "compileall", "-q", str(ROOT / "lab"))
             stamp.write_text(wanted)
     return VENV / "bin"
 

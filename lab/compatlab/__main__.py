@@ -1,5 +1,6 @@
 """The `compatlab` command. Errors end here, as one line and an exit code."""
 
+import gc
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports, plans and stores make many objects and almost no cycles
     logging.basicConfig(format="warning: %(message)s", level=logging.ERROR)
     debugging = bool(os.environ.get("COMPATLAB_DEBUG"))
     logging.getLogger("compatlab").setLevel(logging.DEBUG if debugging else logging.WARNING)
@@ -42,6 +44,7 @@ def main() -> None:
         # Python's own exit code for this is 1, which would mean "a cell surprised us".
         click.echo(f"compatlab: internal error: {error!r}; COMPATLAB_DEBUG=1 shows where", err=True)
         code = LabError.exit_code
+    gc.freeze()  # nothing is gained by collecting on the way out
     sys.exit(code or 0)
 
 

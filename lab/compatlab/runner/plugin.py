@@ -4,6 +4,7 @@ pytest loads this module in every project that has compatlab installed, so it do
 imports nothing, unless a profile is named on the command line.
 """
 
+import gc
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if hasattr(config, "workerinput"):
         if handed := config.workerinput.get(WORKER_KEY):
+            gc.set_threshold(100_000)  # as the command does, for a quick start and a quick end
+            config.add_cleanup(gc.freeze)
             from compatlab.runner.items import Cells
             from compatlab.runner.stopping import die_with
 
