@@ -20,6 +20,7 @@ _VERBS = {
     Status.FLAKY: "is flaky",
 }
 _MOST_NAMED = 2
+_MOST_RULES = 5
 
 
 class Rule(NamedTuple):
@@ -53,7 +54,9 @@ class Explanation(NamedTuple):
     @property
     def text(self) -> str:
         """`fails when cc is clang 16 and pkg.tinygrad < 0.12.0; python makes no difference`."""
-        where = ", or when ".join(rule.text for rule in self.rules)
+        where = ", or when ".join(rule.text for rule in self.rules[:_MOST_RULES])
+        if len(self.rules) > _MOST_RULES:
+            where += f", or by {len(self.rules) - _MOST_RULES:,} more rules; no simple one fits"
         said = f"when {where}" if where else "in every cell that ran"
         if self.indifferent:
             verb = "makes" if len(self.indifferent) == 1 else "make"
@@ -101,7 +104,7 @@ def _explanation(space: Space, status: Status, signature: str, cells: int) -> Ex
             for axis, values in unseen.items()
             if values
         ),
-        *dict.fromkeys(gap for box in boxes for gap in _gaps(space, box)),
+        *list(dict.fromkeys(gap for box in boxes for gap in _gaps(space, box)))[:_MOST_RULES],
     ]
     indifferent = [
         axis
@@ -137,7 +140,7 @@ def _text(space: Space, boxes: list[Box]) -> str:
 
 def _equal(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]:
     """A rule on other axes that is just as simple. The host only restates its system."""
-    equal = [rival for rival in rivals if len(rival) == len(best)]
+    equal = [rival for rival in rivals if len(rival) == len(best) <= _MOST_RULES]
     return [rival for rival in equal if not any(set(box) & set(MACHINE) for box in rival)][:1]
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from compatlab.analyse.explain_space import UNSET, Space
 from compatlab.model import axes
 
+_MOST_PHRASES = 8
+
 
 class Condition(NamedTuple):
     axis: str
@@ -34,7 +36,9 @@ def condition(space: Space, axis: str, chosen: Collection[str]) -> Condition:
     ranges = axis != "python" or sum(is_release for is_release, _ in kinds) == 1
     ran = {value for value in tried if space.masks[axis][value] & space.ran}
     phrases = [each for own in families for each in _phrases(axis, own, chosen, ran, ranges)]
-    words = " or ".join(phrase.text for phrase in phrases)
+    words = " or ".join(phrase.text for phrase in phrases[:_MOST_PHRASES])
+    if len(phrases) > _MOST_PHRASES:
+        words += f" or {len(phrases) - _MOST_PHRASES:,} more"
     return Condition(
         axis,
         tuple(value for value in tried if value in chosen),

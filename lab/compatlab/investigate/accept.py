@@ -60,6 +60,7 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
         others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
         before = decode(path.read_bytes())
         after = _amended(before, case, subjects([*others, *latest]), judge)
+        after = edit.with_comments_of(before, after)
         with inside(path):
             amended = build_case(name, convert(parse(after), CaseForm), case.files)
         left = judge.surprises(amended.known, latest)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from tomlkit.items import AoT, Array
 
 import compatlab
 
+_STRINGS = (r'"{3}(?:\\.|[^\\])*?"{3,5}', r"'{3}.*?'{3,5}", r'"(?:\\.|[^"\\])*"', r"'[^']*'")
+_STRING_OR_COMMENT = re.compile("|".join([*_STRINGS, r"(#[^\n]*)"]), re.DOTALL)
 _GONE = "compatlab-removes-this-table"
 
 
@@ -79,9 +82,22 @@ def remove_tables(text: str, key: str, numbers: Collection[int]) -> str:
 
 
 def _comments(table: Any) -> list[str]:
-    """Those at the ends of a table's lines, which would go with the lines."""
-    items = [table, *(item for key, item in table.value.body if key is not None)]
-    return [item.trivia.comment for item in items if item.trivia.comment]
+    """Those within and beside a table's values, which would go with the values."""
+    found = [table.trivia.comment]
+    for key, item in table.value.body:
+        if key is not None:
+            found += [item.trivia.comment, *_comments_in(item.as_string())]
+    return list(filter(None, found))
+
+
+def _comments_in(text: str) -> list[str]:
+    return [comment.rstrip() for comment in _STRING_OR_COMMENT.findall(text) if comment]
+
+
+def with_comments_of(before: str, after: str) -> str:
+    """`after`, and at its end any comment that had no place left, as one within a replaced list."""
+    lost = Counter(_comments_in(before)) - Counter(_comments_in(after))
+    return "\n".join([after, *lost.elements(), ""]) if lost else after
 
 
 def rewrite(path: Path, text: str) -> None:

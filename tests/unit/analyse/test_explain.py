@@ -110,6 +110,13 @@ def test_it_says_what_untested_cells_leave_open():
     )
 
 
+def test_scattered_failures_get_a_sentence_of_bounded_length():
+    values = {axis: list(map(str, range(12))) for axis in ("env.A", "env.B")}
+    (found,) = explain(matrix(values, lambda a, b: "boom" if a == b else "pass"))
+    assert len(found.rules) == 12
+    assert found.text.endswith("or by 7 more rules; no simple one fits")
+
+
 def test_two_axes_that_changed_together_are_both_named():
     (found,) = explain(
         [
