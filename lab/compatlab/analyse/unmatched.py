@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from compatlab.model import axes
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.result import Result
 from compatlab.model.selector import MACHINE_KEYS, Facts, fits, measured_facts
@@ -37,7 +36,10 @@ def _misses(
 ) -> bool:
     place = {key: patterns for key, patterns in entry.when.items() if _is_place(key)}
     rest = {key: patterns for key, patterns in entry.when.items() if key not in place}
-    elsewhere = _values(subject, profiles)
+    elsewhere = {
+        axis: values - {result.axes.get(axis) for result in results}
+        for axis, values in _values(subject, profiles).items()
+    }
     ran_there = False
     for result in results:
         facts = _facts(result)
@@ -57,14 +59,9 @@ def _is_place(key: str) -> bool:
 
 
 def _may_fit(key: str, patterns: tuple[str, ...], facts: Facts, others: Iterable[str]) -> bool:
-    """`system` is another release on another machine. A range may hold any release."""
-    if fits({key: patterns}, facts):
-        return True
-    for value in others:
-        answer = fits({key: patterns}, {key: [value]})
-        if answer or (answer is None and (axes.split(key, value) or axes.split_range(key, value))):
-            return True
-    return False
+    """Of the values that did not run, `system`, `latest` and a range may be any release."""
+    answers = (fits({key: patterns}, {key: [value]}) for value in others)
+    return bool(fits({key: patterns}, facts)) or any(answer is not False for answer in answers)
 
 
 def _facts(result: Result) -> Facts:

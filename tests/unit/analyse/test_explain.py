@@ -203,5 +203,14 @@ def test_only_an_entry_that_nothing_can_meet_is_unmatched(entry, warned):
     results = [result({"cc": "clang-14"}, measured={"arch": "x86_64", "device": "cpu"})]
     if "env.TYPO" not in entry.when:
         results.append(result({"cc": "gcc-9"}, "unavailable"))
-    nightly = Profile(name="nightly", axes={"cc": ("system", "clang-21")})
+    nightly = Profile(name="nightly", axes={"cc": ("clang-14", "clang-21")})
     assert bool(list(unmatched({"bug": case}, results, [nightly]))) == warned
+
+
+@pytest.mark.parametrize(("ran", "warned"), [("clang-14", False), ("system", True)])
+def test_the_systems_compiler_may_meet_an_entry_until_it_is_measured(ran, warned):
+    subjects = {"s": Subject(name="s", axes=("cc",))}
+    case = Case(name="bug", title="", subjects=subjects, known=(Known(when={"cc": ("gcc",)}),))
+    results = [result({"cc": ran}, measured={"cc": "clang-14.0.6"})]
+    local = Profile(name="local", axes={"cc": ("system", "clang-14")})
+    assert bool(list(unmatched({"bug": case}, results, [local]))) == warned
