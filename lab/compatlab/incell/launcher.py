@@ -20,6 +20,7 @@ def _launch() -> None:
     sys.path[0] = os.path.dirname(path)
     namespace.update(__file__=path, __doc__=None, __cached__=None)
     faulthandler.enable()
+    faulthandler.register(24, chain=True)  # SIGXCPU, sent at the time limit; qemu swallows SIGABRT
 
     def leave_mark() -> None:
         try:

@@ -59,7 +59,7 @@ class Supervisor:
                 deadline = started + request["timeout"]
                 status, stopped = self._wait(process.pid, output, receive, deadline, request)
                 if stopped == "time" and request["mark"]:
-                    os.kill(process.pid, signal.SIGABRT)  # faulthandler prints the stack
+                    os.kill(process.pid, signal.SIGXCPU)  # the launcher has it print the stack
                     self._wait(process.pid, output, receive, deadline + _GRACE, request)
             finally:
                 end_all(self._adopting)
