@@ -64,7 +64,7 @@ def bisect(
     from compatlab.investigate.script import SUBJECT, check_requirements, draft
     from compatlab.investigate.span import axis_of, read_span
     from compatlab.model.cell import make_cell
-    from compatlab.model.plan import Plan
+    from compatlab.model.plan import Plan, day_of
     from compatlab.runner.single import plan_cell
 
     axes, bug = values.axis_flags(axis_flags), values.pattern(bug)
@@ -73,14 +73,15 @@ def bisect(
         store = options.open_store(store_folder, lab_folder)
         base = plan_cell(context, Lab.find(lab_folder), store, script)
         cell = base.cells[0]
-        subjects = {cell.subject: flags.applied_to(base.subject_of(cell))}
+        subject = bisection.with_axes(base.subject_of(cell), [*axes, axis_of(over)])
+        subjects = {cell.subject: flags.applied_to(subject)}
         cases = {cell.case: replace(base.cases[cell.case], subjects=subjects)}
         base = replace(base, cases=cases, as_of=None if flags.as_of else base.as_of)
     else:
         case = draft(Path(script), [*axes, axis_of(over)], flags, files).case
         cell = make_cell(case.name, SUBJECT, {})
         base = Plan(profile="bisect", cases={case.name: case}, cells=(cell,))
-    span = read_span(context, over)
+    span = read_span(context, over, day_of(base.as_of or base.subject_of(cell).as_of))
     plan = replace(bisection.plan_span(context, base, axes, span), repeat=repeat or 1)
     check_requirements(context, plan.subject_of(cell))
 

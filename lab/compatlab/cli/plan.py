@@ -42,28 +42,34 @@ def plan(
     from compatlab.plan.select import select
 
     context, _ = options.start(wheels)
-    made = plan_profile(context, Lab.find(lab_folder), profile, axis_flags)
-    made = with_flags(select(made, words, cell_ids), repeat, as_of, sample)
+    made = plan_profile(context, Lab.find(lab_folder), profile, axis_flags, as_of)
+    made = with_flags(select(made, words, cell_ids), repeat, sample)
     write_plan(made, out)
     click.echo(f"{len(made.cells):,} cells planned in {out}")
 
 
 def plan_profile(
-    context: "Context", lab: "Lab", name: str | None, axis_flags: tuple[str, ...]
+    context: "Context",
+    lab: "Lab",
+    name: str | None,
+    axis_flags: tuple[str, ...],
+    as_of: str | None = None,
 ) -> "Plan":
+    from msgspec.structs import replace
+
     from compatlab.config import values
     from compatlab.runner.planning import plan_cases
 
     flags = values.axis_flags(axis_flags)
     profile = lab.profile(name)
+    profile = replace(profile, as_of=values.as_of(as_of) or profile.as_of)
     return plan_cases(context, profile, lab.cases(profile), flags, lab.root)
 
 
-def with_flags(made: "Plan", repeat: int | None, as_of: str | None, sample: str | None) -> "Plan":
+def with_flags(made: "Plan", repeat: int | None, sample: str | None) -> "Plan":
     from msgspec.structs import replace
 
-    from compatlab.config import values
     from compatlab.plan.sample import pairwise
 
     made = pairwise(made) if sample else made
-    return replace(made, repeat=repeat or made.repeat, as_of=values.as_of(as_of) or made.as_of)
+    return replace(made, repeat=repeat or made.repeat)

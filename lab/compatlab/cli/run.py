@@ -84,8 +84,9 @@ def run(
     from compatlab.runner.workflow import run_plan
     from compatlab.store import Store, check_run_id
 
-    if plan_file and axis_flags:
-        raise BadInput("--plan has its values fixed; give -a to `compatlab plan`")
+    if plan_file and (axis_flags or as_of):
+        flag = "-a" if axis_flags else "--as-of"
+        raise BadInput(f"--plan has its values fixed; give {flag} to `compatlab plan`")
     if scheduler is None and (tls_ca or tls_cert or tls_key):
         raise BadInput("the TLS files are for --scheduler")
     if scheduler is not None and changed:
@@ -104,10 +105,13 @@ def run(
         folders={"<lab>": lab.root},
     )
     context, progress = options.start(wheels)
-    plan = read_plan(plan_file) if plan_file else plan_profile(context, lab, profile, axis_flags)
+    if plan_file:
+        plan = read_plan(plan_file)
+    else:
+        plan = plan_profile(context, lab, profile, axis_flags, as_of)
     if plan_file and profile and profile.casefold() != plan.profile.casefold():
         raise BadInput(f"{plan_file} is a plan of the profile {plan.profile}, not of {profile}")
-    plan = with_flags(select(plan, words, cell_ids, part), repeat, as_of, sample)
+    plan = with_flags(select(plan, words, cell_ids, part), repeat, sample)
     if not plan.cells:
         raise LabError(f"nothing to run: no cell of the profile {plan.profile} is selected")
 

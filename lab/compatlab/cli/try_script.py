@@ -90,7 +90,7 @@ def try_script(
         more = f" and {len(others) - 5} more" * (len(others) > 5)
         progress.say(f"with {script.name} go {', '.join(others[:5])}{more}")
 
-    finished = run_plan(with_flags(plan, repeat, None, sample), chosen, context, progress)
+    finished = run_plan(with_flags(plan, repeat, sample), chosen, context, progress)
     results = finished.results
     if finished.interrupted:
         return summary.interrupted(results)

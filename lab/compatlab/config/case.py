@@ -99,7 +99,7 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         with inside(file_name):
             source = script.read(file_name, files[file_name].content)
         files[file_name] = File(source.content, files[file_name].executable)
-    requires = [_yield_to_axis(each, used) for each in source.requires]
+    requires = [yield_to_axis(each, used) for each in source.requires]
     requires += map(values.requirement, form.requires)
 
     memory = case.memory if form.memory is None else form.memory
@@ -124,7 +124,7 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
     )
 
 
-def _yield_to_axis(text: str, used: tuple[str, ...]) -> str:
+def yield_to_axis(text: str, used: tuple[str, ...]) -> str:
     """A script's header pins the reporter's release. An axis for that package takes over."""
     requirement = Requirement(text)
     if f"pkg.{canonicalize_name(requirement.name)}" in used:

@@ -1,19 +1,20 @@
 """Runs the cells that the search asks for. Nothing is stored."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput
 from compatlab.investigate.search import PASS, SKIP, Found, Seen, search
 from compatlab.investigate.span import Span
 from compatlab.judge import Judged
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
-from compatlab.model.plan import Plan, step_axes
+from compatlab.model.plan import Plan, pin_key, step_axes
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status
 from compatlab.provision import machine
@@ -44,6 +45,17 @@ class Bisection(NamedTuple):
         return 1 if ran > 1 and not broken else 3
 
 
+def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
+    """Makes an axis of a dependency or the interpreter, which move beneath any cell.
+
+    What the subject requires of such a package gives way.
+    """
+    free = (axis for axis in wanted if axis == "python" or axis.startswith("pkg."))
+    new = tuple(axis for axis in dict.fromkeys(free) if axis not in subject.axes)
+    requires = tuple(yield_to_axis(each, new) for each in subject.requires)
+    return replace(subject, axes=(*subject.axes, *new), requires=requires)
+
+
 def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Plan:
     """A cell for each value of the span: the one cell of `base`, with `flags` laid over it."""
     for axis, values in flags.items():
@@ -53,12 +65,21 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
             raise BadInput(f"-a {axis}: bisect takes one value; `try` compares several")
     cell = base.cells[0]
     given = flags | {span.axis: tuple(span.values)}
-    used = base.subject_of(cell).axes
-    for axis in given.keys() - {*used, "platform"}:
-        raise BadInput(f"{cell.case}/{cell.subject} has no axis {axis}; it has {', '.join(used)}")
+    subject = base.subject_of(cell)
+    for axis in given.keys() - {*subject.axes, "platform"}:
+        used = ", ".join(subject.axes) or "none"
+        raise BadInput(f"{cell.case}/{cell.subject} has no axis {axis}; it has {used}")
+    as_of = base.as_of or subject.as_of
+    unpinned = [
+        axis
+        for axis, value in cell.axes.items()
+        if axis.startswith("pkg.") and value == "latest"
+        if pin_key(axis, value, as_of) not in base.pins
+    ]
+    given = dict.fromkeys(unpinned, ("latest",)) | given
 
     # Planning a subject with only these axes checks their values, and pins them.
-    bare = Subject(name=cell.subject, axes=tuple(given))
+    bare = Subject(name=cell.subject, axes=tuple(given), as_of=as_of)
     case = replace(base.cases[cell.case], subjects={bare.name: bare})
     planned = plan_cases(context, Profile(name="bisect"), {case.name: case}, given, Path.cwd())
     if len(planned.cells) != len(span.values):

@@ -44,9 +44,10 @@ def axis_of(over: str) -> str:
     return axes.clean_name(name)
 
 
-def read_span(context: Context, over: str) -> Span:
+def read_span(context: Context, over: str, day: str | None) -> Span:
+    """`day` is the date at which a range that ends in `latest` ends."""
     try:
-        span = _read(context, axis_of(over), over.partition("=")[2].strip())
+        span = _read(context, axis_of(over), over.partition("=")[2].strip(), day)
     except Unavailable as failure:
         error = BadInput if failure.reason is Reason.NO_RELEASE else LabError
         raise error(f"--over {axis_of(over)}: {failure.summary}") from None
@@ -58,7 +59,7 @@ def read_span(context: Context, over: str) -> Span:
     return span
 
 
-def _read(context: Context, axis: str, text: str) -> Span:
+def _read(context: Context, axis: str, text: str, day: str | None) -> Span:
     is_source = axis.startswith("pkg.") and (is_url(text) or is_path(text))
     if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
         place, first, last, fragment = found.groups("")
@@ -70,16 +71,16 @@ def _read(context: Context, axis: str, text: str) -> Span:
     listed: list[str] = []
     for value in values.axis_flags([f"{axis}={text}"])[axis]:
         ends = axes.split_range(axis, value)
-        listed += _releases(context, axis, *ends) if ends else [value]
+        listed += _releases(context, axis, *ends, day) if ends else [value]
     listed = list(dict.fromkeys(listed))
     from_index = axis.startswith("pkg.") and ".." in text and not is_source
     return Span(axis, listed, {}, _suspects(context, axis, listed) if from_index else [])
 
 
-def _releases(context: Context, axis: str, first: str, last: str) -> list[str]:
+def _releases(context: Context, axis: str, first: str, last: str, day: str | None) -> list[str]:
     if axis == "python":
         return tool_releases.between(context, axis, first, last, precision=3)
-    found = LiveCatalog(context, {}, Path.cwd()).expand(axis, first, last)
+    found = LiveCatalog(context, {}, Path.cwd()).expand(axis, first, last, day)
     if found is None and context.settings.wheels:
         raise Unavailable(Reason.NO_RELEASE, f"{context.settings.wheels} has no release of it")
     if found is None:

@@ -25,8 +25,14 @@ class Plan(Struct, frozen=True, kw_only=True):
         return self.cases[cell.case].subjects[cell.subject]
 
 
-def pin_key(axis: str, value: str) -> str:
-    return f"{axis}={value}"
+def pin_key(axis: str, value: str, as_of: str | None = None) -> str:
+    """`latest` stands for another release at each date."""
+    day = value == "latest" and day_of(as_of)
+    return f"{axis}={value}" + (f" on {day}" if day else "")
+
+
+def day_of(as_of: str | None) -> str | None:
+    return None if as_of == "release" else as_of
 
 
 def step_axes(cell: Cell, changes: dict[str, str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from compatlab.model import axes
 from compatlab.model.axes.place import platform_kind
 from compatlab.model.case import AxisValues, Case, Profile, Subject
 from compatlab.model.cell import Cell, make_cell, without_credentials
-from compatlab.model.plan import Plan, pin_key
+from compatlab.model.plan import Plan, day_of, pin_key
 from compatlab.model.selector import Facts, Selector, allows, fits, fits_value, is_literal
 from compatlab.plan.catalog import Catalog
 
@@ -23,6 +23,8 @@ class _Block(NamedTuple):
     subject: Subject
     values: AxisValues
     exclude: tuple[Selector, ...]
+    day: str | None
+    """The date at which `latest` is taken, if not today."""
 
 
 def make_plan(
@@ -37,7 +39,7 @@ def make_plan(
         for block in _blocks(profile, case.name, subject, overrides)
     ]
     _check_size(profile, blocks)
-    blocks = [block._replace(values=_expanded(block.values, catalog)) for block in blocks]
+    blocks = [block._replace(values=_expanded(block, catalog)) for block in blocks]
     _check_size(profile, blocks)
 
     pins: dict[str, str] = {}
@@ -83,7 +85,8 @@ def _blocks(profile: Profile, case: str, subject: Subject, overrides: AxisValues
         if axis not in given and (default := axes.default_of(axis))
     }
     values = {axis: values[axis] for axis in used if axis in values}
-    blocks = [_Block(case, subject, values, profile.exclude)]
+    day = day_of(profile.as_of or subject.as_of)
+    blocks = [_Block(case, subject, values, profile.exclude, day)]
 
     names = {"case": [case], "subject": [subject.name]}
     for entry in profile.include:
@@ -94,7 +97,7 @@ def _blocks(profile: Profile, case: str, subject: Subject, overrides: AxisValues
                 axis: _included(axis, patterns, values.get(axis, ()), axis in overrides)
                 for axis, patterns in wanted.items()
             }
-            blocks.append(_Block(case, subject, values | added, ()))
+            blocks.append(_Block(case, subject, values | added, (), day))
     return blocks
 
 
@@ -111,13 +114,13 @@ def _included(
     return tuple(dict.fromkeys(picked))
 
 
-def _expanded(values: AxisValues, catalog: Catalog) -> AxisValues:
+def _expanded(block: _Block, catalog: Catalog) -> AxisValues:
     expanded = {}
-    for axis, listed in values.items():
+    for axis, listed in block.values.items():
         single: list[str] = []
         for value in listed:
             ends = axes.split_range(axis, value)
-            single += (catalog.expand(axis, *ends) if ends else None) or [value]
+            single += (catalog.expand(axis, *ends, block.day) if ends else None) or [value]
         expanded[axis] = tuple(dict.fromkeys(single))
     return expanded
 
@@ -126,9 +129,9 @@ def _pins(block: _Block, catalog: Catalog) -> dict[str, str]:
     pairs = [(axis, value) for axis, listed in block.values.items() for value in listed]
     pairs += [pair for step in block.subject.steps for pair in step.items()]
     return {
-        pin_key(axis, without_credentials(value)): without_credentials(pinned)
+        pin_key(axis, without_credentials(value), block.day): without_credentials(pinned)
         for axis, value in pairs
-        if axis.startswith("pkg.") and (pinned := catalog.pin(axis, value))
+        if axis.startswith("pkg.") and (pinned := catalog.pin(axis, value, block.day))
     }
 
 
@@ -161,7 +164,7 @@ def _facts(
     facts = {"case": [block.case], "subject": [block.subject.name]}
     for axis in asked & values.keys():
         value = values[axis]
-        meaning = pins.get(pin_key(axis, value))
+        meaning = pins.get(pin_key(axis, value, block.day))
         if value == "system" and axis in ("python", "cc") and values["platform"] == "host":
             meaning = catalog.measure(axis)
         facts[axis] = [value, meaning] if meaning else [value]

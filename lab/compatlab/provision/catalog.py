@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from datetime import UTC, date
 from pathlib import Path
 
 from packaging.version import Version
@@ -25,11 +26,11 @@ class LiveCatalog:
         self._paths = paths
         self._base = base
 
-    def expand(self, axis: str, first: str, last: str) -> list[str] | None:
+    def expand(self, axis: str, first: str, last: str, day: str | None) -> list[str] | None:
         if not axis.startswith("pkg."):
             return _tools(self._context, axis, first, last)
         try:
-            published = self._published(axis)
+            published = self._published(axis, day if last == "latest" else None)
         except Unavailable:
             return None
         low, high = Version(first), None if last == "latest" else Version(last)
@@ -46,7 +47,7 @@ class LiveCatalog:
             )
         return inside
 
-    def pin(self, axis: str, value: str) -> str | None:
+    def pin(self, axis: str, value: str, day: str | None) -> str | None:
         if is_path(value):
             path = self._paths.get((axis, value)) or (self._base / value).resolve()
             if not path.exists():
@@ -57,7 +58,7 @@ class LiveCatalog:
             if is_url(value) and not sources.is_archive(value) and not self._context.offline:
                 return self._context.once(("pin", value), lambda: sources.pin_git_url(value))
             if value == "latest":
-                published = self._published(axis)
+                published = self._published(axis, day)
                 best = max(published, key=lambda r: (not r.yanked, not r.version.is_prerelease, r))
                 return str(best.version)
         except Unavailable as failure:
@@ -78,14 +79,25 @@ class LiveCatalog:
             if exact and not index.has_release(self._context, axis.removeprefix("pkg."), exact[0]):
                 self._published(axis)
 
-    def _published(self, axis: str) -> list[index.Published]:
+    def _published(self, axis: str, day: str | None = None) -> list[index.Published]:
         name = axis.removeprefix("pkg.")
         published = index.releases(self._context, name)
         if not published and self._context.offline:
             raise Unavailable(Reason.NETWORK, f"{name} is not at hand")
         if not published:
             raise BadInput(f"{axis}: the package index has no package named {name!r}")
-        return published
+        return _out_by(day, axis, published) if day else published
+
+
+def _out_by(day: str, axis: str, published: list[index.Published]) -> list[index.Published]:
+    """The releases that were uploaded by the end of that day, in UTC."""
+    days = {each: each.uploaded.astimezone(UTC).date() for each in published if each.uploaded}
+    if not days:
+        raise BadInput(f"{axis}: the index gives no dates, so `latest` as of {day} is unknown")
+    out = [each for each, uploaded in days.items() if uploaded <= date.fromisoformat(day)]
+    if not out:
+        raise BadInput(f"{axis}: no release as of {day}; the first is of {min(days.values())}")
+    return out
 
 
 def check_known(context: Context, name: str) -> None:

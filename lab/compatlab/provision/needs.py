@@ -8,12 +8,13 @@ from compatlab.model.plan import Plan, pin_key, step_axes
 def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
     """One for each of the cell's steps."""
     subject = plan.subject_of(cell)
+    as_of = plan.as_of or subject.as_of
     listed = []
     for changes in subject.steps:
         axes = step_axes(cell, changes)
         device = axes.get("device", "cpu")
         packages = tuple(
-            (axis.removeprefix("pkg."), plan.pins.get(pin_key(axis, value), value))
+            (axis.removeprefix("pkg."), plan.pins.get(pin_key(axis, value, as_of), value))
             for axis, value in axes.items()
             if axis.startswith("pkg.")
         )
@@ -30,7 +31,7 @@ def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
                 packages=packages,
                 requires=subject.requires,
                 build=subject.build,
-                as_of=plan.as_of or subject.as_of,
+                as_of=as_of,
                 compile_only=subject.compile_only,
             )
         )

@@ -1,6 +1,7 @@
 """`bisect`, through the real command line."""
 
 import json
+import shlex
 
 import pytest
 
@@ -62,6 +63,32 @@ def test_a_cell_of_the_lab_keeps_its_other_axes(lab, index):
     cell = "bug/s[env.A=1,pkg.thing=1.0]"
     assert bisect(lab, over, script=cell)[1] == [("1.1", "1.2", "fail", "pass")]
     assert "has no axis cc" in lab.cli("bisect", cell, "--over", "cc=gcc-9..12", code=2).stderr
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_the_command_from_diff_searches_a_dependency_that_moved(lab, index, pinned):
+    index.wheel("top", "1.0", "import thing", requires=["thing"])
+    for history, code in ((".", 0), ("..BB", 1)):
+        index.files.pop("thing", None)
+        publish(index, history)
+        requires = [f"thing==1.{len(history) - 1}"] if pinned else []
+        lab.case("bug", "import top", subject=f'axes = ["pkg.top"]\nrequires = {requires}')
+        lab.run(code=code)
+    (change,) = json.loads(lab.cli("diff", "--json", code=1).stdout)["changes"]
+    printed = lab.cli(*shlex.split(change["bisect"])[1:]).stdout
+    assert "Broke in pkg.thing 1.2; 1.1 is the last that passes" in printed
+
+
+def test_latest_follows_the_date_in_the_range_and_in_the_cell(lab, index):
+    for year, source in ((2020, ""), (2021, "1 / 0"), (2022, "")):
+        index.wheel("thing", str(year), source, date=f"{year}-06-01")
+        index.wheel("other", str(year), date=f"{year}-06-01")
+    script = "import other, thing\nassert other.VERSION == '2021'"
+    lab.case("bug", script, subject='axes = ["pkg.other", "pkg.thing"]')
+    lab.run(code=1)
+    cell = "bug/s[pkg.other=latest,pkg.thing=latest]"
+    found = bisect(lab, "pkg.thing=2020..latest", "--as-of", "2021-12-31", script=cell)
+    assert found == (2, [("2020", "2021", "pass", "fail")])
 
 
 def test_commits_of_a_repository(lab, index, tmp_path):

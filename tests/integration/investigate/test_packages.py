@@ -49,6 +49,36 @@ def test_dependencies_as_of_a_date_or_of_each_release(index, tried):
     assert set(versions(tried("", *flags, "2021-03-01"), "dep").values()) == {"2021.0"}
 
 
+def test_latest_is_the_newest_release_on_the_day(lab, index, tried):
+    for year in (2020, 2021, 2022):
+        index.wheel("thing", str(year), date=f"{year}-06-01")
+    flags = ("-a", "pkg.thing=latest", "--as-of")
+    for as_of, newest in {"2021-06-01": "2021", "2021-05-31": "2020", "release": "2022"}.items():
+        assert versions(tried("", *flags, as_of), "thing") == {"latest": newest}
+    assert list(tried("", "-a", "pkg.thing=2020..latest", "--as-of", "2021-12-31")) == [
+        "2020",
+        "2021",
+    ]
+    refused = lab.cli("try", "repro.py", *flags, "2019-01-01", code=2).stderr
+    assert "no release as of 2019-01-01; the first is of 2020-06-01" in refused
+
+
+def test_each_case_has_the_latest_of_its_own_date(lab, index):
+    for year in (2020, 2021, 2022):
+        index.wheel("thing", str(year), date=f"{year}-06-01")
+    lab.case("now", "", subject='axes = ["pkg.thing"]')
+    lab.case("then", "", top="as_of = 2020-12-31", subject='axes = ["pkg.thing"]')
+
+    def installed(*flags):
+        return {each.case: each.measured["pkg.thing"] for each in lab.run(*flags).values()}
+
+    assert installed() == {"now": "2022", "then": "2020"}
+    assert installed("--as-of", "2021-12-31") == {"now": "2021", "then": "2021"}
+    lab.cli("plan", "--out", "plan.json")
+    refused = lab.cli("run", "--plan", "plan.json", "--as-of", "2021-12-31", code=2).stderr
+    assert "give --as-of to `compatlab plan`" in refused
+
+
 def test_the_kinds_of_install_failure_are_told_apart(index, tried):
     for version in ("1.0", "2.0"):
         index.wheel("dep", version)

@@ -14,10 +14,10 @@ from compatlab.plan.shard import parse_shard, shard_of
 class Catalog:
     """An index with three releases, on a machine with gcc."""
 
-    def expand(self, axis, first, last):
+    def expand(self, axis, first, last, day):
         return ["1.0", "1.5", "2.0"]
 
-    def pin(self, axis, value):
+    def pin(self, axis, value, day):
         return "2.0" if value == "latest" else None
 
     def measure(self, axis):
