@@ -33,7 +33,7 @@ _VARYING = r"(?:<(?:time|path|n|address|id|temporary|cell|cache|lab)>|-?\d+\.\d[
 _WILD = re.compile(rf"{_VARYING}(?:\W*?{_VARYING})*")
 _MOST_PARTS = 3
 _FRAME = re.compile(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
-_DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first\):$", re.MULTILINE)
+_DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
 
 
 class Frame(NamedTuple):

@@ -1,6 +1,7 @@
 """Finds the interpreter and the compiler that a cell names, among those of another machine."""
 
 import contextlib
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -85,12 +86,13 @@ class Tools:
         return {name: script(f"#!{survey.sh}\n{line}\n") for name, line in lines.items()}
 
     def _programs(self, patterns: list[str], *, on_path: bool) -> Iterator[str]:
+        """Those on the machine's PATH first, each lot in the order of the patterns."""
         survey = self._site.survey
-        for pattern in patterns:
+        folders = {folder.rstrip("/") for folder in survey.path}
+        for listed, pattern in itertools.product([True] if on_path else [True, False], patterns):
             for path in survey.programs:
                 folder, name = posixpath.split(path)
-                listed = folder in map(posixpath.normpath, survey.path)
-                if re.fullmatch(pattern, name) and (listed or not on_path):
+                if re.fullmatch(pattern, name) and (folder in folders) == listed:
                     yield path
 
     def _interpreter(self, path: str) -> tuple[Interpreter, dict[str, str]] | None:
