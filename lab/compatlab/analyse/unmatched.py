@@ -36,8 +36,9 @@ def _misses(
 ) -> bool:
     place = {key: patterns for key, patterns in entry.when.items() if _is_place(key)}
     rest = {key: patterns for key, patterns in entry.when.items() if key not in place}
+    # `system` is something else on the next machine, so having run it here settles nothing.
     elsewhere = {
-        axis: values - {result.axes.get(axis) for result in results}
+        axis: values - ({result.axes.get(axis) for result in results} - {"system"})
         for axis, values in _values(subject, profiles).items()
     }
     ran_there = False

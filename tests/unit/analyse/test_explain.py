@@ -207,10 +207,10 @@ def test_only_an_entry_that_nothing_can_meet_is_unmatched(entry, warned):
     assert bool(list(unmatched({"bug": case}, results, [nightly]))) == warned
 
 
-@pytest.mark.parametrize(("ran", "warned"), [("clang-14", False), ("system", True)])
-def test_the_systems_compiler_may_meet_an_entry_until_it_is_measured(ran, warned):
+@pytest.mark.parametrize("ran", ["clang-14", "system"])
+def test_the_systems_compiler_may_meet_an_entry_on_another_machine(ran):
     subjects = {"s": Subject(name="s", axes=("cc",))}
     case = Case(name="bug", title="", subjects=subjects, known=(Known(when={"cc": ("gcc",)}),))
     results = [result({"cc": ran}, measured={"cc": "clang-14.0.6"})]
     local = Profile(name="local", axes={"cc": ("system", "clang-14")})
-    assert bool(list(unmatched({"bug": case}, results, [local]))) == warned
+    assert not list(unmatched({"bug": case}, results, [local]))
