@@ -1,4 +1,4 @@
-"""History as pandas tables, for `compatlab history` and for notebooks."""
+"""History as pandas tables, for `compatlab history`."""
 
 from collections.abc import Iterable, Sequence
 

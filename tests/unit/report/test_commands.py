@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from compatlab.cli import cli
 from compatlab.errors import BadInput
+from labs import ROOT
 from nights import EVERY_KIND, Nights, outcome
 
 CELL, OTHER = "bug/lib[python=3.12]", "bug/lib[python=3.13]"
@@ -81,3 +82,19 @@ def test_a_render_does_not_pay_for_pandas(nights):
     imports = subprocess.run([*command, nights.root], capture_output=True, text=True, check=True)
     assert "jinja2" in imports.stderr
     assert "pandas" not in imports.stderr
+
+
+def test_the_manuals_notebook_reads_an_export(nights, tmp_path, monkeypatch):
+    cells = [f"bug/lib[cc=clang-14,pkg.tinygrad={version}]" for version in ("0.10", "0.11")]
+    nights.add(dict(zip(cells, ("fail", "pass"), strict=True)))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "matrix.jsonl").write_text(call(nights, "export", "--matrix")[1])
+    page = (ROOT / "docs" / "history.md").read_text(encoding="utf-8")
+    *steps, shown = page.partition("```python\n")[2].partition("```")[0].splitlines()
+    assert "compatlab" not in "".join(steps)
+    names = {}
+    exec("\n".join(steps), names)
+    assert eval(shown, names)["fail"].to_dict() == {
+        ("0.10", "clang-14"): 1,
+        ("0.11", "clang-14"): 0,
+    }
