@@ -13,6 +13,7 @@ from labs import Lab, processes_with
 
 _TOKEN = f"cell-{os.urandom(8).hex()}"
 _LIMIT = 4
+_EARLY = "left through os._exit(0) before its end"
 
 _DAEMON = f"""
 import os, signal, sys, time
@@ -51,20 +52,36 @@ _SCRIPTS = {
         "crash",
         "SIGSEGV in script.inner",
     ),
-    "early_exit": Script(
-        "import os\nos._exit(0)\nassert False", "fail", "left through os._exit(0) before its end"
-    ),
+    "early_exit": Script("import os\nos._exit(0)\nassert False", "fail", _EARLY),
     "early_exit_in_a_thread": Script(
         "import os, threading, time\nthreading.Timer(0, os._exit, [0]).start()\ntime.sleep(60)",
         "fail",
-        "left through os._exit(0) before its end",
+        _EARLY,
     ),
     "early_exit_after_a_fork_ended": Script(
         "import os\nif os.fork():\n    os.wait()\n    os._exit(0)",
         "fail",
-        "left through os._exit(0) before its end",
+        _EARLY,
     ),
     "exit_in_atexit": Script("import atexit, os\natexit.register(os._exit, 0)", "pass"),
+    "exit_in_atexit_after_a_failure": Script(
+        "import atexit, os\natexit.register(os._exit, 0)\nassert False", "fail", _EARLY
+    ),
+    "exit_in_atexit_after_exit_3": Script(
+        "import atexit, os, sys\natexit.register(os._exit, 0)\nsys.exit(3)", "fail", _EARLY
+    ),
+    "early_exit_in_an_unjoined_thread": Script(
+        "import os, threading\nthreading.Timer(0.2, os._exit, [0]).start()", "fail", _EARLY
+    ),
+    "early_exit_after_a_failed_exec": Script(
+        "import os\ntry:\n    os.execv('/nonesuch', ['x'])\nexcept OSError:\n    os._exit(0)",
+        "fail",
+        _EARLY,
+    ),
+    "loses_its_rights": Script(
+        "import os\nos.chmod('..', 0o500)\ntry:\n    os.setuid(65534)\nexcept OSError:\n    pass",
+        "pass",
+    ),
     "clean_exit": Script("import sys\nsys.exit(0)\nassert False", "pass"),
     "fail_on": Script(
         "print('\\x1b[31mERROR\\x1b[0m - Failed: zeros')",

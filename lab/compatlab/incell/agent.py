@@ -61,12 +61,11 @@ class Server:
             reply = self._supervisor.run(request, echo)
         except (FileNotFoundError, PermissionError) as error:
             return {"unstartable": error.strerror}
-        if reply.get("exit_code") != 0 and is_full(self._scratch):
-            return {"error": f"the disk that holds {os.path.dirname(self._scratch)} is full"}
         if request["mark"]:
-            reply["left_early"] = reply.get("exit_code") == 0 and not os.path.isdir(request["mark"])
-            with contextlib.suppress(OSError):
-                os.rmdir(request["mark"])
+            _take_mark(request["mark"], reply)
+        suspect = reply.get("exit_code") != 0 or reply["hits"]
+        if suspect and is_full(self._scratch, reply["output"]):
+            return {"error": f"the disk that holds {os.path.dirname(self._scratch)} is full"}
         return reply
 
     def end(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -93,6 +92,16 @@ class Server:
             except (OSError, ValueError) as error:
                 reply = {"error": str(error)}
             _send(reply)
+
+
+def _take_mark(mark: str, reply: dict[str, Any]) -> None:
+    """The launcher's mark is a folder or, where it could not make one, that name in the output."""
+    printed = f"\0{mark}\0"
+    marked = printed in reply["output"] or os.path.isdir(mark)
+    reply["output"] = reply["output"].replace(printed, "")
+    reply["left_early"] = reply.get("exit_code") == 0 and not marked
+    with contextlib.suppress(OSError):
+        os.rmdir(mark)
 
 
 def _send(message: dict[str, Any]) -> None:

@@ -62,7 +62,7 @@ class Capture:
         del self._window[: start or end - _OVERLAP]
 
     def _search(self, data: bytes) -> None:
-        text = plain(data)
+        text = plain(data).replace("\r", "\n")  # what follows a progress bar begins a line
         for pattern, compiled in list(self._sought.items()):
             found = compiled.search(text, int(self._continued))  # there ^ must not fit at 0
             if found:

@@ -7,10 +7,11 @@ takes time, and names what it needs up front, since the script may replace anyth
 
 
 def _launch() -> None:
+    import atexit
     import faulthandler
     import os
     import sys
-    from os import getpid, mkdir
+    from os import getpid, mkdir, rmdir, write
 
     namespace = globals()
     del namespace["_launch"]
@@ -22,19 +23,29 @@ def _launch() -> None:
     faulthandler.enable()
     faulthandler.register(24, chain=True)  # SIGXCPU, sent at the time limit; qemu swallows SIGABRT
 
-    def leave_mark() -> None:
+    def leave_mark() -> bool:
+        if getpid() != pid:
+            return False
         try:
-            if getpid() == pid:
-                mkdir(mark)
-        except OSError:
-            pass
+            mkdir(mark)
+        except OSError:  # the script is now another user, or the disk is full
+            try:
+                write(2, f"\0{mark}\0".encode())
+            except OSError:
+                return False
+            return False
+        return True
 
     def mark_before(name: str) -> None:
         replace_process = getattr(os, name)
 
         def call(*arguments: object, **keywords: object) -> None:
-            leave_mark()
-            replace_process(*arguments, **keywords)
+            marked = leave_mark()
+            try:
+                replace_process(*arguments, **keywords)
+            finally:  # it returns only if it failed
+                if marked:
+                    rmdir(mark)
 
         setattr(os, name, call)
 
@@ -46,14 +57,17 @@ def _launch() -> None:
         source = file.read()
     try:
         exec(compile(source, path, "exec", dont_inherit=True), namespace)
-    except SystemExit:
+    except SystemExit as ending:
+        if ending.code is None or (isinstance(ending.code, int) and ending.code % 256 == 0):
+            atexit.register(leave_mark)
         raise
     except BaseException as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error, error.__traceback__)
         raise SystemExit(1) from None
-    finally:
-        leave_mark()
+    # This runs after the script's threads have ended, and before its own exit handlers. A script
+    # that failed leaves no mark, so a handler that calls os._exit(0) cannot make it pass.
+    atexit.register(leave_mark)
 
 
 _launch()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import subprocess
 
 FOLDERS = {
     "HOME": "home",
@@ -44,7 +45,7 @@ def clear(root: str) -> None:
 
 def remove(root: str) -> None:
     """Removes a tree, also where a script has taken permissions away."""
-    with contextlib.suppress(RecursionError):
+    try:
         shutil.rmtree(root, ignore_errors=True)
         pending = [root] if os.path.lexists(root) and not os.path.islink(root) else []
         for folder in pending:
@@ -54,11 +55,18 @@ def remove(root: str) -> None:
                     pending += [e.path for e in entries if e.is_dir(follow_symlinks=False)]
         if pending:
             shutil.rmtree(root, ignore_errors=True)
+    except RecursionError:  # these two walk a tree of any depth
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            with contextlib.suppress(OSError):
+                subprocess.run([*command, root], stdin=subprocess.DEVNULL, capture_output=True)
 
 
-def is_full(root: str) -> bool:
+def is_full(root: str, output: str) -> bool:
+    """A program that ran out of room may have removed its files since, but then it says so."""
     try:
         disk = os.statvfs(root)
     except OSError:
         return False
-    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 256 << 10
+    room, files = (2 << 30, 10_000) if "No space left on device" in output else (256 << 10, 1)
+    no_room = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < room
+    return no_room or (disk.f_files > 0 and disk.f_favail < files)

@@ -29,3 +29,7 @@ def test_a_match_is_found_across_the_edge_of_a_window(filler, offset):
 def test_the_lab_own_marks_and_cuts_match_nothing():
     text, hits = captured(b"a" + b"b" * (3 << 20), ["left out", "^b"])
     assert "bytes left out" in text and hits == {}
+
+
+def test_what_follows_a_progress_bar_begins_a_line():
+    assert captured(b"10%\rERROR: zeros\r", ["^ERROR.*s$"])[1] == {"^ERROR.*s$": "ERROR: zeros"}
