@@ -1,6 +1,7 @@
 """Reads a case: its `case.toml`, and the folder that travels with it."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -66,6 +67,9 @@ def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
             pending += [child for child in path.iterdir() if child.name not in _LEFT_BEHIND]
         elif path.is_file():
             found.append(path)
+    for path in found:
+        if re.search("[\ud800-\udfff]", str(path.relative_to(base.parent))):
+            raise BadInput(f"{path}: this name is not UTF-8; rename it")
     if sum(path.stat().st_size for path in found) > limits.CASE_BYTES:
         raise BadInput(f"{base}: its files exceed the limit of {limits.CASE_BYTES >> 20} MiB")
     return {
@@ -85,9 +89,10 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         raise BadInput("an argument holds a NUL character")
     with inside("axes"):
         used = tuple(dict.fromkeys(map(axes.clean_name, form.axes)))
-        if "cc" in used and (clash := {"env.CC", "env.PATH"} & set(used)):
-            raise BadInput(f"{min(clash)} would override the axis cc; keep one of the two")
         open_values = values.axis_values(case.axes) | values.axis_values(form.values)
+    steps = _steps(form) or _steps(case) or ({},)
+    for changes in steps:
+        _check_overrides({*used, *changes})
     with inside("only"):
         only = values.selector(form.only, MACHINE_KEYS)
 
@@ -116,12 +121,24 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         build=tuple(canonicalize_name(Requirement(values.requirement(b)).name) for b in form.build),
         as_of=values.as_of(form.as_of or case.as_of),
         compile_only=choose("mode", form.mode, ["run", "compile"]) == "compile",
-        steps=_steps(form) or _steps(case) or ({},),
+        steps=steps,
         timeout=form.timeout or case.timeout or DEFAULT_TIMEOUT,
         memory=DEFAULT_MEMORY if memory is None else values.size(memory),
         fail_on=values.pattern(case.fail_on if form.fail_on is None else form.fail_on),
         only=only,
     )
+
+
+def _check_overrides(names: set[str]) -> None:
+    """A variable that overrides an axis would make the cell's label untrue."""
+    owners = dict.fromkeys(("env.CC", "env.CXX", "env.PATH"), "cc") if "cc" in names else {}
+    owners["env.COMPATLAB_DEVICE"] = "device"
+    for name in sorted(each for each in names if each.startswith("opt.")):
+        other = owners.setdefault(f"env.{axes.option_variable(name)}", name)
+        if other != name:
+            raise BadInput(f"{other} and {name} would set the same variable; keep one of the two")
+    for name in sorted(names & owners.keys()):
+        raise BadInput(f"{name} would override the axis {owners[name]}; keep one of the two")
 
 
 def yield_to_axis(text: str, used: tuple[str, ...]) -> str:

@@ -16,6 +16,7 @@ __all__ = [
     "default_of",
     "is_ordered",
     "join",
+    "option_variable",
     "sort_key",
     "split",
     "split_range",
@@ -108,6 +109,11 @@ def split_range(axis: str, value: str) -> tuple[str, str] | None:
 def default_of(axis: str) -> str | None:
     kind = _kind(axis)
     return kind.default if kind else None
+
+
+def option_variable(axis: str) -> str:
+    """The variable through which a script reads an `opt` axis."""
+    return f"COMPATLAB_OPT_{axis.removeprefix('opt.').upper().replace('-', '_')}"
 
 
 def is_ordered(axis: str) -> bool:
