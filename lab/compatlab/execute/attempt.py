@@ -1,6 +1,7 @@
 """One attempt at a cell: its runs in a row, in folders that nothing else has seen."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,10 +12,15 @@ from msgspec.structs import replace
 
 from compatlab.agent import Agent
 from compatlab.execute.scrub import Scrubber
+from compatlab.model.axes import option_variable
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment, Outcome
 from compatlab.model.plan import step_axes
+
+_HEEDS_WARNINGS = re.compile(
+    rb"simplefilter|filterwarnings|catch_warnings|SyntaxWarning|PYTHONWARNINGS|-W\W{0,4}error"
+)
 
 
 class Work(NamedTuple):
@@ -38,7 +44,7 @@ def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
     for axis, value in axes.items():
         kind, _, name = axis.partition(".")
         if kind == "opt":
-            variables[f"COMPATLAB_OPT_{name.upper().replace('-', '_')}"] = value
+            variables[option_variable(axis)] = value
         elif kind == "env":
             variables[name] = value
     return variables
@@ -47,6 +53,17 @@ def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
 def command_of(subject: Subject) -> list[str]:
     """For a Python script, the arguments of the interpreter."""
     return [*(subject.command or [subject.script or ""]), *subject.args]
+
+
+def _needs_own_bytecode(work: Work, patterns: Sequence[str]) -> bool:
+    """Python warns of a module's syntax only as it compiles it, which just one cell would see."""
+    subject = work.subject
+    names = [*subject.axes, *(axis for changes in subject.steps for axis in changes)]
+    if not (subject.requires or subject.build or any(name.startswith("pkg.") for name in names)):
+        return False
+    words = " ".join([*names, *command_of(subject), *patterns]).encode()
+    script = work.case.files[subject.script].content if subject.script else b""
+    return bool(_HEEDS_WARNINGS.search(words) or _HEEDS_WARNINGS.search(script))
 
 
 def run_attempt(
@@ -59,6 +76,8 @@ def run_attempt(
     seals = {folder: seal for each in environments for folder, seal in each.seals.items()}
     outcomes = []
     attempt = agent.begin(work.stock, work.case.files)
+    if _needs_own_bytecode(work, watch):
+        attempt.variables["PYTHONPYCACHEPREFIX"] = f"{attempt.root}/bytecode"
     try:
         for changes, environment in zip(subject.steps, environments, strict=True):
             outcome = agent.run(

@@ -16,6 +16,7 @@ from compatlab.model.selector import allows, describe, measured_facts
 from compatlab.model.status import Reason, Status
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.provisioner import Provisioner, failure_of_the_lab
+from compatlab.provision.shims import NO_CXX
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +93,9 @@ class Executor:
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=str(error))
             seals = [pair for each in environments for pair in each.seals.items()]
             return Trial(blocked=blocked), all(agent.fingerprint(f) == seal for f, seal in seals)
+        if outcomes[-1].exit_code and (absent := NO_CXX.search(outcomes[-1].output)):
+            blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=absent[0])
+            return Trial(blocked=blocked), intact
         notes = tuple(note for each in environments for note in each.notes)
         return Trial(environments=tuple(environments), attempts=(outcomes,), notes=notes), intact
 

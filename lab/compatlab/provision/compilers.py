@@ -76,10 +76,7 @@ def identify(macros: str) -> tuple[str, str] | None:
 
 def _find(context: Context, value: str) -> Compiler:
     if value == "system":
-        for path in filter(None, map(machine.which, ("cc", "gcc", "clang"))):
-            if found := _probe(context, [path]):
-                return found
-        raise Unavailable(Reason.NO_TOOL, "this machine has no C compiler of its own")
+        return _system(context)
     release = axes.split("cc", value)
     if release is None:
         raise Unavailable(Reason.NETWORK, f"the releases in cc={value} cannot be looked up")
@@ -95,6 +92,16 @@ def _find(context: Context, value: str) -> Compiler:
         if fetched and fetched.answers_to(value) and _links(context, fetched):
             return fetched
     raise Unavailable(Reason.NO_TOOL, f"{value} was fetched, but cannot build a program here")
+
+
+def _system(context: Context) -> Compiler:
+    for path in filter(None, map(machine.which, ("cc", "gcc", "clang"))):
+        if found := _probe(context, [path]):
+            if _links(context, found):
+                return found
+            summary = f"this machine's {found.value} lacks a linker or the C library's headers"
+            raise Unavailable(Reason.NO_TOOL, summary)
+    raise Unavailable(Reason.NO_TOOL, "this machine has no C compiler of its own")
 
 
 def _fetch_clang(context: Context, value: str, release: Release) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """What each run of a cell asks of its surroundings."""
 
+from compatlab.model.case import Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Needs
 from compatlab.model.plan import Plan, pin_key, step_axes
@@ -25,7 +26,7 @@ def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
             Needs(
                 platform=axes.get("platform", "host"),
                 python=axes.get("python", "system" if uses_python else None),
-                cc=axes.get("cc"),
+                cc=axes.get("cc", "system" if _compiles(subject, axes) else None),
                 device=device,
                 options=tuple(options) if on_gpu else (),
                 packages=packages,
@@ -36,3 +37,12 @@ def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
             )
         )
     return tuple(listed)
+
+
+def _compiles(subject: Subject, axes: dict[str, str]) -> bool:
+    """Whether a run is sure to call a compiler, even if it does not vary along `cc`."""
+    if "env.CC" in axes or "env.PATH" in axes:
+        return False  # it chooses its own
+    if axes.get("device") == "cpu" and "refrt" in subject.requires:
+        return True
+    return (subject.script or "").lower().endswith((".c", ".cc", ".cpp"))

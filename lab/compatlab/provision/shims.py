@@ -14,6 +14,8 @@ from compatlab.provision.context import Context
 C_NAMES = ("cc", "gcc", "clang")
 CXX_NAMES = ("c++", "g++", "clang++")
 VARIABLES = {"CC": "cc", "CXX": "c++"}
+NO_CXX = re.compile(r"(?<=c\+\+: )\S+ has no C\+\+ driver here")
+"""What the C++ names say where the compiler has only its C half."""
 
 
 def for_compiler(context: Context, compiler: Compiler, private: str | None = None) -> Entry:
