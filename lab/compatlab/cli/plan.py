@@ -45,7 +45,7 @@ def plan(
     made = plan_profile(context, Lab.find(lab_folder), profile, axis_flags, as_of)
     made = with_flags(select(made, words, cell_ids), repeat, sample)
     write_plan(made, out)
-    click.echo(f"{len(made.cells):,} cells planned in {out}")
+    click.echo(f"{len(made.cells):,} cell{'s' * (len(made.cells) != 1)} planned in {out}")
 
 
 def plan_profile(

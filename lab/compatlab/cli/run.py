@@ -98,7 +98,7 @@ def run(
         host=host_label,
         jobs=jobs,
         gpu_jobs=gpu_jobs,
-        shard=parse_shard(shard) if shard else None,
+        shard=None if shard is None else parse_shard(shard),
         changed=changed,
         resume=resume,
         cluster=None if scheduler is None else cluster(scheduler, tls_ca, tls_cert, tls_key),

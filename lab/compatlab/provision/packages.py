@@ -30,7 +30,7 @@ def install(
     context: Context, lock: Lock, target: Target, *, venv: bool = True, private: str | None = None
 ) -> Installed:
     """A virtual environment, or else a plain folder for a foreign interpreter's PYTHONPATH."""
-    identity = digest(lock.identity, lock.refrt and _refrt_state())
+    identity = digest(lock.identity, lock.refrt and refrt_state())
     key = (identity, target, venv)
 
     def build(folder: Path) -> None:
@@ -53,7 +53,7 @@ def install(
         entry = context.cache.obtain("env", key, label, build, private=private)
         measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
         if lock.refrt:
-            measured["source.refrt"] = _refrt_state()
+            measured["source.refrt"] = refrt_state()
         return Installed(entry.path, entry.seal, identity, measured)
 
     return context.once(("env", key, private), obtain)
@@ -85,7 +85,7 @@ def _versions(site: Path) -> dict[str, str]:
 
 
 @cache
-def _refrt_state() -> str:
+def refrt_state() -> str:
     total = hashlib.sha256()
     for path in sorted(_REFRT.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:

@@ -63,9 +63,7 @@ def snapshot(context: Context, path: Path, toolchain: str) -> tuple[Path, str]:
     """
     if not path.exists():
         raise Unavailable(Reason.NO_RELEASE, f"{path} does not exist")
-    base = path if path.is_dir() else path.parent
-    names = context.once(("files", path), lambda: _files(path) if path.is_dir() else [path.name])
-    state = context.once(("state", path), lambda: _hash(base, names))
+    base, names, state = _survey(context, path)
 
     def copy() -> Path:
         from filelock import FileLock
@@ -86,6 +84,21 @@ def snapshot(context: Context, path: Path, toolchain: str) -> tuple[Path, str]:
         return folder if path.is_dir() else folder / path.name
 
     return context.once(("snapshot", path, toolchain), copy), state
+
+
+def state_of(context: Context, path: Path) -> str | None:
+    """The hash that `snapshot` would give now."""
+    return _survey(context, path)[2] if path.exists() else None
+
+
+def _survey(context: Context, path: Path) -> tuple[Path, list[str], str]:
+    """A project's folder, the names of its files, and their hash."""
+
+    def look() -> tuple[Path, list[str], str]:
+        base, names = (path, _files(path)) if path.is_dir() else (path.parent, [path.name])
+        return base, names, _hash(base, names)
+
+    return context.once(("files", path), look)
 
 
 def git(repository: str, *arguments: str) -> str:

@@ -1,10 +1,15 @@
 """What a run takes over from earlier ones, for `--resume` and `--changed`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from compatlab.model.plan import Plan
+from compatlab.model.axes.package import is_path
+from compatlab.model.plan import Plan, pin_key
 from compatlab.model.result import Result, content_name
 from compatlab.model.status import REAL, Status
+from compatlab.provision.context import Context
+from compatlab.provision.packages import refrt_state
+from compatlab.provision.sources import state_of
 from compatlab.store import Store, StoredPlan
 from compatlab.store.writer import encode_case
 
@@ -23,6 +28,20 @@ def plan_to_resume(
         for it in store.run(earlier).plans if run_id in (None, earlier) else ():
             if (it.cells, it.cases, it.host, it.shard, it.repeat, it.as_of) == wanted:
                 return it
+    return None
+
+
+def edited_since(results: Iterable[Result], plan: Plan, context: Context) -> str | None:
+    """The name of a local package that is no longer what these results measured."""
+    for result in results:
+        if result.measured.get("source.refrt") not in (None, refrt_state()):
+            return "refrt"
+        for axis, value in result.axes.items():
+            name = axis.removeprefix("pkg.")
+            then = result.measured.get(f"source.{name}") if name != axis else None
+            place = plan.pins.get(pin_key(axis, value), value)
+            if then and is_path(place) and then != state_of(context, Path(place)):
+                return name
     return None
 
 

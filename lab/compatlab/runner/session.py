@@ -56,6 +56,9 @@ class Session:
             resumed = earlier.plan_to_resume(self.store, plan, host, options.shard, options.run_id)
             if resumed is None:
                 progress.say("no stored run has these cells and these files, so all of them run")
+            elif name := earlier.edited_since(self.store.run(resumed.run).results, plan, context):
+                progress.say(f"{name} was edited after {resumed.run}, so all cells run")
+                resumed = None
         self.run_id = resumed.run if resumed else options.run_id or new_run_id()
         self._writer = Writer(options.store, self.run_id)
         if resumed:
