@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
+from compatlab.model.plan import TRY
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, REAL, Reason, Status, Verdict
 from compatlab.store import Run
@@ -102,6 +103,8 @@ class History:
         self.tracks: dict[Key, Track] = {}
         self.snapshots: dict[str, str] = {}
         """The name of each case's newest snapshot."""
+        self._tried_as: dict[Key, str | None] = {}
+        """The snapshot of the script, where a cell was last planned by `try`."""
         self._last_run: dict[str, Run] = {}
         self._last_real: dict[str, dict[Key, Result]] = {}
         for run in runs:
@@ -109,8 +112,15 @@ class History:
 
     @property
     def matrix(self) -> list[Result]:
-        """The standing result of each cell and host, from all profiles."""
-        return [track.result for track in self.tracks.values()]
+        """The standing result of each cell and host, from all profiles.
+
+        One `repro.py` follows another, so only the cells of the newest tried under a name stand.
+        """
+        return [
+            track.result
+            for key, track in self.tracks.items()
+            if self._tried_as.get(key) in (None, self.snapshots.get(track.result.case))
+        ]
 
     def _add(self, run: Run) -> None:
         earlier = [profile for profile in run.profiles if profile in self._last_run]
@@ -129,14 +139,24 @@ class History:
             changes=compare(previous.results, run.results, last_real) if previous else [],
         )
 
-        for result in run.results:
-            if track := self.tracks.get(key_of(result)):
-                track.add(result)
-            else:
-                self.tracks[key_of(result)] = Track(result)
+        self._add_results(run)
         real = {key_of(result): result for result in run.results if result.status in REAL}
         for plan in run.plans:
             self.snapshots |= plan.cases
         for profile in run.profiles:
             self._last_run[profile] = run
             self._last_real.setdefault(profile, {}).update(real)
+
+    def _add_results(self, run: Run) -> None:
+        tried = dict(
+            pair for plan in run.plans if plan.profile == TRY for pair in plan.cases.items()
+        )
+        for result in run.results:
+            key, script = key_of(result), tried.get(result.case)
+            if track := self.tracks.get(key):
+                track.add(result)
+            else:
+                track = self.tracks[key] = Track(result)
+            if self._tried_as.get(key) != script:
+                self._tried_as[key] = script
+                track.result = result  # another script's result does not stand in for it

@@ -29,7 +29,7 @@ def accept(
     from compatlab.errors import BadInput, choose
     from compatlab.investigate import edit
     from compatlab.investigate.accept import amendments
-    from compatlab.investigate.script import PROFILE
+    from compatlab.model.plan import TRY
     from compatlab.report.text import plural
 
     lab = Lab.find(lab_folder)
@@ -38,7 +38,7 @@ def accept(
     store = options.open_store(store_folder, lab_folder)
     run = store.run(run_id) if run_id else store.latest()
     present = [name for name in lab.case_paths() if any(r.case == name for r in run.results)]
-    if run.profiles == (PROFILE,) and PROFILE not in lab.profile_paths():
+    if run.profiles == (TRY,) and TRY not in lab.profile_paths():
         raise BadInput(f"the run {run.id} is one of `try`; `try --save NAME` keeps such a run")
     if not present:
         raise BadInput(f"the run {run.id} holds no case of the lab {lab.root}")

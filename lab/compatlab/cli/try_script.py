@@ -57,9 +57,10 @@ def try_script(
     from compatlab.config import values
     from compatlab.config.lab import Lab
     from compatlab.investigate import save
-    from compatlab.investigate.script import PROFILE, SUBJECT, check_requirements, draft
+    from compatlab.investigate.script import SUBJECT, check_requirements, draft
     from compatlab.judge import exit_code
     from compatlab.model.case import Profile
+    from compatlab.model.plan import TRY
     from compatlab.model.status import Reason
     from compatlab.report.site import render
     from compatlab.runner.planning import plan_cases
@@ -84,7 +85,7 @@ def try_script(
         folders={"<lab>": script.resolve().parent},
     )
     context, progress = options.start(wheels)
-    plan = plan_cases(context, Profile(name=PROFILE), {made.case.name: made.case}, axes, Path.cwd())
+    plan = plan_cases(context, Profile(name=TRY), {made.case.name: made.case}, axes, Path.cwd())
     check_requirements(context, made.case.subjects[SUBJECT])
     if others := [each for each in made.case.files if each != script.name]:
         more = f" and {len(others) - 5} more" * (len(others) > 5)

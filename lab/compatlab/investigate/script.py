@@ -19,7 +19,6 @@ from compatlab.model.case import Case, Subject
 from compatlab.provision.catalog import check_known
 from compatlab.provision.context import Context
 
-PROFILE = "try"
 SUBJECT = "script"
 
 

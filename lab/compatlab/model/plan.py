@@ -8,6 +8,8 @@ from compatlab.model.status import Reason
 
 SCHEMA = 1
 """The version of every stored record and of the plan file."""
+TRY = "try"
+"""The profile of a bare script's runs."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):

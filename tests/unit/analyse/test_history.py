@@ -6,6 +6,7 @@ from compatlab.analyse import frames
 from compatlab.analyse.diff import Kind, diff_runs
 from compatlab.analyse.history import History
 from compatlab.errors import BadInput
+from compatlab.model.case import File
 from nights import Nights, outcome
 
 CELL = "bug/lib[pkg.lib=latest,python=3.12]"
@@ -151,3 +152,15 @@ def test_failures_are_counted_by_measured_version(nights):
     assert counts.to_numpy().tolist() == [["1.9", 1, 0], ["1.10", 2, 2]]
     with pytest.raises(BadInput, match="did you mean 'python'"):
         frames.failures_by(frame, ["pyton"])
+
+
+def test_a_tried_script_takes_the_place_of_another_of_its_name(nights):
+    def standing(outcomes, source, profile="try"):
+        nights.add(outcomes, profile=profile, case_fields={"files": {"run.py": File(source)}})
+        return {each.cell: each.status for each in History(nights.store.runs()).matrix}
+
+    standing({CELL: "fail"}, b"first")
+    assert standing({OTHER: "pass"}, b"first") == {CELL: "fail", OTHER: "pass"}
+    assert standing({OTHER: "unavailable"}, b"second") == {OTHER: "unavailable"}
+    assert standing({CELL: "pass"}, b"saved", "local") == {CELL: "pass"}
+    assert standing({OTHER: "fail"}, b"edited", "local") == {CELL: "pass", OTHER: "fail"}
