@@ -280,3 +280,10 @@ def test_axe_finds_nothing_serious(visit, site, options):
         page.add_script_tag(path=axe)
         assert page.evaluate(SERIOUS_FINDINGS) == [], path.name
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path.name
+
+
+def test_a_comparison_counts_only_cells_that_both_sides_have(visit, tmp_path):
+    nights = Nights(tmp_path / "store")
+    nights.add({"bug/lib[python=3.9]": "fail", "other/lib[python=3.12]": "pass"})
+    page = visit(render(nights.store, tmp_path / "site").with_name("environments.html"))
+    expect(page.locator("#comparison")).to_contain_text("none in common; 2 on one side only")

@@ -35,11 +35,9 @@ class Group(NamedTuple):
         return TITLES[self.kind]
 
     @property
-    def signature(self) -> str | None:
-        """What it fails with now, or what it no longer fails with."""
-        return next(
-            (each.signature for each in (self.after, self.before) if each and each.signature), None
-        )
+    def signatures(self) -> dict[str, str]:
+        ends = {"was": self.before, "now": self.after}
+        return {name: each.signature for name, each in ends.items() if each and each.signature}
 
     @property
     def course(self) -> str:
@@ -54,12 +52,7 @@ class Group(NamedTuple):
 
     @property
     def notes(self) -> dict[str, str]:
-        notes = {
-            "was": self.before and self.before.signature,
-            "now": self.after and self.after.signature,
-            "beneath it": self.beneath,
-            "next": self.bisect,
-        }
+        notes = {**self.signatures, "beneath it": self.beneath, "next": self.bisect}
         return {name: note for name, note in notes.items() if note}
 
 

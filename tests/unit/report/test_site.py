@@ -204,3 +204,20 @@ def test_pruning_takes_only_the_logs_that_no_recent_result_names(nights, out):
     assert nights.store.run("n1") == first
     site.render(nights.store, out)
     assert [path.stem for path in (out / "logs").iterdir()] == names[1:]
+
+
+def test_a_new_failure_is_not_given_the_reason_of_the_one_that_it_replaced(nights, out):
+    known = outcome("fail", verdict="expected", signature="old words", known="too old")
+    nights.add({"bug/lib[]": known, "healed/lib[]": outcome("fail", signature="gone words")})
+    changed = known | {"verdict": "changed", "signature": "new words"}
+    nights.add({"bug/lib[]": changed, "healed/lib[]": "pass"})
+    site.render(nights.store, out)
+
+    def words(name):
+        return " ".join(re.sub("<.*?>", " ", (out / name).read_text()).split())
+
+    assert "In place of too old" in words("cases/bug.html")
+    assert "Known too old" not in words("cases/bug.html")
+    assert "Was old words Now new words" in words("index.html")
+    assert "Was gone words" in words("index.html")
+    assert "Was: gone words" in words("feed.xml")

@@ -3,8 +3,15 @@
 /** Table rows of two values each, with the differing ones first. */
 function pairedRows(title, pairs) {
   const differing = pairs.filter((pair) => pair.differs);
-  const note = el("span.muted", {}, ` ${differing.length} of ${pairs.length} differ`);
-  const rows = [...differing, ...pairs.filter((pair) => !pair.differs)].map((pair) => {
+  const alike = pairs.filter((pair) => !pair.differs && pair.sides.every(Boolean));
+  const lone = pairs.filter((pair) => !pair.differs && !pair.sides.every(Boolean));
+  const compared = differing.length + alike.length;
+  const counts = [
+    compared ? `${differing.length} of ${compared} differ` : "none in common",
+    lone.length && `${lone.length} on one side only`,
+  ];
+  const note = el("span.muted", {}, ` ${counts.filter(Boolean).join("; ")}`);
+  const rows = [...differing, ...alike, ...lone].map((pair) => {
     const sides = pair.sides.map((side) => el("td", {}, side ?? el("span.muted", {}, "–")));
     return el(pair.differs ? "tr.differs" : "tr", {}, el("th", { scope: "row" }, pair.name), sides);
   });

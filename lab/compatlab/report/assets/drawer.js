@@ -28,7 +28,7 @@ function outcomeOf(cell, { result, newest }) {
     result.reason && `Reason code: ${result.reason}.`,
     result.phase === "build" && "It failed in a source build, before the script could start.",
     result.attempts > 1 && `${result.failures} of ${plural(result.attempts, "attempt")} failed.`,
-    result.known && `Known failure: ${result.known}`,
+    result.known && `${result.verdict === "expected" ? "Known failure" : "Expected instead"}: ${result.known}`,
     result.reused && `Taken over from run ${result.reused}, whose inputs were identical.`,
     cell.flaky && "Identical inputs have given different results: this cell is flaky.",
     newest && `Run ${newest.run} did not measure it (${newest.status}: ${newest.signature}), so this earlier result stands.`,

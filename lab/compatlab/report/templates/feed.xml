@@ -15,7 +15,7 @@
     <content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">
       {% for group in group_changes(changes)[:20] %}
       <h3>{{ group.title }}: {{ group.course }} in {{ group.results | length | plural("cell") }}</h3>
-      {% if group.signature %}<p><code>{{ group.signature }}</code></p>{% endif %}
+      {% for name, signature in group.signatures.items() %}<p>{{ name | capitalize }}: <code>{{ signature }}</code></p>{% endfor %}
       {% if group.beneath %}<p>Beneath it: {{ group.beneath }}</p>{% endif %}
       {% if group.bisect %}<p>Next: <code>{{ group.bisect }}</code></p>{% endif %}
       <ul>
