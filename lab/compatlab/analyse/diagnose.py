@@ -85,7 +85,8 @@ def clues(cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Clue]:
     found: list[Clue] = []
     for case in cases:
         found += _clues(case.name, case.symptoms, decisive=True)
-        seen = [known.matches for known in case.known if known.matches]
+        # What a script last printed before it hung is no error message.
+        seen = [k.matches for k in case.known if k.matches and k.status is not Status.TIMEOUT]
         for pattern in [*seen, *map(pattern_of, signatures.get(case.name, ()))]:
             found += _clues(case.name, [pattern], not case.symptoms and _is_telling(pattern))
     return list(dict.fromkeys(found))

@@ -66,6 +66,7 @@ def test_a_bare_called_process_error_is_named_in_any_shape(command, shape):
         "ImportError: libGL.so.1: cannot open shared object file: No such file or directory",
         "Segmentation fault (core dumped) SIGSEGV",
         "pyopencl.CompileError: error in backend, sm_80",
+        "OSError: [Errno 9] Bad file descriptor while closing the server",
     ],
 )
 def test_an_everyday_error_matches_nothing(text):
