@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from compatlab.judge.verdict import facts_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.result import Result
-from compatlab.model.selector import MACHINE_KEYS, Facts, fits, measured_facts
+from compatlab.model.selector import MACHINE_KEYS, Facts, fits
 from compatlab.model.status import RAN
 
 __all__ = ["unmatched"]
@@ -43,7 +44,7 @@ def _misses(
     }
     ran_there = False
     for result in results:
-        facts = _facts(result)
+        facts = facts_of(result)
         if result.status not in RAN:  # nothing was measured, so only its id can rule it out
             known = {key: patterns for key, patterns in entry.when.items() if key in result.axes}
             if fits(known, facts) is not False:
@@ -63,11 +64,6 @@ def _may_fit(key: str, patterns: tuple[str, ...], facts: Facts, others: Iterable
     """Of the values that did not run, `system`, `latest` and a range may be any release."""
     answers = (fits({key: patterns}, {key: [value]}) for value in others)
     return bool(fits({key: patterns}, facts)) or any(answer is not False for answer in answers)
-
-
-def _facts(result: Result) -> Facts:
-    evidence = {"evidence": result.evidence.value} if result.evidence else {}
-    return measured_facts(result.axes, result.measured | evidence)
 
 
 def _values(subject: Subject, profiles: Sequence[Profile]) -> dict[str, set[str]]:

@@ -15,14 +15,13 @@ from compatlab.config.forms import CaseForm
 from compatlab.config.lab import Lab
 from compatlab.investigate import edit
 from compatlab.investigate.known import (
-    facts_of,
     fixed_axes,
     known_failures,
     selectors_for,
     table_of,
     when_table,
 )
-from compatlab.judge.verdict import applicable, verdict_of
+from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case, Known
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, REAL, SURPRISES

@@ -12,6 +12,7 @@ from compatlab.errors import BadInput
 from compatlab.investigate.search import PASS, SKIP, Found, Seen, search
 from compatlab.investigate.span import Span
 from compatlab.judge import Judged
+from compatlab.model.axes import is_ordered
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key, step_axes
@@ -46,12 +47,11 @@ class Bisection(NamedTuple):
 
 
 def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
-    """Makes an axis of a dependency or the interpreter, which move beneath any cell.
+    """Makes an axis of a dependency, the interpreter or the compiler, which move beneath a cell.
 
     What the subject requires of such a package gives way.
     """
-    free = (axis for axis in wanted if axis == "python" or axis.startswith("pkg."))
-    new = tuple(axis for axis in dict.fromkeys(free) if axis not in subject.axes)
+    new = tuple(a for a in dict.fromkeys(wanted) if is_ordered(a) and a not in subject.axes)
     requires = tuple(yield_to_axis(each, new) for each in subject.requires)
     return replace(subject, axes=(*subject.axes, *new), requires=requires)
 

@@ -12,16 +12,12 @@ from compatlab.analyse.explain_condition import literal
 from compatlab.analyse.explain_space import UNSET
 from compatlab.investigate.edit import assignment
 from compatlab.judge.signature import pattern_of
+from compatlab.judge.verdict import facts_of
 from compatlab.model import axes
 from compatlab.model.case import Known
 from compatlab.model.result import Result
-from compatlab.model.selector import Facts, Selector, fits, measured_facts
+from compatlab.model.selector import Selector, fits
 from compatlab.model.status import FAILING, REAL, Status
-
-
-def facts_of(result: Result) -> Facts:
-    evidence = {"evidence": result.evidence.value} if result.evidence else {}
-    return measured_facts(result.axes, result.measured | evidence)
 
 
 def known_failures(

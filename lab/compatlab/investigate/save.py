@@ -17,9 +17,9 @@ from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput
 from compatlab.investigate.edit import append_tables, assignment, find_key, is_installed, rewrite
-from compatlab.investigate.known import facts_of, known_failures, table_of
+from compatlab.investigate.known import known_failures, table_of
 from compatlab.investigate.script import SUBJECT, Draft
-from compatlab.judge.verdict import applicable, verdict_of
+from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model import axes
 from compatlab.model.axes.package import is_path
 from compatlab.model.case import AxisValues, Known, Profile

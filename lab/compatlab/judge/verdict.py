@@ -4,8 +4,14 @@ import re
 from collections.abc import Collection, Iterable
 
 from compatlab.model.case import Known
-from compatlab.model.selector import Facts, fits
+from compatlab.model.result import Result
+from compatlab.model.selector import Facts, fits, measured_facts
 from compatlab.model.status import FAILING, REAL, Status, Verdict
+
+
+def facts_of(result: Result) -> Facts:
+    evidence = {"evidence": result.evidence.value} if result.evidence else {}
+    return measured_facts(result.axes, result.measured | evidence)
 
 
 def applicable(known: Iterable[Known], subject: str, facts: Facts) -> list[Known]:

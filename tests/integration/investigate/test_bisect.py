@@ -62,7 +62,7 @@ def test_a_cell_of_the_lab_keeps_its_other_axes(lab, index):
     lab.case("bug", script, subject='axes = ["env.A", "pkg.thing"]')
     cell = "bug/s[env.A=1,pkg.thing=1.0]"
     assert bisect(lab, over, script=cell)[1] == [("1.1", "1.2", "fail", "pass")]
-    assert "has no axis cc" in lab.cli("bisect", cell, "--over", "cc=gcc-9..12", code=2).stderr
+    assert "has no axis env.B" in lab.cli("bisect", cell, "--over", "env.B=1,2", code=2).stderr
 
 
 @pytest.mark.parametrize("pinned", [False, True])

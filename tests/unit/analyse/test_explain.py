@@ -7,8 +7,8 @@ from compatlab.analyse.explain import explain
 from compatlab.analyse.explain_ranges import affected
 from compatlab.analyse.nearest import nearest_pass
 from compatlab.analyse.unmatched import unmatched
-from compatlab.investigate.known import facts_of, known_failures
-from compatlab.judge.verdict import applicable, verdict_of
+from compatlab.investigate.known import known_failures
+from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.selector import fits
 from compatlab.model.status import FAILING, REAL, SURPRISES
