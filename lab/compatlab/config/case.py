@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compatlab.config import limits, script, values
-from compatlab.config.document import inside, load, read_bytes
+from compatlab.config.document import children, inside, load, read_bytes
 from compatlab.config.forms import CaseForm, KnownForm, RunForm, SubjectForm
 from compatlab.errors import BadInput, choose
 from compatlab.model import axes
@@ -64,7 +64,7 @@ def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
         if len(found) > limits.CASE_FILES or seen > 2 * limits.CASE_FILES:
             raise BadInput(f"{base}: more files than the limit of {limits.CASE_FILES:,}")
         if path.is_dir():
-            pending += [child for child in path.iterdir() if child.name not in _LEFT_BEHIND]
+            pending += [child for child in children(path) if child.name not in _LEFT_BEHIND]
         elif path.is_file():
             found.append(path)
     for path in found:

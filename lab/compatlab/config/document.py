@@ -1,6 +1,7 @@
 """From a TOML file to a checked record, with errors that name the file and the place."""
 
 import codecs
+import os
 import re
 import tomllib
 import typing
@@ -44,6 +45,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def children(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(os.listdir(folder))]
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
 
 
 def decode(content: bytes) -> str:
@@ -132,6 +140,8 @@ def _quoting_hint(text: str, error: str) -> str:
     line = "".join(text.split("\n")[int(found[1]) - 1 : int(found[1])]) if found else ""
     if re.search("[“”‘’]", line):
         return "; use straight quotes"
+    if "\N{NO-BREAK SPACE}" in line:
+        return "; that line has a no-break space, so type its spaces again"
     if re.search(r"[=\[,]\s*(\d+\.\d+[.t]|[a-z]+[-\d])", line):
         return '; put values in quotes, as in "3.12.4"'
     return ""

@@ -1,17 +1,22 @@
 """A lab: a folder with cases/ and matrix/."""
 
+import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from compatlab.config.case import load_case
-from compatlab.config.document import inside
+from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput, choose, unknown
 from compatlab.model.case import Case, Profile
 from compatlab.model.selector import fits_value, is_literal
 
+log = logging.getLogger(__name__)
+
 DEFAULT_PROFILE = "local"
 
+_CASE_FILE = "case.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -42,13 +47,16 @@ class Lab:
         return (Path.cwd() if self.bundled else self.root) / "reports"
 
     def profile_paths(self) -> dict[str, Path]:
-        found = sorted((self.root / "matrix").glob("[!.]*.[tT][oO][mM][lL]"))
-        return {path.stem: path for path in found}
+        found = _visible(self.root / "matrix")
+        return {path.stem: path for path in found if path.suffix.lower() == ".toml"}
 
     def case_paths(self) -> dict[str, Path]:
         """Each case's `case.toml`."""
-        found = sorted((self.root / "cases").glob("[!.]*/[cC][aA][sS][eE].[tT][oO][mM][lL]"))
-        return {path.parent.name: path for path in found}
+        return {path.parent.name: path for path in self._tomls() if path.name.lower() == _CASE_FILE}
+
+    def _tomls(self) -> list[Path]:
+        found = (path for folder in _visible(self.root / "cases") for path in _visible(folder))
+        return [path for path in found if ".toml" in path.name.lower()]
 
     def profile(self, name: str | None = None) -> Profile:
         """A profile by its name, or by the path of its file."""
@@ -70,6 +78,9 @@ class Lab:
     def cases(self, profile: Profile | None = None) -> dict[str, Case]:
         """The cases that a profile names, in its order, or all of them."""
         paths = self.case_paths()
+        for path in self._tomls():
+            if path.parent.name not in paths:
+                log.warning("%s is left out; name it %s to make a case of it", path, _CASE_FILE)
         if profile is None:
             return {name: load_case(path) for name, path in paths.items()}
         if not paths:
@@ -96,3 +107,9 @@ class Lab:
                 for pattern in selector.get(key, ()):
                     if is_literal(key, pattern):
                         choose(key, pattern, names)
+
+
+def _visible(folder: Path) -> list[Path]:
+    """Unlike a glob, this does not pass over a folder that cannot be read."""
+    found = children(folder) if os.path.isdir(folder) else []
+    return [path for path in found if not path.name.startswith(".")]

@@ -29,6 +29,8 @@ def read(name: str, content: bytes) -> Script:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = decode(content).encode()
     content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    if b"\n" not in content:
+        content = content.replace(b"\r", b"\n")
     text = content.decode(errors="replace")
     suffix = PurePosixPath(name).suffix.lower()
     interpreter = _shebang(text)

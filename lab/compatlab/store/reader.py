@@ -1,6 +1,7 @@
 """Reads a store. Damage costs only the damaged record, and is told once."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -110,6 +111,8 @@ class Store:
         return None
 
     def _started(self, folder: Path) -> datetime | None:
+        if not os.access(folder, os.R_OK | os.X_OK):
+            self._warn(f"{folder}: this run cannot be read and is left out")
         paths = folder.glob("plan-*.json")
         headers = [self._decode(path.read_bytes(), _Header, path) for path in paths]
         times = [_aware(header.started) for header in headers if header]

@@ -1,5 +1,6 @@
 import codecs
 import json
+import os
 import re
 import tomllib
 
@@ -90,6 +91,7 @@ def test_loose_spelling_reads_as_the_clean_form(lab):
             "local.toml: unknown reason code 'no-whel'; did you mean 'no-w",
         ),
         ('["a"]', '["b*"]', "local.toml: unknown case 'b*'"),
+        ('["3.10"]', '\N{NO-BREAK SPACE}["3.10"]', "no-break space"),
         ('["3.10"]', "[]", "local.toml: python: the list is empty"),
         ('["3.10"]', "[3.10.1]", "put values in quotes"),
         ('["3.10"]', '[["3.10"]]', "local.toml: python: expected a value"),
@@ -142,8 +144,31 @@ def test_limits(lab, content, message):
         read(lab, content)
 
 
-def test_a_script_header_gives_requirements_and_yields_to_an_axis(lab):
-    header = '# /// script\r\n# dependencies = ["a[x]==1", "b<2"]\r\n# ///\r\n'
+@pytest.mark.parametrize("folder", ["matrix", "cases", "cases/a", "cases/a/data"])
+def test_a_folder_that_cannot_be_read_is_not_passed_over(lab, monkeypatch, folder):
+    def listdir(path, listdir=os.listdir):  # root may read anything, so modes would not do
+        if path == lab.root / folder:
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    lab.write("cases/a/data/file", "")
+    monkeypatch.setattr(os, "listdir", listdir)
+    with pytest.raises(BadInput, match=f"{folder}: Permission denied"):
+        read(lab)
+
+
+def test_a_misnamed_case_file_is_told(lab, caplog):
+    lab.case("a", "")
+    lab.write("cases/a/pyproject.toml", "")
+    lab.write("cases/b/case.toml.txt", CASE)
+    assert list(Lab(lab.root).cases()) == ["a"]
+    (message,) = caplog.messages
+    assert "b/case.toml.txt is left out" in message
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_script_header_gives_requirements_and_yields_to_an_axis(lab, end):
+    header = f'# /// script{end}# dependencies = ["a[x]==1", "b<2"]{end}# ///{end}'
     lab.case("h", codecs.BOM_UTF8 + header.encode(), subject='axes = ["pkg.a"]\nrequires = "c"')
     assert Lab(lab.root).case("h").subjects["s"].requires == ("a[x]", "b<2", "c")
 

@@ -90,6 +90,13 @@ def test_a_torn_line_costs_only_itself(tmp_path, caplog):
     assert f"{path.name}, line 4: a torn or damaged record" in caplog.text
 
 
+def test_a_run_that_cannot_be_read_is_told(tmp_path, caplog, monkeypatch):
+    write(tmp_path)
+    monkeypatch.setattr("os.access", lambda *_: False)
+    Store(tmp_path).run_ids()
+    assert "runs/r: this run cannot be read" in caplog.text
+
+
 def test_a_damaged_log_is_not_shown_and_is_repaired_by_the_next_writer(tmp_path, caplog):
     name = content_name(b"output")
     logged = result(CELLS[0], runs=(Step(status=Status.PASS, log=name),))
