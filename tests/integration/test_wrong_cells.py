@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
 
-from labs import make_wheel
+from labs import COMMAND, make_wheel
 from support import need
 
 C_PROGRAM = "int main(void) { return 0; }"
@@ -69,6 +70,38 @@ def test_a_compiler_without_cxx_runs_c_alone_and_is_measured(lab, half_a_compile
     results = lab.run(code=3)
     assert results["c/s[]"].status == "pass" and results["c/s[]"].measured["cc"].startswith("gcc-")
     assert results["cxx/s[]"].reason == "no-tool"
+
+
+def run_on_a_mount(lab, options, variable):
+    """Runs the lab with `variable` on a real small disk, which no other process sees."""
+    folder = lab.root.parent / "mount"
+    folder.mkdir()
+    line = f'mount -t tmpfs -o {options} tmpfs "$0" && exec "$@"'
+    mounted = ["unshare", "--mount", "sh", "-c", line, folder]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"]).returncode:
+        pytest.skip("no right to mount a file system")
+    env = os.environ | {variable: str(folder)}
+    command = [*mounted, *COMMAND, "run"]
+    return subprocess.run(command, cwd=lab.root, env=env, capture_output=True, text=True)
+
+
+def test_a_script_that_tidies_up_after_a_full_disk_is_not_blamed(lab):
+    lab.case("c", "import tempfile\nwith tempfile.TemporaryFile() as f: f.write(bytes(9 << 20))")
+    assert run_on_a_mount(lab, "size=8m", "TMPDIR").returncode == 3
+    assert lab.results()["c/s[]"].signature.endswith("is full")
+
+
+@pytest.mark.parametrize("variable", ["TMPDIR", "COMPATLAB_CACHE"])
+def test_a_disk_that_runs_no_programs_decides_no_cell(lab, variable):
+    lab.case("c", "cp /bin/true . && ./true", file="script.sh")
+    done = run_on_a_mount(lab, "noexec", variable)
+    assert done.returncode == 3 and "is mounted noexec" in done.stdout + done.stderr
+
+
+def test_a_folder_on_the_path_that_cannot_be_looked_at_is_no_obstacle(lab):
+    lab.env["PATH"] = f"/{'x' * 300}/bin:{os.environ['PATH']}"
+    lab.case("c", "")
+    assert lab.run()["c/s[]"].status == "pass"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

@@ -19,7 +19,7 @@ import tempfile
 from typing import Any
 
 from compatlab.incell.family import adopt_orphans, end_all
-from compatlab.incell.scratch import clear, create, is_full, remove
+from compatlab.incell.scratch import clear, create, is_full, is_noexec, remove
 from compatlab.incell.seal import fingerprint
 from compatlab.incell.supervise import Abandoned, Supervisor
 
@@ -63,9 +63,12 @@ class Server:
             return {"unstartable": error.strerror}
         if request["mark"]:
             _take_mark(request["mark"], reply)
-        suspect = reply.get("exit_code") != 0 or reply["hits"]
-        if suspect and is_full(self._scratch, reply["output"]):
-            return {"error": f"the disk that holds {os.path.dirname(self._scratch)} is full"}
+        if reply.get("exit_code") != 0 or reply["hits"]:  # the machine may be to blame
+            folder = os.path.dirname(self._scratch)
+            if is_full(folder, reply["output"]):
+                return {"error": f"the disk that holds {folder} is full"}
+            if is_noexec(folder):
+                return {"error": f"{folder} is mounted noexec; set TMPDIR to another folder"}
         return reply
 
     def end(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -61,6 +61,14 @@ def remove(root: str) -> None:
                 subprocess.run([*command, root], stdin=subprocess.DEVNULL, capture_output=True)
 
 
+def is_noexec(folder: str) -> bool:
+    """Whether programs in a folder cannot be started. Only Linux tells."""
+    try:
+        return bool(os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0))
+    except OSError:
+        return False
+
+
 def is_full(root: str, output: str) -> bool:
     """A program that ran out of room may have removed its files since, but then it says so."""
     try:

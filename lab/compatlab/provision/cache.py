@@ -19,7 +19,7 @@ import platformdirs
 from msgspec import Struct
 
 from compatlab.errors import LabError
-from compatlab.incell.scratch import remove
+from compatlab.incell.scratch import is_noexec, remove
 from compatlab.incell.seal import fingerprint
 from compatlab.model.case import digest
 
@@ -120,6 +120,8 @@ class Cache:
                 f"cannot use the cache {self.root}: {error.strerror}; COMPATLAB_CACHE moves it"
             ) from None
         with lock:
+            if not alone and is_noexec(str(self.root)):  # a shell would pass over a cell's tools
+                raise LabError(f"the cache {self.root} is mounted noexec; COMPATLAB_CACHE moves it")
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
             except BlockingIOError:

@@ -38,7 +38,7 @@ def host_label() -> str:
 def search_path() -> tuple[str, ...]:
     """The caller's PATH, less relative folders and virtual environments, the lab's among them."""
     folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
-    kept = [each for each in folders if not (Path(each).parent / "pyvenv.cfg").exists()]
+    kept = [each for each in folders if not os.path.exists(Path(each).parent / "pyvenv.cfg")]
     return tuple(dict.fromkeys([*kept, *os.defpath.split(os.pathsep)]))
 
 
