@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import runpy
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ def _report(error: RefrtError) -> int:
 def _build(arguments: argparse.Namespace) -> int:
     device = get_device(arguments.device, portable=True)
     try:
+        if os.path.realpath(arguments.output) == os.path.realpath(arguments.source):
+            raise UsageError("the output would overwrite it")
         names = runpy.run_path(arguments.source)
         if not callable(names.get("program")) or "INPUTS" not in names:
             raise UsageError("it must define the list INPUTS and the function program")
@@ -45,7 +48,7 @@ def _build(arguments: argparse.Namespace) -> int:
         raise FileError(arguments.source, error) from None
     except RefrtError:
         raise
-    except Exception as error:  # the source is the user's code, and may raise anything
+    except (Exception, SystemExit) as error:  # the source is the user's code, and may do anything
         raise FileError(arguments.source, f"{type(error).__name__}: {error}") from None
     return 0
 

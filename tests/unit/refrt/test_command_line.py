@@ -88,6 +88,7 @@ def test_bad_usage_exits_2(line):
     [
         ("x +", "[]", "SyntaxError"),
         ("y", '[("f32", ())]', "NameError"),
+        ("__import__('sys').exit(0)", '[("f32", ())]', "SystemExit"),
         ("1", '[("f32", ())]', "returns a tensor"),
         ("x * x.tolist()", '[("f32", ())]', "can't read a tensor's values"),
         ("x", '[("f64", ())]', "INPUTS holds pairs"),
@@ -98,6 +99,12 @@ def test_a_bad_source_exits_2_and_writes_nothing(capsys, expression, inputs, mes
     error = capsys.readouterr().err
     assert "p.py: " in error and message in error
     assert not Path("p").exists()
+
+
+def test_a_build_does_not_overwrite_its_source():
+    build("x")
+    assert main(["build", "p.py", "-o", "./p.py"]) == 2
+    assert Path("p.py").read_text().startswith("INPUTS")
 
 
 def test_probe_prints_one_object(capsys):
