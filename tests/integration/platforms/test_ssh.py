@@ -5,7 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import zipfile
+from contextlib import contextmanager
+from functools import partial
 
 import psutil
 import pytest
@@ -200,3 +203,43 @@ def test_a_lost_connection_is_an_error_and_leaves_nothing_running(sshd, lab, vic
     wait_until(lambda: not processes_with(token))
     (result,) = lab.results().values()
     assert result.status == ("missing" if victim == "lab" else "error")
+
+
+@contextmanager
+def configured(sshd, settings):
+    """The user's configuration, with more lines for every host."""
+    config = sshd.folder / "config"
+    before = config.read_text()
+    config.write_text(before + settings)
+    try:
+        yield
+    finally:
+        config.write_text(before)
+
+
+@pytest.mark.parametrize("level", ["QUIET", "VERBOSE"])
+def test_the_users_log_level_hides_no_cause(sshd, lab, level):
+    lab.case("c", "")
+    with configured(sshd, f"LogLevel {level}\n"):
+        bare, stranger = lab.run("-a", "platform=ssh:bare,ssh:stranger", code=3).values()
+    assert bare.status == "pass", bare
+    assert "Host key verification failed" in stranger.signature
+
+
+def test_a_run_that_ends_takes_no_shared_connection_with_it(sshd, lab, tmp_path):
+    runs = {}
+    with (
+        tempfile.TemporaryDirectory() as short,  # a socket's path has a limit
+        configured(sshd, f"ControlMaster auto\nControlPath {short}/shared\n"),
+    ):
+        for name in ("first", "second"):
+            token, gate = os.urandom(8).hex(), str(tmp_path / name)
+            script = f"import os, time\nwhile not os.path.exists({gate!r}): time.sleep(0.05)"
+            lab.case(name, script, subject=f'args = ["{token}"]')
+            runs[name] = lab.start("run", "-a", "platform=ssh:phone", "-k", name)
+            wait_until(partial(processes_with, token))
+        said = {}
+        for name, process in runs.items():
+            (tmp_path / name).touch()
+            said[name] = process.communicate()[0]
+    assert [process.returncode for process in runs.values()] == [0, 0], said

@@ -34,6 +34,8 @@ _OPTIONS = (
     *("ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=3"),
     *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes"),  # nothing of the user's
     *("RequestTTY=no", "RemoteCommand=none", "Compression=yes"),
+    "ControlMaster=no",  # the user's master serves, but one of ours would end others' sessions
+    "LogLevel=INFO",  # at which its last line says what went wrong
 )
 _NO_PYTHON = re.compile(
     r"python3?\b.*(not found|No such file)|(not found|no such file|Unknown command).*python"
