@@ -1,5 +1,6 @@
 """`docker:IMAGE`, on the engine and the images that .ci/services provides, and on no other."""
 
+import io
 import os
 import signal
 import socket
@@ -114,6 +115,36 @@ def test_an_image_without_python_runs_other_scripts(contained):
     result = contained[1]["shell", BARE]
     assert (result.status, result.signature) == ("fail", "exit status 5")
     assert result.measured["libc"].startswith("musl-") and "python" not in result.measured
+
+
+APPLICATION = f"""
+FROM {GLIBC.removeprefix("docker:")}
+RUN mkdir /app /data && echo 'VERSION = "theirs"' >/app/sent.py && touch /data/seed
+RUN chown 1234 /data
+ENV PYTHONPATH=/app PYTHONOPTIMIZE=1 GREETING=hello
+VOLUME /data/ /tmp
+USER 1234
+WORKDIR /app
+ENTRYPOINT ["/bin/false"]
+CMD ["serve"]
+"""
+IN_THE_APPLICATION = """
+import os, sent
+print(sent.VERSION, __debug__, os.getuid(), os.environ["GREETING"])
+print(os.listdir("/data"), os.access("/data", os.W_OK))
+"""
+
+
+def test_an_applications_image_bends_no_label_and_keeps_no_state(engine, lab):
+    recipe = io.BytesIO(APPLICATION.encode())
+    image, _ = engine.images.build(fileobj=recipe, network_mode="none", forcerm=True)
+    image.tag("compatlab-test", "application")
+    before = {volume.name for volume in engine.volumes.list()}
+    lab.use_wheels(("sent", "1.0"))
+    lab.case("c", IN_THE_APPLICATION, subject='requires = ["sent"]')
+    (result,) = lab.run("-a", "platform=docker:compatlab-test:application").values()
+    assert lab.output(result) == "1.0 True 1234 hello\n['seed'] False\n"
+    assert {volume.name for volume in engine.volumes.list()} <= {*before, "compatlab"}
 
 
 def test_an_image_that_cannot_be_pulled_is_unavailable(engine, lab):

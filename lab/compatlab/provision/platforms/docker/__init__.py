@@ -19,7 +19,8 @@ from compatlab.provision.platforms.docker import engine, lent, volume
 from compatlab.provision.platforms.remote import UNFIT_PYTHON, Site, Survey, prepare_on
 
 _NO_PYTHON = re.compile(rf"executable file not found|exec.*(no such file|denied)|{UNFIT_PYTHON}")
-_NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV"}
+_NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONOPTIMIZE"}
+"""The last two would put the image's packages before the cell's, and make every `assert` pass."""
 
 
 def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:

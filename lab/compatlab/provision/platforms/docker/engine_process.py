@@ -8,11 +8,13 @@ import contextlib
 import io
 import json
 import os
+import posixpath
 import signal
 import struct
 import sys
 import tarfile
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import docker
@@ -26,7 +28,26 @@ _HEADER = struct.Struct(">BxxxL")
 """Before each piece of a container's output: its stream and its size."""
 
 
-def _create(api: docker.APIClient, request: dict[str, Any]) -> str:
+def _image_volumes(api: docker.APIClient, request: dict[str, Any]) -> list[Mount]:
+    """Left to the engine, each VOLUME of the image would be writable, and pass from cell to cell.
+
+    They have names because older engines refuse an unnamed volume that is read-only.
+    """
+    declared = (api.inspect_image(request["image"]).get("Config") or {}).get("Volumes") or ()
+    folders = {posixpath.normpath(each) for each in declared}
+    return [
+        Mount(
+            folder,
+            f"{request['volume']}-{os.urandom(8).hex()}",
+            read_only=True,
+            no_copy=request["op"] != "attach",
+            labels=_LABELS,
+        )
+        for folder in sorted(folders - {"/tmp", request["scratch"], request["mount"]})
+    ]
+
+
+def _create(api: docker.APIClient, request: dict[str, Any], image_volumes: list[Mount]) -> str:
     # Only a container that never starts may write to the volume.
     runs = request["op"] == "attach"
     volume = Mount(
@@ -42,7 +63,7 @@ def _create(api: docker.APIClient, request: dict[str, Any]) -> str:
         memswap_limit=request.get("memory"),
         pids_limit=_MOST_PROCESSES,
         tmpfs=dict.fromkeys(("/tmp", request["scratch"]), _TMPFS),
-        mounts=[volume],
+        mounts=[volume, *image_volumes],
         log_config=LogConfig(type="none"),
     )
     created = api.create_container(
@@ -58,6 +79,24 @@ def _create(api: docker.APIClient, request: dict[str, Any]) -> str:
         use_config_proxy=False,  # a proxy's address may hold a password
     )
     return str(created["Id"])
+
+
+@contextlib.contextmanager
+def _container(api: docker.APIClient, request: dict[str, Any]) -> Iterator[str]:
+    volumes = _image_volumes(api, request)
+    try:
+        container = _create(api, request, volumes)
+        try:
+            yield container
+        finally:
+            with contextlib.suppress(DockerException):  # the engine may be removing it already
+                api.remove_container(container, v=True, force=True)
+            with contextlib.suppress(DockerException):
+                api.wait(container, timeout=20, condition="removed")
+    finally:
+        for volume in volumes:
+            with contextlib.suppress(DockerException):
+                api.remove_volume(volume["Source"])
 
 
 def _attach(api: docker.APIClient, container: str, request: dict[str, Any]) -> None:
@@ -119,14 +158,8 @@ def _main() -> None:
     status = 0
     try:
         api = docker.from_env(use_ssh_client=True).api
-        container = _create(api, request)
-        try:
+        with _container(api, request) as container:
             work(api, container, request)
-        finally:
-            with contextlib.suppress(DockerException):  # the engine may be removing it already
-                api.remove_container(container, v=True, force=True)
-            with contextlib.suppress(DockerException):
-                api.wait(container, timeout=20, condition="removed")
     except (DockerException, OSError) as error:
         said = getattr(error, "explanation", None) or error
         print(" ".join(str(said).split()), file=sys.stderr, flush=True)
