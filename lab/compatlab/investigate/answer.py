@@ -46,20 +46,29 @@ def as_lines(bisection: Bisection, budget: int) -> Iterator[str]:
         yield ""
         yield from _boundary(bisection, boundary)
     yield ""
+    if _has_other_failure(bisection):
+        yield "It also fails in another way; --bug REGEX finds the boundaries of that failure."
     yield _conclusion(bisection, budget)
 
 
 def _stretches(bisection: Bisection) -> Iterator[str]:
-    """The tried values in order, with neighbours that fared alike on one line."""
+    """The tried values in order, with neighbours that fared alike on one line.
+
+    A line says so where it spans values that were not tried, since those may fare otherwise.
+    """
     seen, results = bisection.found.seen, bisection.results
     rows = []
-    for _, group in itertools.groupby(seen, lambda p: (seen[p], results[p].reason)):
+    for _, group in itertools.groupby(
+        seen, lambda p: (seen[p], results[p].status, results[p].reason)
+    ):
         first, *rest = group
         names = [bisection.span.name(each).partition(" ")[0] for each in (first, *rest[-1:])]
         result = results[first]
         reason = f" ({result.reason})" if result.reason else ""
         said = f": {printable(result.signature)}" if result.signature else ""
-        rows.append((" .. ".join(names), f"{result.status}{reason}{said}"))
+        spanned = rest[-1] - first + 1 if rest else 1
+        share = f" ({len(rest) + 1} of {spanned} tried)" * (spanned > len(rest) + 1)
+        rows.append((" .. ".join(names) + share, f"{result.status}{reason}{said}"))
     width = max(len(names) for names, _ in rows)
     yield from (f"  {names:<{width}}  {outcome}" for names, outcome in rows)
 
@@ -96,6 +105,13 @@ def _doubts(bisection: Bisection, boundary: Boundary) -> str:
         "went untried": inside.count(None),
     }
     return ", and ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def _has_other_failure(bisection: Bisection) -> bool:
+    """Whether a failure was seen of which no boundary speaks."""
+    seen, boundaries = bisection.found.seen, bisection.found.boundaries
+    told = {seen[end] for boundary in boundaries for end in boundary}
+    return bool(told) and any(each.kind == "fail" for each in set(seen.values()) - told)
 
 
 def _conclusion(bisection: Bisection, budget: int) -> str:

@@ -44,6 +44,13 @@ def test_a_fix_among_releases_that_cannot_be_installed_is_a_range(lab, index):
     assert "2 cannot run here" in printed
 
 
+def test_the_answer_owns_up_to_untried_releases_and_other_failures(lab, index):
+    lab.write("repro.py", "import thing")
+    printed = lab.cli("bisect", "repro.py", "--over", publish(index, ".o..o.BBB")).stdout
+    assert "1.6 .. 1.8 (2 of 3 tried)  fail: ValueError" in printed
+    assert "Broke in pkg.thing 1.6" in printed and "also fails in another way" in printed
+
+
 def test_the_named_bug_is_found_past_an_unrelated_failure(lab, index):
     changes = bisect(lab, publish(index, "..oB."), "--bug", "wrong sum")[1]
     assert changes == [("1.1", "1.3", "pass", "fail"), ("1.3", "1.4", "fail", "pass")]
