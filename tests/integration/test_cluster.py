@@ -136,6 +136,24 @@ def test_a_killed_worker_costs_no_result_and_a_lost_scheduler_no_hang(lab, tmp_p
         assert process.returncode == 3 and "lost the scheduler" in said and "Traceback" not in said
 
 
+def test_a_cell_is_not_unavailable_because_the_worker_with_its_wheel_died(lab, tmp_path):
+    token = os.urandom(8).hex()
+    subject = f'requires = ["rare"]\nargs = ["{token}"]\naxes = ["env.N"]'
+    lab.case("c", "import time; time.sleep(600)", subject=subject)
+    (tmp_path / "none").mkdir()
+    lab.use_wheels(("rare", "1.0"))
+    with started(tmp_path) as cluster:
+        cluster.add_worker("plain", COMPATLAB_WHEELS=str(tmp_path / "none"))
+        stocked = cluster.add_worker("stocked")
+        process = lab.start("run", "--scheduler", cluster.address, *many(6))
+        wait_until(lambda: processes_with(token))
+        stocked.kill()
+        process.communicate()
+    assert Counter((line["status"], line["signature"]) for line in stored(lab)) == {
+        ("error", "the workers that could run it are gone"): 6
+    }
+
+
 def certificate(folder, name):
     """One that is its own authority."""
     files = (folder / f"{name}.pem", folder / f"{name}.key")

@@ -23,6 +23,7 @@ from compatlab.runner.session import Session
 PATIENCE = 10.0
 """Seconds to wait for a first worker, or for one in the place of a lost one."""
 _TICK = 0.5
+_GONE = Blocked(status=Status.ERROR, summary="the workers that could run it are gone")
 
 
 @dataclass
@@ -44,6 +45,9 @@ class _Group:
     """Each open question about the hardware, and the worker that it went to."""
     answers: dict[str, Blocked | None] = field(default_factory=dict)
     last_hope: float = field(default_factory=time.monotonic)
+    strength: int = 0
+    """The most workers that had the hardware at one time."""
+    last_at_strength: float = 0.0
 
 
 def spread(session: Session, cluster: Cluster) -> None:
@@ -107,6 +111,8 @@ class _Dispatcher:
             self._give_up(group)
             return
         group.last_hope = time.monotonic()
+        if len(able) >= group.strength:
+            group.strength, group.last_at_strength = len(able), time.monotonic()
         room = 2 * sum(self._workers[worker] for worker in able) - len(group.running)
         for _ in range(min(room, len(group.waiting))):
             ticket = group.waiting.popleft()
@@ -117,7 +123,16 @@ class _Dispatcher:
             elif group.asked:
                 group.waiting.append(ticket)
             else:
-                self._session.record(next(iter(ticket.declined.values())))
+                self._settle(group, ticket)
+
+    def _settle(self, group: _Group, ticket: _Ticket) -> None:
+        """All who are here have declined. That is no answer if one that was lost has not."""
+        if len(ticket.declined) >= group.strength:
+            self._session.record(next(iter(ticket.declined.values())))
+        elif time.monotonic() - group.last_at_strength < PATIENCE:
+            group.waiting.append(ticket)
+        else:
+            self._session.record_blocked(ticket.cell, _GONE)
 
     def _give_up(self, group: _Group) -> None:
         refusals = [each for each in group.answers.values() if each]
@@ -125,7 +140,7 @@ class _Dispatcher:
         if (lost or not refusals) and time.monotonic() - group.last_hope < PATIENCE:
             return
         if lost:
-            blocked = Blocked(status=Status.ERROR, summary="the workers that could run it are gone")
+            blocked = _GONE
         elif refusals:
             first = min(refusals, key=lambda each: each.status is not Status.ERROR)
             blocked = replace(first, summary=f"no worker can run it: {first.summary}")
