@@ -8,6 +8,7 @@ from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -170,7 +171,10 @@ def test_a_cell_opens_by_keyboard_and_loads_its_log_only_then(visit, site):
     expect(drawer).to_be_visible()
 
 
-@pytest.mark.parametrize("fragment", [f"#{KNOWN}", f"#cell={KNOWN}", cell_link(KNOWN, "linux")])
+@pytest.mark.parametrize(
+    "fragment",
+    [f"#{KNOWN}", f"#cell={KNOWN}", f"#{quote(KNOWN, safe='')}", cell_link(KNOWN, "linux")],
+)
 def test_a_cells_id_is_its_link(visit, site, fragment):
     expect(visit(site / "index.html", fragment).locator("#drawer")).to_contain_text("it says no")
 

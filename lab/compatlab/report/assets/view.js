@@ -14,7 +14,7 @@ function decoded(text) {
 /** A link may hold a cell's id bare or as `cell=ID`, and encoded once more or not. */
 function parseView(hash) {
   const text = hash.replace(/^#/, "");
-  if (/^[^=&]+\/[^=&]+(\[|%5B)/i.test(text)) return new Map([["cell", decoded(text)]]);
+  if (/^[^=&]+(\/|%2F)[^=&]+(\[|%5B)/i.test(text)) return new Map([["cell", decoded(text)]]);
   const pairs = text.split("&").filter((pair) => pair.includes("="));
   return new Map(pairs.map((pair) => pair.split(/=(.*)/s, 2).map(decoded)));
 }
