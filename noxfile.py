@@ -39,5 +39,5 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Measure speed against xargs and tox."""
+    """Measure speed and memory, against xargs and tox among others."""
     _tool(session, "python", "-m", "bench", *session.posargs)

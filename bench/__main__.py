@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-PARTS = ("real_cells", "overhead")
+PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard")
 
 
 @click.command()

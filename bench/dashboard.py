@@ -1,7 +1,4 @@
-"""Measures the dashboard at scale, on synthetic stores, and prints a Markdown table.
-
-python bench/dashboard.py        needs playwright, and Chromium on PATH
-"""
+"""The dashboard at scale, on synthetic stores. Needs Chromium on PATH."""
 
 import itertools
 import os
@@ -10,14 +7,13 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from playwright.sync_api import Browser, sync_playwright
 
+from bench.timing import COMPATLAB, Row, with_peak_memory
 from compatlab.model.case import Case, Subject, digest
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.plan import SCHEMA, Plan
@@ -25,7 +21,6 @@ from compatlab.model.result import Result, Step, content_name
 from compatlab.model.status import Evidence, Status, Verdict
 from compatlab.store import Writer
 
-REPEATS = 5
 FILTERS = ["q=clang-1", "status=fail", "surprises=1", "is.python=3.12", "columns=cc&rows=python"]
 
 # Ends once the frame that shows the new view has been painted.
@@ -103,21 +98,9 @@ def result_of(cell: Cell, night: int, fails: bool, surprise: bool) -> tuple[Resu
     return result, {name: log} if name else {}
 
 
-def report(store: Path) -> tuple[float, float]:
-    """The seconds and the peak mebibytes of `compatlab report`."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "compatlab", "report", "--store", str(store)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("compatlab report failed")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 2**20
-
-
-def small_render(store: Path) -> float:
+def small_render(store: Path, rounds: int) -> float:
     command = [sys.executable, "-c", TIME_A_RENDER, str(store)]
-    sites = [str(store / f"site-{index}") for index in range(REPEATS)]
+    sites = [str(store / f"site-{index}") for index in range(rounds)]
     return statistics.median(float(subprocess.check_output([*command, s])) for s in sites)
 
 
@@ -135,26 +118,26 @@ def visit(browser: Browser, index: Path) -> tuple[float, float, float]:
     return size, ready, slowest
 
 
-def main() -> None:
+def measure(folder: Path, rounds: int) -> list[Row]:
     chromium = shutil.which("chromium") or sys.exit("this benchmark needs chromium on PATH")
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        small = small_render(write_store(Path(scratch, "small"), some_cells(18), 1))
-        seconds, memory = report(write_store(Path(scratch, "long"), some_cells(274), 365))
-        wide = write_store(Path(scratch, "wide"), some_cells(10_000), 2)
-        wide_seconds, _ = report(wide)
+    small = small_render(write_store(folder / "small", some_cells(18), 1), rounds)
+    long = write_store(folder / "long", some_cells(274), 365)
+    seconds, memory = with_peak_memory([COMPATLAB, "report", "--store", str(long)], folder)
+    wide = write_store(folder / "wide", some_cells(10_000), 2)
+    with_peak_memory([COMPATLAB, "report", "--store", str(wide)], folder)
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        visits = [visit(browser, wide / "site/index.html") for _ in range(REPEATS)]
-        size, ready, slowest = map(statistics.median, zip(*visits, strict=True))
-
-    print("| dashboard | measured | target |\n|---|---|---|")
-    print(f"| render 18 results, imports included | {small:.2f} s | |")
-    print(f"| `report` on 100,010 results in 365 runs | {seconds:.1f} s | 10 s |")
-    print(f"| its peak memory | {memory:.0f} MiB | 1 GB |")
-    print(f"| `report` on 10,000 cells in 2 runs | {wide_seconds:.1f} s | |")
-    print(f"| their front page, with all that it loads | {size:.2f} MB | 2 MB |")
-    print(f"| until it is painted | {ready:.0f} ms | 1 s |")
-    print(f"| the slowest of five filters, until painted | {slowest:.0f} ms | 100 ms |")
-
-
-if __name__ == "__main__":
-    main()
+        visits = [visit(browser, wide / "site/index.html") for _ in range(rounds)]
+    size, ready, slowest = map(statistics.median, zip(*visits, strict=True))
+    return [
+        Row("rendering 18 results, imports included", f"{small:.2f} s", ""),
+        Row(
+            "`report` on 100,010 results in 365 runs",
+            f"{seconds:.1f} s, {memory:.0f} MB",
+            "10 s, 1 GB",
+            seconds <= 10 and memory <= 1000,
+        ),
+        Row("a front page of 10,000 cells, with all it loads", f"{size:.2f} MB", "2 MB", size <= 2),
+        Row("until it is painted", f"{ready:.0f} ms", "1 s", ready <= 1000),
+        Row("the slowest of five filters, painted", f"{slowest:.0f} ms", "100 ms", slowest <= 100),
+    ]

@@ -1,5 +1,6 @@
 """Times commands against one another."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -52,6 +53,19 @@ def timed(folder: Path, contestant: Contestant) -> float:
     if done.returncode != 0:  # a run that fails early would look fast
         sys.exit(f"{' '.join(contestant.command)} failed:\n{log.read_text()[-3000:]}")
     return seconds
+
+
+def with_peak_memory(command: Sequence[str], folder: Path, code: int = 0) -> tuple[float, float]:
+    """Its seconds, and the megabytes of its largest process."""
+    started = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != code:
+        sys.exit(f"{' '.join(command)} exited {process.returncode}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e6
 
 
 def write_lab(folder: Path, script: str, axes: Mapping[str, Sequence[str]], more: str = "") -> None:

@@ -12,9 +12,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 @pytest.fixture(autouse=True)
 def _no_inherited_run(monkeypatch):
-    """nox hands a run id down to whatever it starts, the tests included."""
-    for name in ("COMPATLAB_RUN_ID", "COMPATLAB_HOST_LABEL", "COMPATLAB_WHEELS"):
-        monkeypatch.delenv(name, raising=False)
+    """The caller's settings, and those that nox hands down, must not reach a test's lab."""
+    for name in ("RUN_ID", "FAN_OUT_RUN", "HOST_LABEL", "WHEELS"):
+        monkeypatch.delenv(f"COMPATLAB_{name}", raising=False)
 
 
 @pytest.fixture

@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 def register(root: Path) -> None:
     """Adds a session for each profile of the lab at `root`, and `cells`, `report` and `publish`."""
     lab = Lab(root.resolve())
-    # Under `nox -j` every session is a new process. They inherit this, and so are one run.
-    os.environ.setdefault("COMPATLAB_RUN_ID", new_run_id())
     nox.options.default_venv_backend = "none"
     for name in lab.profile_paths():
         _add_profile(lab, name)
@@ -40,8 +38,9 @@ def register(root: Path) -> None:
         _compatlab(session, "publish")
 
 
-def _compatlab(session: nox.Session, *arguments: str) -> None:
-    session.run(sys.executable, "-m", "compatlab", *arguments, *session.posargs, external=True)
+def _compatlab(session: nox.Session, *arguments: str, run_id: str | None = None) -> None:
+    command = [sys.executable, "-m", "compatlab", *arguments, *session.posargs]
+    session.run(*command, env={"COMPATLAB_RUN_ID": run_id} if run_id else None, external=True)
 
 
 def _add_profile(lab: Lab, name: str) -> None:
@@ -65,9 +64,12 @@ def _add_fan_out(lab: Lab, name: str) -> None:
         log.warning("no fan-out: %s", error)
         return
     parts = sorted({part_of(cell) for cell in plan.cells})
+    # Under `nox -j` every session is a new process. They inherit this, and so are one run.
+    shared = os.environ.setdefault("COMPATLAB_FAN_OUT_RUN", new_run_id())
 
     def cells(session: nox.Session, part: str) -> None:
-        _compatlab(session, "run", name, "--lab", str(lab.root), "--part", part, "-j", "1")
+        arguments = ("run", name, "--lab", str(lab.root), "--part", part, "-j", "1")
+        _compatlab(session, *arguments, run_id=os.environ.get("COMPATLAB_RUN_ID") or shared)
 
     cells.__doc__ = f"A part of {name}; `nox -s cells -j N` runs them all as one run."
     parametrized = nox.parametrize("part", parts, ids=parts)(cells)

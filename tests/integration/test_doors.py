@@ -67,6 +67,9 @@ def test_the_nox_fan_out_is_one_run_with_one_matrix(lab):
     assert (lab.store / "site/index.html").exists()
     call(lab.root, BIN / "nox", "--", "-k", "cpu")
     assert list(lab.results()) == ["a/s[device=cpu,python=system]"]
+    assert (
+        "1 of 1 cells are done" in call(lab.root, BIN / "nox", "--", "-k", "cpu", "--resume").stderr
+    )
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
