@@ -60,7 +60,8 @@ def measure(folder: Path, rounds: int) -> list[Row]:
     return [
         Row(
             "18 real cells, environments ready",
-            f"{ratio:.2f}x floor ({warm['lab']:.1f} s to {warm['floor']:.1f} s); tox-uv {peer:.2f}x",
+            f"{ratio:.2f}x floor ({warm['lab']:.1f} s to {warm['floor']:.1f} s); "
+            f"tox-uv {peer:.2f}x",
             "at most 1.15x floor",
             ratio <= 1.15,
         ),
@@ -111,7 +112,7 @@ def _floor(folder: Path, ready: Ready) -> Contestant:
 
 def _tox(folder: Path, ready: Ready) -> Contestant:
     """The same interpreters, packages and compilers, a fresh HOME, and no project to package."""
-    uv, peer = find_uv_bin(), folder / "peer"
+    uv, peer = find_uv_bin(), str(folder / "peer")
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, peer], check=True)
     install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", peer, "tox", "tox-uv"]
     subprocess.run(install, check=True)
@@ -126,4 +127,4 @@ def _tox(folder: Path, ready: Ready) -> Contestant:
             f"commands = env -i HOME={{env_tmp_dir}} PATH={path} python cases/work/script.py",
         ]
     (folder / "tox.ini").write_text("\n".join(sections))
-    return Contestant([str(peer / "bin/tox"), "run-parallel", "-p", JOBS, "--parallel-no-spinner"])
+    return Contestant([f"{peer}/bin/tox", "run-parallel", "-p", JOBS, "--parallel-no-spinner"])

@@ -68,7 +68,7 @@ def test_the_nox_fan_out_is_one_run_with_one_matrix(lab):
     call(lab.root, BIN / "nox", "--", "-k", "cpu")
     assert list(lab.results()) == ["a/s[device=cpu,python=system]"]
     assert (
-        "1 of 1 cells are done" in call(lab.root, BIN / "nox", "--", "-k", "cpu", "--resume").stderr
+        "1 of 1 cells are done" in call(lab.root, BIN / "nox", "--", "-k", "cpu", "--resume").stdout
     )
 
 

@@ -26,6 +26,11 @@ _DIAGNOSTICS = [
 ]
 _PANIC = re.compile(r"^thread '.*' (?:\(\d+\) )?panicked at .*:$")
 _COMPLAINT = re.compile(r"(?i)\b(?:error|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b")
+_REPORTED = re.compile(
+    r"\b(?:(?i:error|fatal|failed|panic):|ERROR|FATAL|FAIL(?:ED)?)(?!\w)"
+    r"|: (?:cannot |(?:command )?not found|Permission denied)"
+)
+"""A line that reports a failure, and does not merely mention one, as "max error 0.1" does."""
 _SOURCE_MARKS = re.compile(r"^[\s^~]*$")
 
 
@@ -107,5 +112,5 @@ def _headline(raised: _Raised) -> str:
 def _last_words(lines: list[str]) -> str | None:
     said = [line.strip() for line in lines if re.search(r"\w", line)]
     named = [line for line in said if _BARE_EXCEPTION.match(line)]
-    complaints = [line for line in said[-10:] if _COMPLAINT.search(line)]
+    complaints = [line for line in said[-10:] if _REPORTED.search(line)]
     return next((each[-1] for each in (named, complaints, said) if each), None)

@@ -17,6 +17,8 @@ WRAPPER = traceback(
     "subprocess.CalledProcessError: Command '['cc']' returned non-zero exit status 1."
 )
 FAILURES = [
+    ("max error 0.1, will fail\nthe sums differ\n", "the sums differ"),
+    ("[gpu] ERROR no memory\nshutting down\n", "[gpu] ERROR no memory"),
     (traceback("ValueError: too big"), "ValueError: too big"),
     (traceback("AssertionError", "assert a == b"), "AssertionError: assert a == b"),
     (traceback("KeyError: 1") + "\nDuring handling\n\n" + traceback("OSError: b"), "OSError: b"),
