@@ -135,16 +135,31 @@ print(os.listdir("/data"), os.access("/data", os.W_OK))
 """
 
 
+def built(engine, name, recipe):
+    tag, file = f"compatlab-test:{name}", io.BytesIO(recipe.encode())
+    engine.images.build(fileobj=file, tag=tag, network_mode="none", forcerm=True)
+    return f"docker:{tag}"
+
+
 def test_an_applications_image_bends_no_label_and_keeps_no_state(engine, lab):
-    recipe = io.BytesIO(APPLICATION.encode())
-    image, _ = engine.images.build(fileobj=recipe, network_mode="none", forcerm=True)
-    image.tag("compatlab-test", "application")
+    image = built(engine, "application", APPLICATION)
     before = {volume.name for volume in engine.volumes.list()}
     lab.use_wheels(("sent", "1.0"))
     lab.case("c", IN_THE_APPLICATION, subject='requires = ["sent"]')
-    (result,) = lab.run("-a", "platform=docker:compatlab-test:application").values()
+    (result,) = lab.run("-a", f"platform={image}").values()
     assert lab.output(result) == "1.0 True 1234 hello\n['seed'] False\n"
     assert {volume.name for volume in engine.volumes.list()} <= {*before, "compatlab"}
+
+
+def test_a_python_that_has_only_its_versioned_name_is_found(engine, lab):
+    recipe = f"FROM {GLIBC.removeprefix('docker:')}\nRUN rm /usr/bin/python3"
+    image = built(engine, "versioned", recipe)
+    series = os.path.realpath("/usr/bin/python3").rpartition("python")[2]  # of the same Debian
+    lab.case("c", "", subject='axes = ["python"]')
+    results = lab.run("-a", f"platform={image}", "-a", f"python={series},system", code=3)
+    named, default = results.values()
+    assert named.status == "pass" and named.measured["python"].startswith(f"{series}.")
+    assert "has no Python 3.8 or later as its python3" in default.signature
 
 
 def test_an_image_that_cannot_be_pulled_is_unavailable(engine, lab):

@@ -18,6 +18,7 @@ from compatlab.provision.platforms import AgentOf
 from compatlab.provision.platforms.docker import engine, lent, volume
 from compatlab.provision.platforms.remote import UNFIT_PYTHON, Site, Survey, prepare_on
 
+_PYTHON = re.compile(r"/(python|pypy)[^/]*$")
 _NO_PYTHON = re.compile(rf"executable file not found|exec.*(no such file|denied)|{UNFIT_PYTHON}")
 _NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONOPTIMIZE"}
 """The last two would put the image's packages before the cell's, and make every `assert` pass."""
@@ -30,13 +31,16 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
         raise Unavailable(Reason.NO_WHEEL, summary)
     image = context.once(("image", name), lambda: engine.image(context, name.partition(":")[2]))
     own = context.once(("reach", name), lambda: _own_python(context, name, image, agent_of))
-    if own is None and needs.python:
-        summary = f"{name} has no Python 3.9 or later that a user other than root can start"
-        raise Unavailable(Reason.NO_TOOL, summary)
     machine = own or _machine(context, name, image, lent.python_for(context, image))
 
-    def survey() -> Survey:
+    def look() -> Survey:
         return msgspec.convert(agent_of(machine).call("survey", "survey", bool(own)), Survey)
+
+    survey = context.once(("survey", machine), look)
+    # Without a `python3` there may still be a `python3.12`.
+    if needs.python and not any(map(_PYTHON.search, survey.programs)):
+        summary = f"{name} has no Python that a user other than root can start"
+        raise Unavailable(Reason.NO_TOOL, summary)
 
     variables = {key: text for key, text in image.variables.items() if key not in _NOT_THE_IMAGES}
     if needs.packages or needs.requires:  # they are read-only, and slow to compile for each cell
@@ -44,7 +48,7 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
     site = Site(
         name,
         machine,
-        context.once(("survey", machine), survey),
+        survey,
         variables,
         partial(volume.deliver, context, image.id),
         Evidence.EMULATED if image.emulated else Evidence.CONTAINER,

@@ -43,7 +43,8 @@ class Tools:
                 if found.answers_to(value) and Version(found.version) >= pythons.OLDEST:
                     return found, facts, self._site.survey.programs[path]
                 seen.append("conda-" * found.conda + found.value)
-        raise self._lacks("Python" if value == "system" else f"Python {value}", seen)
+        default = f"Python {pythons.OLDEST} or later as its python3"
+        raise self._lacks(default if value == "system" else f"Python {value}", seen)
 
     def compiler(self, value: str) -> Compiler:
         patterns = ["cc", "gcc", "clang"] + [r"(gcc|clang)-[0-9.]+"] * (value != "system")
