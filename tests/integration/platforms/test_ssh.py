@@ -40,6 +40,7 @@ def sshd(tmp_path_factory):
     server.add_host("phone", folder_with(folder / "phone", python3=PYTHON, **tools))
     oldest = pythons.interpreter(Context(), "3.9").executable
     server.add_host("bare", folder_with(folder / "bare", python=oldest))
+    server.add_host("empty", folder_with(folder / "empty"))
     server.add_host("stranger", folder / "phone", host_key=None)
     server.add_host("impostor", folder / "phone", host_key="other_key")
     with server.serving(), pytest.MonkeyPatch.context() as patch:
@@ -176,6 +177,15 @@ def test_a_folder_is_built_here_and_sent_only_if_it_is_pure_python(sshd, lab):
     pure, compiled = results.values()
     assert pure.status == "pass", pure
     assert (compiled.status, compiled.reason) == ("unavailable", "no-wheel"), compiled
+
+
+def test_a_host_without_python_says_where_the_lab_looked(sshd, lab):
+    elsewhere = ("/opt/homebrew/bin/python3", "/usr/local/bin/python3")
+    lab.case("c", "exit 0", file="script.sh")
+    if any(map(os.path.exists, elsewhere)):
+        pytest.skip("this machine has a Python where the lab also looks")
+    (result,) = lab.run("-a", "platform=ssh:empty", code=3).values()
+    assert result.reason == "no-tool" and "as python3 or python on its PATH" in result.signature
 
 
 def test_an_unknown_or_a_changed_host_key_is_refused(sshd, lab):

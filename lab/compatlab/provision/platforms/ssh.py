@@ -86,7 +86,8 @@ def _reach(name: str, agent_of: AgentOf) -> tuple[str, Survey]:
                 continue
             raise Unavailable(Reason.NETWORK, f"cannot reach {name}: {error.cause}") from None
         return machine, msgspec.convert(agent.call("survey", "survey", True), Survey)
-    raise Unavailable(Reason.NO_TOOL, f"{name} has no Python 3.9 or later", "\n".join(said))
+    summary = f"{name} has no Python 3.9 or later as python3 or python on its PATH"
+    raise Unavailable(Reason.NO_TOOL, summary, "\n".join(said))
 
 
 def _deliver(
