@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from compatlab.store import Store
-from labs import make_wheel, processes_with, wait_until
+from labs import ROOT, make_wheel, processes_with, wait_until
 from servers import free_port, running
 
 
@@ -152,6 +153,12 @@ def test_a_cell_is_not_unavailable_because_the_worker_with_its_wheel_died(lab, t
     assert Counter((line["status"], line["signature"]) for line in stored(lab)) == {
         ("error", "the workers that could run it are gone"): 6
     }
+
+
+def test_the_documented_commands_keep_dasks_http_on_loopback():
+    page = (ROOT / "docs/many-machines.md").read_text()
+    commands = re.findall(r"dask (?:scheduler|worker).*", page)
+    assert commands and all("--dashboard-address 127.0.0.1:" in each for each in commands)
 
 
 def certificate(folder, name):
