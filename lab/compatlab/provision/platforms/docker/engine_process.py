@@ -33,7 +33,8 @@ def _image_volumes(api: docker.APIClient, request: dict[str, Any]) -> list[Mount
 
     They have names because older engines refuse an unnamed volume that is read-only.
     """
-    declared = (api.inspect_image(request["image"]).get("Config") or {}).get("Volumes") or ()
+    details = api.inspect_image(request["image"])  # type: ignore[no-untyped-call]
+    declared = (details.get("Config") or {}).get("Volumes") or ()
     folders = {posixpath.normpath(each) for each in declared}
     return [
         Mount(
