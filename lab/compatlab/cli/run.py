@@ -80,7 +80,7 @@ def run(
     from compatlab.plan.select import select
     from compatlab.plan.shard import parse_shard
     from compatlab.runner.cluster.address import cluster
-    from compatlab.runner.session import Options
+    from compatlab.runner.participant import Options
     from compatlab.runner.workflow import run_plan
     from compatlab.store import Store, check_run_id
 

@@ -63,8 +63,8 @@ def try_script(
     from compatlab.model.plan import TRY
     from compatlab.model.status import Reason
     from compatlab.report.site import render
+    from compatlab.runner.participant import Options
     from compatlab.runner.planning import plan_cases
-    from compatlab.runner.session import Options
     from compatlab.runner.workflow import run_plan
     from compatlab.store import Store, check_run_id
 

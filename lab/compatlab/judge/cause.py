@@ -28,7 +28,7 @@ _PANIC = re.compile(r"^thread '.*' (?:\(\d+\) )?panicked at .*:$")
 _COMPLAINT = re.compile(r"(?i)\b(?:error|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b")
 _REPORTED = re.compile(
     r"\b(?:(?i:error|fatal|failed|panic):|ERROR|FATAL|FAIL(?:ED)?)(?!\w)"
-    r"|: (?:cannot |(?:command )?not found|Permission denied)"
+    r"|(?:^|: )(?i:cannot |(?:command )?not found|Permission denied)"
 )
 """A line that reports a failure, and does not merely mention one, as "max error 0.1" does."""
 _SOURCE_MARKS = re.compile(r"^[\s^~]*$")

@@ -11,8 +11,8 @@ import pytest
 
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.runner.items import CELLS_FILE, JOB_FILE
+from compatlab.runner.participant import Participant
 from compatlab.runner.plugin import WORKER_KEY
-from compatlab.runner.session import Session
 
 
 class Coordinator:
@@ -20,7 +20,7 @@ class Coordinator:
         self.exchange = TemporaryDirectory(prefix="compatlab-run-")
         self.sources: dict[str, str] = {}
         """Each file that pytest collects, and the folder through which its cells are handed on."""
-        self.sessions: dict[str, Session] = {}
+        self.participants: dict[str, Participant] = {}
         """By the file's name, which begins the ids of its items."""
         self.fatal: str | None = None
         self._retried: set[str] = set()
@@ -31,10 +31,10 @@ class Coordinator:
         (folder / CELLS_FILE).write_bytes(msgspec.json.encode([cell.id for cell in cells]))
         self.sources[str(source.resolve())] = str(folder)
 
-    def hand_over(self, source: Path, session: Session) -> None:
+    def hand_over(self, source: Path, participant: Participant) -> None:
         folder = Path(self.sources[str(source.resolve())])
-        (folder / JOB_FILE).write_bytes(msgspec.json.encode(session.job()))
-        self.sessions[source.name] = session
+        (folder / JOB_FILE).write_bytes(msgspec.json.encode(participant.job()))
+        self.participants[source.name] = participant
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -43,26 +43,26 @@ class Coordinator:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
         """A worker died. Its cell gets one more try, since the cell may be what kills workers."""
-        session = self._session_of(crashitem)
-        if session is None:
+        participant = self._participant_of(crashitem)
+        if participant is None:
             return
         if crashitem in self._retried:
             cell = parse_cell(crashitem.partition("::")[2])
-            session.record_error(cell, "the worker that ran this cell died, twice")
+            participant.record_error(cell, "the worker that ran this cell died, twice")
             return
         self._retried.add(crashitem)
-        session.progress.say(f"a worker died; {crashitem.partition('::')[2]} runs again")
+        participant.progress.say(f"a worker died; {crashitem.partition('::')[2]} runs again")
         report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; runs again")
         sched.mark_test_pending(crashitem)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         told = dict(report.user_properties)
-        session = self._session_of(report.nodeid)
-        if session and "result" in told:
-            session.progress.advance(str(told["result"]))
-        elif session and "fatal" in told:
+        participant = self._participant_of(report.nodeid)
+        if participant and "result" in told:
+            participant.progress.advance(str(told["result"]))
+        elif participant and "fatal" in told:
             self.fatal = str(told["fatal"])
             pytest.exit(self.fatal, returncode=pytest.ExitCode.INTERRUPTED)
 
-    def _session_of(self, node_id: str) -> Session | None:
-        return self.sessions.get(node_id.partition("::")[0].rpartition("/")[2])
+    def _participant_of(self, node_id: str) -> Participant | None:
+        return self.participants.get(node_id.partition("::")[0].rpartition("/")[2])

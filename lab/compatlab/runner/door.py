@@ -13,9 +13,9 @@ from compatlab.plan.select import keep
 from compatlab.provision.context import Context
 from compatlab.runner.coordinator import Coordinator
 from compatlab.runner.items import Cells
+from compatlab.runner.participant import Options, Participant
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.progress import Progress
-from compatlab.runner.session import Options, Session
 from compatlab.store import new_run_id
 
 
@@ -67,8 +67,8 @@ class Door(Coordinator):
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         from compatlab.report.site import render  # workers load this package, and must not pay
 
-        for session in list(self.sessions.values())[:1]:
-            page = render(session.store, session.store.root / "site")
+        for participant in list(self.participants.values())[:1]:
+            page = render(participant.store, participant.store.root / "site")
             terminalreporter.write_line(f"compatlab matrix: {page}")
 
     def _begin(self, node_ids: Sequence[str]) -> None:
@@ -76,10 +76,10 @@ class Door(Coordinator):
         selected = {(Path(file).name, cell_id) for file, cell_id in selected}
         for path, plan in self._plans.items():
             cells = [cell for cell in plan.cells if (path.name, cell.id) in selected]
-            if cells and path.name not in self.sessions:
+            if cells and path.name not in self.participants:
                 with _as_usage_error():
-                    session = Session(
+                    participant = Participant(
                         keep(plan, cells), self._options, self._context, self._progress
                     )
-                    session.provision()
-                self.hand_over(path, session)
+                    participant.provision()
+                self.hand_over(path, participant)

@@ -4,12 +4,12 @@ import queue
 import threading
 
 from compatlab.judge import Judged
-from compatlab.runner.session import Session
+from compatlab.runner.participant import Participant
 
 
-def spread(session: Session, jobs: int) -> None:
+def spread(participant: Participant, jobs: int) -> None:
     """Only the calling thread stores results, so a cell that Ctrl-C cuts short stays missing."""
-    waiting = list(reversed(session.pending))
+    waiting = list(reversed(participant.pending))
     finished: queue.SimpleQueue[Judged | Exception] = queue.SimpleQueue()
 
     def work() -> None:
@@ -19,17 +19,17 @@ def spread(session: Session, jobs: int) -> None:
             except IndexError:
                 return
             try:
-                finished.put(session.worker.run(cell))
+                finished.put(participant.worker.run(cell))
             except Exception as error:
                 finished.put(error)
 
     for _ in range(jobs):
         threading.Thread(target=work, daemon=True).start()
     try:
-        for _ in session.pending:
+        for _ in participant.pending:
             judged = finished.get()
             if isinstance(judged, Exception):
                 raise judged
-            session.record(judged)
+            participant.record(judged)
     finally:
         waiting.clear()

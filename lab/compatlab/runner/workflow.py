@@ -6,8 +6,8 @@ from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.provision.context import Context
 from compatlab.runner import threads
+from compatlab.runner.participant import Options, Participant
 from compatlab.runner.progress import Progress
-from compatlab.runner.session import Options, Session
 from compatlab.runner.stopping import stop_children
 
 FEW_CELLS = 32
@@ -24,32 +24,32 @@ class Finished(NamedTuple):
 def run_plan(plan: Plan, options: Options, context: Context, progress: Progress) -> Finished:
     interrupted = False
     with context.cache.in_use():
-        session = Session(plan, options, context, progress)
+        participant = Participant(plan, options, context, progress)
         try:
-            with progress.showing(len(session.pending)):
-                _run_pending(session)
+            with progress.showing(len(participant.pending)):
+                _run_pending(participant)
         except BaseException as error:
-            session.worker.close()
+            participant.worker.close()
             stop_children()
             interrupted = isinstance(error, KeyboardInterrupt)
             if not interrupted:
                 raise
-        session.worker.close()
-    return Finished(session.run_id, session.results(), interrupted)
+        participant.worker.close()
+    return Finished(participant.run_id, participant.results(), interrupted)
 
 
-def _run_pending(session: Session) -> None:
-    if cluster := session.options.cluster:
+def _run_pending(participant: Participant) -> None:
+    if cluster := participant.options.cluster:
         from compatlab.runner.cluster import dispatch  # Dask is optional
 
-        dispatch.spread(session, cluster)
+        dispatch.spread(participant, cluster)
         return
-    session.provision()
-    session.settle()
-    jobs = min(session.options.jobs, len(session.pending))
-    if jobs > 1 and len(session.pending) > FEW_CELLS:
+    participant.provision()
+    participant.settle()
+    jobs = min(participant.options.jobs, len(participant.pending))
+    if jobs > 1 and len(participant.pending) > FEW_CELLS:
         from compatlab.runner import xdist  # pytest is slow to import
 
-        xdist.spread(session, jobs)
+        xdist.spread(participant, jobs)
     else:
-        threads.spread(session, jobs)
+        threads.spread(participant, jobs)

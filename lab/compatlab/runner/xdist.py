@@ -1,4 +1,4 @@
-"""Spreads a session's cells over this machine's cores with pytest-xdist."""
+"""Spreads a participant's cells over this machine's cores with pytest-xdist."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from compatlab.errors import LabError
 from compatlab.runner.coordinator import Coordinator
-from compatlab.runner.session import Session
+from compatlab.runner.participant import Participant
 from compatlab.runner.stopping import stop_children
 
 # A cell needs none of these, and every worker would pay for them.
@@ -29,7 +29,7 @@ class _Embedded(Coordinator):
         return True
 
 
-def spread(session: Session, jobs: int) -> None:
+def spread(participant: Participant, jobs: int) -> None:
     """Returns when every pending cell has its result in the store."""
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # the caller's own pytest settings
         os.environ.pop(name, None)
@@ -37,8 +37,8 @@ def spread(session: Session, jobs: int) -> None:
     with coordinator.exchange as folder:
         source = Path(folder, "cells")
         source.touch()
-        coordinator.offer(source, session.pending)
-        coordinator.hand_over(source, session)
+        coordinator.offer(source, participant.pending)
+        coordinator.hand_over(source, participant)
         arguments = [
             str(source),
             f"--rootdir={folder}",
@@ -51,7 +51,7 @@ def spread(session: Session, jobs: int) -> None:
             *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
             f"--numprocesses={jobs}",
             "--maxschedchunk=1",
-            f"--max-worker-restart={2 * len(session.pending) + jobs}",
+            f"--max-worker-restart={2 * len(participant.pending) + jobs}",
         ]
         status = pytest.main(arguments, plugins=[coordinator])
     if coordinator.fatal:
@@ -59,4 +59,4 @@ def spread(session: Session, jobs: int) -> None:
     if status == pytest.ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        session.progress.say(f"the workers broke off ({coordinator.broke or status})")
+        participant.progress.say(f"the workers broke off ({coordinator.broke or status})")

@@ -124,7 +124,7 @@ def test_a_run_id_stays_within_the_store(tmp_path, run_id):
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers(max_value=1) | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    lambda inner: st.one_of(st.lists(inner), st.dictionaries(st.text(), inner)),
     max_leaves=4,
 )
 GOOD = msgspec.to_builtins(result(CELLS[1]))

@@ -1,1 +1,1 @@
-"""Runs a session's cells on a Dask cluster. Only `address` can be imported without Dask."""
+"""Runs a participant's cells on a Dask cluster. Only `address` can be imported without Dask."""

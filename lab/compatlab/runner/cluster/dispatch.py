@@ -18,7 +18,7 @@ from compatlab.provision.needs import needs_of
 from compatlab.runner.cluster.address import Cluster
 from compatlab.runner.cluster.connection import Connection, Reply, connect
 from compatlab.runner.cluster.seat import Request
-from compatlab.runner.session import Session
+from compatlab.runner.participant import Participant
 
 PATIENCE = 10.0
 """Seconds to wait for a first worker, or for one in the place of a lost one."""
@@ -50,16 +50,16 @@ class _Group:
     last_at_strength: float = 0.0
 
 
-def spread(session: Session, cluster: Cluster) -> None:
+def spread(participant: Participant, cluster: Cluster) -> None:
     """Returns when every pending cell has its result in the store."""
-    job = session.worker.job
+    job = participant.worker.job
     groups: dict[tuple[Needs, ...], _Group] = {}
-    for cell in session.pending:
+    for cell in participant.pending:
         hardware = tuple(dict.fromkeys(map(_hardware, needs_of(job.plan, cell))))
         groups.setdefault(hardware, _Group(hardware)).waiting.append(_Ticket(cell))
-    plan, host = replace(job.plan, cells=()), session.options.host or ""
+    plan, host = replace(job.plan, cells=()), participant.options.host or ""
     with connect(cluster, replace(job, plan=plan, host=host, store="", folders={})) as connection:
-        _Dispatcher(session, connection).run(list(groups.values()))
+        _Dispatcher(participant, connection).run(list(groups.values()))
 
 
 def _hardware(needs: Needs) -> Needs:
@@ -69,8 +69,8 @@ def _hardware(needs: Needs) -> Needs:
 
 
 class _Dispatcher:
-    def __init__(self, session: Session, connection: Connection) -> None:
-        self._session = session
+    def __init__(self, participant: Participant, connection: Connection) -> None:
+        self._participant = participant
         self._connection = connection
         self._workers: dict[str, int] = {}
 
@@ -128,11 +128,11 @@ class _Dispatcher:
     def _settle(self, group: _Group, ticket: _Ticket) -> None:
         """All who are here have declined. That is no answer if one that was lost has not."""
         if len(ticket.declined) >= group.strength:
-            self._session.record(next(iter(ticket.declined.values())))
+            self._participant.record(next(iter(ticket.declined.values())))
         elif time.monotonic() - group.last_at_strength < PATIENCE:
             group.waiting.append(ticket)
         else:
-            self._session.record_blocked(ticket.cell, _GONE)
+            self._participant.record_blocked(ticket.cell, _GONE)
 
     def _give_up(self, group: _Group) -> None:
         refusals = [each for each in group.answers.values() if each]
@@ -148,25 +148,25 @@ class _Dispatcher:
             summary = "the scheduler has no worker"
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_HARDWARE, summary=summary)
         while group.waiting:
-            self._session.record_blocked(group.waiting.popleft().cell, blocked)
+            self._participant.record_blocked(group.waiting.popleft().cell, blocked)
 
     def _take_in(self, group: _Group, reply: Reply) -> None:
         if worker := group.asked.pop(reply.key, None):
             if reply.failure is None:
                 group.answers[worker] = msgspec.json.decode(reply.data, type=Blocked | None)
             else:
-                self._session.progress.say(f"the worker {worker} is left out: {reply.failure}")
+                self._participant.progress.say(f"the worker {worker} is left out: {reply.failure}")
                 group.answers[worker] = Blocked(status=Status.ERROR, summary=reply.failure)
         elif ticket := group.running.pop(reply.key, None):
             if reply.failure is not None:
-                self._session.record_error(ticket.cell, f"on the cluster: {reply.failure}")
+                self._participant.record_error(ticket.cell, f"on the cluster: {reply.failure}")
                 return
             judged = msgspec.json.decode(reply.data, type=Judged)
             if _another_might(judged):
                 ticket.declined[reply.worker] = judged
                 group.waiting.append(ticket)
             else:
-                self._session.record(judged)
+                self._participant.record(judged)
 
 
 def _another_might(judged: Judged) -> bool:

@@ -1,4 +1,4 @@
-"""One participant's part in a run: it stores the plan, provisions, and takes in results."""
+"""One process's part in a run: it stores the plan, provisions, and takes in results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Options:
     """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
 
 
-class Session:
+class Participant:
     """Making one stores the plan, before anything else can go wrong."""
 
     def __init__(self, plan: Plan, options: Options, context: Context, progress: Progress) -> None:
