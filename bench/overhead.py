@@ -32,6 +32,7 @@ def measure(folder: Path, rounds: int) -> list[Row]:
         Row(
             "600 one-line cells",
             f"{ratio:.2f}x floor ({few['lab']:.1f} s to {few['floor']:.1f} s); "
+            f"with `--xdist` {few['lab on xdist'] / few['floor']:.2f}x; "
             f"bare pytest-xdist {peer:.2f}x",
             "at most 1.6x floor",
             ratio <= 1.6,
@@ -52,14 +53,11 @@ def _one_liners(folder: Path, count: int, rounds: int) -> dict[str, float]:
     numbers, python = [str(n) for n in range(count)], str(folder / "bare/bin/python")
     write_lab(folder, SCRIPT, {"env.N": numbers})
     floor = ["xargs", f"-P{JOBS}", "-n1", python, "cases/work/script.py"]
-    contestants = {
-        "floor": Contestant(floor, stdin="\n".join(numbers)),
-        "lab": Contestant(
-            [COMPATLAB, "run", "-j", JOBS],
-            lambda: shutil.rmtree(folder / "reports", ignore_errors=True),
-        ),
-    }
+    run = [COMPATLAB, "run", "-j", JOBS]
+    lab = Contestant(run, lambda: shutil.rmtree(folder / "reports", ignore_errors=True))
+    contestants = {"floor": Contestant(floor, stdin="\n".join(numbers)), "lab": lab}
     if rounds > 1:
+        contestants["lab on xdist"] = lab._replace(command=[*run, "--xdist"])
         (folder / "test_bare.py").write_text(BARE_XDIST.format(count=count, python=python))
         plugins = ["--disable-plugin-autoload", "-p", "xdist.plugin"]
         pytest = [sys.executable, "-m", "pytest", *plugins, "-q", "-n", JOBS, "test_bare.py"]

@@ -45,7 +45,7 @@ def _compatlab(session: nox.Session, *arguments: str, run_id: str | None = None)
 
 def _add_profile(lab: Lab, name: str) -> None:
     def run(session: nox.Session) -> None:
-        _compatlab(session, "run", name, "--lab", str(lab.root))
+        _compatlab(session, "run", name, "--lab", str(lab.root), "--xdist")
 
     try:
         run.__doc__ = lab.profile(name).description

@@ -15,9 +15,11 @@ from collections import Counter
 
 import pytest
 
-from compatlab.runner.workflow import FEW_CELLS
 from compatlab.store import Store
 from labs import make_wheel, processes_with, wait_until
+
+WAYS = {"threads": ["-j", "2"], "xdist": ["-j", "2", "--xdist"]}
+both_ways = pytest.mark.parametrize("way", WAYS)
 
 
 @pytest.fixture
@@ -49,8 +51,8 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
     for round_number in range(50):
         before = finished(lab)
         tally.write_text("")
-        jobs = rng.choice(["1", "2"])
-        process = lab.start("run", "--resume", "-j", jobs, start_new_session=True)
+        way = rng.choice(list(WAYS.values()))
+        process = lab.start("run", "--resume", *way, start_new_session=True)
         if round_number >= 5 and rng.random() < 0.7:  # the others hit start-up and provisioning
             wait_until(lambda: tally.read_text() or process.poll() is not None)  # noqa: B023
         time.sleep(rng.uniform(0, 0.5 if not tally.read_text() else 0.12))
@@ -69,22 +71,24 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
     wait_until(lambda: not [p for p in scratch.glob("compatlab-*") if "-run-" not in p.name], 10)
 
 
-@pytest.mark.parametrize("count", [FEW_CELLS, FEW_CELLS + 1])
+@both_ways
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_says_how_to_go_on(lab, token, number, count):
-    lab.profile(f"[axes]\nenv.N = {list(range(count))}\nenv.MARK = {token!r}")
+def test_an_interrupted_run_says_how_to_go_on(lab, token, number, way):
+    lab.profile(f"[axes]\nenv.N = [1, 2, 3]\nenv.MARK = {token!r}")
     lab.case("c", "import time; time.sleep(600)", subject='axes = ["env.N", "env.MARK"]')
-    process = lab.start("run", "-j", "2")
+    process = lab.start("run", *WAYS[way])
     wait_until(lambda: processes_with(token))
     process.send_signal(number)
     _, stderr = process.communicate(timeout=60)
     assert process.returncode == 130 and "--resume" in stderr and "Traceback" not in stderr
     assert processes_with(token) == []
-    assert [each.status for each in lab.results().values()] == ["missing"] * count
+    assert [each.status for each in lab.results().values()] == ["missing"] * 3
 
 
-@pytest.mark.parametrize("victim", ["os.getppid()", "parent(parent(os.getppid()))"])
-def test_a_dead_supervisor_or_worker_costs_at_most_the_cell_that_kills_it(lab, tmp_path, victim):
+@pytest.mark.parametrize(
+    ("way", "victim"), [("threads", "os.getppid()"), ("xdist", "parent(parent(os.getppid()))")]
+)
+def test_a_dead_supervisor_or_worker_costs_only_the_cell_that_kills_it(lab, tmp_path, way, victim):
     script = f"""
         import os, subprocess, time
         def parent(pid):
@@ -97,18 +101,18 @@ def test_a_dead_supervisor_or_worker_costs_at_most_the_cell_that_kills_it(lab, t
             time.sleep(600)
     """
     lab.case("c", script, subject='axes = ["env.WAY"]')
-    lab.profile(f"[axes]\nenv.WAY = {['once', 'always', *range(FEW_CELLS)]}")
-    statuses = [each.status for each in lab.run("-j", "2", code=3).values()]
-    assert statuses == ["pass", "error", *["pass"] * FEW_CELLS]
+    lab.profile(f"[axes]\nenv.WAY = {['once', 'always', 'a', 'b', 'c']}")
+    statuses = [each.status for each in lab.run(*WAYS[way], code=3).values()]
+    assert statuses == ["pass", "error", "pass", "pass", "pass"]
 
 
-@pytest.mark.parametrize("jobs", ["1", "2"])
-def test_a_store_that_fills_up_keeps_what_it_has(lab, jobs):
+@both_ways
+def test_a_store_that_fills_up_keeps_what_it_has(lab, way):
     lab.profile(f"[axes]\nenv.N = {list(range(150))}")
     lab.case("c", "true", subject='axes = ["env.N"]', file="script.sh")
     limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000, 20_000))
     lab.env["PYTHONDONTWRITEBYTECODE"] = "1"
-    process = lab.start("run", "-j", jobs, preexec_fn=limit)
+    process = lab.start("run", *WAYS[way], preexec_fn=limit)
     _, stderr = process.communicate(timeout=300)
     assert process.returncode == 3 and "Traceback" not in stderr
     assert f"cannot write to the store {lab.store}" in stderr.splitlines()[-1]

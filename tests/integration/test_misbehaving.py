@@ -76,7 +76,8 @@ def test_folders_of_this_machine_become_placeholders(lab):
     assert lab.output(result) == "<cell>/work <cache>/env <lab>\n"
 
 
-def test_cells_that_overlap_with_a_vandal_run_again(lab, own_cache, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--xdist"]])
+def test_cells_that_overlap_with_a_vandal_run_again(lab, own_cache, tmp_path, flags):
     lab.use_wheels(("shared", "1.0"))
     started, altered = tmp_path / "started", tmp_path / "altered"
     vandal = f"""
@@ -96,7 +97,7 @@ def test_cells_that_overlap_with_a_vandal_run_again(lab, own_cache, tmp_path):
     """
     lab.case("vandal", vandal, subject='requires = ["shared"]')
     lab.case("victim", victim, subject='requires = ["shared"]')
-    results = lab.run("-j", "2")
+    results = lab.run("-j", "2", *flags)
     assert "altered its package environment" in results["vandal/s[]"].notes[0]
     assert "ran again" in results["victim/s[]"].notes[0]
     copies = list(own_cache.rglob("shared/__init__.py"))

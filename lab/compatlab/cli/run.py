@@ -18,6 +18,9 @@ _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 @options.words
 @options.cells
 @options.jobs
+@click.option(
+    "--xdist", is_flag=True, help="Run the cells as pytest items, on pytest-xdist workers."
+)
 @options.run_id
 @options.host_label
 @click.option("--plan", "plan_file", type=options.FILE, help="Run a file from `compatlab plan`.")
@@ -50,6 +53,7 @@ def run(
     words: str | None,
     cell_ids: tuple[str, ...],
     jobs: int,
+    xdist: bool,
     run_id: str | None,
     host_label: str | None,
     plan_file: Path | None,
@@ -97,6 +101,7 @@ def run(
         run_id=run_id and check_run_id(run_id),
         host=host_label,
         jobs=jobs,
+        xdist=xdist,
         gpu_jobs=gpu_jobs,
         shard=None if shard is None else parse_shard(shard),
         changed=changed,

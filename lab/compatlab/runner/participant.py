@@ -32,6 +32,7 @@ class Options:
     run_id: str | None = None
     host: str | None = None
     jobs: int = 1
+    xdist: bool = False
     gpu_jobs: int = DEFAULT_GPU_JOBS
     shard: tuple[int, int] | None = None
     changed: bool = False

@@ -1,4 +1,4 @@
-"""Runs a few cells side by side from this process. Each thread only waits for its own agent."""
+"""Runs cells side by side from this process. Each thread only waits for its own agent."""
 
 import queue
 import threading

@@ -10,9 +10,6 @@ from compatlab.runner.participant import Options, Participant
 from compatlab.runner.progress import Progress
 from compatlab.runner.stopping import stop_children
 
-FEW_CELLS = 32
-"""Starting pytest-xdist takes most of a second, which a run of so few cells would feel."""
-
 
 class Finished(NamedTuple):
     run_id: str
@@ -47,7 +44,7 @@ def _run_pending(participant: Participant) -> None:
     participant.provision()
     participant.settle()
     jobs = min(participant.options.jobs, len(participant.pending))
-    if jobs > 1 and len(participant.pending) > FEW_CELLS:
+    if jobs > 1 and participant.options.xdist:
         from compatlab.runner import xdist  # pytest is slow to import
 
         xdist.spread(participant, jobs)
