@@ -11,7 +11,7 @@ PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard")
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--rounds", type=click.IntRange(2), default=5, show_default=True)
+@click.option("--rounds", type=click.IntRange(2), default=3, show_default=True)
 def main(parts: tuple[str, ...], rounds: int) -> None:
     click.echo("| work | measured | target | |\n|---|---|---|---|")
     for part in parts or PARTS:

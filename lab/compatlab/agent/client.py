@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import marshal
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -96,7 +98,7 @@ class Agent:
         mark = f"{attempt.root}/ended" if python else None
         request = {
             "op": "run",
-            "argv": [python, "-c", _source("launcher"), mark, *argv] if python else argv,
+            "argv": [python, "-c", _launcher(), mark, *argv] if python else argv,
             "through": () if python else through,
             "env": environ,
             "cwd": attempt.variables["PWD"],
@@ -189,6 +191,15 @@ class Agent:
 @cache
 def _source(name: str) -> str:
     return (_INCELL / f"{name}.py").read_text(encoding="utf-8")
+
+
+@cache
+def _launcher() -> str:
+    """Compiling it takes a millisecond, which cells on the lab's own interpreter are spared."""
+    source = _source("launcher")
+    bytecode = marshal.dumps(compile(source, "<string>", "exec", optimize=2)).hex()
+    loaded = f"__import__('marshal').loads(bytes.fromhex({bytecode!r}))"
+    return f"exec({loaded} if __import__('sys').version == {sys.version!r} else {source!r})"
 
 
 @cache

@@ -10,7 +10,10 @@ import time
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 2.0
+_STRANGERS_KEPT = 2.0
 _HAS_PROC = os.path.exists("/proc/self/stat")
+_strangers: set[int] = set()
+"""Processes that are no descendants, and so never will be. Weighing does not read them again."""
 
 
 def adopt_orphans() -> bool:
@@ -58,8 +61,11 @@ def end_all(adopting: bool) -> None:
 
 def exceeds(limit: int) -> bool:
     """Whether the descendants together hold more memory than `limit` bytes."""
-    table = _table()
+    if time.monotonic() % _STRANGERS_KEPT < 0.2:  # in case an id was reused, or a parent missed
+        _strangers.clear()
+    table = _table(_strangers)
     resident = {pid: table[pid][1] for pid in _descendants(table)}
+    _strangers.update(pid for pid in table if pid not in resident)
     if sum(resident.values()) <= limit:
         return False
     return sum(_proportional(pid) or size for pid, size in resident.items()) > limit
@@ -82,16 +88,20 @@ def _descendants(table: dict[int, tuple[int, int]]) -> list[int]:
     return found
 
 
-def _table() -> dict[int, tuple[int, int]]:
-    """Each process's parent and resident bytes."""
+def _table(skipped: set[int] | None = None) -> dict[int, tuple[int, int]]:
+    """Each process's parent and resident bytes. Those that have ended drop out of `skipped`."""
     if not _HAS_PROC:
         with subprocess.Popen(["ps", "-axo", "pid=,ppid=,rss="], stdout=subprocess.PIPE) as ps:
             rows = [list(map(int, line.split())) for line in ps.stdout or ()]
         return {pid: (parent, size << 10) for pid, parent, size in rows if pid != ps.pid}
     table = {}
     page = os.sysconf("SC_PAGE_SIZE")
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", 0) as file:
+    pids = set(map(int, filter(str.isdigit, os.listdir("/proc"))))
+    if skipped:
+        skipped &= pids
+        pids -= skipped
+    for pid in pids:
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", 0) as file:
             fields = file.read(1024).rpartition(b")")[2].split()
-            table[int(name)] = (int(fields[1]), int(fields[21]) * page)
+            table[pid] = (int(fields[1]), int(fields[21]) * page)
     return table
