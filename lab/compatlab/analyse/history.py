@@ -122,6 +122,10 @@ class History:
             if self._tried_as.get(key) in (None, self.snapshots.get(track.result.case))
         ]
 
+    def was_tried(self, result: Result) -> bool:
+        """Whether its cell was last planned by `try`."""
+        return self._tried_as.get(key_of(result)) is not None
+
     def _add(self, run: Run) -> None:
         earlier = [profile for profile in run.profiles if profile in self._last_run]
         earlier.sort(key=lambda profile: self._last_run[profile].started)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from compatlab.analyse.history import History, RunRecord, Track
+from compatlab.analyse.saved import without_saved_tries
 from compatlab.errors import choose
 from compatlab.model.case import Case
 from compatlab.model.result import Result
@@ -38,9 +39,10 @@ class Board:
         records = self.history.runs
         self.latest = records.get(latest.id) or records[next(reversed(records))]
         self.conflicts = latest.conflicts
+        matrix = without_saved_tries(self.history, store.case)
         self.cases = {
             name: CaseView(self._case(name), results)
-            for name, results in sorted(grid.by_case(self.history.matrix).items())
+            for name, results in sorted(grid.by_case(matrix).items())
         }
         self.results = [result for view in self.cases.values() for result in view.results]
         self.counts = tally(self.results)
@@ -78,7 +80,8 @@ def run_counts(run: RunRecord, case: str | None = None) -> dict[str, int]:
 
 def matrix_run(store: Store) -> Run:
     """The dashboard's matrix in the form of one run, for the exports."""
-    return replace(store.latest(), results=tuple(History(store.runs()).matrix))
+    matrix = without_saved_tries(History(store.runs()), store.case)
+    return replace(store.latest(), results=tuple(matrix))
 
 
 def _narrow(run: Run, cases: Collection[str]) -> Run:

@@ -102,6 +102,27 @@ def test_saving_into_a_lab_leaves_its_other_cases_as_they_were(lab, tried, sampl
     assert "# Mine." in profile.read_text() and "# for now" in profile.read_text()
 
 
+def test_a_saved_case_takes_over_the_cells_that_were_tried(lab, tried):
+    def matrix():
+        lines = lab.cli("export", "--matrix", "--format", "jsonl").stdout.splitlines()
+        cells = sorted(json.loads(line)["cell"] for line in lines)
+        page = json.loads((lab.store / "site/data.json").read_text())
+        assert sorted(each["result"]["cell"] for each in page["cells"]) == cells
+        return cells
+
+    script, flags = "import os; assert os.environ['A'] == '1'", ("-a", "env.A=1,2")
+    tried(script, *flags, "--timeout", "9", "--save", "bug", code=1)
+    tried(script, *flags, "--runs", "2", name="twice.py", code=1)
+    other = ["twice/script[env.A=1]", "twice/script[env.A=2]"]
+    lab.run("-a", "env.A=2")
+    assert matrix() == ["bug/script[env.A=2]", "repro/script[env.A=1]", *other]
+    lab.run()
+    saved = ["bug/script[env.A=1]", "bug/script[env.A=2]"]
+    assert matrix() == [*saved, *other]
+    tried(script, "-a", "env.A=2", "--timeout", "9", code=1)
+    assert matrix() == [*saved, "repro/script[env.A=2]", *other]
+
+
 KNOWN = """
 # Above the first.
 [[known]]

@@ -1,0 +1,40 @@
+"""Finds the tried cells that a saved case has taken over."""
+
+from collections.abc import Callable
+from functools import cache
+
+from msgspec.structs import replace
+
+from compatlab.analyse.history import History
+from compatlab.model.case import Case, digest
+from compatlab.model.result import Result
+from compatlab.model.status import REAL
+
+
+def without_saved_tries(history: History, load: Callable[[str], Case | None]) -> list[Result]:
+    """The matrix, less each tried cell that a case has measured since, with the same script.
+
+    A try has no known failures, so its cells would stand as surprises beside the case for good.
+    """
+    matrix = history.matrix
+    if not any(map(history.was_tried, matrix)):
+        return matrix
+
+    @cache
+    def work(name: str, subject: str) -> str:
+        case = load(history.snapshots.get(name, ""))
+        if not case or subject not in case.subjects:
+            return f"{name}/{subject}"
+        return digest(case.files, replace(case.subjects[subject], axes=(), values={}))
+
+    def twin(result: Result) -> tuple[object, ...]:
+        return work(result.case, result.subject), result.host, frozenset(result.axes.items())
+
+    order = {run: index for index, run in enumerate(history.runs)}
+    kept = (each for each in matrix if each.status in REAL and not history.was_tried(each))
+    measured = {twin(each): order[each.run] for each in kept}
+    return [
+        each
+        for each in matrix
+        if not history.was_tried(each) or measured.get(twin(each), -1) < order[each.run]
+    ]
