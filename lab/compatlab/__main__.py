@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from compatlab import interrupts
 from compatlab.cli import cli
 from compatlab.errors import LabError
 
@@ -19,13 +20,12 @@ def main() -> None:
     logging.basicConfig(format="warning: %(message)s", level=logging.ERROR)
     debugging = bool(os.environ.get("COMPATLAB_DEBUG"))
     logging.getLogger("compatlab").setLevel(logging.DEBUG if debugging else logging.WARNING)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        code = cli.main(prog_name="compatlab", standalone_mode=False)
+        with interrupts.listening():
+            code = cli.main(prog_name="compatlab", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

@@ -9,6 +9,8 @@ import resource
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -59,7 +61,8 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
         send, number = rng.choice([os.kill, os.killpg]), rng.choice([signal.SIGKILL, signal.SIGINT])
         with contextlib.suppress(ProcessLookupError):
             send(process.pid, number)
-        process.communicate(timeout=60)
+        _, stderr = process.communicate(timeout=60)
+        assert process.returncode != 0, stderr
         wait_until(lambda: not processes_with(token), 10)
         assert finished(lab).items() >= before.items()
         done = {each.axes["env.N"] for each in before.values()}
@@ -83,6 +86,42 @@ def test_an_interrupted_run_says_how_to_go_on(lab, token, number, way):
     assert process.returncode == 130 and "--resume" in stderr and "Traceback" not in stderr
     assert processes_with(token) == []
     assert [each.status for each in lab.results().values()] == ["missing"] * 3
+
+
+MISLAID_INTERRUPTS = """
+import signal, time
+from compatlab.__main__ import cli, main
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+@cli.command()
+def dropped():
+    Garbage()
+    try:
+        time.sleep(600)
+    finally:
+        time.sleep(1.2)
+        print("cleaned up")
+
+@cli.command()
+def disguised():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        print("cleaned up")
+        raise RuntimeError
+
+main()
+"""
+
+
+@pytest.mark.parametrize("how", ["dropped", "disguised"])
+def test_an_interrupt_is_not_lost_and_spares_the_cleanup(how):
+    command = [sys.executable, "-c", MISLAID_INTERRUPTS, how]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (130, "cleaned up\n")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Runs cells side by side from this process. Each thread only waits for its own agent."""
 
+import contextlib
 import queue
 import threading
 
@@ -27,9 +28,16 @@ def spread(participant: Participant, jobs: int) -> None:
         threading.Thread(target=work, daemon=True).start()
     try:
         for _ in participant.pending:
-            judged = finished.get()
+            judged = _next(finished)
             if isinstance(judged, Exception):
                 raise judged
             participant.record(judged)
     finally:
         waiting.clear()
+
+
+def _next(finished: queue.SimpleQueue[Judged | Exception]) -> Judged | Exception:
+    """Wakes now and then, since a signal that comes just before a wait does not end it."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return finished.get(timeout=0.2)

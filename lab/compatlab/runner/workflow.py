@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from compatlab import interrupts
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.provision.context import Context
@@ -26,6 +27,7 @@ def run_plan(plan: Plan, options: Options, context: Context, progress: Progress)
             with progress.showing(len(participant.pending)):
                 _run_pending(participant)
         except BaseException as error:
+            interrupts.heard()
             participant.worker.close()
             stop_children()
             interrupted = isinstance(error, KeyboardInterrupt)

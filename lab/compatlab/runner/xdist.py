@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from compatlab import interrupts
 from compatlab.errors import LabError
 from compatlab.runner.coordinator import Coordinator
 from compatlab.runner.participant import Participant
@@ -22,6 +23,7 @@ class _Embedded(Coordinator):
     broke: str | None = None
 
     def pytest_keyboard_interrupt(self) -> None:
+        interrupts.heard()
         stop_children()  # xdist would wait for each worker to finish its cell
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
@@ -56,7 +58,7 @@ def spread(participant: Participant, jobs: int) -> None:
         status = pytest.main(arguments, plugins=[coordinator])
     if coordinator.fatal:
         raise LabError(coordinator.fatal)
-    if status == pytest.ExitCode.INTERRUPTED:
+    if status == pytest.ExitCode.INTERRUPTED or interrupts.unheard():
         raise KeyboardInterrupt
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         participant.progress.say(f"the workers broke off ({coordinator.broke or status})")
