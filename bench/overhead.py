@@ -9,6 +9,7 @@ from uv import find_uv_bin
 
 from bench.timing import COMPATLAB, JOBS, Contestant, Row, race, write_lab
 
+FEW, MANY = 600, 6000
 SCRIPT = "assert 1 + 1 == 2\n"
 BARE_XDIST = """\
 import subprocess, pytest
@@ -20,10 +21,9 @@ def test_cell(n):
 
 
 def measure(folder: Path, rounds: int) -> list[Row]:
-    subprocess.run([find_uv_bin(), "venv", "-q", "-p", sys.executable, folder / "bare"], check=True)
-    few, many = _one_liners(folder, 600, rounds), _one_liners(folder, 6000, 1)
-    ratio, peer = few["lab"] / few["floor"], few["xdist"] / few["floor"]
-    each_of_few, each_of_many = few["lab"] / 600 * 1000, many["lab"] / 6000 * 1000
+    took = race(folder, _one_liners(folder), rounds)
+    ratio, on_xdist, peer = (took[name] / took["floor"] for name in ("lab", "--xdist", "bare"))
+    each_of_few, each_of_many = took["lab"] / FEW * 1000, took["many"] / MANY * 1000
 
     write_lab(folder, SCRIPT, {f"env.{name}": list("0123456789") for name in "ABCDE"})
     plan = Contestant([COMPATLAB, "plan", "--out", "plan.json"])
@@ -31,16 +31,14 @@ def measure(folder: Path, rounds: int) -> list[Row]:
     return [
         Row(
             "600 one-line cells",
-            f"{ratio:.2f}x floor ({few['lab']:.1f} s to {few['floor']:.1f} s); "
-            f"with `--xdist` {few['lab on xdist'] / few['floor']:.2f}x; "
-            f"bare pytest-xdist {peer:.2f}x",
+            f"{ratio:.2f}x floor ({took['lab']:.1f} s to {took['floor']:.1f} s); "
+            f"with `--xdist` {on_xdist:.2f}x; bare pytest-xdist {peer:.2f}x",
             "at most 1.6x floor",
             ratio <= 1.6,
         ),
         Row(
             "6,000 one-line cells",
-            f"{each_of_many:.1f} ms a cell, to {each_of_few:.1f} ms with 600; "
-            f"{many['lab'] / many['floor']:.2f}x floor",
+            f"{each_of_many:.1f} ms a cell, to {each_of_few:.1f} ms with 600",
             "no more for each cell",
             each_of_many <= each_of_few,
         ),
@@ -49,17 +47,25 @@ def measure(folder: Path, rounds: int) -> list[Row]:
     ]
 
 
-def _one_liners(folder: Path, count: int, rounds: int) -> dict[str, float]:
-    numbers, python = [str(n) for n in range(count)], str(folder / "bare/bin/python")
-    write_lab(folder, SCRIPT, {"env.N": numbers})
-    floor = ["xargs", f"-P{JOBS}", "-n1", python, "cases/work/script.py"]
-    run = [COMPATLAB, "run", "-j", JOBS]
-    lab = Contestant(run, lambda: shutil.rmtree(folder / "reports", ignore_errors=True))
-    contestants = {"floor": Contestant(floor, stdin="\n".join(numbers)), "lab": lab}
-    if rounds > 1:
-        contestants["lab on xdist"] = lab._replace(command=[*run, "--xdist"])
-        (folder / "test_bare.py").write_text(BARE_XDIST.format(count=count, python=python))
-        plugins = ["--disable-plugin-autoload", "-p", "xdist.plugin"]
-        pytest = [sys.executable, "-m", "pytest", *plugins, "-q", "-n", JOBS, "test_bare.py"]
-        contestants["xdist"] = Contestant(pytest)
-    return race(folder, contestants, rounds)
+def _one_liners(folder: Path) -> dict[str, Contestant]:
+    subprocess.run([find_uv_bin(), "venv", "-q", "-p", sys.executable, folder / "bare"], check=True)
+    python = str(folder / "bare/bin/python")
+
+    def lab(count: int, *flags: str) -> Contestant:
+        def afresh() -> None:
+            shutil.rmtree(folder / "reports", ignore_errors=True)
+            write_lab(folder, SCRIPT, {"env.N": [str(n) for n in range(count)]})
+
+        return Contestant([COMPATLAB, "run", "-j", JOBS, *flags], afresh)
+
+    write_lab(folder, SCRIPT, {})
+    (folder / "test_bare.py").write_text(BARE_XDIST.format(count=FEW, python=python))
+    xargs = ["xargs", f"-P{JOBS}", "-n1", python, "cases/work/script.py"]
+    pytest = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "xdist.plugin"]
+    return {
+        "floor": Contestant(xargs, stdin="\n".join(map(str, range(FEW)))),
+        "lab": lab(FEW),
+        "--xdist": lab(FEW, "--xdist"),
+        "bare": Contestant([*pytest, "-q", "-n", JOBS, "test_bare.py"]),
+        "many": lab(MANY),
+    }

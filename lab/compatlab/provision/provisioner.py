@@ -39,7 +39,7 @@ class Provisioner:
         """Prepares side by side, since most of it is waiting for downloads."""
         pool = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)))
         try:
-            for _ in pool.map(self.get, dict.fromkeys(needs)):
+            for _ in pool.map(self.get, _novel_first(needs)):
                 pass
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -109,6 +109,16 @@ class Provisioner:
 
     def _probe(self, environment: Environment, argv: Sequence[str]) -> Outcome:
         return self.agent(environment.machine).once(environment, argv)
+
+
+def _novel_first(wanted: Iterable[Needs]) -> list[Needs]:
+    """Neighbours share packages or a compiler, so in the plan's order all threads wait for one."""
+    distinct = dict.fromkeys(wanted)
+    first: dict[object, Needs] = {}
+    for needs in distinct:
+        first.setdefault(replace(needs, cc=None), needs)
+        first.setdefault((needs.platform, needs.cc), needs)
+    return list(dict.fromkeys([*first.values(), *distinct]))
 
 
 def failure_of_the_lab(error: Exception) -> Blocked:
