@@ -19,6 +19,7 @@ import pytest
 
 from compatlab.store import Store
 from labs import make_wheel, processes_with, wait_until
+from support import need
 
 WAYS = {"threads": ["-j", "2"], "xdist": ["-j", "2", "--xdist"]}
 both_ways = pytest.mark.parametrize("way", WAYS)
@@ -128,6 +129,7 @@ def test_an_interrupt_is_not_lost_and_spares_the_cleanup(how):
     ("way", "victim"), [("threads", "os.getppid()"), ("xdist", "parent(parent(os.getppid()))")]
 )
 def test_a_dead_supervisor_or_worker_costs_only_the_cell_that_kills_it(lab, tmp_path, way, victim):
+    need(shutil.which("ps"), "ps")
     script = f"""
         import os, subprocess, time
         def parent(pid):

@@ -1,11 +1,13 @@
 """`try`, `--save` and `accept`, through the real command line."""
 
 import json
+import shutil
 import tomllib
 
 import pytest
 
 from indexes import make_project
+from support import need
 
 BREAKS = """
 import os
@@ -38,6 +40,7 @@ def test_it_prints_the_grid_the_failures_and_why(lab):
     ],
 )
 def test_other_languages_get_their_arguments_and_siblings(lab, tried, name, script):
+    need(shutil.which("cc") or name != "r.c", "a C compiler")
     lab.write("n.h", "#define N '7'\n")
     assert tried(script, "--", "7", name=name)[""].status == "pass"
     assert tried(script, "--", "-8", name=name, code=1)[""].status == "fail"

@@ -88,7 +88,10 @@ class Api(Struct, frozen=True, kw_only=True):
                 raise
             if adapter and not re.search(driver.adapters, adapter, re.IGNORECASE):
                 raise
-            variables = _fetch(context, driver)
+            prefix = conda.prefix(context, driver.label, driver.specs)
+            variables = _variables(driver, prefix)
+            if (prefix / "bin/ld").exists():  # ctypes.util.find_library needs it too
+                environment = replace(environment, path=(*environment.path, str(prefix / "bin")))
             report = probe(variables)
         return record(environment, report, variables)
 
@@ -145,8 +148,7 @@ def _probe(context: Context, device: str, environment: Environment, bench: Bench
     return msgspec.json.decode(reports[-1], type=Report)
 
 
-def _fetch(context: Context, driver: SoftwareDriver) -> dict[str, str]:
-    prefix = conda.prefix(context, driver.label, driver.specs)
+def _variables(driver: SoftwareDriver, prefix: Path) -> dict[str, str]:
     # The whole folder, since the driver needs a newer libstdc++ than a wheel may load first.
     return {
         driver.variable: str(next(prefix.glob(driver.manifest))),

@@ -11,7 +11,8 @@ _API = Api(
     inherited=(*_LOADER_VARIABLES, "CUDA_VISIBLE_DEVICES", "RUSTICL_ENABLE"),
     software=SoftwareDriver(
         label="PoCL",
-        specs=("pocl-cpu",),
+        # It links each kernel, with the `ld` beside it or on PATH.
+        specs=("pocl-cpu",) if machine.which("ld") else ("pocl-cpu", "binutils"),
         adapters="portable computing|^cpu$",
         variable="OCL_ICD_VENDORS",
         manifest="etc/OpenCL/vendors",
