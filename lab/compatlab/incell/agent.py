@@ -98,13 +98,13 @@ class Server:
 
 
 def _take_mark(mark: str, reply: dict[str, Any]) -> None:
-    """The launcher's mark is a folder or, where it could not make one, that name in the output."""
+    """The launcher's mark is a link or, where it could not make one, that name in the output."""
     printed = f"\0{mark}\0"
-    marked = printed in reply["output"] or os.path.isdir(mark)
+    marked = printed in reply["output"] or os.path.islink(mark)
     reply["output"] = reply["output"].replace(printed, "")
     reply["left_early"] = reply.get("exit_code") == 0 and not marked
     with contextlib.suppress(OSError):
-        os.rmdir(mark)
+        os.unlink(mark)
 
 
 def _send(message: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ def _launch() -> None:
     import faulthandler
     import os
     import sys
-    from os import getpid, mkdir, rmdir, write
+    from os import getpid, symlink, unlink, write
 
     namespace = globals()
     del namespace["_launch"]
@@ -27,7 +27,7 @@ def _launch() -> None:
         if getpid() != pid:
             return False
         try:
-            mkdir(mark)
+            symlink("nowhere", mark)  # needs no free descriptor, and no block of the disk
         except OSError:  # the script is now another user, or the disk is full
             try:
                 write(2, f"\0{mark}\0".encode())
@@ -45,7 +45,7 @@ def _launch() -> None:
                 replace_process(*arguments, **keywords)
             finally:  # it returns only if it failed
                 if marked:
-                    rmdir(mark)
+                    unlink(mark)
 
         setattr(os, name, call)
 

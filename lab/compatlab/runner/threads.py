@@ -5,12 +5,13 @@ import queue
 import threading
 
 from compatlab.judge import Judged
+from compatlab.model.cell import Cell
 from compatlab.runner.participant import Participant
 
 
 def spread(participant: Participant, jobs: int) -> None:
     """Only the calling thread stores results, so a cell that Ctrl-C cuts short stays missing."""
-    waiting = list(reversed(participant.pending))
+    waiting = list(reversed(_far_apart(participant.pending, jobs)))
     finished: queue.SimpleQueue[Judged | Exception] = queue.SimpleQueue()
 
     def work() -> None:
@@ -34,6 +35,12 @@ def spread(participant: Participant, jobs: int) -> None:
             participant.record(judged)
     finally:
         waiting.clear()
+
+
+def _far_apart(cells: list[Cell], jobs: int) -> list[Cell]:
+    """Neighbours share their packages, and side by side would each compile the same bytecode."""
+    stride = -(-len(cells) // max(jobs, 1))
+    return [cell for start in range(stride) for cell in cells[start::stride]]
 
 
 def _next(finished: queue.SimpleQueue[Judged | Exception]) -> Judged | Exception:

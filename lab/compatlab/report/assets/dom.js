@@ -24,7 +24,8 @@ function el(name, attributes, ...children) {
   return node;
 }
 
-const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const numeral = new Intl.NumberFormat("en").format;
+const plural = (count, noun) => `${numeral(count)} ${noun}${count === 1 ? "" : "s"}`;
 const shortAxis = (axis) => axis.replace(/^pkg\./, "");
 
 function groupBy(items, keyOf) {

@@ -135,7 +135,7 @@ function drawMatrix(layout) {
   const arranged = pivot(shown, layout);
   Object.assign(matrix, { shown, layout });
   matrix.more?.disconnect();
-  const part = shown.length < matrix.cells.length ? `${shown.length.toLocaleString("en")} of ` : "";
+  const part = shown.length < matrix.cells.length ? `${numeral(shown.length)} of ` : "";
   byId("shown").textContent = part + plural(matrix.cells.length, "cell");
   if (!shown.length) return grid.replaceChildren(el("p", {}, "No cell fits these filters."));
   if (arranged.columns.length > MOST_COLUMNS) {
