@@ -1,14 +1,11 @@
 """Real parts for refrt's tests. The lab fetches them, and is imported late: it may be absent."""
 
 import os
-import platform
 import shutil
 from contextlib import closing
 from functools import cache
 
-import pytest
-
-from support import need
+from support import missing, need
 
 
 @cache
@@ -16,13 +13,6 @@ def _context():
     from compatlab.provision.context import Context
 
     return Context()
-
-
-def missing(what):
-    """Off x86-64, a mirror of conda-forge may lack a release that the system lacks too."""
-    if platform.machine() != "x86_64":
-        pytest.skip(f"needs {what}")
-    need(False, what)
 
 
 def environment(**needs):

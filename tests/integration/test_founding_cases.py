@@ -9,8 +9,8 @@ import pytest
 from compatlab.config.case import load_case
 from compatlab.store import Store
 from labs import COMMAND, ROOT
-from refrt_parts import missing, need_cc
-from support import need
+from refrt_parts import need_cc
+from support import missing, need
 
 CASES = [
     "cast_bf16_f16",

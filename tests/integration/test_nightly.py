@@ -18,7 +18,7 @@ from compatlab.publish.jobs import chosen_jobs
 from compatlab.scaffold import WORKFLOW, scaffold
 from compatlab.store import Store
 from nights import Nights
-from support import need
+from support import missing
 
 ROOT = Path(__file__).parents[2]
 STEPS = yaml.safe_load((ROOT / WORKFLOW).read_text())["jobs"]
@@ -211,7 +211,8 @@ def test_only_opt_in_jobs_use_self_hosted_runners():
 def test_the_workflow_is_clean(linter):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     program = shutil.which(linter[0], path=path)
-    need(program, linter[0])
+    if not program:
+        missing(linter[0])
     done = subprocess.run(
         [program, *linter[1:], WORKFLOW], cwd=ROOT, capture_output=True, text=True
     )

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from compatlab.provision import compilers
+import refrt_parts
 from compatlab.provision.context import Context
 from compatlab.provision.index_config import index_config
 from indexes import Index, git, make_project, make_repository
@@ -112,15 +112,15 @@ def test_an_index_that_is_down_is_the_network(index, tried, tmp_path, monkeypatc
 
 def test_a_source_build_uses_the_cells_compiler_and_can_be_the_bug(index, tried, lab):
     need(shutil.which("gcc"), "gcc")
-    clang = compilers.compiler(Context(), "clang-16").command[0]
+    clang = refrt_parts.clang(19)[0]
     lab.env["PATH"] = f"{clang.rpartition('/')[0]}:/usr/bin:/bin"
     index.sdist("thing", "1.0", NEEDS_CLANG)
     index.sdist("thing", "2.0", "#define STRICT" + NEEDS_CLANG)
     script = "import thing; print(thing.BUILT_BY)"
     flags = ("-a", "pkg.thing=1.0,2.0", "--build", "thing")
-    tried(script, *flags, "-a", "cc=clang-16")  # what this leaves in the cache must not serve gcc
-    results = tried(script, *flags, "-a", "cc=clang-16,gcc", code=1)
-    assert "Clang" in lab.output(results["clang-16 1.0"])
+    tried(script, *flags, "-a", "cc=clang-19")  # what this leaves in the cache must not serve gcc
+    results = tried(script, *flags, "-a", "cc=clang-19,gcc", code=1)
+    assert "Clang" in lab.output(results["clang-19 1.0"])
     assert "Clang" not in lab.output(results["gcc 1.0"])
     failed = results["gcc 2.0"]
     assert (failed.status, failed.phase) == ("fail", "build")
