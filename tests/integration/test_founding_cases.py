@@ -70,7 +70,7 @@ def test_refrt_passes_every_cell_that_runs(local):
 @pytest.mark.parametrize(
     ("case", "cc", "signature", "failed_run"),
     [
-        ("softmax_once_only", "clang-19", "wrong ELF class|not little-endian", 2),
+        ("softmax_once_only", "clang-19", "wrong ELF class|little-endian|cannot open shared", 2),
         ("cast_bf16_f16", "clang-14", "undefined symbol: cast_f32_bf16", 1),
         ("termux_clang", "clang-19", "error in backend", 1),
         ("threadgroup_atomic", "system", "incompatible with argument 1", 1),

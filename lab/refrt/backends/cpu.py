@@ -220,6 +220,13 @@ class Cpu(Device):
         driver = family + " " + version.strip('" ')
         return Description(platform.machine(), driver, "hardware", advertised)
 
+    def supports(self, feature: str) -> bool:
+        # For Arm without LSE, clang 14 to 19 drop the status of the float atomic's store, and
+        # so lose additions. That takes contention, which no probe can count on.
+        if feature == FLOAT_ATOMIC and "__aarch64__" in self.compiler.macros:
+            return "__ARM_FEATURE_ATOMICS" in self.compiler.macros and super().supports(feature)
+        return super().supports(feature)
+
     def target(self) -> str:
         return self.compiler.identity()
 

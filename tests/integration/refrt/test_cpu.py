@@ -70,6 +70,21 @@ def test_one_name_for_two_compilers_or_two_targets_gives_two_entries(monkeypatch
         assert len(list(cache.iterdir())) == count
 
 
+@pytest.mark.parametrize(("level", "native"), [("armv8-a", False), ("armv8.1-a", True)])
+def test_the_float_atomic_is_not_native_where_clang_loses_additions(monkeypatch, level, native):
+    flags = ["--target=aarch64-linux-gnu", f"-march={level}"]
+    monkeypatch.setattr("refrt.probes.passes", lambda *_: True)  # as it does with no contention
+    monkeypatch.setenv("CC", shlex.join(refrt_parts.clang(19)))
+    device = Cpu(Options())
+    device.compiler = Compiler(*flags)
+    kernel = Kernel("count", group_size=8)
+    kernel.threadgroup(f32, 1).atomic_add(0, 1.0)
+    source = device.source(kernel)
+    assert ("__atomic_fetch_add((float" in source) == native
+    command = [*device.compiler.command, "-O2", "-mno-outline-atomics", "-S", "-xc", "-", "-o", "-"]
+    assert "xr\twzr" not in subprocess.check_output(command, input=source, text=True)
+
+
 def test_processes_can_fill_one_cache_at_once(cache):
     code = "import refrt; assert refrt.Tensor([0, 0]).softmax().tolist() == [0.5, 0.5]"
     processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(4)]
