@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compatlab import interrupts
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Needs
 from compatlab.provision import machine
@@ -66,10 +67,10 @@ def _main() -> None:
             lines.put(line)
         signal.pthread_kill(main_thread, signal.SIGINT)
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        threading.Thread(target=listen, daemon=True).start()
-        _serve(lines)
+        with interrupts.listening():
+            threading.Thread(target=listen, daemon=True).start()
+            _serve(lines)
     except (KeyboardInterrupt, BrokenPipeError):
         stop_children()
     except Exception as error:
