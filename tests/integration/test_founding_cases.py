@@ -22,6 +22,7 @@ CASES = [
 NO_TYPE = "__bf16 is not supported on this target"
 CRASH = "error in backend: Do not know how to soft promote this operator's operand"
 NO_RUNTIME = "undefined symbol: __truncsfbf2"
+FOREIGN_LIBRARY = "wrong ELF class|not little-endian|cannot open shared object file"
 COMPILERS = ["clang-14", "clang-16", "clang-18.1.8", "clang-19"]
 # For each compiler above, part of the signature; None is a pass.
 TINYGRAD = {
@@ -70,7 +71,7 @@ def test_refrt_passes_every_cell_that_runs(local):
 @pytest.mark.parametrize(
     ("case", "cc", "signature", "failed_run"),
     [
-        ("softmax_once_only", "clang-19", "wrong ELF class|little-endian|cannot open shared", 2),
+        ("softmax_once_only", "clang-19", FOREIGN_LIBRARY, 2),
         ("cast_bf16_f16", "clang-14", "undefined symbol: cast_f32_bf16", 1),
         ("termux_clang", "clang-19", "error in backend", 1),
         ("threadgroup_atomic", "system", "incompatible with argument 1", 1),

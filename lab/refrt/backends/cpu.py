@@ -221,8 +221,8 @@ class Cpu(Device):
         return Description(platform.machine(), driver, "hardware", advertised)
 
     def supports(self, feature: str) -> bool:
-        # For Arm without LSE, clang 14 to 19 drop the status of the float atomic's store, and
-        # so lose additions. That takes contention, which no probe can count on.
+        # For Arm without LSE, the float atomic of clang 14, 16 and 19 loses additions: a failed
+        # store is not retried. That takes contention, which no probe can count on.
         if feature == FLOAT_ATOMIC and "__aarch64__" in self.compiler.macros:
             return "__ARM_FEATURE_ATOMICS" in self.compiler.macros and super().supports(feature)
         return super().supports(feature)
