@@ -14,6 +14,7 @@ _VOLATILE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]+", " "),
+        (r"[\u2018\u2019]", "'"),  # gcc's quotes depend on its build and on the locale
         (r"\b\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?", "<time>"),
         (r"\b\d\d:\d\d:\d\d(?:[.,]\d+)?\b", "<time>"),
         (r"(['\"])(?:<\w+>)?/[^'\"]*/[^'\"]*\1", r"\1<path>\1"),
@@ -51,7 +52,7 @@ def normalise(line: str) -> str:
 
 
 def pattern_of(signature: str) -> str:
-    """A regular expression for the signature, and for the output that it was made from.
+    """A regular expression for the signature, and for its like with other paths and values.
 
     It lets decimals and long numbers vary, since a wrong value is seldom the same one twice.
     """

@@ -30,6 +30,7 @@ FAILURES = [
     ("<stdin>:2:9: error: first\n<stdin>:3:1: error: second\n" + WRAPPER, "error: first"),
     ("fatal error: error in backend: Cannot select\n" + WRAPPER, "error in backend: Cannot select"),
     ("x.c:(.text+0x5): undefined reference to `f'\nerror: ld\n", "undefined reference to `f'"),
+    ("x.c:1:2: error: \u2018f\u2019 undeclared\n", "error: 'f' undeclared"),
     ("starting\ncannot open the gate\nbye\n", "cannot open the gate"),
     ("", "exit status 1"),
 ]
