@@ -235,7 +235,7 @@ def test_a_case_shows_its_rules_ranges_and_nearest_pass(visit, site):
     expect(rule).to_contain_text("fails when cc is clang 14 and pkg.lib is 1.0 and python is 3.9")
     expect(rule).to_contain_text("cc: clang-14 fails, clang-19 passes")
     spans = page.locator(".spans").first.locator("li")
-    expect(spans).to_have_text(["clang 14 ✕ fails", "clang 19 ✓ passes"])
+    expect(spans).to_have_text(["clang 14 ✕ fails unexpectedly", "clang 19 ✓ passes"])
 
 
 def test_hostile_text_stays_text(visit, tmp_path):

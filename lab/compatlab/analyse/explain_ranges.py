@@ -8,11 +8,11 @@ from compatlab.analyse.explain_condition import spoken
 from compatlab.analyse.explain_space import UNSET, Space
 from compatlab.model import axes
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, RAN
+from compatlab.model.status import FAILING, RAN, SURPRISES
 
 __all__ = ["Span", "affected"]
 
-State = Literal["fails", "mixed", "passes", "unknown"]
+State = Literal["known", "surprising", "mixed", "passes", "unknown"]
 
 
 class Span(NamedTuple):
@@ -20,7 +20,8 @@ class Span(NamedTuple):
 
     values: tuple[str, ...]
     state: State
-    """`mixed`: it depends on another axis. `unknown`: no cell ran."""
+    """`known`, `surprising`: every cell fails, and all or not all of them as the case expects.
+    `mixed`: it depends on another axis. `unknown`: no cell ran."""
     text: str
     """`0.9.2 to 0.11.0`."""
 
@@ -32,19 +33,22 @@ def affected(results: Iterable[Result]) -> dict[str, list[Span]]:
 
 
 def _spans(space: Space, axis: str) -> list[Span]:
-    failed: dict[str, set[bool]] = {value: set() for value in space.masks[axis]}
+    ran: dict[str, list[Result]] = {value: [] for value in space.masks[axis]}
     for value, result in zip(space.columns[axis], space.results, strict=True):
         if result.status in RAN:
-            failed[value].add(result.status in FAILING)
-    failed.pop(UNSET, None)
-    runs = itertools.groupby(failed, lambda v: (space.family(axis, v), _state(failed[v])))
+            ran[value].append(result)
+    ran.pop(UNSET, None)
+    runs = itertools.groupby(ran, lambda v: (space.family(axis, v), _state(ran[v])))
     return [_span(axis, tuple(values), state) for (_, state), values in runs]
 
 
-def _state(failed: set[bool]) -> State:
+def _state(results: list[Result]) -> State:
+    failed = {result.status in FAILING for result in results}
     if len(failed) != 1:
         return "mixed" if failed else "unknown"
-    return "fails" if True in failed else "passes"
+    if True not in failed:
+        return "passes"
+    return "surprising" if any(result.verdict in SURPRISES for result in results) else "known"
 
 
 def _span(axis: str, values: Sequence[str], state: State) -> Span:

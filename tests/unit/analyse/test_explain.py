@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from cells import matrix, result
 from compatlab.analyse.explain import explain
@@ -11,7 +12,7 @@ from compatlab.investigate.known import known_failures
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.selector import fits
-from compatlab.model.status import FAILING, REAL, SURPRISES
+from compatlab.model.status import FAILING, REAL, SURPRISES, Verdict
 
 CAST = {
     "python": ["3.11", "3.12"],
@@ -154,14 +155,20 @@ def test_hosts_are_told_apart_by_their_architecture():
     assert explain(results)[0].text == "fails when arch is aarch64"
 
 
-def test_affected_ranges_keep_unknown_apart_from_passing():
-    outcomes = {"1": "boom", "2": "boom", "3": "unavailable", "4": "pass"}
+def test_affected_ranges_keep_unknown_apart_from_passing_and_known_from_new():
+    outcomes = {"0": "old", "1": "boom", "2": "boom", "3": "unavailable", "4": "pass"}
     results = matrix(
         {"pkg.p": [*outcomes, "5"], "env.E": ["boom", "pass"]},
         outcomes.get,
     )
-    spans = [(span.text, span.state) for span in affected(results)["pkg.p"]]
-    assert spans == [("1 to 2", "fails"), ("3", "unknown"), ("4", "passes"), ("5", "mixed")]
+    results = [replace(r, verdict=Verdict.EXPECTED) if r.signature == "old" else r for r in results]
+    assert [(span.text, span.state) for span in affected(results)["pkg.p"]] == [
+        ("0", "known"),
+        ("1 to 2", "surprising"),
+        ("3", "unknown"),
+        ("4", "passes"),
+        ("5", "mixed"),
+    ]
 
 
 def test_the_nearest_pass_shows_the_dependency_that_came_along():
