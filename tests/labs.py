@@ -56,7 +56,7 @@ class Lab:
         """Runs a command to its end, and checks its exit code unless `code` is None."""
         process = self.start(*arguments, stdin=subprocess.PIPE)
         stdout, stderr = process.communicate(stdin, timeout=900)
-        assert "internal error" not in stderr and "compatlab/__main__" not in stderr, stderr
+        assert "internal error" not in stderr and "compatlab/cli/entry" not in stderr, stderr
         assert code is None or process.returncode == code, (
             f"{process.returncode}\n{stdout}\n{stderr}"
         )

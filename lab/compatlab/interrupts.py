@@ -9,6 +9,7 @@ import contextlib
 import signal
 import sys
 from collections.abc import Iterator
+from types import FrameType
 
 _AGAIN = 0.5
 """Seconds between two reminders."""
@@ -35,16 +36,22 @@ def unheard() -> bool:
     return signal.getitimer(signal.ITIMER_REAL)[1] > 0
 
 
-def _interrupt(*_: object) -> None:
+def _interrupt(_: int, frame: FrameType | None) -> None:
     signal.signal(signal.SIGALRM, _remind)
     signal.setitimer(signal.ITIMER_REAL, _AGAIN, _AGAIN)
-    raise KeyboardInterrupt
+    _raise_in(frame)
 
 
-def _remind(*_: object) -> None:
+def _remind(_: int, frame: FrameType | None) -> None:
     """Leaves alone the code that is cleaning up after the interrupt."""
     error = sys.exception()
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     if error is None:
+        _raise_in(frame)
+
+
+def _raise_in(frame: FrameType | None) -> None:
+    """In importlib it could leave the import lock taken, and hang every other thread."""
+    if frame is None or frame.f_code.co_filename != "<frozen importlib._bootstrap>":
         raise KeyboardInterrupt

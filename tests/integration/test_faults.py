@@ -59,7 +59,9 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
         if round_number >= 5 and rng.random() < 0.7:  # the others hit start-up and provisioning
             wait_until(lambda: tally.read_text() or process.poll() is not None)  # noqa: B023
         time.sleep(rng.uniform(0, 0.5 if not tally.read_text() else 0.12))
-        send, number = rng.choice([os.kill, os.killpg]), rng.choice([signal.SIGKILL, signal.SIGINT])
+        # Python itself may lose a SIGINT that comes before the lab's first line.
+        polite = signal.SIGINT if tally.read_text() else signal.SIGTERM
+        send, number = rng.choice([os.kill, os.killpg]), rng.choice([signal.SIGKILL, polite])
         with contextlib.suppress(ProcessLookupError):
             send(process.pid, number)
         _, stderr = process.communicate(timeout=60)
@@ -91,7 +93,9 @@ def test_an_interrupted_run_says_how_to_go_on(lab, token, number, way):
 
 MISLAID_INTERRUPTS = """
 import signal, time
-from compatlab.__main__ import cli, main
+from importlib._bootstrap import _call_with_frames_removed as in_importlib
+from compatlab.__main__ import main
+from compatlab.cli import cli
 
 class Garbage:
     def __del__(self):
@@ -114,15 +118,28 @@ def disguised():
         print("cleaned up")
         raise RuntimeError
 
+@cli.command()
+def importing():
+    in_importlib(signal.raise_signal, signal.SIGINT)
+    print("cleaned up")
+    time.sleep(600)
+
 main()
 """
 
 
-@pytest.mark.parametrize("how", ["dropped", "disguised"])
+@pytest.mark.parametrize("how", ["dropped", "disguised", "importing"])
 def test_an_interrupt_is_not_lost_and_spares_the_cleanup(how):
     command = [sys.executable, "-c", MISLAID_INTERRUPTS, how]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stdout) == (130, "cleaned up\n")
+
+
+def test_an_interrupt_during_start_up_ends_the_command_quietly(tmp_path):
+    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    command = [sys.executable, "-m", "compatlab", "--version"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, "", "")
 
 
 @pytest.mark.parametrize(
