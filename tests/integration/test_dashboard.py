@@ -70,6 +70,7 @@ def visit(browser):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(15_000)
+        expect.set_options(timeout=15_000)
         page.on("pageerror", problems.append)
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: sent.url.startswith(home) or problems.append(sent.url))

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import psutil
@@ -207,8 +207,9 @@ def test_a_lost_connection_is_an_error_and_leaves_nothing_running(sshd, lab, vic
         process.send_signal(signal.SIGKILL)
     else:
         for child in psutil.Process(sshd.process.pid).children(recursive=True):
-            if child.name().startswith("sshd"):
-                child.kill()
+            with suppress(psutil.NoSuchProcess):  # the first kill ends the rest
+                if child.name().startswith("sshd"):
+                    child.kill()
     process.communicate()
     wait_until(lambda: not processes_with(token))
     (result,) = lab.results().values()
