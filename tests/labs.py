@@ -13,6 +13,8 @@ import psutil
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "compatlab"]
+OWN_FAULT = ["internal error", "compatlab/__main__", "compatlab/cli/entry"]
+"""In stderr: the lab's own bug, or its traceback, which at start-up has only `__main__`."""
 
 
 class Lab:
@@ -56,7 +58,7 @@ class Lab:
         """Runs a command to its end, and checks its exit code unless `code` is None."""
         process = self.start(*arguments, stdin=subprocess.PIPE)
         stdout, stderr = process.communicate(stdin, timeout=900)
-        assert "internal error" not in stderr and "compatlab/cli/entry" not in stderr, stderr
+        assert not any(sign in stderr for sign in OWN_FAULT), stderr
         assert code is None or process.returncode == code, (
             f"{process.returncode}\n{stdout}\n{stderr}"
         )
