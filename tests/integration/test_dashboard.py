@@ -23,6 +23,7 @@ from nights import EVERY_KIND, Nights, add_hostile_runs, outcome
 from support import need
 
 KNOWN, CRASH = list(EVERY_KIND)[:2]
+TIMEOUT_MS = 15_000
 PHONE = {"width": 375, "height": 700}
 SERIOUS_FINDINGS = """async () => {
     const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
@@ -41,6 +42,7 @@ STORY = {
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     need(chromium, "Chromium")
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -69,8 +71,7 @@ def visit(browser):
         home = url.rpartition("/")[0].removesuffix("/cases").removesuffix("/environments")
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
-        expect.set_options(timeout=15_000)
+        page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", problems.append)
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: sent.url.startswith(home) or problems.append(sent.url))
