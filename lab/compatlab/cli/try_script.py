@@ -87,9 +87,8 @@ def try_script(
     context, progress = options.start(wheels)
     plan = plan_cases(context, Profile(name=TRY), {made.case.name: made.case}, axes, Path.cwd())
     check_requirements(context, made.case.subjects[SUBJECT])
-    if others := [each for each in made.case.files if each != script.name]:
-        more = f" and {len(others) - 5} more" * (len(others) > 5)
-        progress.say(f"with {script.name} go {', '.join(others[:5])}{more}")
+    for remark in made.remarks:
+        progress.say(remark)
 
     finished = run_plan(with_flags(plan, repeat, sample), chosen, context, progress)
     results = finished.results

@@ -59,6 +59,8 @@ class Draft(NamedTuple):
     case: Case
     subject: dict[str, Any]
     """The subject's table, as `case.toml` would have it."""
+    remarks: tuple[str, ...]
+    """What to tell the user before it runs, such as which files are copied with it."""
 
 
 def draft(path: Path, axes: Iterable[str], flags: Flags, files: Iterable[Path] = ()) -> Draft:
@@ -73,7 +75,10 @@ def draft(path: Path, axes: Iterable[str], flags: Flags, files: Iterable[Path] =
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
     table = {"script": path.name, "axes": axes, **flags.table()}
     form = convert({"title": path.name, "subjects": {SUBJECT: table}}, CaseForm)
-    return Draft(build_case(path.stem, form, travelling), table)
+    others = [name for name in travelling if name != path.name]
+    more = f" and {len(others) - 5} more" * (len(others) > 5)
+    remarks = (f"with {path.name} go {', '.join(others[:5])}{more}",) if others else ()
+    return Draft(build_case(path.stem, form, travelling), table, remarks)
 
 
 def check_requirements(context: Context, subject: Subject) -> None:

@@ -22,6 +22,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     allow_unavailable: tuple[Reason, ...] = ()
     as_of: str | None = None
     repeat: int = 1
+    advisory: bool = False
+    """Its expectations are unconfirmed, so its surprises do not fail the nightly run."""
 
     def subject_of(self, cell: Cell) -> Subject:
         return self.cases[cell.case].subjects[cell.subject]

@@ -1,4 +1,4 @@
-"""The two ways in which provisioning fails through no fault of the lab."""
+"""The ways in which provisioning fails through no fault of the lab."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,10 @@ class Unavailable(Exception):
         self.reason = reason
         self.summary = summary
         self.output = output
+
+
+class Unsupported(Exception):
+    """A package declares that it does not support the cell's interpreter."""
 
 
 class BuildFailed(Exception):

@@ -14,7 +14,7 @@ from compatlab.model.outcome import Blocked, Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Status
 from compatlab.provision.context import Context
 from compatlab.provision.devices import Bench, device
-from compatlab.provision.failures import BuildFailed, Unavailable
+from compatlab.provision.failures import BuildFailed, Unavailable, Unsupported
 from compatlab.provision.platforms import platform
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,8 @@ class Provisioner:
                 summary=failure.summary,
                 output=failure.output,
             )
+        except Unsupported as failure:
+            return Blocked(status=Status.UNSUPPORTED, summary=str(failure))
         except BuildFailed as failure:
             return Blocked(
                 status=Status.FAIL,

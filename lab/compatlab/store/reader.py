@@ -97,6 +97,7 @@ class Store:
             allow_unavailable=stored.allow_unavailable,
             as_of=stored.as_of,
             repeat=stored.repeat,
+            advisory=stored.advisory,
         )
 
     def log(self, name: str) -> str | None:

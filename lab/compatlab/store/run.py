@@ -32,6 +32,7 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
     allow_unavailable: tuple[Reason, ...] = ()
     as_of: str | None = None
     repeat: int = 1
+    advisory: bool = False
     version: str = ""
     """The release of compatlab that wrote it."""
 

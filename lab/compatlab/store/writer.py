@@ -59,6 +59,7 @@ class Writer:
             allow_unavailable=plan.allow_unavailable,
             as_of=plan.as_of,
             repeat=plan.repeat,
+            advisory=plan.advisory,
             version=__version__,
         )
         with self._writing():
