@@ -61,6 +61,7 @@ class KnownForm(Form, kw_only=True):
     matches: Annotated[str | None, _about("A regular expression, searched in the output.")] = None
     reason: str = ""
     reported: Annotated[bool, _about("Taken from a report, not measured.")] = False
+    advisory: Annotated[bool, _about("Unconfirmed: another outcome does not fail a run.")] = False
 
 
 class CaseForm(RunForm, kw_only=True):
@@ -87,6 +88,9 @@ class JobForm(Form, kw_only=True):
     exclude: Annotated[list[AxisTable], _about("Selectors of cells that it leaves out.")] = []
     setup: Annotated[str, _about("Shell commands that prepare the runner.")] = ""
     opt_in: Annotated[bool, _about("It runs only when enabled by its host label.")] = False
+    advisory: Annotated[
+        bool, _about("Surprises of subjects that have known failures do not fail the night.")
+    ] = False
 
 
 class ProfileForm(Form, kw_only=True):

@@ -41,6 +41,7 @@ def _job(form: JobForm) -> NightlyJob:
         exclude=_selectors("jobs.exclude", form.exclude),
         setup=form.setup,
         opt_in=form.opt_in,
+        advisory=form.advisory,
     )
 
 

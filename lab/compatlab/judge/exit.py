@@ -1,7 +1,10 @@
-"""The exit code of `run` and `try`."""
+"""The exit code of `run`, `try` and `publish`."""
 
 from collections.abc import Collection, Sequence
 
+from compatlab.judge.verdict import applicable, facts_of
+from compatlab.model.case import Case
+from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import RAN, REAL, SURPRISES, Reason, Status
 
@@ -10,12 +13,35 @@ AS_EXPECTED, SURPRISED, INCOMPLETE = 0, 1, 3
 
 def is_gap(result: Result, allowed: Collection[Reason]) -> bool:
     """Whether a result leaves its run incomplete."""
-    has_leave = result.status is Status.UNAVAILABLE and result.reason in allowed
-    return result.status not in REAL and not has_leave
+    excused = result.status is Status.UNAVAILABLE and result.reason in allowed
+    return result.status not in REAL and not excused
 
 
-def exit_code(results: Sequence[Result], allowed: Collection[Reason] = ()) -> int:
-    if any(result.verdict in SURPRISES for result in results):
+def is_advisory(result: Result, case: Case | None, advisory_job: bool) -> bool:
+    """Whether a result is a surprise that only contradicts an unconfirmed prediction.
+
+    An advisory job has not yet shown where a subject's known failures apply. A subject with no
+    known failure is meant to work everywhere, so its failures count there too.
+    """
+    if case is None or result.verdict not in SURPRISES:
+        return False
+    if advisory_job:
+        return any(entry.subject in (None, result.subject) for entry in case.known)
+    entries = applicable(case.known, result.subject, facts_of(result))
+    return bool(entries) and all(entry.advisory for entry in entries)
+
+
+def advisory_surprises(results: Sequence[Result], plan: Plan) -> list[Result]:
+    """The surprises among a plan's results that do not affect the exit code."""
+    return [each for each in results if is_advisory(each, plan.cases.get(each.case), plan.advisory)]
+
+
+def exit_code(
+    results: Sequence[Result], allowed: Collection[Reason] = (), plan: Plan | None = None
+) -> int:
+    """Return 0, 1 or 3. With the results' `plan`, its advisory surprises do not count."""
+    advisory = advisory_surprises(results, plan) if plan else ()
+    if sum(result.verdict in SURPRISES for result in results) > len(advisory):
         return SURPRISED
     ran = any(result.status in RAN for result in results)
     return AS_EXPECTED if ran and not any(is_gap(r, allowed) for r in results) else INCOMPLETE

@@ -54,6 +54,8 @@ class Known(Struct, frozen=True, kw_only=True):
     reason: str = ""
     reported: bool = False
     """Taken from a report, and never measured by the lab."""
+    advisory: bool = False
+    """Unconfirmed: a cell that contradicts it is shown as a surprise, but fails no run."""
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -79,6 +81,7 @@ class NightlyJob(Struct, frozen=True, kw_only=True):
     exclude: tuple[Selector, ...] = ()
     setup: str = ""
     opt_in: bool = False
+    advisory: bool = False
 
 
 class Profile(Struct, frozen=True, kw_only=True):

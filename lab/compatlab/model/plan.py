@@ -23,7 +23,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     as_of: str | None = None
     repeat: int = 1
     advisory: bool = False
-    """Its expectations are unconfirmed, so its surprises do not fail the nightly run."""
+    """Where its known failures apply is unconfirmed; see `judge.exit.is_advisory`."""
 
     def subject_of(self, cell: Cell) -> Subject:
         return self.cases[cell.case].subjects[cell.subject]

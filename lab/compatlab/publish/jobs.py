@@ -51,7 +51,8 @@ def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[Night
         cells = [cell for cell in whole.cells if not _excluded(cell, job)]
         if not cells:
             raise BadInput(f"the job {job.host} has no cell to run")
-        planned.append((job, replace(keep(whole, cells), profile=nightly.name)))
+        plan = replace(keep(whole, cells), profile=nightly.name, advisory=job.advisory)
+        planned.append((job, plan))
     return planned
 
 
