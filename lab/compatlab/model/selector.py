@@ -23,7 +23,10 @@ Selector = dict[str, tuple[str, ...]]
 Facts = Mapping[str, Sequence[str]]
 """Per key, every true way to say its value: `system` and `gcc-12.2.0`."""
 
-MACHINE_KEYS = ("os", "arch", "libc", "evidence")
+MACHINE_KEYS = ("os", "arch", "libc", "evidence", "python.sdk")
+"""Facts that are measured where a cell runs, for `when` and `only`."""
+SYSTEM_PYTHON = "system.python"
+"""The key by which a profile asks which release `python=system` is on the machine that plans."""
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
@@ -52,12 +55,16 @@ def clean_pattern(key: str, pattern: str) -> str:
     if key.startswith(("env.", "opt.", "device.")) or key in ("case", "subject"):
         return pattern
     pattern = pattern.strip()
+    if key == SYSTEM_PYTHON:
+        key = "python"
     if key in MACHINE_KEYS:
         pattern = _ALIASES.get(pattern.lower(), pattern.lower())
         if key == "evidence" and not _is_glob(pattern):
             return choose("evidence", pattern, [kind.value for kind in Evidence])
         if _has_operator(pattern) and not _specifier(key, pattern):
             raise BadInput(f"{key}: {pattern!r} is no version specifier")
+        if key == "python.sdk" and not (_is_glob(pattern) or _specifier(key, pattern)):
+            raise BadInput(f"{key}: {pattern!r} is not an SDK version; write one like 11 or <14")
         return pattern
     if axes.is_ordered(key) and _has_operator(pattern):
         specifier = _specifier(key, pattern.lower())
@@ -81,11 +88,14 @@ def allows(only: Selector, facts: Facts) -> bool | None:
     return fits({key: patterns for key, patterns in only.items() if key in facts}, facts)
 
 
+def spellings(key: str, value: str) -> list[str]:
+    """Every true way to say a value. Apple's compiler is a `clang`, but its numbers are its own."""
+    return [value, "clang"] if key == "cc" and value.startswith("apple-clang") else [value]
+
+
 def measured_facts(values: Mapping[str, str], measured: Mapping[str, str]) -> Facts:
     """The facts of a cell whose environment has been measured."""
-    facts = {key: [value] for key, value in measured.items()}
-    if measured.get("cc", "").startswith("apple-clang"):
-        facts["cc"].append("clang")
+    facts = {key: spellings(key, value) for key, value in measured.items()}
     if measured.get("python.origin") == "conda":
         facts["python"].append("conda-" + measured["python"])
     for key, value in {"platform": "host", **values}.items():
@@ -99,6 +109,8 @@ def describe(selector: Selector) -> str:
 
 @lru_cache(maxsize=65536)
 def fits_value(key: str, pattern: str, value: str) -> bool | None:
+    if key == SYSTEM_PYTHON:
+        key = "python"
     if key in ("case", "subject"):
         pattern, value = pattern.casefold(), value.casefold()
     if pattern == value:
@@ -150,7 +162,7 @@ def _release(key: str, value: str) -> axes.Release | None:
 def _specifier(key: str, pattern: str) -> _Specifier | None:
     if _has_operator(pattern):
         return _parse_clauses(pattern)
-    if not axes.is_ordered(key) and key != "libc":
+    if not axes.is_ordered(key) and key not in ("libc", "python.sdk"):
         return None
     if ends := axes.split_range(key, pattern):
         low, high = axes.split(key, ends[0]), axes.split(key, ends[1])

@@ -101,3 +101,21 @@ versions = st.lists(st.integers(0, 20), min_size=1, max_size=3).map(lambda v: ".
 def test_every_release_is_below_at_or_above_a_bound(bound, release):
     answers = [fits_value("pkg.x", sign + bound, release) for sign in ("<", "==", ">")]
     assert sorted(answers) == [False, False, True]
+
+
+def test_the_linked_sdk_is_compared_as_a_version_and_only_where_there_is_one():
+    def fit(pattern, **measured):
+        when = {"python.sdk": (clean_pattern("python.sdk", pattern),)}
+        return fits(when, measured_facts({}, {f"python.{k}": v for k, v in measured.items()}))
+
+    assert all(fit(each, sdk="11.0") for each in ("<14", "11", "11.*"))
+    assert fit("<14", sdk="26.2") is False
+    assert fit("<14") is False
+    with pytest.raises(BadInput, match="SDK version"):
+        fit("old")
+
+
+def test_the_systems_python_is_compared_as_any_python():
+    pattern = clean_pattern("system.python", "<3.11")
+    assert [fits_value("system.python", pattern, v) for v in ("3.9.6", "3.11.2")] == [True, False]
+    assert fits_value("system.python", clean_pattern("system.python", "py3.9"), "3.9.6") is True
