@@ -12,7 +12,15 @@ from compatlab.model.axes.place import platform_kind
 from compatlab.model.case import AxisValues, Case, Profile, Subject
 from compatlab.model.cell import Cell, make_cell, without_credentials
 from compatlab.model.plan import Plan, day_of, pin_key
-from compatlab.model.selector import Facts, Selector, allows, fits, fits_value, is_literal
+from compatlab.model.selector import (
+    Facts,
+    Selector,
+    allows,
+    fits,
+    fits_value,
+    is_literal,
+    measured_facts,
+)
 from compatlab.plan.catalog import Catalog
 
 
@@ -161,14 +169,16 @@ def _facts(
     pins: Mapping[str, str],
     catalog: Catalog,
 ) -> Facts:
-    facts = {"case": [block.case], "subject": [block.subject.name]}
-    for axis in asked & values.keys():
-        value = values[axis]
+    """What selectors see of a planned cell, with `latest` and `system` looked up."""
+    labels = {axis: values[axis] for axis in asked & values.keys() | {"platform"}}
+    meanings = {}
+    for axis, value in labels.items():
         meaning = pins.get(pin_key(axis, value, block.day))
         if value == "system" and axis in ("python", "cc") and values["platform"] == "host":
             meaning = catalog.measure(axis)
-        facts[axis] = [value, meaning] if meaning else [value]
-    return facts
+        meanings[axis] = meaning or value
+    names = {"case": [block.case], "subject": [block.subject.name]}
+    return {**measured_facts(labels, meanings), **names}
 
 
 def _check_steps(block: _Block) -> None:

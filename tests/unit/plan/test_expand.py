@@ -151,3 +151,10 @@ def test_shards_are_complete_even_and_blind_to_order(cells, count):
 def test_a_bad_shard_is_refused(text):
     with pytest.raises(BadInput):
         parse_shard(text)
+
+
+def test_apple_clang_is_clang_when_planning(lab, monkeypatch):
+    monkeypatch.setattr(Catalog, "measure", lambda self, axis: "apple-clang-17.0.0")
+    assert ids(lab, "", 'axes = ["cc"]\nonly = { cc = "clang" }') == ["[cc=system]"]
+    assert ids(lab, "", 'axes = ["cc"]\nonly = { cc = "clang>=16" }') == []
+    assert ids(lab, '[[exclude]]\ncc = "clang"', 'axes = ["cc"]', "cc=system,gcc") == ["[cc=gcc]"]
