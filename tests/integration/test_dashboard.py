@@ -1,18 +1,17 @@
 """The dashboard in real Chromium."""
 
 import os
-import shutil
 import textwrap
 import threading
-from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browsers import PHONE, browser, tones, visit
 from compatlab.analyse.diagnose import diagnose
 from compatlab.config.lab import Lab
 from compatlab.model.case import Case
@@ -22,9 +21,9 @@ from compatlab.report.text import cell_link
 from nights import EVERY_KIND, Nights, add_hostile_runs, outcome
 from support import need
 
+__all__ = ["browser", "visit"]
+
 KNOWN, CRASH = list(EVERY_KIND)[:2]
-TIMEOUT_MS = 15_000
-PHONE = {"width": 375, "height": 700}
 SERIOUS_FINDINGS = """async () => {
     const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
     const serious = violations.filter(each => ["serious", "critical"].includes(each.impact));
@@ -39,15 +38,6 @@ STORY = {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium")
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="module")
 def nights(tmp_path_factory):
     nights = Nights(tmp_path_factory.mktemp("store"))
     nights.add({CRASH: outcome(measured={"pkg.numpy": "2.4.6"})})
@@ -59,38 +49,6 @@ def nights(tmp_path_factory):
 @pytest.fixture(scope="module")
 def site(nights):
     return render(nights.store, nights.root / "site").parent
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. Any script error, dialog or request to another place fails the test."""
-    contexts, problems = [], []
-
-    def visit(where, fragment="", **options):
-        url = where.as_uri() if isinstance(where, Path) else where
-        home = url.rpartition("/")[0].removesuffix("/cases").removesuffix("/environments")
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(TIMEOUT_MS)
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda sent: sent.url.startswith(home) or problems.append(sent.url))
-        page.goto(url + fragment)
-        return page
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-def tones(page):
-    """How many cells of each tone the matrix shows, folded ones included."""
-    read = "marks => marks.map(mark => [mark.classList[1], Number(mark.dataset.count ?? 1)])"
-    counts = Counter()
-    for tone, count in page.locator(".matrix .m").evaluate_all(read):
-        counts[tone] += count
-    return counts
 
 
 @pytest.mark.parametrize(

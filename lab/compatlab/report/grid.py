@@ -37,10 +37,17 @@ class Grid(NamedTuple):
     rows: dict[str, list[Row]]
     """By case."""
 
-    def headings(self, level: int) -> list[tuple[str | None, int]]:
-        """The values of one axis, each with the number of columns that it spans."""
+    def headings(self, level: int) -> list[tuple[str, int]]:
+        """The headings of one axis, each with the number of columns that it spans.
+
+        None is blank, since a blank heading reads as a part of the one before it.
+        """
         groups = groupby(self.columns, key=lambda column: column[: level + 1])
-        return [(start[-1], len(list(members))) for start, members in groups]
+        return [(_heading(start[-1]), len(list(members))) for start, members in groups]
+
+
+def _heading(value: str | None) -> str:
+    return "–" if value is None else value or '""'
 
 
 def position(result: Result) -> dict[str, str]:

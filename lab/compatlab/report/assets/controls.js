@@ -1,6 +1,7 @@
 // Ties the filters and the choice of axes to the view, and the view to the matrix.
 
 const ROLES = { columns: "across", rows: "down", folded: "in the cell" };
+const TYPING_PAUSE_MS = 2000;
 
 /** Each axis of some cells, with its values in order. */
 function axesOf(cells) {
@@ -64,6 +65,18 @@ function showControls(form, layout) {
   form.querySelector("summary").replaceChildren("Axes: ", el("span.muted", {}, across, only));
 }
 
+/** Each use of a control is one step for Back. So is a stretch of typing, up to a pause or Enter. */
+function followControls(form) {
+  let typed = null;
+  form.addEventListener("input", ({ target, timeStamp }) => {
+    const typing = target.name === "q";
+    const amend = typing && typed?.view === view && timeStamp - typed.timeStamp < TYPING_PAUSE_MS;
+    changeView(readControl(target), { amend });
+    typed = typing ? { view, timeStamp } : null;
+  });
+  form.addEventListener("change", () => (typed = null));
+}
+
 function startMatrix() {
   const form = byId("controls");
   const onlyCase = [...lab.cases.keys()][byId("matrix").dataset.case];
@@ -71,22 +84,21 @@ function startMatrix() {
   for (const cell of matrix.cells) cell.text = searchText(cell);
   const axes = axesOf(matrix.cells);
   const usual = usualLayout(matrix.cells);
-  const settings = () => [...view].filter(([key]) => key !== "cell" && key !== "host");
 
   let drawn = null;
   watchers.push(() => {
-    if (drawn === viewHash(settings())) return;
-    drawn = viewHash(settings());
+    if (drawn === viewHash(viewSettings())) return;
+    drawn = viewHash(viewSettings());
     const layout = currentLayout(axes, usual);
-    byId("clear").hidden = !settings().length;
+    byId("clear").hidden = !viewSettings().length;
     showControls(form, layout);
     drawMatrix(layout);
   });
 
   byId("axes").append(axesPanel(axes));
-  form.addEventListener("input", (event) => changeView(readControl(event.target)));
+  followControls(form);
   form.addEventListener("submit", (event) => event.preventDefault());
-  byId("clear").onclick = () => changeView(Object.fromEntries(settings().map(([key]) => [key, null])));
+  byId("clear").onclick = () => changeView(Object.fromEntries(viewSettings().map(([key]) => [key, null])));
   byId("grid").addEventListener("keydown", moveFocus);
   byId("grid").addEventListener("pointerover", lightFailure);
   addEventListener("resize", fitMatrix);

@@ -40,7 +40,7 @@ window.compatlab = {
   },
 };
 
-/** Resolves to undefined if the file is gone: a pruned log, or a site rendered anew. */
+/** Resolves to undefined if the download fails. The next call tries again. */
 function load(key, path = lab.paths[key]) {
   if (lab.given.has(key) || "single" in page.dataset) return Promise.resolve(lab.given.get(key));
   return new Promise((resolve) => {
@@ -48,6 +48,11 @@ function load(key, path = lab.paths[key]) {
     script.onload = script.onerror = () => resolve(lab.given.get(key));
     document.head.append(script);
   });
+}
+
+/** Reports a failed download. A browser does not tell a script why it failed. */
+function loadFailure(what) {
+  return el("p.alert", { role: "alert" }, `Could not load ${what}. Check the connection, and reload this page.`);
 }
 
 async function loadDetail(cell) {

@@ -2,6 +2,7 @@
 
 const page = document.documentElement;
 const byId = (id) => document.getElementById(id);
+const onPhone = () => innerWidth <= 640;
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
 function printable(text) {

@@ -118,7 +118,18 @@ function headerOf(cell) {
   return el("div.head", {}, mark, el("div", {}, title, label), close);
 }
 
-const closeDrawer = () => changeView({ cell: null, host: null }, { remember: true });
+const closeDrawer = () => changeView({ cell: null, host: null });
+
+/** Makes Tab go round within the drawer. */
+function keepFocusInDrawer(event) {
+  const dialog = byId("drawer");
+  const stops = [...dialog.querySelectorAll('a[href], button, [tabindex="0"]')];
+  if (event.shiftKey) stops.reverse();
+  const { activeElement } = document;
+  if (activeElement !== stops.at(-1) && activeElement !== dialog && dialog.contains(activeElement)) return;
+  event.preventDefault();
+  stops[0].focus();
+}
 
 async function showDrawer() {
   const dialog = byId("drawer");
@@ -137,10 +148,11 @@ async function showDrawer() {
 
   const detail = cell && (await loadDetail(cell));
   if (key !== drawer.key) return;
-  const gone = cell && el("p", {}, "The site has been rendered anew. Reload this page.");
+  const gone = cell && loadFailure("the details of this cell");
   const chips = cell && el("div.chips", {}, axisWords(cell, "span.tag"));
   dialog.replaceChildren(headerOf(cell), el("div.body", {}, chips, detail ? bodyOf(cell, detail) : gone));
-  dialog.show();
+  // On a phone the drawer covers the page. Elsewhere the matrix beside it still takes clicks.
+  if (!dialog.open) dialog[onPhone() ? "showModal" : "show"]();
   dialog.scrollTop = 0;
   dialog.querySelector("button").focus();
 }

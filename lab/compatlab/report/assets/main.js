@@ -15,20 +15,35 @@ function switchTheme() {
   remembered((storage) => storage.setItem("compatlab-theme", page.dataset.theme));
 }
 
+/** Moves to a part of the page and leaves the address, which holds the view, as it is. */
+function jumpTo(target) {
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
+}
+
 function onClick(event) {
   const button = event.target.closest("[data-copy]");
   if (button) copy(button);
-  const link = event.target.closest('a[href^="#cell="]');
-  if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
+  const hash = event.target.closest('a[href^="#"]')?.getAttribute("href");
+  if (!hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const target = byId(hash.slice(1));
+  if (hash.startsWith("#cell=")) {
     event.preventDefault();
-    changeView(Object.fromEntries(parseView(link.getAttribute("href"))), { remember: true });
+    changeView(Object.fromEntries(parseView(hash)));
+  } else if (target && viewSettings().length) {
+    event.preventDefault();
+    closeDrawer();
+    jumpTo(target);
   }
 }
 
 function onKey(event) {
+  const inDrawer = byId("drawer").open;
   if (event.key === "Escape" && byId("axes")?.open) byId("axes").open = false;
   else if (event.key === "Escape" && view.has("cell")) closeDrawer();
-  else if (event.key === "/" && byId("controls") && !event.target.matches("input, textarea, select")) {
+  else if (event.key === "Tab" && inDrawer) keepFocusInDrawer(event);
+  else if (event.key === "/" && !inDrawer && byId("controls") && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
     byId("controls").elements.q.focus();
   }
@@ -40,12 +55,12 @@ function start() {
   if (byId("compare")) startCompare();
   if (byId("diagnose")) startDiagnose();
   watchers.push(showDrawer);
+  byId("drawer").oncancel = closeDrawer;
   byId("theme").onclick = switchTheme;
   addEventListener("click", onClick);
   addEventListener("keydown", onKey);
-  addEventListener("hashchange", () => showView(parseView(location.hash)));
-  showView(parseView(location.hash));
-  byId(location.hash.slice(1) || null)?.scrollIntoView();
+  addEventListener("hashchange", followAddress);
+  followAddress();
   page.dataset.ready = "";
 }
 

@@ -75,13 +75,10 @@ function rowOf(cells, slots, layout) {
     return el("span", {}, prefix, first.where[axis].value, meaning && ` (${meaning})`);
   });
   const placed = groupBy(cells, (cell) => cell.column);
-  const place = (key, at, colspan) => {
-    const marks = marksOf(placed.get(key) ?? [], layout.columns.length ? 2 : 6);
-    const style = [at === 0 && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
-    return el("td", { class: style || null, colspan }, marks);
-  };
-  const places = slots.map(({ spanning, keys }) => {
-    return placed.has(spanning) ? place(spanning, 0, keys.length) : keys.map((key, at) => place(key, at));
+  const places = slots.map(({ column, opensGroup }) => {
+    const marks = marksOf(placed.get(column) ?? [], layout.columns.length ? 2 : 6);
+    const style = [opensGroup && "first", marks.length > 1 && "folded"].filter(Boolean).join(" ");
+    return el("td", { class: style || null }, marks);
   });
   const name = el("th", { scope: "row" }, first.subject, labels.map((label) => [" ", label]));
   return el("tr", {}, name, places, el("td.age", {}, ageOf(cells)));
@@ -111,7 +108,9 @@ function notesRow(cells, width) {
 }
 
 /** Adds rows to the table, and pauses after each batch. */
-function* fillTable(table, { columns, rows, slots }, layout) {
+function* fillTable(table, { columns, rows }, layout) {
+  const groups = columns.map(([cell]) => placeKey(cell, layout.columns.slice(0, -1)));
+  const slots = columns.map(([{ column }], at) => ({ column, opensGroup: groups[at] !== groups[at - 1] }));
   const width = columns.length + 2;
   let room = matrix.cells.length > LARGE ? PLACES_AT_ONCE : Infinity;
   for (const [name, lines] of groupBy(rows, ([first]) => first.case)) {
@@ -132,7 +131,7 @@ function drawMatrix(layout) {
   const grid = byId("grid");
   if (JSON.stringify(layout) !== JSON.stringify(matrix.layout)) placeCells(matrix.cells, layout);
   const shown = filterCells(matrix.cells, view);
-  const arranged = pivot(shown, layout);
+  const arranged = pivot(shown);
   Object.assign(matrix, { shown, layout });
   matrix.more?.disconnect();
   const part = shown.length < matrix.cells.length ? `${numeral(shown.length)} of ` : "";

@@ -53,28 +53,10 @@ function placeCells(cells, layout) {
   number("column", (cell) => placeKey(cell, layout.columns), along(layout.columns));
 }
 
-/** Rows and columns, each given by its cells. */
-function pivot(cells, layout) {
+/** Rows and columns, each given by its cells. Cells that lack an axis get a column of their own. */
+function pivot(cells) {
   const by = (field) => [...groupBy(cells, (cell) => cell[field]).values()].sort(([a], [b]) => a[field] - b[field]);
-  return { rows: by("row"), ...spanColumns(by("column"), layout) };
-}
-
-/** Cells that lack the innermost axis need no column of their own: they span that axis's values. */
-function spanColumns(all, layout) {
-  const outer = layout.columns.slice(0, -1);
-  const inner = layout.columns.at(-1);
-  const columns = [];
-  const slots = [];
-  for (const group of groupBy(all, ([cell]) => placeKey(cell, outer)).values()) {
-    const lacking = group.length > 1 && !group.at(-1)[0].where[inner] ? group.at(-1) : [];
-    const rows = new Set(lacking.map((cell) => cell.row));
-    const inTheWay = (column) => column.some((cell) => rows.has(cell.row));
-    const spans = rows.size > 0 && !group.slice(0, -1).some(inTheWay);
-    const keys = group.map(([cell]) => cell.column);
-    columns.push(...(spans ? group.slice(0, -1) : group));
-    slots.push({ spanning: spans ? keys.pop() : null, keys });
-  }
-  return { columns, slots };
+  return { rows: by("row"), columns: by("column") };
 }
 
 const isVague = (part) => part?.value === "system" || part?.value === "latest";

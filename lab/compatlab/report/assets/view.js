@@ -2,6 +2,7 @@
 
 let view = new Map();
 const watchers = [];
+const kept = { ...history.state };
 
 function decoded(text) {
   try {
@@ -26,16 +27,38 @@ function viewHash(entries) {
 
 const cellHash = (cell) => viewHash([["cell", cell.id], ["host", cell.host]]);
 
-/** Sets keys of the view, and drops those set to null. */
-function changeView(changes, { remember = false } = {}) {
+/** The view less the open cell: its filters and its layout. */
+const viewSettings = () => [...view].filter(([key]) => key !== "cell" && key !== "host");
+
+/** Sets keys of the view, and drops those set to null. Back undoes it, unless `amend` joins it to the last change. */
+function changeView(changes, { amend = false } = {}) {
   const next = new Map(view);
   for (const [key, value] of Object.entries(changes)) {
     if (value == null) next.delete(key);
     else next.set(key, value);
   }
+  if (viewHash(next) === viewHash(view)) return;
   const address = next.size ? viewHash(next) : location.href.split("#")[0];
-  history[remember ? "pushState" : "replaceState"](null, "", address);
+  history[amend ? "replaceState" : "pushState"](kept, "", address);
   showView(next);
+}
+
+/** Saves a value in the browser's history, where Back finds it and no link shows it. */
+function keepForBack(key, value) {
+  kept[key] = value;
+  history.replaceState(kept, "");
+}
+
+const keptForBack = (key) => kept[key];
+
+/** Shows what the address names. A link that was just followed also scrolls there; Back and Forward do not. */
+function followAddress() {
+  const followed = history.state === null;
+  history.replaceState(kept, "");
+  showView(parseView(location.hash));
+  if (!followed) return;
+  const target = viewSettings().length ? byId("matrix") : byId(location.hash.slice(1) || null);
+  target?.scrollIntoView();
 }
 
 function showView(next) {

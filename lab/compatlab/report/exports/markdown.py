@@ -1,7 +1,7 @@
 """Markdown for a bug's thread: the headline, then a grid and the distinct failures of each case."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from compatlab.analyse.history import unexcused
 from compatlab.model.result import Result
@@ -39,10 +39,7 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
         look, signature = look_of(result), signature_of(result)
         return f"{look.symbol} {look.label}" + (f" ({letter_of[signature]})" if signature else "")
 
-    headings = [
-        _pairs([(axis, value) for axis, value in zip(grid.axes, column, strict=True) if value])
-        for column in grid.columns
-    ]
+    headings = [_pairs(zip(grid.axes, column, strict=True)) for column in grid.columns]
     yield table_row("subject", *(heading or "result" for heading in headings))
     yield table_row(*["---"] * (len(headings) + 1))
     for row in grid.rows[case]:
@@ -62,5 +59,8 @@ def _absences(results: Sequence[Result]) -> Iterator[str]:
         yield f"- {status}, {plural(count, 'cell')}" + (f": {code_span(why)}" if why else "")
 
 
-def _pairs(pairs: Sequence[tuple[str, str]]) -> str:
-    return " ".join(code_span(f"{axis}={value}") for axis, value in pairs)
+def _pairs(pairs: Iterable[tuple[str, str | None]]) -> str:
+    return " ".join(
+        f"no {code_span(axis)}" if value is None else code_span(f"{axis}={value}")
+        for axis, value in pairs
+    )
