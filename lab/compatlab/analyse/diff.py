@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from compatlab.judge.signature import same_failure
 from compatlab.model import axes
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, REAL, Status
@@ -114,7 +115,7 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
     if after.status not in REAL:
         return Kind.UNANSWERED
     if before.status is after.status:
-        differs = after.status in FAILING and before.signature != after.signature
+        differs = after.status in FAILING and not same_failure(before, after)
         return Kind.CHANGED if differs else None
     step = _RANK.get(after.status, _WORST) - _RANK.get(before.status, _WORST)
     return Kind.WORSE if step > 0 else Kind.BETTER if step < 0 else Kind.CHANGED

@@ -42,6 +42,12 @@ class _Raised(NamedTuple):
     source: str
 
 
+def without_quoted_source(output: str) -> str:
+    """The output without the source lines that tracebacks and pytest quote."""
+    output = re.sub(r"(?m)^(  File .*\n)(?:    .*\n)*", r"\1", output)
+    return re.sub(r"(?m)^(?:    .*\n|\n)*>   .*\n(?:    .*\n)*", "", output)
+
+
 def cause_of(output: str) -> str | None:
     """None if the output has no line at all."""
     lines = [line[:2000].rstrip() for line in re.split(r"[\r\n]", output)]

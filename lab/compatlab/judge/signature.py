@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from compatlab.judge.cause import cause_of, diagnostic
 from compatlab.model.outcome import Outcome
+from compatlab.model.result import Result
 
 LONGEST = 200
 
@@ -59,6 +60,14 @@ def pattern_of(signature: str) -> str:
     parts = _WILD.split(signature.removesuffix("…"))[:_MOST_PARTS]
     escaped = [re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", part) for part in parts]
     return ".*".join(filter(None, escaped)).strip()
+
+
+def same_failure(a: Result, b: Result) -> bool:
+    """Whether two results have one cause, whichever release worded their signatures."""
+    if a.signature_v1 and b.signature_v1:
+        return a.signature == b.signature
+    first, second = (normalise(each.signature_v1 or each.signature or "") for each in (a, b))
+    return first == second
 
 
 def signature_of(outcome: Outcome, fail_on: str | None) -> str:

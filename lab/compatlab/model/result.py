@@ -23,6 +23,14 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     evidence: Evidence | None = None
 
 
+class Control(Struct, frozen=True, kw_only=True, gc=False):
+    """The same cell, run with other versions of its dependencies to tell whether they matter."""
+
+    status: Status
+    signature: str | None = None
+    measured: dict[str, str] = {}
+
+
 class Result(Struct, frozen=True, kw_only=True, gc=False):
     schema: int
     run: str
@@ -39,7 +47,7 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     seconds: float = 0.0
     reason: Reason | None = None
     detail: str | None = None
-    """What does not fit in the signature: where it crashed, or all that the resolver said."""
+    """What does not fit in the signature: the real numbers, where it crashed, and the like."""
     phase: str | None = None
     """Where it failed: `build` or `run`."""
     failed_run: int | None = None
@@ -57,6 +65,13 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     reused: str | None = None
     """The run that measured this result, if `--changed` took it over."""
     notes: tuple[str, ...] = ()
+    signature_v1: str | None = None
+    """A failure's signature as the first release worded it. None in that release's own records."""
+    confirmed: bool = False
+    """The cell ran again with no other cell beside it, and this result takes that in."""
+    replaces: datetime | None = None
+    """The `finished` of this cell's earlier record in the run, which this one supersedes."""
+    controls: tuple[Control, ...] = ()
 
 
 def content_name(content: bytes) -> str:
