@@ -8,7 +8,7 @@ from compatlab.config.document import inside, load
 from compatlab.config.forms import JobForm, ProfileForm
 from compatlab.errors import choose
 from compatlab.model.case import NightlyJob, Profile
-from compatlab.model.selector import Selector
+from compatlab.model.selector import SYSTEM_PYTHON, Selector
 from compatlab.model.status import Reason
 
 
@@ -24,8 +24,8 @@ def load_profile(path: Path) -> Profile:
                 Reason(choose("reason code", code, codes)) for code in form.allow_unavailable
             ),
             axes=values.axis_values(form.axes),
-            include=_selectors("include", form.include),
-            exclude=_selectors("exclude", form.exclude),
+            include=_selectors("include", form.include, SYSTEM_PYTHON),
+            exclude=_selectors("exclude", form.exclude, SYSTEM_PYTHON),
             as_of=values.as_of(form.as_of),
             jobs=tuple(map(_job, form.jobs)),
         )
@@ -45,6 +45,6 @@ def _job(form: JobForm) -> NightlyJob:
     )
 
 
-def _selectors(key: str, tables: list[dict[str, Any]]) -> tuple[Selector, ...]:
+def _selectors(key: str, tables: list[dict[str, Any]], *more_keys: str) -> tuple[Selector, ...]:
     with inside(key):
-        return tuple(values.selector(table, ("case", "subject")) for table in tables)
+        return tuple(values.selector(table, ("case", "subject", *more_keys)) for table in tables)
