@@ -5,7 +5,14 @@ isolation, limits and output are written once. A platform only provides the `Cha
 """
 
 from compatlab.agent.channel import Channel, ProcessChannel
-from compatlab.agent.client import Agent, AgentLost, Attempt, Unstartable, agent_command
+from compatlab.agent.client import (
+    Agent,
+    AgentLost,
+    Attempt,
+    Unstartable,
+    agent_command,
+    startup_files,
+)
 
 __all__ = [
     "Agent",
@@ -15,4 +22,5 @@ __all__ = [
     "ProcessChannel",
     "Unstartable",
     "agent_command",
+    "startup_files",
 ]

@@ -59,6 +59,11 @@ def agent_command(python: str) -> list[str]:
     return [python, "-I", "-S", "-X", "utf8", "-c", _BOOT]
 
 
+def startup_files() -> dict[str, str]:
+    """The files that belong in the site-packages of every environment, by name."""
+    return {"0_compatlab.pth": "import _compatlab\n", "_compatlab.py": _source("startup")}
+
+
 class Agent:
     def __init__(self, channel: Channel, machine: str = "host") -> None:
         self.closed = False
