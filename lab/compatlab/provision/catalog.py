@@ -1,6 +1,7 @@
 """Answers the planner's questions from the user's index, git and this machine."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from datetime import UTC, date
 from pathlib import Path
@@ -8,15 +9,17 @@ from pathlib import Path
 from packaging.version import Version
 
 from compatlab.config import limits
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.model import axes
 from compatlab.model.axes import Release
 from compatlab.model.axes.package import is_path, is_url
 from compatlab.model.cell import without_credentials
+from compatlab.model.plan import Plan
 from compatlab.model.status import Reason
 from compatlab.provision import compilers, index, pythons, sources, tool_releases
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
+from compatlab.provision.needs import needs_of
 
 
 class LiveCatalog:
@@ -31,14 +34,19 @@ class LiveCatalog:
             return _tools(self._context, axis, first, last)
         try:
             published = self._published(axis, day if last == "latest" else None)
-        except Unavailable:
+        except Unavailable as failure:
+            self._context.failed_lookups[axis.removeprefix("pkg.")] = failure.summary
             return None
         low, high = Version(first), None if last == "latest" else Version(last)
         inside = [
             str(each.version)
             for each in published
-            if low <= each.version <= (high or each.version)
-            and (not each.version.is_prerelease or each.version in (low, high))
+            if low <= each.version
+            and (high is None or _is_at_most(each.version, high))
+            and (
+                not each.version.is_prerelease
+                or {each.version, Version(each.version.public)} & {low, high}
+            )
         ]
         if not inside:
             raise BadInput(
@@ -64,6 +72,7 @@ class LiveCatalog:
         except Unavailable as failure:
             if failure.reason is Reason.NO_RELEASE:
                 raise BadInput(f"{axis}: {without_credentials(failure.summary)}") from None
+            self._context.failed_lookups[axis.removeprefix("pkg.")] = failure.summary
         return None
 
     def measure(self, axis: str) -> str | None:
@@ -89,6 +98,11 @@ class LiveCatalog:
         return _out_by(day, axis, published) if day else published
 
 
+def _is_at_most(version: Version, high: Version) -> bool:
+    """As in `<=2.5.1`, a bound without a local label includes `2.5.1+cpu`."""
+    return (version if high.local else Version(version.public)) <= high
+
+
 def _out_by(day: str, axis: str, published: list[index.Published]) -> list[index.Published]:
     """The releases that were uploaded by the end of that day, in UTC."""
     days = {each: each.uploaded.astimezone(UTC).date() for each in published if each.uploaded}
@@ -98,6 +112,31 @@ def _out_by(day: str, axis: str, published: list[index.Published]) -> list[index
     if not out:
         raise BadInput(f"{axis}: no release as of {day}; the first is of {min(days.values())}")
     return out
+
+
+def require_pinned(context: Context, plan: Plan) -> None:
+    """Refuses a plan in which a failed look-up left `latest`, a range or a git branch open.
+
+    For plans that are saved and run later. Planning offline, as with `--wheels`, is let through.
+    """
+    if context.offline:
+        return
+    for cell in plan.cells:
+        for needs in needs_of(plan, cell):
+            for name, value in needs.packages:
+                if not _is_pinned(name, value):
+                    cause = context.failed_lookups.get(name, "its source is out of reach")
+                    raise LabError(
+                        f"cannot look up pkg.{name}={value}: {cause}. No plan was written; "
+                        "run the command again once the source answers"
+                    )
+
+
+def _is_pinned(name: str, value: str) -> bool:
+    if is_url(value):
+        ref = sources.split_git_url(value)[1] or ""
+        return sources.is_archive(value) or re.fullmatch("[0-9a-f]{4,40}", ref) is not None
+    return is_path(value) or value.startswith("~/") or bool(axes.split(f"pkg.{name}", value))
 
 
 def check_known(context: Context, name: str) -> None:

@@ -41,6 +41,8 @@ class Context:
         self.offline |= is_set(os.environ.get("UV_OFFLINE"))
         self.unreachable: set[str] = set()
         """Sources that did not answer, and are not waited for again."""
+        self.failed_lookups: dict[str, str] = {}
+        """For each package that planning could not look up, the cause."""
         self._done: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
 
