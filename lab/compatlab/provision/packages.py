@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from compatlab.agent import startup_files
 from compatlab.errors import LabError
 from compatlab.incell.seal import make_room_for_bytecode
 from compatlab.model.case import digest
@@ -30,7 +31,7 @@ def install(
     context: Context, lock: Lock, target: Target, *, venv: bool = True, private: str | None = None
 ) -> Installed:
     """A virtual environment, or else a plain folder for a foreign interpreter's PYTHONPATH."""
-    identity = digest(lock.identity, lock.refrt and refrt_state())
+    identity = digest(lock.identity, lock.refrt and refrt_state(), startup_files())
     key = (identity, target, venv)
 
     def build(folder: Path) -> None:
@@ -46,6 +47,8 @@ def install(
         if lock.refrt:
             ignore = shutil.ignore_patterns("__pycache__")
             shutil.copytree(_REFRT, _site(folder, venv) / "refrt", ignore=ignore)
+        for name, text in startup_files().items():
+            (_site(folder, venv) / name).write_text(text, encoding="utf-8")
         make_room_for_bytecode(str(folder))
 
     def obtain() -> Installed:
