@@ -1,5 +1,6 @@
 """The emulated platforms, on the real qemu."""
 
+import signal
 import zipfile
 
 import pytest
@@ -164,3 +165,27 @@ def test_a_cache_that_moves_to_an_older_cpu(platform, lab):
 def test_numpy_needs_x86_64_v2_from_2_4(platform, lab):
     results = shipped(lab, "emulation", "-k", "kvm64")
     assert {key[1]: r.status for key, r in results.items()} == {"2.3.5": "pass", "2.4.1": "crash"}
+
+
+ARM_PROBE = """
+import subprocess
+for name in ("stdc++.so.6", "gcc_s.so.1", "z.so.1", "atomic.so.1", "X11.so.6", "glib-2.0.so.0"):
+    # A program with no run path of its own, as the libraries of a wheel have none.
+    source = '#include <dlfcn.h>\\nint main(void) { return !dlopen("lib%s", RTLD_NOW); }' % name
+    subprocess.run(["cc", "-xc", "-", "-ldl", "-o", "load"], input=source.encode(), check=True)
+    subprocess.run(["./load"], check=True)
+source = b"int n; int main(void) { return __atomic_fetch_add(&n, 1, __ATOMIC_SEQ_CST); }"
+for flag in ("-march=native", "-mcpu=native", "-march=armv8.2-a"):
+    subprocess.run(["cc", flag, "-xc", "-", "-o", "add"], input=source, check=True)
+    print(flag, subprocess.run(["./add"], stderr=subprocess.DEVNULL).returncode)
+"""
+
+
+@on_intel
+def test_an_older_arm_cpu_lacks_lse_and_has_the_libraries_of_manylinux(lab):
+    lab.case("arm", ARM_PROBE, subject='axes = ["cc"]')
+    flags = ("-a", "platform=qemu-aarch64:cortex-a72", "-a", "cc=clang-19")
+    (result,) = lab.run(*flags).values()
+    assert (result.measured["cpu"], result.measured["cpu.features"]) == ("cortex-a72", "crypto crc")
+    printed = lab.output(result).splitlines()
+    assert printed == ["-march=native 0", "-mcpu=native 0", f"-march=armv8.2-a {-signal.SIGILL}"]

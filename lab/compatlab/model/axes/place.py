@@ -22,13 +22,15 @@ class PlatformKind(NamedTuple):
     """What stands after the colon, if anything does."""
     local: bool = True
     """It shares this machine's files, so a step can move to it and keep its HOME."""
+    optional: bool = False
+    """The argument may be left out."""
 
 
 PLATFORMS = {
     "host": PlatformKind("host"),
-    "qemu-aarch64": PlatformKind("qemu"),
+    "qemu-aarch64": PlatformKind("qemu", "CPU", optional=True),
     "qemu-x86_64": PlatformKind("qemu", "CPU"),
-    "android-aarch64": PlatformKind("qemu"),
+    "android-aarch64": PlatformKind("qemu", "CPU", optional=True),
     "docker": PlatformKind("docker", "IMAGE", local=False),
     "ssh": PlatformKind("ssh", "HOST", local=False),
 }
@@ -46,7 +48,7 @@ def clean_platform(value: str) -> str:
     name, _, argument = value.partition(":")
     name = choose("platform", name, PLATFORMS)
     wanted = PLATFORMS[name].argument
-    if not wanted:
+    if not wanted or (PLATFORMS[name].optional and not argument):
         if argument:
             raise BadInput(f"the platform {name} takes nothing after a colon, got {value!r}")
         return name

@@ -1,4 +1,4 @@
-/* Prints the features of an x86 CPU, as the -m flags of gcc and clang name them. */
+/* Prints the features of an x86 or Arm CPU, as the flags of gcc and clang name them. */
 #include <stdio.h>
 
 #ifdef __x86_64__
@@ -23,15 +23,31 @@ static const struct {
     {"sha", 7, EBX, 29},           {"sahf", 0x80000001, ECX, 0},
     {"lzcnt", 0x80000001, ECX, 5}, {"sse4a", 0x80000001, ECX, 6},
 };
+#else
+#include <sys/auxv.h>
+
+/* Each with the bits of Linux's hardware capabilities that it needs. */
+static const struct {
+  const char *name;
+  unsigned long word, bits;
+} features[] = {
+    {"crypto", AT_HWCAP, 1 << 3 | 1 << 6}, {"crc", AT_HWCAP, 1 << 7},
+    {"lse", AT_HWCAP, 1 << 8},             {"fp16", AT_HWCAP, 1 << 9 | 1 << 10},
+    {"rcpc", AT_HWCAP, 1 << 15},           {"dotprod", AT_HWCAP, 1 << 20},
+    {"sve", AT_HWCAP, 1 << 22},            {"sve2", AT_HWCAP2, 1 << 1},
+    {"i8mm", AT_HWCAP2, 1 << 13},          {"bf16", AT_HWCAP2, 1 << 14},
+};
 #endif
 
 int main(void) {
-#ifdef __x86_64__
   for (unsigned i = 0; i < sizeof features / sizeof *features; i++) {
+#ifdef __x86_64__
     unsigned words[4];
     int known = __get_cpuid_count(features[i].leaf, 0, words, words + 1, words + 2, words + 3);
     if (known && words[features[i].word] >> features[i].bit & 1) puts(features[i].name);
-  }
+#else
+    if ((getauxval(features[i].word) & features[i].bits) == features[i].bits) puts(features[i].name);
 #endif
+  }
   return 0;
 }

@@ -24,7 +24,7 @@ class Guest(NamedTuple):
     emulator: str
     version: str
     root: str | None
-    """Its C library, where this machine's own is of another architecture."""
+    """Its system libraries, where this machine's own are of another architecture."""
 
     @property
     def command(self) -> list[str]:
@@ -64,7 +64,7 @@ def _find(context: Context, platform: str) -> Guest:
         kind == "android",
         emulator,
         f"qemu {version[1] if version else 'unknown'}",
-        None if arch == machine.arch() else str(linux.sysroot(context, arch)),
+        None if arch == machine.arch() else str(linux.runtime_root(context, arch)),
     )
 
 

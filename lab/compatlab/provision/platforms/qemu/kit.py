@@ -31,7 +31,7 @@ _ALSO_X86_64 = ("haswell", "xeon_phi", "i686")
 class Kit(NamedTuple):
     entry: Entry
     features: tuple[str, ...]
-    """Of an x86 CPU, as a program finds them: qemu leaves out some that the real one has."""
+    """Of the CPU, as a program finds them: qemu leaves out some that the real one has."""
 
     @property
     def emulate(self) -> str:

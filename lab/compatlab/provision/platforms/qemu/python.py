@@ -26,7 +26,7 @@ def program(context: Context, guest: Guest, value: str) -> str:
     release = axes.split("python", value)
     if not release or not release.version or release.version < pythons.OLDEST:
         raise Unavailable(Reason.NO_TOOL, f"there is no Python {value} for {guest.arch}")
-    specs = [*pythons.conda_specs(release), "libstdcxx"]  # wheels count on the system for it
+    specs = pythons.conda_specs(release)
     label = f"Python {value} for {guest.arch}"
     prefix = conda.prefix(context, label, specs, linux.SUBDIRS[guest.arch])
     return str(prefix / "bin" / pythons.program_name(release))

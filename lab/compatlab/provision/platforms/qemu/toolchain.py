@@ -13,12 +13,10 @@ from compatlab.provision.compilers import Compiler
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
 from compatlab.provision.platforms import linux
-from compatlab.provision.platforms.qemu.guest import ARM_CPU, Guest
+from compatlab.provision.platforms.qemu.guest import Guest
 
 ANDROID_TARGET = "aarch64-linux-android24"
 
-_ARM_ARCH = "armv8.2-a+fp16+dotprod+rcpc+crypto"
-"""What `ARM_CPU` implements."""
 _ANDROID_START_FILES = {  # bionic's names, as linker scripts that lead to glibc's files
     "crtbegin_dynamic.o": "Scrt1.o crti.o crtbeginS.o",
     "crtend_android.o": "crtendS.o crtn.o",
@@ -54,9 +52,15 @@ def names(
         flags = " ".join(["-march=x86-64", *(f"-m{feature}" for feature in features)])
         meanings = {"-march=native": flags, "-mtune=native": "-mtune=generic"}
     else:
-        meanings = {f"-m{flag}=native": f"-m{flag}={ARM_CPU}" for flag in ("cpu", "tune")}
+        # Every CPU of qemu's that has LSE implements Armv8.2 or later.
+        march = "+".join(["-march=armv8.2-a" if "lse" in features else "-march=armv8-a", *features])
+        is_model = guest.cpu.startswith(("cortex", "neoverse")) and "," not in guest.cpu
+        meanings = {
+            "-mcpu=native": f"-mcpu={guest.cpu}" if is_model else march,
+            "-mtune=native": f"-mtune={guest.cpu if is_model else 'generic'}",
+        }
         if not found.answers_to("clang<15"):  # those refuse it on a real Arm machine too
-            meanings["-march=native"] = f"-march={_ARM_ARCH}"
+            meanings["-march=native"] = march
     cases = [f'    {flag}) set -- "$@" {meaning} ;;' for flag, meaning in meanings.items()]
     start = _REWRITE.format(cases="\n".join(cases))
     start += f"COMPATLAB_NATIVE=1 LD_PRELOAD= {shims.start_with(machine.search_path())}"
