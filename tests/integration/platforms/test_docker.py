@@ -11,6 +11,7 @@ import pytest
 from compatlab.provision import machine
 from labs import Lab, processes_with, wait_until
 from misbehaving import *  # noqa: F403
+from servers import free_port
 from support import need
 
 GLIBC, MUSL, BARE = (f"docker:compatlab-test:{name}" for name in ("glibc", "musl", "bare"))
@@ -205,3 +206,20 @@ def test_no_container_is_left_when_the_lab_is_stopped(engine, lab, number):
     process.communicate()
     wait_until(lambda: not containers())
     assert processes_with(token) == []
+
+
+def test_a_missing_credential_helper_does_not_stop_a_pull(engine, lab):
+    lab.write("docker/config.json", '{"credsStore": "no-such-helper"}')
+    lab.env["DOCKER_CONFIG"] = str(lab.root / "docker")
+    lab.case("c", "")
+    done = lab.cli("run", "-a", f"platform=docker:127.0.0.1:{free_port()}/absent", code=3)
+    (result,) = lab.results().values()
+    assert "without credentials" in done.stderr and "no-such-helper" in done.stderr
+    assert result.status == "unavailable" and "connection refused" in result.signature
+
+
+def test_an_engine_behind_ssh_names_the_extra_that_it_needs(lab):
+    lab.env["DOCKER_HOST"] = f"ssh://127.0.0.1:{free_port()}"
+    lab.case("c", "")
+    (result,) = lab.run("-a", f"platform={GLIBC}", code=3).values()
+    assert result.reason == "no-tool" and "docker[ssh]" in result.signature

@@ -3,11 +3,12 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import zipfile
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import psutil
@@ -254,3 +255,15 @@ def test_a_run_that_ends_takes_no_shared_connection_with_it(sshd, lab, tmp_path)
             (tmp_path / name).touch()
             said[name] = process.communicate()[0]
     assert [process.returncode for process in runs.values()] == [0, 0], said
+
+
+def test_a_connection_that_a_busy_sshd_drops_is_made_again(sshd, lab):
+    lab.case("c", "")
+    log = sshd.folder / "sshd.log"
+    with ExitStack() as stack:
+        for _ in range(50):  # its MaxStartups
+            stack.enter_context(socket.create_connection(("127.0.0.1", sshd.port))).recv(100)
+        running = lab.start("run", "-a", "platform=ssh:phone")
+        wait_until(lambda: "MaxStartups" in log.read_text())
+    stdout, stderr = running.communicate(timeout=120)
+    assert running.returncode == 0, stdout + stderr

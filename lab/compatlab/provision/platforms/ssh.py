@@ -1,11 +1,15 @@
 """Another machine, through the user's own OpenSSH client. It needs only sshd and Python."""
 
 import base64
+import contextlib
 import os
 import posixpath
+import random
 import re
 import shlex
 import tempfile
+import threading
+import time
 from functools import partial
 
 import msgspec
@@ -42,6 +46,11 @@ _NO_PYTHON = re.compile(
     rf"|xcode-select|xcrun: |{UNFIT_PYTHON}"
 )
 _PIECE = 1 << 20
+_LOGINS = threading.Semaphore(4)
+"""By default sshd starts to drop connections once ten are logging in (its MaxStartups)."""
+_DROPPED = re.compile(r"(kex|ssh)_exchange_identification|MaxStartups")
+_TRIES = 6
+_LOGIN_SECONDS = 60
 
 
 def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
@@ -58,13 +67,27 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
 
 
 def connect(context: Context, machine: str) -> Channel:
-    """The login shell there sees one fixed command. All that varies follows as data."""
+    """Logs in, again if a busy sshd drops the connection, and starts an agent.
+
+    The login shell there sees one fixed command. All that varies follows as data.
+    """
     host, python = machine.removeprefix("ssh:").split(" ")
     client = this_machine.which("ssh")
     if client is None:
         raise Unavailable(Reason.NO_TOOL, "OpenSSH's client, ssh, is not installed")
     options = [f"-o{option}" for option in _OPTIONS]
-    return ProcessChannel([client, *options, "--", host, shlex.join(agent_command(python))])
+    command = [client, *options, "--", host, f"echo; {shlex.join(agent_command(python))}"]
+    for attempt in range(1, _TRIES + 1):
+        with _LOGINS:
+            channel = ProcessChannel(command)
+            with contextlib.suppress(TimeoutError):
+                if channel.receive(_LOGIN_SECONDS):  # the empty line says that the login is over
+                    return channel
+        said = channel.close().strip()
+        if attempt == _TRIES or not _DROPPED.search(said):
+            break
+        time.sleep(random.uniform(0.2, 0.6) * attempt)
+    raise AgentLost(f"ssh:{host}", said.rpartition("\n")[2] or "it did not answer in time")
 
 
 def findings(context: Context) -> list[Finding]:

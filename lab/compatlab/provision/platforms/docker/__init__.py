@@ -19,7 +19,10 @@ from compatlab.provision.platforms.docker import engine, lent, volume
 from compatlab.provision.platforms.remote import UNFIT_PYTHON, Site, Survey, prepare_on
 
 _PYTHON = re.compile(r"/(python|pypy)[^/]*$")
-_NO_PYTHON = re.compile(rf"executable file not found|exec.*(no such file|denied)|{UNFIT_PYTHON}")
+_NO_PYTHON = re.compile(
+    rf"(?i:executable file .*not found|exec.*(no such file|denied))|{UNFIT_PYTHON}"
+)
+"""As runc and crun word it, behind Docker or Podman."""
 _NOT_THE_IMAGES = {*FOLDERS, "PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONOPTIMIZE"}
 """The last two would put the image's packages before the cell's, and make every `assert` pass."""
 
@@ -87,7 +90,7 @@ def _own_python(context: Context, name: str, image: engine.Image, agent_of: Agen
         try:
             agent_of(machine)
         except AgentLost as error:
-            if "exec format error" in error.cause:
+            if "exec format error" in error.cause.lower():
                 summary = f"{name} is for {image.arch}, which this engine cannot run"
                 raise Unavailable(Reason.NO_HARDWARE, summary) from None
             if not _NO_PYTHON.search(error.cause):

@@ -1,8 +1,11 @@
 """The Docker engine that the user's settings name, and its images."""
 
 import json
+import logging
+import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -10,6 +13,8 @@ from compatlab.errors import LabError
 from compatlab.model.status import Reason
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
+
+log = logging.getLogger(__name__)
 
 VOLUME = "compatlab"
 MOUNT = "/compatlab"
@@ -98,6 +103,9 @@ def ask(request: dict[str, Any], archive: IO[bytes] | None = None) -> bytes:
 def _connect() -> Engine:
     import docker  # slow to import, and a worker never needs it
 
+    if os.environ.get("DOCKER_HOST", "").startswith("ssh://") and not find_spec("paramiko"):
+        summary = "DOCKER_HOST=ssh:// needs the Docker SDK's extra: pip install 'docker[ssh]'"
+        raise Unavailable(Reason.NO_TOOL, summary)
     try:
         api = docker.from_env(use_ssh_client=True).api
         info = api.info()
@@ -112,9 +120,22 @@ def _connect() -> Engine:
 
 
 def _pull(context: Context, found: Engine, name: str) -> None:
+    """Pulls an image. If the credential helper is missing or broken, a public one still comes."""
+    from docker.credentials import StoreError
+    from docker.errors import APIError, DockerException
+
     if context.offline:
         raise Unavailable(Reason.NETWORK, f"the image {name} is not here, and the run is offline")
     with context.announce(f"pulling {name}"):
-        for step in found.api.pull(name, stream=True, decode=True):
+        try:
+            steps = found.api.pull(name, stream=True, decode=True)
+        except APIError:
+            raise
+        except (DockerException, StoreError) as error:
+            log.warning(
+                "pulling %s without credentials, since Docker's helper failed: %s", name, error
+            )
+            steps = found.api.pull(name, stream=True, decode=True, auth_config={})
+        for step in steps:
             if "error" in step:
                 raise Unavailable(Reason.NETWORK, f"cannot pull {name}: {step['error']}")
