@@ -38,7 +38,7 @@ store = click.option(
     "store_folder",
     type=FOLDER,
     metavar="DIR",
-    help="Where results are kept. Default: reports/ in the lab.",
+    help="Where results are kept. Default: reports/, or .compatlab-reports/ in a Python project.",
 )
 axes = click.option(
     "-a",

@@ -40,10 +40,12 @@ def plan(
     from compatlab.config.lab import Lab
     from compatlab.plan.file import write_plan
     from compatlab.plan.select import select
+    from compatlab.provision.catalog import require_pinned
 
     context, _ = options.start(wheels)
     made = plan_profile(context, Lab.find(lab_folder), profile, axis_flags, as_of)
     made = with_flags(select(made, words, cell_ids), repeat, sample)
+    require_pinned(context, made)
     write_plan(made, out)
     click.echo(f"{len(made.cells):,} cell{'s' * (len(made.cells) != 1)} planned in {out}")
 

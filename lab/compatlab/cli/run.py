@@ -85,6 +85,7 @@ def run(
     from compatlab.plan.shard import parse_shard
     from compatlab.runner.cluster.address import cluster
     from compatlab.runner.participant import Options
+    from compatlab.runner.secrets import with_secrets
     from compatlab.runner.workflow import run_plan
     from compatlab.store import Store, check_run_id
 
@@ -116,9 +117,14 @@ def run(
         plan = plan_profile(context, lab, profile, axis_flags, as_of)
     if plan_file and profile and profile.casefold() != plan.profile.casefold():
         raise BadInput(f"{plan_file} is a plan of the profile {plan.profile}, not of {profile}")
-    plan = with_flags(select(plan, words, cell_ids, part), repeat, sample)
+    selected = select(plan, words, cell_ids)
+    plan = with_flags(select(selected, None, (), part), repeat, sample)
+    if selected.cells and not plan.cells and (words or cell_ids):
+        progress.say(f"nothing to run in the part {part}: the selected cells are in other parts")
+        return 0
     if not plan.cells:
         raise LabError(f"nothing to run: no cell of the profile {plan.profile} is selected")
+    plan = with_secrets(context, plan, lab)
 
     finished = run_plan(plan, chosen, context, progress)
     if not (words or cell_ids or part or shard or sample or plan_file):

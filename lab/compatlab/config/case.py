@@ -94,7 +94,7 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
     for changes in steps:
         _check_overrides({*used, *changes})
     with inside("only"):
-        only = values.selector(form.only, MACHINE_KEYS)
+        only = values.public_selector(values.selector(form.only, MACHINE_KEYS))
 
     file_name, source = None, script.Script(b"", tuple(form.command))
     if form.script:
@@ -169,9 +169,10 @@ def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
     statuses = [status.value for status in Status if status in REAL - {Status.PASS}]
     return Known(
         subject=choose("subject", form.subject, subjects) if form.subject else None,
-        when=values.selector(form.when, MACHINE_KEYS),
+        when=values.public_selector(values.selector(form.when, MACHINE_KEYS)),
         status=Status(choose("status", form.status, statuses)) if form.status else None,
         matches=values.pattern(form.matches),
         reason=form.reason.strip(),
         reported=form.reported,
+        advisory=form.advisory,
     )

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from compatlab.config import project
 from compatlab.config.case import load_case
 from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
@@ -15,6 +16,10 @@ from compatlab.model.selector import fits_value, is_literal
 log = logging.getLogger(__name__)
 
 DEFAULT_PROFILE = "local"
+HIDDEN_STORE = ".compatlab-reports"
+"""The default store of a Python project, whose build might take reports/ for a package."""
+LAB_FOLDER = "compat-lab"
+"""Holds the lab where cases/ and matrix/ would be taken so. No package can have this name."""
 
 _CASE_FILE = "case.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -27,14 +32,24 @@ class Lab:
 
     @classmethod
     def find(cls, folder: Path | None = None) -> "Lab":
-        """The given lab, else the current folder if it is one, else the bundled lab."""
+        """The lab of the given folder, else that of the current folder, else the bundled lab."""
+        lab = cls.in_project(folder or Path.cwd())
         if folder is not None:
-            if not (folder / "cases").is_dir():
-                raise BadInput(f"{folder} is no lab: it has no folder cases/")
-            return cls(folder.resolve())
-        if all(Path(part).is_dir() for part in ("cases", "matrix")):
-            return cls(Path.cwd())
-        return cls.of_package()
+            if not (lab.root / "cases").is_dir():
+                raise BadInput(f"{folder} is not a lab: it has no folder cases/")
+            return lab
+        is_lab = all((lab.root / part).is_dir() for part in ("cases", "matrix"))
+        return lab if is_lab else cls.of_package()
+
+    @classmethod
+    def in_project(cls, folder: Path) -> "Lab":
+        """The lab that a folder has, or the place where a new one does not break its build."""
+        folder = folder.resolve()
+        if (folder / LAB_FOLDER / "cases").is_dir():
+            return cls(folder / LAB_FOLDER)
+        if (folder / "cases").is_dir() or not project.discovers_folders(folder):
+            return cls(folder)
+        return cls(folder / LAB_FOLDER)
 
     @classmethod
     def of_package(cls) -> "Lab":
@@ -44,7 +59,16 @@ class Lab:
 
     @property
     def default_store(self) -> Path:
-        return (Path.cwd() if self.bundled else self.root) / "reports"
+        """A store that exists; else reports/, unless that would litter a Python project."""
+        folder = Path.cwd() if self.bundled else self.root
+        if _is_store(folder / "reports"):
+            return folder / "reports"
+        if not self.bundled and folder.name == LAB_FOLDER and project.is_project(folder.parent):
+            older = folder.parent / "reports"
+            return older if _is_store(older) else folder.parent / HIDDEN_STORE
+        if (folder / HIDDEN_STORE).is_dir() or (self.bundled and project.is_in_project(folder)):
+            return folder / HIDDEN_STORE
+        return folder / "reports"
 
     def profile_paths(self) -> dict[str, Path]:
         found = _visible(self.root / "matrix")
@@ -107,6 +131,10 @@ class Lab:
                 for pattern in selector.get(key, ()):
                     if is_literal(key, pattern):
                         choose(key, pattern, names)
+
+
+def _is_store(folder: Path) -> bool:
+    return any(folder.glob("runs/*/plan-*.json")) or (folder / "recorded" / "runs").is_dir()
 
 
 def _visible(folder: Path) -> list[Path]:

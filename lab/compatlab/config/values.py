@@ -13,7 +13,8 @@ from compatlab.errors import BadInput, unknown
 from compatlab.model import axes
 from compatlab.model.axes.package import is_path
 from compatlab.model.case import AxisValues
-from compatlab.model.selector import Selector, clean_pattern
+from compatlab.model.selector import Selector, clean_pattern, is_literal
+from compatlab.model.withheld import public_value
 
 
 def axis_values(table: Mapping[str, Any]) -> AxisValues:
@@ -45,18 +46,35 @@ def anchored(values: Mapping[str, Iterable[str]], base: Path) -> dict[tuple[str,
 def selector(table: Mapping[str, Any], extra_keys: tuple[str, ...]) -> Selector:
     read: Selector = {}
     for written, patterns in _flatten(table):
-        key = written.strip().lower()
-        # What a probe measured of the device, such as device.probed.bf16, is known where `os` is.
-        if key not in extra_keys and not (key.startswith("device.") and "os" in extra_keys):
-            try:
-                key = axes.clean_name(written)
-            except BadInput:
-                if "." in key:
-                    raise
-                choices = [*extra_keys, "python", "cc", "device", "platform", f"pkg.{key}"]
-                raise unknown("axis", written, choices) from None
-        read[key] = read.get(key, ()) + tuple(clean_pattern(key, each) for each in patterns)
+        key = _selector_key(written, extra_keys)
+        spelled_as = re.sub(r"^build\.", "pkg.", key)
+        read[key] = read.get(key, ()) + tuple(clean_pattern(spelled_as, each) for each in patterns)
     return read
+
+
+def _selector_key(written: str, extra_keys: tuple[str, ...]) -> str:
+    key = written.strip().lower()
+    # What was measured, such as device.probed.bf16 or build.cython, is known where `os` is.
+    measured = "os" in extra_keys
+    if key in extra_keys or (measured and key.startswith("device.")):
+        return key
+    if measured and key.startswith("build."):
+        return axes.clean_name(key.replace("build.", "pkg.", 1)).replace("pkg.", "build.", 1)
+    try:
+        return axes.clean_name(written)
+    except BadInput:
+        if "." in key:
+            raise
+        choices = [*extra_keys, "python", "cc", "device", "platform", f"pkg.{key}"]
+        raise unknown("axis", written, choices) from None
+
+
+def public_selector(written: Selector) -> Selector:
+    """The selector with its plain values spelled as in cell ids, which hold no secrets."""
+    return {
+        key: tuple(public_value(key, each) if is_literal(key, each) else each for each in patterns)
+        for key, patterns in written.items()
+    }
 
 
 def pattern(text: str | None) -> str | None:

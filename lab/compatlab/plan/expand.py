@@ -5,7 +5,10 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from compatlab.config import limits
+from compatlab.config.values import public_selector
 from compatlab.errors import BadInput, unknown
 from compatlab.model import axes
 from compatlab.model.axes.place import platform_kind
@@ -13,6 +16,7 @@ from compatlab.model.case import AxisValues, Case, Profile, Subject
 from compatlab.model.cell import Cell, make_cell, without_credentials
 from compatlab.model.plan import Plan, day_of, pin_key
 from compatlab.model.selector import (
+    SYSTEM_PYTHON,
     Facts,
     Selector,
     allows,
@@ -20,8 +24,12 @@ from compatlab.model.selector import (
     fits_value,
     is_literal,
     measured_facts,
+    spellings,
 )
+from compatlab.model.withheld import public_value
 from compatlab.plan.catalog import Catalog
+from compatlab.plan.excludes import warn_of_idle_excludes
+from compatlab.plan.public import with_public_steps
 
 
 class _Block(NamedTuple):
@@ -44,11 +52,13 @@ def make_plan(
         block
         for case in cases.values()
         for subject in case.subjects.values()
-        for block in _blocks(profile, case.name, subject, overrides)
+        for block in _blocks(profile, case.name, subject, overrides, catalog)
     ]
     _check_size(profile, blocks)
     blocks = [block._replace(values=_expanded(block, catalog)) for block in blocks]
     _check_size(profile, blocks)
+    excludable = [_names(b.case, b.subject) | b.values for b in blocks if b.exclude]
+    warn_of_idle_excludes(profile, excludable, overrides)
 
     pins: dict[str, str] = {}
     cells: dict[str, Cell] = {}
@@ -57,12 +67,29 @@ def make_plan(
         cells |= {cell.id: cell for cell in _cells(block, pins, catalog)}
     return Plan(
         profile=profile.name,
-        cases=dict(cases),
+        cases={name: _planned_case(case) for name, case in cases.items()},
         cells=tuple(cells.values()),
         pins=pins,
         allow_unavailable=profile.allow_unavailable,
         as_of=profile.as_of,
     )
+
+
+def _planned_case(case: Case) -> Case:
+    subjects = {name: with_public_steps(subject) for name, subject in case.subjects.items()}
+    return replace(case, subjects=subjects)
+
+
+def _names(case: str, subject: Subject) -> AxisValues:
+    return {"case": (case,), "subject": (subject.name,)}
+
+
+def _planner(keys: Iterable[str], catalog: Catalog) -> AxisValues:
+    """The facts about the planning machine itself, measured only if `keys` asks for them."""
+    if SYSTEM_PYTHON not in keys:
+        return {}
+    found = catalog.measure("python")
+    return {SYSTEM_PYTHON: (found,) if found else ()}
 
 
 def _check_used(overrides: AxisValues, cases: Iterable[Case]) -> None:
@@ -83,7 +110,9 @@ def _check_size(profile: Profile, blocks: list[_Block]) -> None:
         )
 
 
-def _blocks(profile: Profile, case: str, subject: Subject, overrides: AxisValues) -> list[_Block]:
+def _blocks(
+    profile: Profile, case: str, subject: Subject, overrides: AxisValues, catalog: Catalog
+) -> list[_Block]:
     given = subject.values | profile.axes | overrides
     used = dict.fromkeys((*subject.axes, "platform"))
     values = {axis: given[axis] for axis in used if axis in given}
@@ -94,10 +123,10 @@ def _blocks(profile: Profile, case: str, subject: Subject, overrides: AxisValues
     }
     values = {axis: values[axis] for axis in used if axis in values}
     day = day_of(profile.as_of or subject.as_of)
-    blocks = [_Block(case, subject, values, profile.exclude, day)]
+    blocks = [_Block(case, subject, values, tuple(map(public_selector, profile.exclude)), day)]
 
-    names = {"case": [case], "subject": [subject.name]}
     for entry in profile.include:
+        names = _names(case, subject) | _planner(entry, catalog)
         wanted = {key: patterns for key, patterns in entry.items() if key not in names}
         named = {key: patterns for key, patterns in entry.items() if key in names}
         if fits(named, names) and wanted.keys() <= used.keys():
@@ -118,7 +147,11 @@ def _included(
         if is_literal(axis, pattern) and not fixed:
             picked.append(pattern)
         else:
-            picked += [value for value in present if fits_value(axis, pattern, value)]
+            picked += [
+                value
+                for value in present
+                if any(fits_value(axis, pattern, each) for each in spellings(axis, value))
+            ]
     return tuple(dict.fromkeys(picked))
 
 
@@ -145,7 +178,7 @@ def _pins(block: _Block, catalog: Catalog) -> dict[str, str]:
 
 def _cells(block: _Block, pins: Mapping[str, str], catalog: Catalog) -> Iterator[Cell]:
     subject = block.subject
-    columns = [[without_credentials(value) for value in listed] for listed in block.values.values()]
+    columns = [[public_value(axis, v) for v in listed] for axis, listed in block.values.items()]
     _check_steps(block)
     selectors = [subject.only, *block.exclude]
     asked = {key for selector in selectors for key in selector}
@@ -177,7 +210,7 @@ def _facts(
         if value == "system" and axis in ("python", "cc") and values["platform"] == "host":
             meaning = catalog.measure(axis)
         meanings[axis] = meaning or value
-    names = {"case": [block.case], "subject": [block.subject.name]}
+    names = _names(block.case, block.subject) | _planner(asked, catalog)
     return {**measured_facts(labels, meanings), **names}
 
 

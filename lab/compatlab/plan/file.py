@@ -3,11 +3,13 @@
 from pathlib import Path, PurePosixPath
 
 import msgspec
+from msgspec.structs import replace
 
 from compatlab.config.document import decode, inside, read_bytes
 from compatlab.errors import BadInput
-from compatlab.model.cell import make_cell, without_credentials
+from compatlab.model.cell import make_cell
 from compatlab.model.plan import SCHEMA, Plan
+from compatlab.plan.public import public_case
 
 _LIMIT = 1 << 30
 
@@ -17,10 +19,11 @@ class _Versioned(msgspec.Struct):
 
 
 def write_plan(plan: Plan, path: Path) -> None:
+    plan = replace(plan, cases={name: public_case(case) for name, case in plan.cases.items()})
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         text = msgspec.json.format(msgspec.json.encode(plan)).decode()
-        path.write_text(without_credentials(text) + "\n", encoding="utf-8")
+        path.write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
 

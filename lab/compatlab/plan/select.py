@@ -1,6 +1,6 @@
 """Narrows a plan by `-k`, `--cell` or a part of the nox fan-out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from compatlab.errors import BadInput, unknown
 from compatlab.model import axes
 from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell
 from compatlab.model.plan import Plan
+from compatlab.model.withheld import public_value
 
 FAN_OUT_AXES = ("python", "cc", "device")
 
@@ -32,18 +33,29 @@ def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | N
             wanted.add(cell_id if cell_id in exact else planned[cell_id.casefold()])
         cells = [cell for cell in cells if cell.id in wanted]
     if words:
-        alternatives = _alternatives(words)
-        cells = [cell for cell in cells if _has_words(cell.id.casefold(), alternatives)]
+        has_words = word_filter(words)
+        cells = [cell for cell in cells if has_words(cell.id)]
     if part is not None:
         cells = [cell for cell in cells if part_of(cell) == part]
     return keep(plan, cells)
+
+
+def word_filter(words: str) -> Callable[[str], bool]:
+    """The test that `-k WORDS` stands for, in any letter case. Raises BadInput if malformed."""
+    alternatives = _alternatives(words)
+
+    def has_words(text: str) -> bool:
+        text = text.casefold()
+        return any(all((word in text) == wanted for word, wanted in each) for each in alternatives)
+
+    return has_words
 
 
 def clean_cell(text: str) -> Cell:
     """The cell that a typed id means, with `clang14` read as `clang-14`."""
     cell = parse_cell(text)
     named = {axes.clean_name(axis): value for axis, value in cell.axes.items()}
-    values = {axis: axes.clean_value(axis, value) for axis, value in named.items()}
+    values = {axis: public_value(axis, axes.clean_value(axis, named[axis])) for axis in named}
     return make_cell(cell.case, cell.subject, values)
 
 
@@ -65,9 +77,13 @@ def _alternatives(words: str) -> list[list[tuple[str, bool]]]:
     """`a b or not c`, as alternatives of words that must be there or must not."""
     alternatives: list[list[tuple[str, bool]]] = [[]]
     wanted = True
+    operator = None
     for word in words.casefold().split():
         if word.startswith("(") or word.endswith(")"):
             raise BadInput("-k takes plain words with `and`, `or` and `not`, but no brackets")
+        if word in ("and", "or") and (operator or not alternatives[-1]):
+            raise BadInput(f"-k {words!r}: `{word}` needs a word before it, as in 'a {word} b'")
+        operator = word if word in ("and", "or", "not") else None
         if word == "or":
             alternatives.append([])
         elif word == "not":
@@ -75,8 +91,6 @@ def _alternatives(words: str) -> list[list[tuple[str, bool]]]:
         elif word != "and":
             alternatives[-1].append((word, wanted))
             wanted = True
+    if operator:
+        raise BadInput(f"-k {words!r}: `{operator}` needs a word after it, as in 'a {operator} b'")
     return alternatives
-
-
-def _has_words(text: str, alternatives: list[list[tuple[str, bool]]]) -> bool:
-    return any(all((word in text) == wanted for word, wanted in each) for each in alternatives)

@@ -1,5 +1,6 @@
 """One cell by its id, outside any run: to watch it, or to stand in its environment."""
 
+import logging
 import os
 import shlex
 import subprocess
@@ -13,19 +14,30 @@ from compatlab.errors import BadInput, LabError, choose
 from compatlab.execute.attempt import command_of, variables_of
 from compatlab.model.axes.place import platform_kind
 from compatlab.model.case import AxisValues, Profile
+from compatlab.model.cell import parse_cell
 from compatlab.model.outcome import Blocked
 from compatlab.model.plan import Plan
+from compatlab.plan.public import public_case
 from compatlab.plan.select import clean_cell, keep
 from compatlab.provision import machine
 from compatlab.provision.context import Context
 from compatlab.provision.needs import needs_of
+from compatlab.runner import secrets
 from compatlab.runner.job import Worker
 from compatlab.runner.planning import plan_cases
 from compatlab.store import Store
 
+log = logging.getLogger(__name__)
+
 
 def plan_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
     """A plan of that one cell. A script from `try`, which is in no lab, comes from the store."""
+    typed = parse_cell(cell_id).axes
+    secrets.remember(context, [{axis: (value,) for axis, value in typed.items()}])
+    return secrets.with_secrets(context, _plan_of(context, lab, store, cell_id), lab)
+
+
+def _plan_of(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
     cell = clean_cell(cell_id)
     stored = _stored_plan(store, cell.id)
     try:
@@ -36,6 +48,11 @@ def plan_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
             raise
         return stored
     if stored:  # `latest`, git refs and paths stand for what they did in that run
+        then, now = stored.cases[cell.case], public_case(case)
+        if (then.subjects.get(cell.subject), then.files) != (now.subjects[subject.name], now.files):
+            log.warning(
+                "the case %s differs from its last stored run; it runs as it is now", case.name
+            )
         return replace(stored, cases={case.name: case})
     alone = {case.name: replace(case, subjects={subject.name: subject})}
     flags: AxisValues = {axis: (value,) for axis, value in cell.axes.items()}

@@ -3,11 +3,19 @@
 import os
 from pathlib import Path
 
+from compatlab.config.lab import HIDDEN_STORE
+
 RUNS = "runs"
 CASES = "snapshots"
 LOGS = "logs"
 RECORDED = "recorded"
 """A store within the store, for runs that are kept in version control."""
+
+
+def create(root: Path) -> None:
+    """Starts a project's hidden store with a file that keeps it out of git."""
+    if root.name == HIDDEN_STORE and not root.exists():
+        write_whole(root / ".gitignore", b"*\n")
 
 
 def log_path(root: Path, name: str) -> Path:

@@ -33,6 +33,7 @@ def merge(sources: Sequence[Path], target: Path) -> Merged:
         raise BadInput(f"no run to merge in {', '.join(map(str, sources))}")
     files = 0
     try:
+        layout.create(target)
         for source in sources:
             for path in _files(source, _NAMED_BY_CONTENT):
                 files += _copy_named(path, target / path.relative_to(source))

@@ -68,7 +68,9 @@ def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]
 
     standing: dict[tuple[str, str], Result] = {}
     conflicts = []
-    for (cell, host), versions in written.items():
+    for (cell, host), every in written.items():
+        superseded = {version.replaces for version in every}
+        versions = [each for each in every if each.finished not in superseded] or every
         real = [version for version in versions if version.status in REAL]
         standing[cell, host] = (real or versions)[-1]
         if len({(version.status, version.signature) for version in real}) > 1:

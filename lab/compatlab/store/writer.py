@@ -12,9 +12,9 @@ import msgspec
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
 from compatlab.model.case import Case
-from compatlab.model.cell import without_credentials
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
+from compatlab.plan.public import public_case
 from compatlab.store import layout
 from compatlab.store.run import StoredPlan
 
@@ -83,6 +83,7 @@ class Writer:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
+            layout.create(self._root)
             yield
         except OSError as error:
             # The file may now end in half a line, which the next result must not continue.
@@ -91,5 +92,5 @@ class Writer:
 
 
 def encode_case(case: Case) -> bytes:
-    text = msgspec.json.encode({"schema": SCHEMA, "case": case}).decode()
-    return without_credentials(text).encode() + b"\n"
+    """A case's snapshot, which holds no password or token of a URL."""
+    return msgspec.json.encode({"schema": SCHEMA, "case": public_case(case)}) + b"\n"
