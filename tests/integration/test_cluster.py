@@ -25,10 +25,10 @@ class Cluster:
         self._flags = [*flags, *quiet]
         self.scheduler = self._start("scheduler", "Scheduler at", ["--host", self.address])
 
-    def add_worker(self, label, **variables):
+    def add_worker(self, label, listen=("--host", "127.0.0.1"), **variables):
         """It has a cache and a working folder of its own, and finds no file of the lab there."""
         variables |= {"COMPATLAB_HOST_LABEL": label, "COMPATLAB_CACHE": str(self._folder / label)}
-        arguments = [self.address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny"]
+        arguments = [self.address, *listen, "--nthreads", "1", "--no-nanny"]
         return self._start("worker", "Registered to", arguments, label, variables)
 
     def _start(self, kind, ready, arguments, name="scheduler", variables=None):
@@ -152,6 +152,27 @@ def test_a_cell_is_not_unavailable_because_the_worker_with_its_wheel_died(lab, t
         process.communicate()
     assert Counter((line["status"], line["signature"]) for line in stored(lab)) == {
         ("error", "the workers that could run it are gone"): 6
+    }
+
+
+def test_workers_that_accept_no_connection_run_their_cells(lab, tmp_path):
+    """As behind NAT: the address that each gives the scheduler leads nowhere."""
+    lab.case("c", "import time; time.sleep(0.2); print('ran')", subject='axes = ["env.N"]')
+    with started(tmp_path) as cluster, ExitStack() as stack:
+        for label in ("first", "second"):
+            closed = stack.enter_context(socket.socket())
+            closed.bind(("127.0.0.1", 0))  # reserved, and never listening
+            listen = ["--listen-address", f"tcp://127.0.0.1:{free_port()}"]
+            listen += ["--contact-address", f"tcp://127.0.0.1:{closed.getsockname()[1]}"]
+            cluster.add_worker(label, listen)
+        process = lab.start("run", "--scheduler", cluster.address, *many(6))
+        stack.callback(process.kill)
+        said = process.communicate(timeout=120)
+        assert process.returncode == 0, said
+    results = lab.results().values()
+    assert {(each.host, lab.output(each)) for each in results} == {
+        ("first", "ran\n"),
+        ("second", "ran\n"),
     }
 
 

@@ -1,4 +1,8 @@
-"""All that the lab asks of Dask: who is there, and a request's reply from one of some workers."""
+"""All that the lab asks of Dask: who is there, and a request's reply from one of some workers.
+
+The job and the replies travel as the scheduler's metadata, not as the values of tasks. Dask fetches
+a value by connecting to the worker that holds it, and waits for ever if that one is behind NAT.
+"""
 
 import logging
 import os
@@ -7,7 +11,7 @@ import ssl
 import warnings
 from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,7 +25,6 @@ from compatlab.runner.cluster.seat import Request
 from compatlab.runner.job import Job
 
 _CONNECT_SECONDS = 10
-_FETCH_SECONDS = 10
 
 
 class Reply(NamedTuple):
@@ -34,12 +37,17 @@ class Reply(NamedTuple):
 class Connection:
     def __init__(self, client: Any, job: Job) -> None:
         self._client = client
-        self._token = os.urandom(8).hex()
+        self._token = f"compatlab-{os.urandom(8).hex()}"
         self._count = 0
         self._futures: dict[str, Any] = {}
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        # A task, so that it travels once and Dask can make it again when its worker dies.
-        self._job = client.submit(bytes, msgspec.json.encode(job), key=f"job-{self._token}")
+        client.set_metadata([self._token, task.JOB], msgspec.json.encode(job))
+
+    def close(self) -> None:
+        """Free what the scheduler holds for this run, if it is still there."""
+        if self._client.status == "running":
+            with suppress(OSError):
+                self._client.set_metadata([self._token], {})
 
     def workers(self) -> dict[str, int]:
         """Each worker's address and threads."""
@@ -48,7 +56,7 @@ class Connection:
     def submit(self, request: Request, workers: Collection[str]) -> str:
         self._count += 1
         key = f"{'cell' if request.cell else 'probe'}-{self._token}-{self._count}"
-        arguments = (__version__, self._token, self._job, msgspec.json.encode(request))
+        arguments = (__version__, self._token, msgspec.json.encode(request))
         self._futures[key] = self._client.submit(
             task.ask, *arguments, key=key, workers=sorted(workers), priority=int(not request.cell)
         )
@@ -72,12 +80,12 @@ class Connection:
             return Reply(
                 future.key, failure="each worker that took it died" if died else str(error)
             )
-        try:
-            worker, data = future.result(timeout=_FETCH_SECONDS)
-        except TimeoutError:  # its worker died with the reply, and Dask runs it again
-            future.add_done_callback(self._done.put)
-            return None
+        place = [self._token, future.key]
+        if not (stored := self._client.get_metadata(place, None)):
+            raise CancelledError(future.key)
+        self._client.set_metadata(place, None)
         del self._futures[future.key]
+        worker, data = stored
         return Reply(future.key, worker, data)
 
 
@@ -96,7 +104,8 @@ def connect(cluster: Cluster, job: Job) -> Iterator[Connection]:
     except OSError as error:
         raise LabError(f"cannot reach the scheduler {cluster.address}: {error}") from None
     try:
-        yield Connection(client, job)
+        with closing(Connection(client, job)) as connection:
+            yield connection
     except Exception as error:
         lost = isinstance(error, OSError | CancelledError) or client.status != "running"
         if lost and not isinstance(error, LabError):

@@ -1,14 +1,17 @@
-"""The one function that Dask workers are given. It hands each request to a seat."""
+"""The one function that Dask workers are given. It hands each request to a worker process."""
 
 import contextlib
 import sys
 import threading
 
-from distributed import get_worker
+from distributed import get_client, get_worker
 
 from compatlab import __version__
 from compatlab.agent import ProcessChannel
 from compatlab.errors import LabError
+
+JOB = "job"
+"""Its key in a run's metadata. Each reply has its task's key."""
 
 _IDLE_SECONDS = 5.0
 """How long a seat, with its containers and connections, waits for the run's next cell."""
@@ -17,13 +20,13 @@ _idle: dict[ProcessChannel, tuple[str, threading.Timer]] = {}
 _lock = threading.Lock()
 
 
-def ask(version: str, token: str, job: bytes, request: bytes) -> tuple[str, bytes]:
-    """The worker's address, and the seat's reply. `token` names the job."""
+def ask(version: str, token: str, request: bytes) -> None:
+    """Answer a request, and store this worker's address and the reply in the metadata `token`."""
     worker = get_worker()
     if version != __version__:
         raise LabError(f"it has compatlab {__version__}, not {version}")
     task = worker.state.tasks[worker.get_current_task()]
-    seat = _take(token, job)
+    seat = _take(token)
     with contextlib.suppress(OSError):  # reading then finds the end, and the reason
         seat.send(request + b"\n")
     reply = bytearray()
@@ -39,16 +42,18 @@ def ask(version: str, token: str, job: bytes, request: bytes) -> tuple[str, byte
             raise LabError(last_words or "the process that ran it died")
         reply += data
     _put_back(token, seat)
-    return worker.address, bytes(reply)
+    get_client().set_metadata([token, task.key], (worker.address, bytes(reply)))
 
 
-def _take(token: str, job: bytes) -> ProcessChannel:
+def _take(token: str) -> ProcessChannel:
+    """An idle worker process of this run, or a new one."""
     with _lock:
         for seat, (its_token, timer) in _idle.items():
             if its_token == token:
                 timer.cancel()
                 del _idle[seat]
                 return seat
+    job = get_client().get_metadata([token, JOB])
     seat = ProcessChannel([sys.executable, "-P", "-m", f"{__package__}.seat"])
     with contextlib.suppress(OSError):
         seat.send(job + b"\n")
