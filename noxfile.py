@@ -21,13 +21,13 @@ def _tool(session: nox.Session, name: str, *arguments: str) -> None:
     session.run(str(Path(sys.executable).with_name(name)), *arguments, external=True)
 
 
-@nox.session(default=False)
+@nox.session(default=False, venv_backend="none")
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     _tool(session, "pytest", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session(default=False, venv_backend="none")
 def lint(session: nox.Session) -> None:
     """Check style, types on Linux and macOS, and the order of the stages."""
     _tool(session, "ruff", "check")
@@ -37,7 +37,7 @@ def lint(session: nox.Session) -> None:
     _tool(session, "lint-imports")
 
 
-@nox.session(default=False)
+@nox.session(default=False, venv_backend="none")
 def bench(session: nox.Session) -> None:
     """Measure speed and memory, against xargs and tox among others."""
     _tool(session, "python", "-m", "bench", *session.posargs)

@@ -3,12 +3,15 @@
 import logging
 import os
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import nox
+import nox.registry
 
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.plan.select import part_of
 from compatlab.provision.context import Context, Settings
 from compatlab.runner.planning import plan_cases
@@ -19,23 +22,70 @@ __all__ = ["register"]
 log = logging.getLogger(__name__)
 
 
-def register(root: Path) -> None:
-    """Adds a session for each profile of the lab at `root`, and `cells`, `report` and `publish`."""
-    lab = Lab(root.resolve())
-    nox.options.default_venv_backend = "none"
-    for name in lab.profile_paths():
-        _add_profile(lab, name)
-    _add_fan_out(lab, os.environ.get("COMPATLAB_PROFILE", DEFAULT_PROFILE))
+class _Session(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    default: bool = False
+    parallel: bool | None = None
 
-    @nox.session(default=False)
+
+def register(root: Path) -> None:
+    """Add a session for each profile of the lab at `root`, and `cells`, `report` and `publish`.
+
+    The noxfile's own sessions and options stay as they are, wherever it defines them. If it uses
+    one of these names, the lab's session is `compatlab-NAME`. `local` runs by default only if none
+    of the noxfile's own sessions does.
+    """
+    lab = Lab(root.resolve())
+    read_registry = nox.registry.get
+
+    # nox has no hook for the end of a noxfile, but that is when it reads its registry.
+    def add_then_read() -> dict[str, Any]:
+        nox.registry.get = read_registry
+        _add_sessions(lab)
+        return read_registry()
+
+    nox.registry.get = add_then_read
+
+
+def _add_sessions(lab: Lab) -> None:
+    has_default = any(each.default for each in nox.registry.get().values())
+    for session in _sessions(lab):
+        name = session.name
+        if name == "publish" and _called_by_old_workflow():
+            nox.registry._REGISTRY.pop(name, None)
+        while name in nox.registry.get():
+            name = f"compatlab-{name}"
+        nox.session(
+            name=name,
+            default=session.default and not has_default,
+            venv_backend="none",
+            allow_parallel=session.parallel,
+        )(session.function)
+
+
+def _called_by_old_workflow() -> bool:
+    """Whether this is the `nox -s publish` of a workflow that an earlier `init` wrote.
+
+    That call may push and deploy, so it must never reach a project's own release session.
+    """
+    return "COMPATLAB_RUN_ID" in os.environ and "--summary" in sys.argv
+
+
+def _sessions(lab: Lab) -> Iterator[_Session]:
     def report(session: nox.Session) -> None:
         """Render the dashboard from the store."""
         _compatlab(session, "report")
 
-    @nox.session(default=False)
     def publish(session: nox.Session) -> None:
         """Append stores to the history branch, and render the site from all of it."""
         _compatlab(session, "publish")
+
+    for name in lab.profile_paths():
+        yield _profile(lab, name)
+    yield from _fan_out(lab, os.environ.get("COMPATLAB_PROFILE", DEFAULT_PROFILE))
+    yield _Session("report", report)
+    yield _Session("publish", publish)
 
 
 def _compatlab(session: nox.Session, *arguments: str, run_id: str | None = None) -> None:
@@ -43,7 +93,7 @@ def _compatlab(session: nox.Session, *arguments: str, run_id: str | None = None)
     session.run(*command, env={"COMPATLAB_RUN_ID": run_id} if run_id else None, external=True)
 
 
-def _add_profile(lab: Lab, name: str) -> None:
+def _profile(lab: Lab, name: str) -> _Session:
     def run(session: nox.Session) -> None:
         _compatlab(session, "run", name, "--lab", str(lab.root), "--xdist")
 
@@ -51,16 +101,18 @@ def _add_profile(lab: Lab, name: str) -> None:
         run.__doc__ = lab.profile(name).description
     except BadInput as error:  # one bad file must not take the other sessions away
         run.__doc__ = f"Broken: {error}"
-    nox.session(name=name, default=name == DEFAULT_PROFILE)(run)
+    label = f"compatlab-{name}" if name in ("cells", "report", "publish") else name
+    return _Session(label, run, default=name == DEFAULT_PROFILE)
 
 
-def _add_fan_out(lab: Lab, name: str) -> None:
+def _fan_out(lab: Lab, name: str) -> Iterator[_Session]:
+    """The session `cells`, with a parameter for each part of a profile, if that can be planned."""
     try:
         profile = lab.profile(name)
         plan = plan_cases(
             Context(Settings(offline=True)), profile, lab.cases(profile), {}, lab.root
         )
-    except BadInput as error:
+    except LabError as error:
         log.warning("no fan-out: %s", error)
         return
     parts = sorted({part_of(cell) for cell in plan.cells})
@@ -72,5 +124,4 @@ def _add_fan_out(lab: Lab, name: str) -> None:
         _compatlab(session, *arguments, run_id=os.environ.get("COMPATLAB_RUN_ID") or shared)
 
     cells.__doc__ = f"A part of {name}; `nox -s cells -j N` runs them all as one run."
-    parametrized = nox.parametrize("part", parts, ids=parts)(cells)
-    nox.session(name="cells", default=False, allow_parallel=True)(parametrized)
+    yield _Session("cells", nox.parametrize("part", parts, ids=parts)(cells), parallel=True)
