@@ -1,9 +1,12 @@
 import json
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 from compatlab.errors import BadInput
 from compatlab.scaffold import WORKFLOW, scaffold, source_url
@@ -21,7 +24,6 @@ def call(folder, module, *arguments):
 def test_a_new_lab_runs_and_has_its_sessions_and_jobs(tmp_path):
     call(tmp_path, "compatlab", "init", "--from", str(ROOT))
     assert (tmp_path / "compatlab-requirements.txt").read_text() == f"compatlab @ {ROOT.as_uri()}\n"
-    assert (tmp_path / WORKFLOW).read_text() == (ROOT / WORKFLOW).read_text()
 
     call(tmp_path, "compatlab", "run", "-a", "python=system")
     assert json.loads(call(tmp_path, "compatlab", "export"))["status"] == "pass"
@@ -34,8 +36,57 @@ def test_a_new_lab_runs_and_has_its_sessions_and_jobs(tmp_path):
 def test_no_file_is_replaced(tmp_path):
     (tmp_path / "noxfile.py").write_text("mine")
     assert scaffold(tmp_path, "file:///x").kept == ["noxfile.py"]
-    assert scaffold(tmp_path, "file:///x") == ([], ["noxfile.py"])
+    assert scaffold(tmp_path, "file:///x")[:2] == ([], ["noxfile.py"])
     assert (tmp_path / "noxfile.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("flags", "setting"), [([], "false"), (["--pages"], "true")])
+def test_pages_is_a_choice_and_its_effects_are_told(tmp_path, flags, setting):
+    said = call(tmp_path, "compatlab", "init", "--from", str(ROOT), *flags)
+    assert "replaces the repository's one Pages site" in said and "is private" in said
+    workflow = yaml.safe_load((tmp_path / WORKFLOW).read_text())
+    assert workflow["env"]["COMPATLAB_PAGES"] == setting
+    jobs = workflow["jobs"]
+    assert [name for name in jobs if {"pages", "id-token"} & {*jobs[name]["permissions"]}] == [
+        "pages"
+    ]
+    assert "&& needs.publish.outputs.pages == 'true'" in jobs["pages"]["if"]
+    assert jobs["publish"]["outputs"]["pages"] == "${{ env.COMPATLAB_PAGES }}"
+
+
+def test_this_repository_deploys_its_dashboard():
+    assert yaml.safe_load((ROOT / WORKFLOW).read_text())["env"]["COMPATLAB_PAGES"] == "true"
+
+
+def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
+    (tmp_path / WORKFLOW).parent.mkdir(parents=True)
+    for name in ("bootstrap.py", WORKFLOW):
+        (tmp_path / name).write_text("mine")
+    done = scaffold(tmp_path, "file:///x")
+    assert done.workflow == ".github/workflows/compatlab-nightly.yml"
+    jobs = yaml.safe_load((tmp_path / done.workflow).read_text())["jobs"].values()
+    commands = "\n".join(step.get("run", "") for job in jobs for step in job["steps"])
+    assert set(re.findall(r"python3 (\S+ \S+)", commands)) == {"compatlab-bootstrap.py compatlab"}
+    assert "compatlab-requirements.txt" in (tmp_path / "compatlab-bootstrap.py").read_text()
+    assert scaffold(tmp_path, "file:///x") == ([], [], done.bootstrap, done.workflow)
+
+
+@pytest.mark.parametrize(
+    ("pyproject", "pythons"),
+    [
+        ('project.requires-python = ">=3.12.4"', ["3.12", "3.13", "3.14"]),
+        ('project.requires-python = ">=3.8,<3.12"', ["3.10", "3.11"]),
+        ('project.requires-python = "newest"', ["3.10", "3.12", "3.14"]),
+        ("project = 1", ["3.10", "3.12", "3.14"]),
+        ("not TOML", ["3.10", "3.12", "3.14"]),
+    ],
+)
+def test_the_nightly_pythons_follow_the_project(tmp_path, pyproject, pythons):
+    (tmp_path / "pyproject.toml").write_text(pyproject)
+    scaffold(tmp_path, "file:///x")
+    assert tomllib.loads((tmp_path / "matrix/nightly.toml").read_text())["axes"] == {
+        "python": pythons
+    }
 
 
 @pytest.mark.parametrize(

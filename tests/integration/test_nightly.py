@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, LabError
@@ -17,11 +21,12 @@ from compatlab.publish.branch import Branch
 from compatlab.publish.jobs import chosen_jobs
 from compatlab.scaffold import WORKFLOW, scaffold
 from compatlab.store import Store
+from github_pages import serving_pages
 from nights import Nights
 from support import missing
 
 ROOT = Path(__file__).parents[2]
-STEPS = yaml.safe_load((ROOT / WORKFLOW).read_text())["jobs"]
+JOBS = yaml.safe_load((ROOT / WORKFLOW).read_text())["jobs"]
 BRANCH = "compatlab-history"
 
 PROFILE = """
@@ -62,7 +67,7 @@ def history(remote, folder):
 
 
 class Rehearsal:
-    """Stands in for GitHub: it gives each job a temp folder, and carries the artifacts."""
+    """Stands in for GitHub. It reads the workflow for each job's commands and artifacts."""
 
     def __init__(self, folder, remote):
         self.folder = folder
@@ -73,62 +78,152 @@ class Rehearsal:
         (self.lab / "cases/sizes/case.toml").write_text(CASE)
         (self.lab / "matrix/nightly.toml").write_text(PROFILE)
         (self.lab / "bootstrap.py").write_text(THIS_ENVIRONMENT)
+        (self.lab / "noxfile.py").write_text("raise SystemExit('the project has its own noxfile')")
         git("init", self.lab)
         git("-C", self.lab, "remote", "add", "origin", remote)
+        self.variables = {}
+        self.new_night("")
 
-    def step(self, job, temp, **variables):
-        """Runs the step of a job that calls the lab. A local remote needs no login from `gh`."""
-        (script,) = [s["run"] for s in STEPS[job]["steps"] if "bootstrap.py" in s.get("run", "")]
-        temp.mkdir(parents=True, exist_ok=True)
-        files = {"GITHUB_OUTPUT": f"{temp}/output", "GITHUB_STEP_SUMMARY": f"{temp}/summary"}
+    def new_night(self, number, enabled=""):
+        self.artifacts = {}
+        self.context = {
+            "github.run_id": number,
+            "github.run_attempt": "1",
+            "github.token": "job-token",
+            "vars.COMPATLAB_SELF_HOSTED": enabled,
+        }
+
+    def job(self, name, /, **matrix):
+        """Runs a job, and returns the exit code of its first failed step."""
+        self.temp = Path(tempfile.mkdtemp(dir=self.folder))
+        context = self.context | {f"matrix.{key}": value for key, value in matrix.items()}
+        context["runner.temp"] = str(self.temp)
+
+        def expanded(table):
+            return {
+                key: re.sub(r"\$\{\{ (\S+) }}", lambda m: context.get(m[1], ""), str(value))
+                for key, value in table.items()
+            }
+
+        code = 0
+        for step in JOBS[name]["steps"]:
+            condition = step.get("if")
+            if condition != "always()" and (code or (condition and not context[condition])):
+                continue
+            if "run" in step:
+                code, outputs = self._shell(step["run"], expanded(step.get("env", {})))
+            else:
+                outputs = self._action(step["uses"], expanded(step["with"]))
+            context |= {f"steps.{step.get('id')}.outputs.{k}": v for k, v in outputs.items()}
+        for key, value in expanded(JOBS[name].get("outputs", {})).items():
+            self.context[f"needs.{name}.outputs.{key}"] = value
+        return code
+
+    def _shell(self, script, variables):
+        """A local remote needs no login from `gh`."""
+        (self.temp / "output").write_text("")
+        given = {
+            "GITHUB_OUTPUT": f"{self.temp}/output",
+            "GITHUB_STEP_SUMMARY": f"{self.temp}/summary",
+            "GITHUB_RUN_ID": self.context["github.run_id"],
+            "GITHUB_RUN_ATTEMPT": self.context["github.run_attempt"],
+            "RUNNER_TEMP": str(self.temp),
+        }
         done = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", f"gh() {{ :; }}\n{script}"],
             cwd=self.lab,
-            env=os.environ | files | variables | {"RUNNER_TEMP": str(temp)},
-            capture_output=True,
-            text=True,
+            env=os.environ | given | self.variables | variables,
         )
-        print(done.stdout, done.stderr)
-        return done.returncode
+        lines = (self.temp / "output").read_text().splitlines()
+        return done.returncode, dict(line.split("=", 1) for line in lines)
 
-    def night(self, name, script, enabled="", lose=None):
-        """The last job's exit code and summary, and the site's data."""
+    def _action(self, action, given):
+        if "download-artifact" in action:
+            for number, (name, folder) in enumerate(self.artifacts.items()):
+                pattern = given.get("name") or given.get("pattern", "")
+                if fnmatch(name, pattern) or str(number) == given.get("artifact-ids"):
+                    shutil.copytree(folder, given["path"], dirs_exist_ok=True)
+        elif "upload" in action and (path := Path(given["path"].splitlines()[0])).exists():
+            assert given["name"] not in self.artifacts, "GitHub refuses a name that is taken"
+            self.artifacts[given["name"]] = path
+            key = "artifact_id" if "pages" in action else "artifact-id"
+            return {key: str(len(self.artifacts) - 1)}
+        return {}
+
+    def run_jobs(self, wanted=lambda name: True):
+        matrix = json.loads(self.context["needs.plan.outputs.jobs"])
+        return {job["name"]: self.job("run", **job) for job in matrix if wanted(job["name"])}
+
+    def publish(self):
+        """The job's exit code and summary, and the site's data."""
+        code = self.job("publish")
+        data = json.loads((self.temp / "site/data.json").read_text())
+        return code, (self.temp / "summary").read_text(), data
+
+    def night(self, number, script, enabled="", lose=None):
         (self.lab / "cases/sizes/run.sh").write_text(script)
-        temp, run = self.folder / name, {"COMPATLAB_RUN_ID": name}
-        assert self.step("plan", temp, ENABLED=enabled, **run) == 0
-        for job in json.loads((temp / "output").read_text().removeprefix("jobs=")):
-            if job["name"] != lose:
-                own = temp / job["name"]
-                shutil.copytree(temp / "night/plans", own / "night/plans")
-                self.step("run", own, HOST=job["host"], SHARD=job["shard"], **run)
-                shutil.copytree(own / "store", temp / "night", dirs_exist_ok=True)
-        code = self.step("publish", temp, **run)
-        data = json.loads((self.lab / "_site/data.json").read_text())
-        return code, (temp / "summary").read_text(), data
+        self.new_night(number, enabled)
+        assert self.job("plan") == 0
+        self.run_jobs(lambda name: name != lose)
+        return self.publish()
 
 
 def test_a_green_night_a_regression_and_a_lost_shard(tmp_path, remote):
     github = Rehearsal(tmp_path, remote)
 
-    code, summary, data = github.night("green", "true", enabled="special")
-    assert (code, data["counts"]) == (0, {"pass": 5})
-    assert "No surprises in 5 cells" in summary
+    def deployed():
+        """Runs the last job. Returns the newest run that Pages then serves."""
+        assert github.job("pages") == 0
+        return json.loads(pages.served)["latest_run"]
 
-    code, summary, data = github.night("red", 'test $SIZE != 3 || { echo "error: big"; exit 1; }')
-    assert code != 0
-    assert (data["latest_run"], data["counts"]) == ("red", {"unexpected": 1, "pass": 4})
-    assert "**Got worse**, 1 cell" in summary
-    assert "`sizes/sh[env.SIZE=3]`" in summary
-    assert "error: big" in (github.lab / "_site/feed.xml").read_text()
+    with serving_pages(remote, lambda number: [*github.artifacts.values()][number]) as pages:
+        github.variables = pages.variables
 
-    code, summary, data = github.night("lost", "true", lose="linux-2")
-    assert code != 0
-    assert data["runs"][-1]["counts"] == {"lost": 2, "pass": 2}
+        code, summary, data = github.night("1", "true", enabled="special")
+        assert (code, data["counts"]) == (0, {"pass": 5})
+        assert "No surprises in 5 cells" in summary
+        assert deployed() == "nightly-1-1"
+
+        code, summary, data = github.night("2", 'test $SIZE != 3 || { echo "error: big"; exit 1; }')
+        assert (code, data["counts"]) == (1, {"unexpected": 1, "pass": 4})
+        assert "**Got worse**, 1 cell" in summary
+        assert "`sizes/sh[env.SIZE=3]`" in summary
+        assert "error: big" in (github.temp / "site/feed.xml").read_text()
+        assert deployed() == "nightly-2-1"
+
+    code, summary, data = github.night("3", "true", lose="linux-2")
+    assert (code, data["runs"][-1]["counts"]) == (3, {"lost": 2, "pass": 2})
     assert "2 cells without a result" in summary
     assert "missing" not in data["statuses"]  # the earlier results stand in the matrix
 
-    assert history(remote, tmp_path / "clone").run_ids() == ["green", "red", "lost"]
-    assert git("-C", remote, "rev-list", "--count", BRANCH).strip() == "3"
+    github.context["github.run_attempt"] = "2"  # "Re-run failed jobs"
+    github.run_jobs(lambda name: name == "linux-2")
+    code, _, data = github.publish()
+    assert (code, data["runs"][-1]["counts"]) == (0, {"pass": 4})
+
+    stored = history(remote, tmp_path / "clone").run_ids()
+    assert stored == ["nightly-1-1", "nightly-2-1", "nightly-3-1"]
+    assert git("-C", remote, "rev-list", "--count", BRANCH).strip() == "4"
+
+
+def test_a_failed_setup_loses_its_own_cells_and_a_new_plan_makes_a_new_run(tmp_path, remote):
+    github = Rehearsal(tmp_path, remote)
+    profile = github.lab / "matrix/nightly.toml"
+    profile.write_text(PROFILE.replace("shards = 2", "") + 'setup = "false"')
+    code, _, data = github.night("1", "true", enabled="special")
+    assert (code, data["runs"][-1]["counts"]) == (3, {"lost": 1, "pass": 4})
+
+    # "Re-run all jobs", with the first attempt's artifacts still there.
+    github.context |= {"github.run_attempt": "2", "vars.COMPATLAB_SELF_HOSTED": "no-such-host"}
+    assert github.job("plan") == 2
+    code, summary, _ = github.publish()
+    assert code == 3 and "no new run" in summary
+
+    github.context |= {"github.run_attempt": "3", "vars.COMPATLAB_SELF_HOSTED": ""}
+    assert github.job("plan") == 0
+    assert github.run_jobs() == {"linux-1": 0}
+    code, _, data = github.publish()
+    assert (code, data["latest_run"], data["runs"][-1]["counts"]) == (0, "nightly-1-3", {"pass": 4})
 
 
 def publish(store, remote, *flags):
@@ -214,7 +309,10 @@ def test_the_workflow_is_clean(linter):
     if not program:
         missing(linter[0])
     done = subprocess.run(
-        [program, *linter[1:], WORKFLOW], cwd=ROOT, capture_output=True, text=True
+        [program, *linter[1:], WORKFLOW, ".github/workflows/ci.yml"],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -226,3 +324,12 @@ def test_the_nightly_profile_has_each_librarys_latest():
     libraries = {axis for subject in subjects for axis in subject.axes if axis.startswith("pkg.")}
     followed = {axis for axis, values in profile.axes.items() if "latest" in values}
     assert libraries - followed == {"pkg.patiencediff"}  # the profile says why
+
+
+def test_only_the_termux_job_depends_on_the_termux_image():
+    profile = Lab(ROOT).profile("nightly")
+    (job,) = [job for job in profile.jobs if "termux-docker" in job.setup]
+    (platform,) = job.axes["platform"]
+    assert platform.removeprefix("docker:") in job.setup and "python-numpy" in job.setup
+    others = replace(profile, jobs=tuple(each for each in profile.jobs if each is not job))
+    assert "termux-docker" not in repr(others)

@@ -52,6 +52,7 @@ for _command in (
     init.init,
     jobs.jobs,
     publish.publish,
+    publish.deploy,
     doctor.doctor,
     cache.cache,
 ):

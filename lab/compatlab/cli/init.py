@@ -7,10 +7,16 @@ import click
 from compatlab.cli import options
 
 _ADVICE = {
-    "noxfile.py": "add `compatlab.sessions.register(Path(__file__).parent)` to it",
-    "bootstrap.py": "the workflow calls `python3 bootstrap.py compatlab` and `... nox`; adapt one",
+    "noxfile.py": (
+        "the workflow does not need it. For the lab's sessions, install compatlab beside nox and "
+        "call `compatlab.sessions.register(Path(__file__).parent)` there"
+    ),
     "matrix/nightly.toml": "the workflow needs [[jobs]] in it",
 }
+_PAGES_EFFECT = (
+    "replaces the repository's one Pages site, such as its docs, and shows every cell's output to "
+    "anyone, even if the repository is private"
+)
 
 
 @click.command()
@@ -21,7 +27,10 @@ _ADVICE = {
     metavar="URL|PATH",
     help="Where the lab installs compatlab from. Default: where this copy came from.",
 )
-def init(folder: Path, source: str | None) -> None:
+@click.option(
+    "--pages", is_flag=True, help=f"Deploy the dashboard to GitHub Pages. That {_PAGES_EFFECT}."
+)
+def init(folder: Path, source: str | None, pages: bool) -> None:
     """Give a project its own lab: cases/, matrix/, a noxfile and the nightly workflow.
 
     No existing file is replaced.
@@ -29,11 +38,24 @@ def init(folder: Path, source: str | None) -> None:
     from compatlab.scaffold import own_source, scaffold, source_url
 
     url = source_url(source) if source else own_source()
-    done = scaffold(folder, url)
+    done = scaffold(folder, url, pages=pages)
+    advice = _ADVICE | {
+        done.workflow: "it still decides whether Pages is used. For a new one, delete it and run "
+        "`compatlab init` again"
+    }
     for name in done.written:
         click.echo(f"wrote {folder / name}")
     for name in done.kept:
-        click.echo(f"kept  {folder / name}" + (f": {_ADVICE[name]}" if name in _ADVICE else ""))
+        click.echo(f"kept  {folder / name}" + (f": {advice[name]}" if name in advice else ""))
+    if done.workflow in done.written:
+        click.echo("Each night pushes its results and logs to the branch compatlab-history.")
+        click.echo(
+            f"GitHub Pages is ON: each night {_PAGES_EFFECT}. In the repository's settings, set "
+            "the source of Pages to GitHub Actions."
+            if pages
+            else "GitHub Pages is off, so the dashboard is an artifact of each night. To deploy "
+            f'it, set COMPATLAB_PAGES to "true" in {done.workflow}. That {_PAGES_EFFECT}.'
+        )
     if "compatlab-requirements.txt" in done.written and url.startswith(("file:", "git+file:")):
         click.echo(
             f"warning: compatlab-requirements.txt names {url}, which GitHub's runners cannot "

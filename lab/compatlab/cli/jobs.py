@@ -15,7 +15,7 @@ from compatlab.cli import options
     "--out",
     type=options.FOLDER,
     metavar="DIR",
-    help="Write DIR/plans/HOST.json, and make DIR a store in which each host owes its cells.",
+    help="Write DIR/plans/HOST.json, and make DIR a store that lists each host's cells.",
 )
 @options.run_id
 @options.wheels

@@ -14,6 +14,7 @@ from compatlab.model.plan import Plan
 from compatlab.model.selector import fits
 from compatlab.plan.file import write_plan
 from compatlab.plan.select import keep
+from compatlab.provision.catalog import require_pinned
 from compatlab.provision.context import Context
 from compatlab.runner.planning import plan_cases
 from compatlab.store import Writer
@@ -52,6 +53,7 @@ def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[Night
         if not cells:
             raise BadInput(f"the job {job.host} has no cell to run")
         plan = replace(keep(whole, cells), profile=nightly.name, advisory=job.advisory)
+        require_pinned(context, plan)
         planned.append((job, plan))
     return planned
 
@@ -76,7 +78,7 @@ def job_matrix(planned: Planned) -> list[dict[str, object]]:
 
 
 def write_night(planned: Planned, out: Path, run_id: str) -> None:
-    """Makes `out` a store in which each host owes its cells, with plans/HOST.json beside them."""
+    """Write plans/HOST.json, and store each plan, so that cells with no result are `missing`."""
     writer = Writer(out, run_id)
     for job, plan in planned:
         write_plan(plan, out / "plans" / f"{job.host}.json")

@@ -1,10 +1,14 @@
 """Gives another project a lab of its own."""
 
 import json
+import os
 import re
+import tomllib
 from importlib import metadata
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
 
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
@@ -16,29 +20,49 @@ WORKFLOW = ".github/workflows/nightly.yml"
 _FILES = Path(__file__).parent / "files"
 _SUFFIX = ".in"
 """On every template, so that no tool takes one for a part of this package."""
+_BOOTSTRAP = "bootstrap.py"
+_PAGES = 'COMPATLAB_PAGES: "{}"'
+_PYTHONS = tuple(f"3.{minor}" for minor in range(10, 15))
+"""The releases that a new nightly profile chooses from."""
 
 
 class Scaffolded(NamedTuple):
     written: list[str]
     kept: list[str]
     """Files that were there already, with other content."""
+    bootstrap: str
+    workflow: str
 
 
-def scaffold(folder: Path, source: str) -> Scaffolded:
-    """Writes the files that `folder` lacks, and never replaces one."""
+def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
+    """Write the files that `folder` lacks, and never replace one.
+
+    With `pages`, the workflow deploys the dashboard to GitHub Pages.
+    """
+    bootstrap = _name_for(folder, _BOOTSTRAP, "compatlab-requirements.txt")
+    workflow = _name_for(folder, WORKFLOW, "compatlab jobs")
     files = {
         path.relative_to(_FILES).as_posix().removesuffix(_SUFFIX): path.read_text()
         for path in sorted(_FILES.rglob(f"*{_SUFFIX}"))
     }
+    files[bootstrap] = files.pop(_BOOTSTRAP).replace(_BOOTSTRAP, bootstrap)
+    files["matrix/nightly.toml"] = files["matrix/nightly.toml"].replace(
+        "$PYTHONS", json.dumps(_nightly_pythons(folder))
+    )
     files["compatlab-requirements.txt"] = f"compatlab @ {source}\n"
     files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
-    files[WORKFLOW] = (Lab.of_package().root / WORKFLOW).read_text()
+    files[workflow] = (
+        (Lab.of_package().root / WORKFLOW)
+        .read_text()
+        .replace(_BOOTSTRAP, bootstrap)
+        .replace(_PAGES.format("true"), _PAGES.format(json.dumps(pages)))
+    )
 
-    done = Scaffolded([], [])
+    done = Scaffolded([], [], bootstrap, workflow)
     for name, text in files.items():
         path = folder / name
         try:
-            if not (path.exists() or path.is_symlink()):
+            if not os.path.lexists(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text)
                 done.written.append(name)
@@ -47,6 +71,30 @@ def scaffold(folder: Path, source: str) -> Scaffolded:
         except OSError as error:
             raise BadInput(f"cannot write {path}: {error.strerror}") from None
     return done
+
+
+def _name_for(folder: Path, usual: str, mark: str) -> str:
+    """The usual name of a file, or `compatlab-NAME` if the project has its own file there.
+
+    Every release's version of the lab's file contains `mark`.
+    """
+    for name in (usual, str(PurePath(usual).with_name(f"compatlab-{PurePath(usual).name}"))):
+        path = folder / name
+        if not os.path.lexists(path) or (path.is_file() and mark.encode() in path.read_bytes()):
+            return name
+    raise BadInput(f"{folder / usual} and {path} are both taken; rename the second")
+
+
+def _nightly_pythons(folder: Path) -> list[str]:
+    """The oldest, a middle and the newest Python that the project's `requires-python` admits."""
+    try:
+        project = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["project"]
+        required = SpecifierSet(project["requires-python"])
+    except (OSError, ValueError, KeyError, TypeError):  # the project's own tools report that
+        required = SpecifierSet()
+    # `3.12` means its newest patch release.
+    fitting = [each for each in _PYTHONS if f"{each}.99" in required] or _PYTHONS
+    return list(dict.fromkeys([fitting[0], fitting[len(fitting) // 2], fitting[-1]]))
 
 
 def source_url(written: str) -> str:
