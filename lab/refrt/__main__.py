@@ -128,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("probe", help="describe a device and test what it can do")
     command.add_argument("device", choices=BACKENDS)
-    command.add_argument("--adapter", help="a position, or part of a name")
+    command.add_argument("--adapter", help="a position (0 to 99), or part of a name")
     command.set_defaults(command=_probe)
     return parser
 

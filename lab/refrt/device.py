@@ -107,13 +107,17 @@ def binding(module: str, package: str) -> Any:
 
 
 def choose_adapter(kind: str, names: Sequence[str], wanted: str | None) -> int:
-    """The position of the wanted adapter, or of the first. Never another in its place."""
+    """Returns the position of the wanted adapter, or 0 if none is named. Never substitutes.
+
+    One or two digits are a position. Anything else is part of a name, as 4090 is.
+    """
     if not names:
         raise DeviceUnavailable(f"found no {kind} device")
     if not wanted:
         return 0
+    by_position = wanted.isdecimal() and len(wanted) <= 2
     for position, name in enumerate(names):
-        if position == int(wanted) if wanted.isdecimal() else wanted.lower() in name.lower():
+        if position == int(wanted) if by_position else wanted.lower() in name.lower():
             return position
     found = "; ".join(f"{position}: {name}" for position, name in enumerate(names))
     raise DeviceUnavailable(f"no {kind} adapter matches {wanted!r}; found {found}")

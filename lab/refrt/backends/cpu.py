@@ -21,6 +21,7 @@ from refrt.render import FLOAT_ATOMIC, Dialect
 
 __all__ = ["C", "Compiler", "Cpu"]
 
+_TUNINGS = ("-march=native", "-mcpu=native", "-mcpu=native+nosve")
 _HEADER = """\
 typedef unsigned int uint;
 union word { uint bits; float number; };
@@ -95,16 +96,21 @@ class Compiler:
             self.command = [*(shlex.split(os.environ.get("CC", "")) or ["cc"]), *arguments]
         except ValueError as error:
             raise CompilerNotFound(f"CC is not a command line: {error}") from None
-        self._tunings = [["-march=native"], ["-mcpu=native"]] if tuned else []
+        self._tunings = [[flag] for flag in _TUNINGS] if tuned else []
 
     @cached_property
     def _resolved(self) -> tuple[list[str], dict[str, str]]:
-        """The first tuning that the compiler takes, and the macros that it then predefines."""
+        """The first tuning that the compiler takes without enabling SVE, and its macros.
+
+        clang infers SVE from the model of the core, though some phones have it switched off.
+        """
         for tuning in self._tunings:
             try:
-                return tuning, self._predefined(tuning)
+                macros = self._predefined(tuning)
             except CompileError:
                 continue
+            if "__ARM_FEATURE_SVE" not in macros:
+                return tuning, macros
         return [], self._predefined([])
 
     @property

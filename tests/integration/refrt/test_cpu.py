@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -83,6 +84,30 @@ def test_the_float_atomic_is_not_native_where_clang_loses_additions(monkeypatch,
     assert ("__atomic_fetch_add((float" in source) == native
     command = [*device.compiler.command, "-O2", "-mno-outline-atomics", "-S", "-xc", "-", "-o", "-"]
     assert "xr\twzr" not in subprocess.check_output(command, input=source, text=True)
+
+
+@pytest.mark.parametrize("version", [14, 16, 19])
+def test_no_sve_is_emitted_for_a_core_that_may_have_it_switched_off(monkeypatch, tmp_path, version):
+    """The wrapper resolves `native` as clang does on a Snapdragon 8 Gen 1."""
+    wrapper = tmp_path / "cc"
+    wrapper.write_text(
+        f"#!/bin/sh\nexec {shlex.join(refrt_parts.clang(version))} --target=aarch64-linux-android24"
+        ' $(echo "$@" | sed "s/-march=native/-march=armv9-a/; s/-mcpu=native/-mcpu=cortex-a710/")'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("CC", str(wrapper))
+    source = "void f(float *restrict a, float *b, int n) { while (n--) *a++ += *b++; }"
+
+    def uses_sve(*flags):
+        command = [wrapper, *flags, "-S", "-xc", "-", "-o", "-"]
+        return bool(
+            re.search(r"\bz\d+\.s", subprocess.check_output(command, input=source, text=True))
+        )
+
+    compiler = Compiler(tuned=True)
+    assert uses_sve("-O2", "-mcpu=native")
+    assert not uses_sve(*compiler.flags(link=False))
+    assert "__ARM_FEATURE_ATOMICS" in compiler.macros  # the rest of the tuning is kept
 
 
 def test_processes_can_fill_one_cache_at_once(cache):

@@ -77,3 +77,11 @@ def test_an_adapter_is_chosen_by_position_or_name_and_never_replaced():
     for wanted in ("15", "Radeon"):
         with pytest.raises(DeviceUnavailable, match="found 0: NVIDIA H100; 1: llvmpipe"):
             choose_adapter("GPU", names, wanted)
+
+
+def test_a_model_number_is_part_of_a_name_and_a_small_number_never_is():
+    names = ["Intel Arc A770", "NVIDIA GeForce RTX 4090", "AMD Radeon RX 7900 XTX"]
+    assert [choose_adapter("GPU", names, x) for x in ("4090", "770", "7900", "0")] == [1, 0, 2, 0]
+    for wanted in ("4", "3090"):
+        with pytest.raises(DeviceUnavailable):
+            choose_adapter("GPU", names, wanted)
