@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,8 +24,25 @@ MACROS = ("-dM", "-E", "-x", "c", os.devnull)
 """Flags whose output `identify` reads. A name or a banner can lie; these macros do not."""
 
 _PROGRAM = re.compile(r"cc|(?:gcc|clang)(?:-[0-9.]+)?")
+_TRIVIAL_PROGRAM = '#include <stdio.h>\nint main(void) { return puts("") < 0; }\n'
+_PREAMBLE = re.compile(r"warning:|^In file included from|^\s|^$")
 _FETCHED_CLANG = 19
 """The release that plain `clang` stands for on a machine that has none."""
+_APPLE_LINKER = """\
+#!/bin/sh
+previous=
+for argument do
+  shift
+  if [ "$argument" != -lto_library ] && [ "$previous" != -lto_library ]; then
+    set -- "$@" "$argument"
+  fi
+  previous=$argument
+done
+exec {linker} "$@"
+"""
+"""Calls Apple's linker without `-lto_library FILE`. conda-forge's clang passes a file named
+libLTO.N.dylib on every link, and Apple's linker refuses any name but libLTO.dylib."""
+_INSTALL_APPLE_TOOLS = "run `xcode-select --install`"
 
 
 class Compiler(Struct, frozen=True):
@@ -74,44 +93,58 @@ def identify(macros: str) -> tuple[str, str] | None:
     return f"{family}-{version}", build.strip()
 
 
+def first_error(output: str) -> str:
+    """The line of a failed build that gives the cause. The last only says that linking failed."""
+    return next((line for line in output.splitlines() if not _PREAMBLE.search(line)), output)
+
+
 def _find(context: Context, value: str) -> Compiler:
     if value == "system":
         return _system(context)
     release = axes.split("cc", value)
     if release is None:
         raise Unavailable(Reason.NETWORK, f"the releases in cc={value} cannot be looked up")
+    failure = Unavailable(Reason.NO_TOOL, f"{value} is not on this machine, and cannot be fetched")
     for found in on_host(context):
-        if found.answers_to(value) and _links(context, found):
-            return found
+        if found.answers_to(value):
+            if (output := _build_error(context, found.command)) is None:
+                return found
+            failure = _cannot_build(f"this machine's {found.value}", output)
     if release.family == "apple-clang" or (release.family, machine.system()) == ("gcc", "macos"):
-        raise Unavailable(Reason.NO_TOOL, f"{value} is not on this machine, and cannot be fetched")
+        raise failure
 
+    failure = Unavailable(Reason.NO_TOOL, f"what was fetched as {value} is not that compiler")
     fetch = _fetch_gcc if release.family == "gcc" else _fetch_clang
     for command in fetch(context, value, release):
         fetched = _probe(context, command)
-        if fetched and fetched.answers_to(value) and _links(context, fetched):
+        if (output := _build_error(context, command)) is not None:
+            failure = _cannot_build(f"the fetched {value}", output)
+        elif fetched and fetched.answers_to(value):
             return fetched
-    raise Unavailable(Reason.NO_TOOL, f"{value} was fetched, but cannot build a program here")
+    raise failure
 
 
 def _system(context: Context) -> Compiler:
     for path in filter(None, map(machine.which, ("cc", "gcc", "clang"))):
         if found := _probe(context, [path]):
-            if _links(context, found):
+            if (output := _build_error(context, found.command)) is None:
                 return found
-            summary = f"this machine's {found.value} lacks a linker or the C library's headers"
-            raise Unavailable(Reason.NO_TOOL, summary)
-    raise Unavailable(Reason.NO_TOOL, "this machine has no C compiler of its own")
+            raise _cannot_build(f"this machine's {found.value}", output)
+    advice = f"; {_INSTALL_APPLE_TOOLS}" if machine.system() == "macos" else ""
+    raise Unavailable(Reason.NO_TOOL, f"this machine has no C compiler of its own{advice}")
 
 
 def _fetch_clang(context: Context, value: str, release: Release) -> Iterator[list[str]]:
-    """The bare package, which is a tenth of `clang`. It links with the host's tools, if any."""
+    """Fetches the bare package, a tenth of `clang`, and yields the command lines to try.
+
+    It links with the host's tools. Where Linux has none, those are fetched too.
+    """
     version = release.version or Version(str(_FETCHED_CLANG))
     name = f"clang-{version.major}"
+    apple_tools = _apple_tools(context, value) if machine.system() == "macos" else None
     command = [str(conda.prefix(context, value, [f"{name} {version}.*"]) / "bin" / name)]
-    if machine.system() == "macos":
-        sdk = (machine.output_of(["xcrun", "--show-sdk-path"]) or "").strip()
-        yield [*command, "-isysroot", sdk]
+    if apple_tools:
+        yield [*command, *_optional(apple_tools, version)]
         return
     yield command
     subdir, triple = conda.host_subdir(), f"{machine.arch()}-conda-linux-gnu"
@@ -123,14 +156,36 @@ def _fetch_clang(context: Context, value: str, release: Release) -> Iterator[lis
     ]
     tools = conda.prefix(context, "a linker and C library", specs)
     runtime = next(tools.glob(f"lib/gcc/{triple}/*"), tools)
-    yield [
-        *command,
-        "--start-no-unused-arguments" if version.major >= 14 else "-Qunused-arguments",
+    flags = [
         f"--sysroot={tools / triple / 'sysroot'}",
         f"--ld-path={tools / 'bin' / triple}-ld",
         *(f"-B{runtime}", f"-L{runtime}", f"-L{tools / 'lib'}"),
-        *(["--end-no-unused-arguments"] if version.major >= 14 else []),
     ]
+    yield [*command, *_optional(flags, version)]
+
+
+def _optional(flags: Sequence[str], version: Version) -> list[str]:
+    """Wraps flags so that clang does not warn of them when it only compiles."""
+    if version.major < 14:
+        return ["-Qunused-arguments", *flags]
+    return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
+
+
+def _apple_tools(context: Context, value: str) -> list[str]:
+    """The flags that give a fetched clang Apple's SDK and linker."""
+    sdk = (machine.output_of(["xcrun", "--show-sdk-path"]) or "").strip()
+    linker = (machine.output_of(["xcrun", "--find", "ld"]) or "").strip()
+    if not (sdk and linker):
+        summary = f"{value} needs Apple's SDK and linker; {_INSTALL_APPLE_TOOLS}"
+        raise Unavailable(Reason.NO_TOOL, summary)
+    script = _APPLE_LINKER.format(linker=shlex.quote(linker))
+
+    def build(folder: Path) -> None:
+        (folder / "ld").write_text(script)
+        (folder / "ld").chmod(0o755)
+
+    wrapper = context.cache.obtain("shims", script, "wrapper of Apple's linker", build).path
+    return ["-isysroot", sdk, f"--ld-path={wrapper / 'ld'}"]
 
 
 def _fetch_gcc(context: Context, value: str, release: Release) -> Iterator[list[str]]:
@@ -171,17 +226,35 @@ def _probe(context: Context, command: Sequence[str]) -> Compiler | None:
     return found
 
 
-def _links(context: Context, found: Compiler) -> bool:
-    """A compiler that cannot build anything would fail every cell for a fault of the machine."""
+def _build_error(context: Context, command: Sequence[str]) -> str | None:
+    """What a compiler says when it cannot build a trivial program, or None if it can.
+
+    Such a compiler would fail every cell for a fault of the machine.
+    """
     linker = machine.which("ld")
-    key = ("links", found, machine.stamp(found.command[0]), linker and machine.stamp(linker))
-    if context.cache.recall(key):
-        return True
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "probe.c")
-        source.write_text('#include <stdio.h>\nint main(void) { return puts("") < 0; }\n')
-        works = (
-            machine.output_of([*found.command, str(source), "-o", f"{folder}/probe"]) is not None
-        )
-    context.cache.remember(key, works)
-    return works
+    try:
+        key = ("links", command, machine.stamp(command[0]), linker and machine.stamp(linker))
+        if context.cache.recall(key):
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "probe.c").write_text(_TRIVIAL_PROGRAM)
+            done = subprocess.run(
+                [*command, "probe.c", "-o", "probe"],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                timeout=60,
+            )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if done.returncode:
+        return done.stdout.strip() or f"exit status {done.returncode}"
+    context.cache.remember(key, True)
+    return None
+
+
+def _cannot_build(name: str, output: str) -> Unavailable:
+    summary = f"{name} cannot build a program: {first_error(output)}"
+    return Unavailable(Reason.NO_TOOL, summary, output)
