@@ -1,5 +1,6 @@
 """Finds the interpreter that a `python` value names, and measures it."""
 
+import inspect
 import json
 import os
 import shutil
@@ -17,15 +18,17 @@ from compatlab.model.selector import fits_value
 from compatlab.model.status import Reason
 from compatlab.provision import conda, machine, uv
 from compatlab.provision.context import Context
+from compatlab.provision.devices import macho
 from compatlab.provision.failures import Unavailable
 
 OLDEST = Version("3.8")
 """uv builds no environment for anything older."""
 
-PROBE = """
+_DESCRIBE = """
 import json, os, sys, sysconfig
+executable = os.path.realpath(getattr(sys, "_base_executable", "") or sys.executable)
 print(json.dumps({
-    "executable": os.path.realpath(getattr(sys, "_base_executable", "") or sys.executable),
+    "executable": executable,
     "version": "%d.%d.%d" % sys.version_info[:3]
         + {"alpha": "a%d", "beta": "b%d", "candidate": "rc%d", "final": "%.0s"}[sys.version_info[3]]
         % sys.version_info[4],
@@ -33,8 +36,10 @@ print(json.dumps({
     "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     "conda": os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")),
     "build": " ".join(sys.version.split()),
+    "sdk": linked_sdk(executable, os.uname().machine),
 }))
 """
+PROBE = inspect.getsource(macho) + _DESCRIBE
 """Prints an `Interpreter`, on any machine."""
 
 
@@ -45,6 +50,8 @@ class Interpreter(Struct, frozen=True):
     free_threaded: bool
     conda: bool
     build: str
+    sdk: str | None = None
+    """On macOS, the SDK that it was linked with. Metal behaves as it did under that SDK."""
 
     @property
     def value(self) -> str:
@@ -55,7 +62,8 @@ class Interpreter(Struct, frozen=True):
     @property
     def measured(self) -> dict[str, str]:
         origin = {"python.origin": "conda"} if self.conda else {}
-        return {"python": self.value, "python.build": self.build, **origin}
+        sdk = {"python.sdk": self.sdk} if self.sdk else {}
+        return {"python": self.value, "python.build": self.build, **origin, **sdk}
 
     def answers_to(self, value: str) -> bool:
         names = [self.value, f"conda-{self.value}"] if self.conda else [self.value]

@@ -2,12 +2,15 @@
 
 import json
 import struct
+import subprocess
+import sys
 
+import msgspec
 import pytest
 
 from compatlab.errors import LabError
 from compatlab.model.outcome import Environment, Needs, Outcome
-from compatlab.provision import machine
+from compatlab.provision import machine, pythons
 from compatlab.provision.context import Context, Settings
 from compatlab.provision.devices import Bench, device
 from compatlab.provision.devices.macho import linked_sdk
@@ -124,6 +127,15 @@ BOTH = (
 def test_the_linked_sdk_is_read_from_the_program(tmp_path, contents, arch, sdk):
     (tmp_path / "python").write_bytes(contents)
     assert linked_sdk(str(tmp_path / "python"), arch) == sdk
+
+
+@pytest.mark.parametrize(("contents", "sdk"), [(NEW, "15.2"), (b"\x7fELF", None)])
+def test_the_interpreters_probe_measures_the_sdk(tmp_path, contents, sdk):
+    """The same text is run on the host, over SSH and in a container."""
+    (tmp_path / "python").write_bytes(contents)
+    pretend = f"import sys; sys._base_executable = {str(tmp_path / 'python')!r}\n"
+    printed = subprocess.check_output([sys.executable, "-I", "-c", pretend + pythons.PROBE])
+    assert msgspec.json.decode(printed, type=pythons.Interpreter).measured.get("python.sdk") == sdk
 
 
 @pytest.mark.parametrize(("xcrun", "state"), [("/bin/metal\n", "present"), (None, "absent")])
