@@ -36,7 +36,7 @@ def register(root: Path) -> None:
     one of these names, the lab's session is `compatlab-NAME`. `local` runs by default only if none
     of the noxfile's own sessions does.
     """
-    lab = Lab(root.resolve())
+    lab = Lab.in_project(root)
     read_registry = nox.registry.get
 
     # nox has no hook for the end of a noxfile, but that is when it reads its registry.

@@ -33,6 +33,19 @@ def test_a_new_lab_runs_and_has_its_sessions_and_jobs(tmp_path):
     assert runners == [["ubuntu-24.04"], ["ubuntu-24.04-arm"], ["macos-15"]]
 
 
+def test_a_flat_project_gets_nothing_that_its_build_would_discover(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "mylib"\nversion = "1"')
+    (tmp_path / "mylib.py").touch()
+    call(tmp_path, "compatlab", "init", "--from", str(ROOT))
+    top = {path.name for path in tmp_path.iterdir()}
+    assert top == {"pyproject.toml", "mylib.py", "noxfile.py", ".github", "compat-lab"}
+    scripts = set(re.findall(r"python3 (\S+)", (tmp_path / WORKFLOW).read_text()))
+    assert scripts == {"compat-lab/bootstrap.py"}
+    assert (tmp_path / "compat-lab/compatlab-requirements.txt").is_file()
+    assert "* local" in call(tmp_path, "nox", "--list")
+    assert len(json.loads(call(tmp_path, "compatlab", "jobs"))) == 3
+
+
 def test_no_file_is_replaced(tmp_path):
     (tmp_path / "noxfile.py").write_text("mine")
     assert scaffold(tmp_path, "file:///x").kept == ["noxfile.py"]
@@ -68,7 +81,7 @@ def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
     commands = "\n".join(step.get("run", "") for job in jobs for step in job["steps"])
     assert set(re.findall(r"python3 (\S+ \S+)", commands)) == {"compatlab-bootstrap.py compatlab"}
     assert "compatlab-requirements.txt" in (tmp_path / "compatlab-bootstrap.py").read_text()
-    assert scaffold(tmp_path, "file:///x") == ([], [], done.bootstrap, done.workflow)
+    assert scaffold(tmp_path, "file:///x") == ([], [], done.workflow)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +97,8 @@ def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
 def test_the_nightly_pythons_follow_the_project(tmp_path, pyproject, pythons):
     (tmp_path / "pyproject.toml").write_text(pyproject)
     scaffold(tmp_path, "file:///x")
-    assert tomllib.loads((tmp_path / "matrix/nightly.toml").read_text())["axes"] == {
-        "python": pythons
-    }
+    (profile,) = tmp_path.rglob("matrix/nightly.toml")
+    assert tomllib.loads(profile.read_text())["axes"] == {"python": pythons}
 
 
 @pytest.mark.parametrize(

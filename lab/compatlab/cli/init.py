@@ -35,7 +35,7 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
 
     No existing file is replaced.
     """
-    from compatlab.scaffold import own_source, scaffold, source_url
+    from compatlab.scaffold import REQUIREMENTS, own_source, scaffold, source_url
 
     url = source_url(source) if source else own_source()
     done = scaffold(folder, url, pages=pages)
@@ -56,9 +56,10 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
             else "GitHub Pages is off, so the dashboard is an artifact of each night. To deploy "
             f'it, set COMPATLAB_PAGES to "true" in {done.workflow}. That {_PAGES_EFFECT}.'
         )
-    if "compatlab-requirements.txt" in done.written and url.startswith(("file:", "git+file:")):
+    is_local = url.startswith(("file:", "git+file:"))
+    if is_local and any(name.endswith(REQUIREMENTS) for name in done.written):
         click.echo(
-            f"warning: compatlab-requirements.txt names {url}, which GitHub's runners cannot "
+            f"warning: {REQUIREMENTS} names {url}, which GitHub's runners cannot "
             "reach; put a git URL there before the first night",
             err=True,
         )

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from compatlab.model.cell import without_credentials
 __all__ = ["Scaffolded", "own_source", "scaffold", "source_url"]
 
 WORKFLOW = ".github/workflows/nightly.yml"
+REQUIREMENTS = "compatlab-requirements.txt"
 _FILES = Path(__file__).parent / "files"
 _SUFFIX = ".in"
 """On every template, so that no tool takes one for a part of this package."""
@@ -30,7 +32,6 @@ class Scaffolded(NamedTuple):
     written: list[str]
     kept: list[str]
     """Files that were there already, with other content."""
-    bootstrap: str
     workflow: str
 
 
@@ -39,26 +40,26 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
 
     With `pages`, the workflow deploys the dashboard to GitHub Pages.
     """
-    bootstrap = _name_for(folder, _BOOTSTRAP, "compatlab-requirements.txt")
+    # Beside a project's own code, even a new script can break its build.
+    lab = Lab.in_project(folder).root.relative_to(folder.resolve())
+    bootstrap = _name_for(folder, str(lab / _BOOTSTRAP), REQUIREMENTS)
     workflow = _name_for(folder, WORKFLOW, "compatlab jobs")
-    files = {
-        path.relative_to(_FILES).as_posix().removesuffix(_SUFFIX): path.read_text()
-        for path in sorted(_FILES.rglob(f"*{_SUFFIX}"))
+    places = {_BOOTSTRAP: bootstrap, "noxfile.py": "noxfile.py"}
+    blanks = {
+        _BOOTSTRAP: bootstrap,
+        "$PYTHONS": json.dumps(_nightly_pythons(folder)),
+        _PAGES.format("true"): _PAGES.format(json.dumps(pages)),
     }
-    files[bootstrap] = files.pop(_BOOTSTRAP).replace(_BOOTSTRAP, bootstrap)
-    files["matrix/nightly.toml"] = files["matrix/nightly.toml"].replace(
-        "$PYTHONS", json.dumps(_nightly_pythons(folder))
-    )
-    files["compatlab-requirements.txt"] = f"compatlab @ {source}\n"
-    files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
-    files[workflow] = (
-        (Lab.of_package().root / WORKFLOW)
-        .read_text()
-        .replace(_BOOTSTRAP, bootstrap)
-        .replace(_PAGES.format("true"), _PAGES.format(json.dumps(pages)))
-    )
+    files = {}
+    for template in sorted(_FILES.rglob(f"*{_SUFFIX}")):
+        name = template.relative_to(_FILES).as_posix().removesuffix(_SUFFIX)
+        files[places.get(name, str(lab / name))] = _filled(template, blanks)
+    files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
+    if not lab.parts:  # the store of a lab in a subfolder ignores itself
+        files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
+    files[workflow] = _filled(Lab.of_package().root / WORKFLOW, blanks)
 
-    done = Scaffolded([], [], bootstrap, workflow)
+    done = Scaffolded([], [], workflow)
     for name, text in files.items():
         path = folder / name
         try:
@@ -71,6 +72,13 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
         except OSError as error:
             raise BadInput(f"cannot write {path}: {error.strerror}") from None
     return done
+
+
+def _filled(template: Path, blanks: Mapping[str, str]) -> str:
+    text = template.read_text()
+    for blank, value in blanks.items():
+        text = text.replace(blank, value)
+    return text
 
 
 def _name_for(folder: Path, usual: str, mark: str) -> str:
