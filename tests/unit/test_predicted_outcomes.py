@@ -169,3 +169,8 @@ def test_termux_exits_0():
         results.append(judged(plan, cell, measured, failures.get(release)))
     assert [each.status for each in results if each.subject == "tinygrad"] == ["fail"] * 3
     assert exit_code(results) == 0
+
+
+def test_an_old_python_here_adds_no_cells_on_another_machine():
+    cells = plan_of("metal", {"platform": ("ssh:mac",)}, python="3.9.6").cells
+    assert {cell.axes["python"] for cell in cells} == {"system", "conda-3.12"}
