@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
+from compatlab.model.result import content_name
 from labs import Lab, processes_with
 
 _TOKEN = f"cell-{os.urandom(8).hex()}"
@@ -136,6 +137,19 @@ _SCRIPTS = {
     "looks_for_tokens": Script(
         "import os\nassert 'ghp_0123456789' not in str(os.environ), os.environ", "pass"
     ),
+    "new_session": Script("import os\nos.setsid()", "pass"),
+    "prints_before_a_crash": Script(
+        "import os\nprint('last', end=' words')\nos.kill(os.getpid(), 9)", "crash", "SIGKILL"
+    ),
+    "looks_for_pip": Script(
+        "import shutil\nassert shutil.which('ls') and not shutil.which('pip3')", "pass"
+    ),
+    "shadows_a_package": Script(
+        "open('shared.py', 'w').close()\nimport shared",
+        "error",
+        top='[axes]\npkg.shared = ["1.0"]',
+        subject='axes = ["pkg.shared"]',
+    ),
     "package_1_altered": Script(
         "import shared\ntry:\n    open(shared.__file__, 'w').write('VERSION = 0')\n"
         "except OSError:\n    pass",
@@ -173,6 +187,14 @@ def test_a_crash_and_a_hang_say_where(misbehaved):
     assert misbehaved["segfault"].detail == "SIGSEGV at script.py, line 3, in inner"
     assert misbehaved["segfault"].runs[0].signal == "SIGSEGV"
     assert "script.py, line 1" in misbehaved["endless_loop"].detail
+
+
+def test_what_was_printed_before_a_crash_is_kept(misbehaved):
+    assert misbehaved["prints_before_a_crash"].runs[0].log == content_name(b"last words")
+
+
+def test_a_shadowed_package_is_named(misbehaved):
+    assert "from <cell>/work/shared.py" in misbehaved["shadows_a_package"].signature
 
 
 def test_no_descendant_outlives_its_cell(misbehaved):

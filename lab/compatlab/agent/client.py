@@ -2,8 +2,6 @@
 
 import base64
 import contextlib
-import marshal
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,10 +12,14 @@ import msgspec
 from compatlab.agent.channel import Channel
 from compatlab.errors import LabError
 from compatlab.model.case import DEFAULT_MEMORY, File
-from compatlab.model.outcome import Environment, Outcome
+from compatlab.model.outcome import Conditions, Environment, Outcome
 
 _INCELL = Path(__file__).parent.parent / "incell"
-_MODULES = ("seal", "capture", "family", "supervise", "scratch", "agent")
+_MODULES = (
+    *("seal", "patterns", "capture", "family", "reports", "supervise", "scratch", "tools"),
+    *("inherited", "agent"),
+)
+"""Each comes after those that it imports."""
 _BOOT = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 _LOADER = """
 for name, source in {sources!r}:
@@ -27,7 +29,7 @@ module.main()
 """
 _PATIENCE = 60.0
 """Seconds for a reply, beyond the time that the request may take."""
-_FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
+FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PIP_REQUIRE_VIRTUALENV": "1"}
 
 
 class AgentLost(LabError):
@@ -47,11 +49,12 @@ class Attempt(NamedTuple):
     root: str
     variables: dict[str, str]
     """HOME, TMPDIR, PWD and the XDG folders."""
+    search_path: Callable[[Environment], str]
 
     def environ(self, environment: Environment, extra: Mapping[str, str]) -> dict[str, str]:
         """All that a process sees. Nothing comes from the caller's own variables."""
-        path = {"PATH": ":".join(environment.path)}
-        return {**_FIXED_VARIABLES, **self.variables, **path, **environment.variables, **extra}
+        path = {} if "PATH" in extra else {"PATH": self.search_path(environment)}
+        return {**FIXED_VARIABLES, **self.variables, **path, **environment.variables, **extra}
 
 
 def agent_command(python: str) -> list[str]:
@@ -67,6 +70,9 @@ def startup_files() -> dict[str, str]:
 class Agent:
     def __init__(self, channel: Channel, machine: str = "host") -> None:
         self.closed = False
+        self.hidden: set[str] = set()
+        """The programs of other Python installations, which cells do not find on PATH."""
+        self._paths: dict[tuple[str | None, tuple[str, ...]], str] = {}
         self._channel = channel
         self._machine = machine.partition(" ")[0]
         self._buffer = bytearray()
@@ -84,7 +90,23 @@ class Agent:
             request["files"] = files or {}
         reply = self._ask(request)
         self._stocked.add(stock)
-        return Attempt(reply["root"], reply["variables"])
+        return Attempt(reply["root"], reply["variables"], self._search_path)
+
+    def _search_path(self, environment: Environment) -> str:
+        python, folders = key = environment.python, environment.path
+        if key not in self._paths:
+            reply = self._ask({"op": "search_path", "folders": folders, "python": python})
+            self._paths[key] = ":".join(reply["path"])
+            self.hidden.update(reply["hidden"])
+        return self._paths[key]
+
+    def conditions(self) -> Conditions:
+        return msgspec.convert(self._ask({"op": "conditions"}), Conditions)
+
+    def search(self, text: str, patterns: Sequence[str], timeout: float) -> dict[str, str]:
+        """Each pattern that occurs, with its line. Raises `LabError` for one that is too slow."""
+        request = {"op": "search", "text": text, "patterns": patterns, "timeout": timeout}
+        return dict(self._ask(request, timeout)["hits"])
 
     def run(
         self,
@@ -97,23 +119,28 @@ class Agent:
         watch: Sequence[str] = (),
         python: str | None = None,
         through: Sequence[str] = (),
+        under_test: Sequence[str] = (),
         echo: Callable[[bytes], None] | None = None,
     ) -> Outcome:
-        """Runs a command. With `python`, `argv` is a script for that interpreter."""
-        mark = f"{attempt.root}/ended" if python else None
+        """Runs a command. With `python`, `argv` is a script for that interpreter.
+
+        `under_test` names the projects whose modules must come from the environment.
+        """
+        end_of_options = ["--"] * argv[0].startswith("-")
         request = {
             "op": "run",
-            "argv": [python, "-c", _launcher(), mark, *argv] if python else argv,
+            "argv": [python, *end_of_options, *argv] if python else argv,
             "through": () if python else through,
             "env": environ,
             "cwd": attempt.variables["PWD"],
             "timeout": timeout,
             "memory": memory,
             "watch": watch,
-            "mark": mark,
+            "script": python is not None,
+            "under_test": under_test,
             "echo": echo is not None,
         }
-        reply = self._ask(request, timeout, echo)
+        reply = self._ask(request, timeout * (2 if watch else 1), echo)  # searching has a limit too
         if "unstartable" in reply:
             raise Unstartable(f"cannot start {python or argv[0]}: {reply['unstartable']}")
         return msgspec.convert(reply, Outcome)
@@ -196,15 +223,6 @@ class Agent:
 @cache
 def _source(name: str) -> str:
     return (_INCELL / f"{name}.py").read_text(encoding="utf-8")
-
-
-@cache
-def _launcher() -> str:
-    """Compiling it takes a millisecond, which cells on the lab's own interpreter are spared."""
-    source = _source("launcher")
-    bytecode = marshal.dumps(compile(source, "<string>", "exec", optimize=2)).hex()
-    loaded = f"__import__('marshal').loads(bytes.fromhex({bytecode!r}))"
-    return f"exec({loaded} if __import__('sys').version == {sys.version!r} else {source!r})"
 
 
 @cache

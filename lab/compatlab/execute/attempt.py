@@ -1,7 +1,6 @@
 """One attempt at a cell: its runs in a row, in folders that nothing else has seen."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,10 +16,7 @@ from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment, Outcome
 from compatlab.model.plan import step_axes
-
-_HEEDS_WARNINGS = re.compile(
-    rb"simplefilter|filterwarnings|catch_warnings|SyntaxWarning|PYTHONWARNINGS|-W\W{0,4}error"
-)
+from compatlab.model.withheld import reveal
 
 
 class Work(NamedTuple):
@@ -39,7 +35,7 @@ class Work(NamedTuple):
 
 def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
     """How a script learns of the axes of one step."""
-    axes = {axis: work.urls.get(v, v) for axis, v in step_axes(work.cell, changes).items()}
+    axes = {axis: reveal(v, work.urls) for axis, v in step_axes(work.cell, changes).items()}
     variables = {"COMPATLAB_DEVICE": axes.get("device", "cpu")}
     for axis, value in axes.items():
         kind, _, name = axis.partition(".")
@@ -55,15 +51,11 @@ def command_of(subject: Subject) -> list[str]:
     return [*(subject.command or [subject.script or ""]), *subject.args]
 
 
-def _needs_own_bytecode(work: Work, patterns: Sequence[str]) -> bool:
-    """Python warns of a module's syntax only as it compiles it, which just one cell would see."""
+def patterns_of(work: Work) -> list[str]:
+    """The regular expressions that the cell's output is searched for."""
     subject = work.subject
-    names = [*subject.axes, *(axis for changes in subject.steps for axis in changes)]
-    if not (subject.requires or subject.build or any(name.startswith("pkg.") for name in names)):
-        return False
-    words = " ".join([*names, *command_of(subject), *patterns]).encode()
-    script = work.case.files[subject.script].content if subject.script else b""
-    return bool(_HEEDS_WARNINGS.search(words) or _HEEDS_WARNINGS.search(script))
+    patterns = [k.matches for k in work.case.known if k.subject in (None, subject.name)]
+    return [pattern for pattern in dict.fromkeys([subject.fail_on, *patterns]) if pattern]
 
 
 def run_attempt(
@@ -71,31 +63,31 @@ def run_attempt(
 ) -> tuple[tuple[Outcome, ...], bool]:
     """The runs up to the first that fails, and whether the shared folders are unchanged."""
     subject = work.subject
-    patterns = [k.matches for k in work.case.known if k.subject in (None, subject.name)]
-    watch = [pattern for pattern in dict.fromkeys([subject.fail_on, *patterns]) if pattern]
     seals = {folder: seal for each in environments for folder, seal in each.seals.items()}
     outcomes = []
     attempt = agent.begin(work.stock, work.case.files)
-    if _needs_own_bytecode(work, watch):
-        attempt.variables["PYTHONPYCACHEPREFIX"] = f"{attempt.root}/bytecode"
     try:
         for changes, environment in zip(subject.steps, environments, strict=True):
+            axes = step_axes(work.cell, changes)
             outcome = agent.run(
                 attempt,
                 command_of(subject),
                 attempt.environ(environment, variables_of(work, changes)),
                 timeout=subject.timeout,
                 memory=subject.memory,
-                watch=watch,
+                watch=patterns_of(work),
                 python=None if subject.command else environment.python,
                 through=environment.through,
+                under_test=[axis[4:] for axis in axes if axis.startswith("pkg.")],
                 echo=work.echo,
             )
             folders = {attempt.root: "<cell>", **environment.folders}
             hits = {p: scrubber.clean(line, folders) for p, line in outcome.hits.items()}
             output = scrubber.clean(outcome.output, folders)
-            outcomes.append(replace(outcome, output=output, hits=hits))
-            if not outcome.succeeded(subject.fail_on):
+            if stray := outcome.stray_import:
+                stray = stray[0], scrubber.clean(stray[1], folders)
+            outcomes.append(replace(outcome, output=output, hits=hits, stray_import=stray))
+            if stray or not outcome.succeeded(subject.fail_on):
                 break
     finally:
         fingerprints = {} if agent.closed else agent.end(seals)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compatlab.model.cell import without_credentials
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API|ACCESS|PRIVATE)_?KEY", re.I)
+SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API|ACCESS|PRIVATE)_?KEY", re.I)
 _SHORTEST_SECRET = 8
 _CACHE_ENTRY = re.compile(r"<cache>/(?:entries|private/\w+)/(\w+)-[0-9a-f]{16}/[0-9a-f]{8}")
 
@@ -30,7 +30,7 @@ class Scrubber:
         self._secrets = [
             value
             for name, value in os.environ.items()
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+            if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
         ]
 
     def clean(self, text: str, own_folders: Mapping[str, str] | None = None) -> str:

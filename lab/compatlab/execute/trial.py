@@ -3,13 +3,16 @@
 import logging
 import os
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from compatlab.agent import AgentLost, Unstartable
-from compatlab.execute.attempt import Work, gpu_turn, run_attempt
+from compatlab.execute.attempt import Work, gpu_turn, run_attempt, variables_of
+from compatlab.execute.dropped import dropped_variables
 from compatlab.execute.scrub import Scrubber
+from compatlab.execute.setup_faults import advice_on_program, fault_of
 from compatlab.model import axes
 from compatlab.model.outcome import Blocked, Environment, Needs, Outcome, Trial
 from compatlab.model.selector import allows, describe, measured_facts
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 
 ALTERED = "the script altered its package environment, which was rebuilt"
 OVERLAPPED = "ran again, since its shared environment was altered or damaged meanwhile"
+_OUTPUT_SHOWN = 4000
 
 
 class Executor:
@@ -29,6 +33,7 @@ class Executor:
         self._provisioner = provisioner
         self._scrubber = scrubber
         self._gpu_jobs = gpu_jobs
+        self._dropped = cache(dropped_variables)
 
     def trial(self, work: Work, needs: Sequence[Needs], repeat: int) -> Trial:
         """Never raises for a fault in one cell: that becomes the cell's result."""
@@ -47,6 +52,9 @@ class Executor:
         except Exception as error:
             log.debug("a cell could not be run", exc_info=True)
             return self._scrubbed(Trial(blocked=failure_of_the_lab(error)))
+        given = {name for changes in work.subject.steps for name in variables_of(work, changes)}
+        given.update(*(each.variables for each in latest.environments))
+        notes |= dict.fromkeys(map(self._scrubber.clean, self._dropped(frozenset(given))))
         return Trial(environments=latest.environments, attempts=tuple(attempts), notes=tuple(notes))
 
     def _shared(self, work: Work, needs: Sequence[Needs]) -> Trial:
@@ -78,6 +86,7 @@ class Executor:
         for changes, each in zip(work.subject.steps, needs, strict=True):
             prepared = self._provisioner.get(each)
             if isinstance(prepared, Blocked):
+                self._check_patterns(work, prepared)
                 return Trial(blocked=prepared), True
             if declined := _declined(work, changes, prepared):
                 return Trial(blocked=declined), True
@@ -90,14 +99,35 @@ class Executor:
             ):
                 outcomes, intact = run_attempt(work, environments, agent, self._scrubber)
         except Unstartable as error:
-            blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=str(error))
+            summary, program = str(error), "".join(work.subject.command[:1])
+            if program and "/" not in program:
+                summary += f"; {advice_on_program(program)}"
+            blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
             seals = [pair for each in environments for pair in each.seals.items()]
             return Trial(blocked=blocked), all(agent.fingerprint(f) == seal for f, seal in seals)
         if outcomes[-1].exit_code and (absent := NO_CXX.search(outcomes[-1].output)):
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=absent[0])
             return Trial(blocked=blocked), intact
-        notes = tuple(note for each in environments for note in each.notes)
-        return Trial(environments=tuple(environments), attempts=(outcomes,), notes=notes), intact
+        notes = [note for each in environments for note in each.notes]
+        for outcome, each, environment in zip(outcomes, needs, environments, strict=False):
+            fault = fault_of(outcome, each, environment, agent.hidden)
+            if fault and fault.certain:
+                blocked = Blocked(
+                    status=Status.ERROR,
+                    summary=fault.message,
+                    output=outcome.output[-_OUTPUT_SHOWN:],
+                    measured=environment.measured,
+                )
+                return Trial(blocked=blocked), intact
+            notes += [fault.message] if fault else []
+        trial = Trial(environments=tuple(environments), attempts=(outcomes,), notes=tuple(notes))
+        return trial, intact
+
+    def _check_patterns(self, work: Work, blocked: Blocked) -> None:
+        """Raises for a pattern too slow for a failed build's output. The judge has no limit."""
+        patterns = [known.matches for known in work.case.known if known.matches]
+        if blocked.status is Status.FAIL and patterns:
+            self._provisioner.agent("host").search(blocked.output, patterns, work.subject.timeout)
 
     def _scrubbed(self, trial: Trial) -> Trial:
         assert trial.blocked

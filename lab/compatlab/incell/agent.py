@@ -11,23 +11,27 @@ import binascii
 import contextlib
 import json
 import os
-import resource
 import shutil
 import signal
 import sys
-import tempfile
 from typing import Any
 
+from compatlab.incell.capture import Capture
 from compatlab.incell.family import adopt_orphans, end_all
-from compatlab.incell.scratch import clear, create, is_full, is_noexec, remove
+from compatlab.incell.inherited import conditions, reset
+from compatlab.incell.patterns import Abandoned, LimitedSearch
+from compatlab.incell.scratch import clear, create, is_full, is_noexec, new_scratch, remove_scratch
 from compatlab.incell.seal import fingerprint
-from compatlab.incell.supervise import Abandoned, Supervisor
+from compatlab.incell.supervise import Supervisor, new_process_group
+from compatlab.incell.tools import SearchPaths
 
 
 class Server:
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
-        self._supervisor = Supervisor(adopt_orphans())
+    def __init__(self, scratch: str, short: str, group: int) -> None:
+        self._scratch, self._short = scratch, short
+        self._parent = os.getppid()
+        self._supervisor = Supervisor(adopt_orphans(), group)
+        self._paths = SearchPaths(f"{scratch}/path")
         self._stock: dict[str, dict[str, tuple[bytes, bool]]] = {}
         self._attempts = 0
 
@@ -43,14 +47,33 @@ class Server:
                 for name, file in request["files"].items()
             }
         self._attempts += 1
-        return {"root": self._root, "variables": create(self._root, self._stock[request["stock"]])}
+        variables = create(self._root, self._stock[request["stock"]])
+        for name in ("TMPDIR", "XDG_RUNTIME_DIR"):  # where sockets go
+            variables[name] = self._short + variables[name].removeprefix(self._scratch)
+        return {"root": self._root, "variables": variables}
+
+    def search_path(self, request: dict[str, Any]) -> dict[str, Any]:
+        path, hidden = self._paths.filter(request["folders"], request["python"])
+        return {"path": path, "hidden": hidden}
+
+    def conditions(self, request: dict[str, Any]) -> dict[str, Any]:
+        return conditions()
+
+    def search(self, request: dict[str, Any]) -> dict[str, Any]:
+        capture = Capture(request["patterns"], LimitedSearch(request["timeout"]))
+        capture.add(request["text"].encode())
+        capture.finish()
+        return {"hits": capture.hits}
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         def echo(chunk: bytes) -> None:
             if request["echo"]:
                 _send({"echo": binascii.b2a_base64(chunk, newline=False).decode()})
 
+        if os.getppid() != self._parent:  # the cells' process group has ended with it
+            raise Abandoned
         os.makedirs(request["cwd"], exist_ok=True)
+        self._paths.repair()
         if request["through"]:
             name = request["argv"][0]
             program = os.path.join(request["cwd"], name) if "/" in name else name
@@ -58,11 +81,11 @@ class Server:
                 return {"unstartable": "No such file or directory"}
             request["argv"] = request["through"] + request["argv"]
         try:
-            reply = self._supervisor.run(request, echo)
+            reply = self._supervisor.run(request, self._root, echo)
         except (FileNotFoundError, PermissionError) as error:
             return {"unstartable": error.strerror}
-        if request["mark"]:
-            _take_mark(request["mark"], reply)
+        reply["output"] = self._with_real_paths(reply["output"])
+        reply["hits"] = {key: self._with_real_paths(line) for key, line in reply["hits"].items()}
         if reply.get("exit_code") != 0 or reply["hits"]:  # the machine may be to blame
             folder = os.path.dirname(self._scratch)
             if is_full(folder, reply["output"]):
@@ -70,6 +93,11 @@ class Server:
             if is_noexec(folder):
                 return {"error": f"{folder} is mounted noexec; set TMPDIR to another folder"}
         return reply
+
+    def _with_real_paths(self, text: str) -> str:
+        for link, folder in {self._short: self._scratch, **self._paths.real_names()}.items():
+            text = text.replace(link, folder)
+        return text
 
     def end(self, request: dict[str, Any]) -> dict[str, Any]:
         clear(self._root)
@@ -97,47 +125,32 @@ class Server:
             _send(reply)
 
 
-def _take_mark(mark: str, reply: dict[str, Any]) -> None:
-    """The launcher's mark is a link or, where it could not make one, that name in the output."""
-    printed = f"\0{mark}\0"
-    marked = printed in reply["output"] or os.path.islink(mark)
-    reply["output"] = reply["output"].replace(printed, "")
-    reply["left_early"] = reply.get("exit_code") == 0 and not marked
-    with contextlib.suppress(OSError):
-        os.unlink(mark)
-
-
 def _send(message: dict[str, Any]) -> None:
     sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
     sys.stdout.buffer.flush()
 
 
-def _scratch_folder() -> str:
-    """Some machines have no /tmp. The last resort of `tempfile` is the working folder."""
-    return os.path.realpath(tempfile.mkdtemp(prefix="compatlab-"))
-
-
 def main() -> None:
-    os.umask(0o022)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    reset()
     # A handler, unlike "ignore", is not handed down: a cell starts with every signal as usual.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(1))
-    scratch = _scratch_folder()
+    scratch, short = new_scratch()
+    group = new_process_group()
     adopting = adopt_orphans()
     keeper, server = os.getpid(), os.fork()
     if server == 0:
         try:
             with contextlib.suppress(Abandoned, BrokenPipeError):
-                Server(scratch).serve()
+                Server(scratch, short, group).serve()
         except Exception:
             sys.excepthook(*sys.exc_info())
         finally:
             if os.getppid() != keeper:
-                remove(scratch)
+                remove_scratch(scratch, short)
             os._exit(0)
     try:
         os.waitpid(server, 0)
     finally:
         end_all(adopting)
-        remove(scratch)
+        remove_scratch(scratch, short)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import Callable
+
+from compatlab.incell.patterns import Pattern
 
 KEPT = 64 << 10
 """Bytes kept at each end."""
@@ -22,10 +25,13 @@ def plain(data: bytes) -> str:
 
 
 class Capture:
-    def __init__(self, patterns: list[str]) -> None:
+    def __init__(
+        self, patterns: list[str], find: Callable[[Pattern, str, int], int | None] = Pattern.find
+    ) -> None:
+        self._find = find
         self.hits: dict[str, str] = {}
         """Each pattern that occurred, with the line where it first did."""
-        self._sought = {pattern: re.compile(pattern, re.MULTILINE) for pattern in patterns}
+        self._sought = [Pattern(pattern) for pattern in patterns]
         self._head = bytearray()
         self._tail = bytearray()
         self._window = bytearray()
@@ -63,9 +69,9 @@ class Capture:
 
     def _search(self, data: bytes) -> None:
         text = plain(data).replace("\r", "\n")  # what follows a progress bar begins a line
-        for pattern, compiled in list(self._sought.items()):
-            found = compiled.search(text, int(self._continued))  # there ^ must not fit at 0
-            if found:
-                start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - _LINE // 2)
-                self.hits[pattern] = text[start : start + _LINE].partition("\n")[0]
-                del self._sought[pattern]
+        for pattern in list(self._sought):
+            position = self._find(pattern, text, int(self._continued))  # there ^ must not fit at 0
+            if position is not None:
+                start = max(text.rfind("\n", 0, position) + 1, position - _LINE // 2)
+                self.hits[pattern.source] = text[start : start + _LINE].partition("\n")[0]
+                self._sought.remove(pattern)

@@ -53,7 +53,7 @@ def end_all(adopting: bool) -> None:
         for pid in children if adopting else _descendants(table):
             with contextlib.suppress(OSError):
                 group = os.getpgid(pid)
-                if group != os.getpgrp():  # a cell has its own session, so the group is the cell's
+                if group != os.getpgrp():  # any other group is a cell's
                     os.killpg(group, signal.SIGKILL)
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.001)

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import tempfile
 
 FOLDERS = {
     "HOME": "home",
@@ -17,6 +18,30 @@ FOLDERS = {
     "XDG_STATE_HOME": "home/.state",
     "PWD": "work",
 }
+
+_LONGEST_SCRATCH = 60
+"""A socket's path may have 103 bytes. Of those, multiprocessing adds 32 and an attempt 11."""
+
+
+def new_scratch() -> tuple[str, str]:
+    """Makes the agent's folder. Returns its path, and one that is short enough for sockets.
+
+    Some machines have no /tmp. The last resort of `tempfile` is the working folder.
+    """
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix="compatlab-"))
+    if len(os.fsencode(scratch)) > _LONGEST_SCRATCH:
+        with contextlib.suppress(OSError):
+            link = f"/tmp/compatlab-{os.urandom(6).hex()}"
+            os.symlink(scratch, link)
+            return scratch, link
+    return scratch, scratch
+
+
+def remove_scratch(scratch: str, short: str) -> None:
+    remove(scratch)
+    if short != scratch:
+        with contextlib.suppress(OSError):
+            os.unlink(short)
 
 
 def create(root: str, files: dict[str, tuple[bytes, bool]]) -> dict[str, str]:

@@ -160,10 +160,15 @@ class _EndMark:
     def around_exit(self, exit_now: "Callable[[], object]") -> None:
         """An exit handler may cut the shutdown short, unless that hides how the script ended.
 
-        Python removes `__file__` after the script's last line, but not after `sys.exit`.
+        CPython removes `__file__` after the script's last line, but not after `sys.exit`.
         """
-        ran_through = "__file__" not in self._main and not hasattr(sys, "last_value")
-        if ran_through and get_ident() == self._thread:
+        ran_through = "__file__" not in self._main
+        if sys.implementation.name == "pypy":  # which keeps it, so the stack must tell
+            frame: Any = sys._getframe()
+            while frame and not (frame.f_globals is self._main is frame.f_locals):
+                frame = frame.f_back
+            ran_through = frame is None
+        if ran_through and not hasattr(sys, "last_value") and get_ident() == self._thread:
             self.leave()
         exit_now()
 

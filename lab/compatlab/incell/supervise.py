@@ -7,11 +7,14 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import time
 from typing import Any, Callable
 
 from compatlab.incell.capture import Capture
 from compatlab.incell.family import end_all, exceeds, reap
+from compatlab.incell.patterns import Abandoned, LimitedSearch
+from compatlab.incell.reports import collect, variables
 
 _TICK = 0.1
 """Seconds between two looks at the memory."""
@@ -19,38 +22,49 @@ _GRACE = 0.5
 """Seconds that a Python script gets to print where it hangs."""
 
 
-class Abandoned(Exception):
-    """The lab has gone."""
+def new_process_group() -> int:
+    """Makes a process group for the cells to join, and returns its id.
+
+    A script must lead neither a session nor a group, or `os.setpgrp` and `os.setsid` would fail.
+    So the leader is a child that ends at once. Its group lasts until the caller reaps it.
+    """
+    leader = os.fork()
+    if leader == 0:
+        os.setpgid(0, 0)
+        os._exit(0)
+    with contextlib.suppress(OSError):  # whichever of the two comes first makes the group
+        os.setpgid(leader, leader)
+    return leader
 
 
 class Supervisor:
-    def __init__(self, adopting: bool) -> None:
+    def __init__(self, adopting: bool, group: int) -> None:
         self._adopting = adopting
+        self._group = group
+        self._searching = 0.0
+        """Seconds that this run's patterns have taken, while the script may have had to wait."""
         self._wakeup, write_end = os.pipe()
         os.set_blocking(write_end, False)
         signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def run(self, request: dict[str, Any], echo: Callable[[bytes], None]) -> dict[str, Any]:
-        capture = Capture(request["watch"])
+    def run(
+        self, request: dict[str, Any], root: str, echo: Callable[[bytes], None]
+    ) -> dict[str, Any]:
+        capture = Capture(request["watch"], LimitedSearch(request["timeout"]))
+        self._searching = 0.0
 
         def receive(chunk: bytes) -> None:
+            began = time.monotonic()
             capture.add(chunk)
+            self._searching += time.monotonic() - began
             echo(chunk)
 
         started = time.monotonic()
         output, write_end = os.pipe()
         try:
             try:
-                process = subprocess.Popen(
-                    request["argv"],
-                    env=request["env"],
-                    cwd=request["cwd"],
-                    stdin=subprocess.DEVNULL,
-                    stdout=write_end,
-                    stderr=write_end,
-                    start_new_session=True,
-                )
+                process = self._start(request, root, write_end)
             finally:
                 os.close(write_end)
             process.returncode = 0  # it is reaped here, so Popen must not wait for it
@@ -58,20 +72,36 @@ class Supervisor:
             try:
                 deadline = started + request["timeout"]
                 status, stopped = self._wait(process.pid, output, receive, deadline, request)
-                if stopped == "time" and request["mark"]:
-                    os.kill(process.pid, signal.SIGXCPU)  # the launcher has it print the stack
+                if stopped == "time" and request["script"]:
+                    os.kill(process.pid, signal.SIGXCPU)  # it then prints its stack
                     self._wait(process.pid, output, receive, deadline + _GRACE, request)
             finally:
                 end_all(self._adopting)
-                if not self._adopting:
+                for group in () if self._adopting else (self._group, process.pid):
                     with contextlib.suppress(OSError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                        os.killpg(group, signal.SIGKILL)
             seconds = time.monotonic() - started
             _drain(output, receive)
         finally:
             os.close(output)
         ending = {"stopped": stopped} if status is None else _ending(status)
-        return {**ending, "output": capture.finish(), "hits": capture.hits, "seconds": seconds}
+        reply = {**ending, "output": capture.finish(), "hits": capture.hits, "seconds": seconds}
+        collect(request, root, reply)
+        return reply
+
+    def _start(self, request: dict[str, Any], root: str, log: int) -> subprocess.Popen[bytes]:
+        joining: dict[str, Any] = {"process_group": self._group}
+        if sys.version_info < (3, 11):
+            joining = {"preexec_fn": lambda: os.setpgid(0, self._group)}
+        return subprocess.Popen(
+            request["argv"],
+            env=request["env"] | variables(request, root, log),
+            cwd=request["cwd"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            **joining,
+        )
 
     def _wait(
         self,
@@ -85,7 +115,7 @@ class Supervisor:
         watched = [output, self._wakeup, 0]
         next_look = time.monotonic() + _TICK
         while True:
-            patience = max(min(deadline, next_look) - time.monotonic(), 0)
+            patience = max(min(deadline + self._searching, next_look) - time.monotonic(), 0)
             ready = select.select(watched, [], [], patience)[0]
             if 0 in ready:  # the lab sends nothing during a run, so this is the end of its input
                 raise Abandoned
@@ -101,7 +131,7 @@ class Supervisor:
                 if status is not None:
                     return status, None
             now = time.monotonic()
-            if now >= deadline:
+            if now >= deadline + self._searching:
                 return None, "time"
             if now >= next_look:
                 if exceeds(request["memory"]):

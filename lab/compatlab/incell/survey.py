@@ -20,9 +20,19 @@ _OFF_THE_PATH = (  # a shell that sshd starts has a short PATH
     *(f"{conda}{inside}/bin" for conda in _CONDAS for inside in ("", "/envs/*")),
 )
 _LOGIN_VARIABLES = re.compile(
-    r"PREFIX|LD_PRELOAD|LD_LIBRARY_PATH|BOOTCLASSPATH|DEVELOPER_DIR|SDKROOT"
+    r"PREFIX|LD_PRELOAD|LD_LIBRARY_PATH|BOOTCLASSPATH"
     r"|ANDROID_(?:DATA|\w*ROOT)|TERMUX_\w*(?:PREFIX|DIR|VERSION)"
 )
+_TOOL_SETTINGS = ("DEVELOPER_DIR", "SDKROOT", "JAVA_HOME", "DOTNET_ROOT", "RUSTUP_TOOLCHAIN")
+_TOOL_FOLDERS = {
+    "RUSTUP_HOME": "~/.rustup",
+    "ELAN_HOME": "~/.elan",
+    "JULIAUP_DEPOT_PATH": "~/.julia",
+    "VOLTA_HOME": "~/.volta",
+    "ASDF_DATA_DIR": "~/.asdf",
+    "MISE_DATA_DIR": "~/.local/share/mise",
+    "MISE_CONFIG_DIR": "~/.config/mise",
+}
 _NVIDIA_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap")  # Linux, WSL, Jetson
 
 
@@ -68,9 +78,23 @@ def nvidia_node() -> str | None:
     return next(filter(os.path.exists, _NVIDIA_NODES), None)
 
 
+def tool_variables() -> dict[str, str]:
+    """The variables by which compilers and version managers find their files from a fresh HOME."""
+    defaults = {name: os.path.expanduser(folder) for name, folder in _TOOL_FOLDERS.items()}
+    found = {name: folder for name, folder in defaults.items() if os.path.isdir(folder)}
+    if "ASDF_DATA_DIR" in found:  # it reads the default versions from HOME alone
+        versions = os.path.expanduser("~/.tool-versions")
+        with contextlib.suppress(OSError), open(versions, errors="replace") as file:
+            for tool, version in re.findall(r"(?m)^([\w-]+)[ \t]+([^\s#]+)", file.read()):
+                found[f"ASDF_{tool.upper().replace('-', '_')}_VERSION"] = version
+    names = (*_TOOL_SETTINGS, *_TOOL_FOLDERS)
+    return found | {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
 def survey(own_libc: bool) -> dict[str, Any]:
     path = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     elsewhere = [f for each in _OFF_THE_PATH for f in sorted(glob.glob(os.path.expanduser(each)))]
+    login = {name: value for name, value in os.environ.items() if _LOGIN_VARIABLES.fullmatch(name)}
     return {
         "facts": facts(own_libc),
         "fine_print": [processor()[1], os.uname().release],
@@ -79,7 +103,7 @@ def survey(own_libc: bool) -> dict[str, Any]:
         "sh": shutil.which("sh"),
         "home": os.path.expanduser("~"),
         "nvidia": bool(nvidia_node()),
-        "variables": {k: v for k, v in os.environ.items() if _LOGIN_VARIABLES.fullmatch(k)},
+        "variables": tool_variables() | login,
     }
 
 
@@ -100,7 +124,7 @@ def _programs(folders: list[str]) -> dict[str, str]:
 def _libc(own: bool) -> str:
     if sys.platform == "darwin":
         return ""
-    with contextlib.suppress(ValueError, OSError):
+    with contextlib.suppress(AttributeError, ValueError, OSError):  # bionic has no confstr
         name = "GNU_LIBC_VERSION"
         said = os.confstr(f"CS_{name}") if own else _output(["getconf", name])
         if said and said.startswith("glibc"):

@@ -12,6 +12,8 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     python: str | None = None
     cc: str | None = None
     device: str = "cpu"
+    device_named: bool = False
+    """Whether the cell has a `device` axis. Without one, a script may use any device it finds."""
     options: tuple[tuple[str, str], ...] = ()
     """The `opt` axes by their short names, where the device is a GPU."""
     packages: tuple[tuple[str, str], ...] = ()
@@ -22,6 +24,17 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     compile_only: bool = False
     private: str | None = None
     """Set to get a package environment that no other cell uses."""
+
+
+class Conditions(Struct, frozen=True, kw_only=True):
+    """What every process on a machine runs under, and the agent cannot change."""
+
+    limits: dict[str, tuple[int, int]]
+    """The soft and hard value of each resource limit."""
+    low_limits: tuple[str, ...]
+    """In words, those limits that an ordinary script may reach."""
+    processors: int
+    has_gpu: bool
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -67,6 +80,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """The limit at which the lab stopped it: `time` or `memory`."""
     left_early: bool = False
     """A Python script that never came to its end."""
+    stray_import: tuple[str, str] | None = None
+    """A module of a package under test that came from outside the environment, and its file."""
     output: str = ""
     hits: dict[str, str] = {}
     """Each watched pattern that occurred anywhere in the output, with its first line."""

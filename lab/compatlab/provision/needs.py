@@ -22,12 +22,14 @@ def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
         options = [(axis[4:], value) for axis, value in axes.items() if axis.startswith("opt.")]
         on_gpu = device not in ("cpu", "interp")
         uses_python = not subject.command or packages or subject.requires or subject.build or on_gpu
+        uses_python = uses_python or subject.command[0] in ("python", "python3")
         listed.append(
             Needs(
                 platform=axes.get("platform", "host"),
                 python=axes.get("python", "system" if uses_python else None),
                 cc=axes.get("cc", "system" if _compiles(subject, axes) else None),
                 device=device,
+                device_named="device" in axes,
                 options=tuple(options) if on_gpu else (),
                 packages=packages,
                 requires=subject.requires,

@@ -1,4 +1,4 @@
-"""The door to provisioning: needs go in; an environment comes out, or the reason for none."""
+"""Provides the environment for a run's needs, or the reason why there is none."""
 
 import logging
 import os
@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from compatlab.agent import Agent
 from compatlab.errors import BadInput, LabError
-from compatlab.model.outcome import Blocked, Environment, Needs, Outcome
+from compatlab.incell.survey import tool_variables
+from compatlab.model.case import digest
+from compatlab.model.outcome import Blocked, Conditions, Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Status
 from compatlab.provision.context import Context
 from compatlab.provision.devices import Bench, device
@@ -102,7 +104,10 @@ class Provisioner:
         chosen = device(needs.device)
         complete = replace(needs, requires=needs.requires + chosen.requirements(needs))
         environment = platform(needs.platform).prepare(self.context, complete, self.agent)
-        environment = replace(environment, measured=environment.measured | {"device": needs.device})
+        conditions = self.context.once(
+            ("conditions", needs.platform), lambda: self.agent(environment.machine).conditions()
+        )
+        environment = _with_machine(environment, needs, conditions)
         bench = Bench(self._prepare, self._probe)
         environment = chosen.attach(self.context, needs, environment, bench)
         if needs.compile_only:
@@ -111,6 +116,42 @@ class Provisioner:
 
     def _probe(self, environment: Environment, argv: Sequence[str]) -> Outcome:
         return self.agent(environment.machine).once(environment, argv)
+
+
+def _with_machine(environment: Environment, needs: Needs, conditions: Conditions) -> Environment:
+    """Adds what a cell takes from its machine besides the tools that were provisioned."""
+    variables = tool_variables() if environment.machine == "host" else {}
+    notes = [
+        f"a hard limit of {limit} applied, which the lab cannot raise"
+        for limit in conditions.low_limits
+    ]
+    if doubt := _doubt_about_device(needs, conditions):
+        notes.append(doubt)
+    device_unknown = conditions.has_gpu and not needs.device_named
+    return replace(
+        environment,
+        variables=variables | environment.variables,
+        measured=environment.measured | ({} if device_unknown else {"device": needs.device}),
+        identity=digest(environment.identity, variables, conditions),
+        notes=(*environment.notes, *notes),
+    )
+
+
+def _doubt_about_device(needs: Needs, conditions: Conditions) -> str | None:
+    """A note where the lab cannot know which device a script used. refrt obeys the axis."""
+    if not needs.device_named or needs.compile_only or "refrt" in needs.requires:
+        return None
+    if needs.device != "cpu":
+        return (
+            f"the script was told to use {needs.device} through COMPATLAB_DEVICE; "
+            "the lab cannot tell whether it did"
+        )
+    if conditions.has_gpu:
+        return (
+            "this machine has a GPU, which was hidden as far as drivers allow; the lab cannot "
+            "tell whether the script still reached it, through Metal or its device files"
+        )
+    return None
 
 
 def _novel_first(wanted: Iterable[Needs]) -> list[Needs]:

@@ -1,10 +1,25 @@
 """`cpu` and `interp`, which every machine has."""
 
+from msgspec.structs import replace
+
 from compatlab.model.outcome import Environment, Needs
 from compatlab.provision import machine
 from compatlab.provision.context import Context
 from compatlab.provision.devices import Bench
 from compatlab.provision.finding import Finding
+
+_NO_DRIVER = "/dev/null/no-gpu-driver"
+_HIDE_GPUS = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "HIP_VISIBLE_DEVICES": "-1",
+    "ROCR_VISIBLE_DEVICES": "-1",
+    "ONEAPI_DEVICE_SELECTOR": "*:cpu",
+    "OCL_ICD_VENDORS": _NO_DRIVER,
+    "VK_DRIVER_FILES": _NO_DRIVER,
+    "VK_ICD_FILENAMES": _NO_DRIVER,  # the same, for Vulkan loaders before 1.3.207
+    "__EGL_VENDOR_LIBRARY_FILENAMES": _NO_DRIVER,
+    "JAX_PLATFORMS": "cpu",  # TPUs have no variable of their own
+}
 
 
 def requirements(needs: Needs) -> tuple[str, ...]:
@@ -12,7 +27,10 @@ def requirements(needs: Needs) -> tuple[str, ...]:
 
 
 def attach(context: Context, needs: Needs, environment: Environment, bench: Bench) -> Environment:
-    return environment
+    """Hides the GPUs from a cell that asks for the processor, as far as their drivers allow."""
+    if not needs.device_named:
+        return environment
+    return replace(environment, variables=environment.variables | _HIDE_GPUS)
 
 
 def findings(context: Context) -> list[Finding]:

@@ -22,14 +22,16 @@ class Prober:
     def __init__(self, agent: Agent, path: Sequence[str], variables: dict[str, str]) -> None:
         self._agent = agent
         self._place = Environment(path=tuple(path), variables=variables, measured={}, identity="")
+        self._output = ""
         self.last_words = ""
         """The end of what the latest command printed, to say why it failed."""
 
     def output_of(self, argv: Sequence[str]) -> str | None:
         """What a command prints, or None if it fails. A lost agent is no such failure."""
+        self._output = ""
         attempt = self._agent.begin("probe", _PROGRAM)
         try:
-            environ = attempt.environ(self._place, {})
+            environ = attempt.environ(self._place, {"PATH": ":".join(self._place.path)})
             outcome = self._agent.run(attempt, argv, environ, timeout=_PATIENCE)
         except Unstartable as error:
             self.last_words = str(error)
@@ -37,6 +39,7 @@ class Prober:
         finally:
             if not self._agent.closed:
                 self._agent.end()
+        self._output = outcome.output
         self.last_words = outcome.signal or outcome.output.strip().rpartition("\n")[2]
         return outcome.output if outcome.succeeded() else None
 
@@ -57,4 +60,6 @@ class Prober:
         return Compiler((program,), *identified, target.strip())
 
     def links(self, compiler: Compiler) -> bool:
-        return self.output_of([*compiler.command, "probe.c", "-o", "probe"]) is not None
+        works = self.output_of([*compiler.command, "probe.c", "-o", "probe"]) is not None
+        self.last_words = compilers.first_error(self._output) or self.last_words
+        return works
