@@ -1,122 +1,135 @@
-"""Finds the line of a failure's output that names its cause."""
+"""Chooses the part of a failure's output that names its cause."""
 
 import re
-from typing import NamedTuple
 
-_TRACEBACK = re.compile(r"^[ |+]*(?:Exception Group )?Traceback \(most recent call last\):$")
-_EXCEPTION = re.compile(r"^([A-Za-z_][\w.<>]*)(?::\s?(.*))?$")
-_BARE_EXCEPTION = re.compile(r"^(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::.*)?$")
-_WRAPPER = re.compile(
+from compatlab.judge.diagnostics import ERROR_WORDS, diagnostic
+from compatlab.judge.normalise import Cause, joined, message, verbatim
+from compatlab.judge.scripts import Scripts
+from compatlab.judge.suites import (
+    PYTEST_CAPTURED,
+    PYTEST_PART,
+    PYTEST_TEST,
+    SUITE_END,
+    failed_tests,
+)
+from compatlab.judge.tracebacks import Raised, describe, exceptions, without_boxes
+from compatlab.model.case import digest
+
+LONGEST = 240
+"""The most characters that a signature has."""
+
+_BARE_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::.*)?$")
+_PROGRAM_FAILED = re.compile(
     r"CalledProcessError|returned non-zero exit status|died with <Signals"
     r"|command .* failed(?: with exit (?:code|status) \d+|: |$)|exit (?:code|status) \d+\)?$"
 )
-_DIAGNOSTICS = [
-    re.compile(pattern)
-    for pattern in (
-        r"\b(error in backend: .+)",
-        r"\b(internal compiler error: .+)",
-        r"\bLLVM (ERROR: .+)",
-        r"(?:\S:\d+(?::\d+)?|\S\(\d+\)): (?:fatal |catastrophic )?(error(?: #\d+)?: .+)",
-        r"^error: \S+:\d+(?::\d+)?(?: <.*?>)?: (.+)",
-        r"\b(undefined (?:reference to|symbol:?) .+)",
-        r"^(error\[E\d+\]: .+)",
-        r"\b(Assertion .+ failed)",
-        r"^(?:\S+: )?(?:fatal )?(error: (?!command |linker command|Failed to (?:build|prep)).+)",
-    )
-]
-_PANIC = re.compile(r"^thread '.*' (?:\(\d+\) )?panicked at .*:$")
-_COMPLAINT = re.compile(r"(?i)\b(?:error|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b")
+_SUMS_UP = re.compile(r"g?make(?:\[\d+\])?: |ninja: build stopped|BEGIN failed--|exit status \d+$")
+_COMPLAINT = re.compile(
+    rf"(?i)\b(?:{ERROR_WORDS}|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b"
+)
 _REPORTED = re.compile(
-    r"\b(?:(?i:error|fatal|failed|panic):|ERROR|FATAL|FAIL(?:ED)?)(?!\w)"
-    r"|(?:^|: )(?i:cannot |(?:command )?not found|Permission denied)"
+    rf"\b(?:(?i:{ERROR_WORDS}|fatal|failed|panic)(?: ?:(?!\w)|\uff1a)"
+    r"|(?:ERROR|FATAL|FAIL(?:ED)?|FEHLER|ERREUR)(?!\w))"
+    r"|(?:^|: )(?i:cannot |can't |(?:command )?not found|Permission denied)"
 )
 """A line that reports a failure, and does not merely mention one, as "max error 0.1" does."""
-_SOURCE_MARKS = re.compile(r"^[\s^~]*$")
+_FRAME = re.compile(r'([ |]*)  File ".*", line \d+|\S+\.py:\d+: (?:in \S+$|\w*Warning: )')
+_EXCERPT = re.compile(r" +\d+ \| |\d+ +\|(?: |$)")
+_STRING = re.compile(r"""(?:"(?:\\.|[^"\\])*(?:"|$)|'(?:\\.|[^'\\])*(?:'|$))""")
 
 
-class _Raised(NamedTuple):
-    start: int
-    """The line on which its traceback begins."""
-    name: str
-    message: list[str]
-    source: str
+def cause_of(output: str, scripts: Scripts, exit_code: int | None = 1) -> Cause | None:
+    """The cause of a non-zero exit. None if the output has no words at all."""
+    lines = lines_of(output)
+    raised = exceptions(lines)
+    if tests := failed_tests(lines, scripts):
+        ends = [index for index, line in enumerate(lines) if SUITE_END.match(line)]
+        later = ends and raised and raised[-1].start > ends[-1] and not _sums_up(raised[-1])
+        return joined(describe(raised[-1], scripts) if later else None, _several(tests))
+    said = [line.strip() for line in lines if re.search(r"\w", line)]
+    if not said:
+        return None
+    if raised:
+        survived = said[-1] in map(str.strip, raised[-1].message[1:]) or not raised[-1].message
+        if survived and scripts.exits_with(said[-1]):
+            return message(said[-1])
+        return _raised(raised, lines, scripts)
+    return diagnostic(lines) or _last_words(said, exit_code)
 
 
-def without_quoted_source(output: str) -> str:
-    """The output without the source lines that tracebacks and pytest quote."""
-    output = re.sub(r"(?m)^(  File .*\n)(?:    .*\n)*", r"\1", output)
-    return re.sub(r"(?m)^(?:    .*\n|\n)*>   .*\n(?:    .*\n)*", "", output)
+def lines_of(output: str) -> list[str]:
+    lines = without_boxes([line[:2000] for line in re.split(r"[\r\n]", output)])
+    return [line.rstrip() for line in lines]
 
 
-def cause_of(output: str) -> str | None:
-    """None if the output has no line at all."""
-    lines = [line[:2000].rstrip() for line in re.split(r"[\r\n]", output)]
-    raised = _exceptions(lines)
-    if not raised:
-        return diagnostic(lines) or _last_words(lines)
-    # An exception that only says "a program failed" points at what that program printed.
-    for index in reversed(range(len(raised))):
-        this = raised[index]
-        headline = _headline(this)
-        if found := diagnostic(this.message[1:], general=False):
+def shortened(line: str) -> str:
+    """Cut a long line in the middle, since two messages often differ only at the end."""
+    if len(line) <= LONGEST:
+        return line
+    return f"{line[: LONGEST - 81]}…{line[-80:]}"
+
+
+def without_quoted_source(output: str, *, keep_calls: bool = False) -> str:
+    """The output without the source lines that tracebacks, pytest, rich and compilers quote.
+
+    Such a line may hold the message of an assertion that never failed. With `keep_calls`, the
+    lines that were running stay, with their strings emptied.
+    """
+    kept = []
+    margin: str | None = None  # how the source lines under the last frame begin
+    in_failures = in_report = False
+    for line in without_boxes(re.split(r"[\r\n]", output)):
+        if part := PYTEST_PART.match(line):
+            in_failures, in_report = part[1] in ("FAILURES", "ERRORS"), False
+        elif in_failures and (PYTEST_TEST.match(line) or PYTEST_CAPTURED.match(line)):
+            in_report = line.startswith("_")
+        running = (margin and line.startswith(margin)) or (in_report and line.startswith("> "))
+        if frame := _FRAME.match(line):
+            margin = "  " if frame[1] is None else f"{frame[1]}    "
+            kept.append(line)
+        elif running or _EXCERPT.match(line):
+            kept += [_STRING.sub('""', line)] if keep_calls else []
+        else:
+            margin = None
+            kept += [] if in_report and re.match(r"    (?![|+])", line) else [line]
+    return "\n".join(kept)
+
+
+def _several(tests: list[Cause]) -> Cause:
+    """Where the failed tests do not fit in one line, a hash stands for those that are left out."""
+    whole = joined(*tests)
+    if len(tests) == 1 or len(whole.signature) <= LONGEST:
+        return whole
+    others = digest([each.signature for each in tests[1:]])[:6]
+    return joined(tests[0], verbatim(f"and {len(tests) - 1} more #{others}"))
+
+
+def _raised(raised: list[Raised], lines: list[str], scripts: Scripts) -> Cause:
+    """The last exception. One that only says that a program failed gives way to its output."""
+    for this in reversed(raised):
+        quoted = this.message[1:]
+        if not this.members and (found := diagnostic(quoted, general=False)):
             return found
-        if not _WRAPPER.search(headline):
-            return headline
-        if found := diagnostic(this.message[1:] + lines[: this.start], general=index == 0):
+        if not _sums_up(this):
+            return describe(this, scripts)
+        if found := diagnostic(quoted + lines[: this.start], general=this is raised[0]):
             return found
     complaints = [line for line in lines[: raised[0].start] if _COMPLAINT.search(line)]
-    return complaints[-1] if complaints else _headline(raised[-1])
+    own = [line for line in complaints if not _SUMS_UP.match(line)] or complaints
+    return message(own[-1]) if own else describe(raised[-1], scripts)
 
 
-def diagnostic(lines: list[str], *, general: bool = True) -> str | None:
-    """What a compiler, a linker or a runtime gave as its reason: the first error, not the last."""
-    stripped = [line.strip() for line in lines]
-    for pattern in _DIAGNOSTICS if general else _DIAGNOSTICS[:-1]:
-        for line in stripped:
-            if found := pattern.search(line):
-                return found[1]
-    for line, following in zip(stripped, stripped[1:], strict=False):  # noqa: RUF007
-        if _PANIC.match(line):
-            return f"panic: {following}"
-    return None
+def _sums_up(raised: Raised) -> bool:
+    """Whether the exception only says that a program failed."""
+    return bool(_PROGRAM_FAILED.search(f"{raised.name}: {''.join(raised.message[:1])}"))
 
 
-def _exceptions(lines: list[str]) -> list[_Raised]:
-    starts = [index for index, line in enumerate(lines) if _TRACEBACK.match(line)]
-    raised = []
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
-        if start and lines[start - 1].startswith("Exception ignored"):
-            continue
-        margin = lines[start].index("Traceback") if "Group" not in lines[start] else 4
-        block = [line[margin:] for line in lines[start + 1 : end]]
-        for offset, line in enumerate(block):
-            if found := _EXCEPTION.match(line):
-                code = [each for each in block[:offset] if not _SOURCE_MARKS.match(each)][-1:]
-                source = code[0].strip() if code and code[0].startswith("    ") else ""
-                raised.append(
-                    _Raised(start, found[1], [found[2] or "", *block[offset + 1 :]], source)
-                )
-                break
-    return raised
-
-
-def _headline(raised: _Raised) -> str:
-    name = raised.name.rpartition(".")[2]
-    first = raised.message[0].strip()
-    if not first and raised.source.startswith("assert"):
-        return f"{name}: {raised.source}"
-    rest = [
-        line.strip()
-        for line in raised.message[1:]
-        if re.search(r"\w", line) and not line.startswith(("During handling", "The above exc"))
-    ]
-    if rest and (not first or first.endswith(":")):
-        first = f"{first} {rest[0]}".strip()
-    return f"{name}: {first}" if first else name
-
-
-def _last_words(lines: list[str]) -> str | None:
-    said = [line.strip() for line in lines if re.search(r"\w", line)]
-    named = [line for line in said if _BARE_EXCEPTION.match(line)]
-    complaints = [line for line in said[-10:] if _REPORTED.search(line)]
-    return next((each[-1] for each in (named, complaints, said) if each), None)
+def _last_words(said: list[str], exit_code: int | None) -> Cause:
+    own = [line for line in said if not _SUMS_UP.match(line)] or said
+    named = [line for line in own if _BARE_EXCEPTION.match(line)]
+    if reports := named or [line for line in own[-10:] if _REPORTED.search(line)]:
+        return message(reports[-1])
+    # The last line may be mere progress, and then only the status tells two failures apart.
+    return joined(
+        message(own[-1]), None if exit_code == 1 else verbatim(f"exit status {exit_code}")
+    )

@@ -2,18 +2,23 @@
 
 import re
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from compatlab.incell.capture import Capture
-from compatlab.judge.signature import build_signature, frames, normalise, signature_of
-from compatlab.judge.verdict import applicable, verdict_of
+from compatlab.judge import signature_v1
+from compatlab.judge.cause import shortened
+from compatlab.judge.normalise import without_places
+from compatlab.judge.scripts import Scripts
+from compatlab.judge.signature import build_signature, cause_of_outcome, frames
+from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Outcome, Trial
 from compatlab.model.plan import SCHEMA
 from compatlab.model.result import Result, Step, content_name
-from compatlab.model.selector import measured_facts
-from compatlab.model.status import FAILING, Status, weakest
+from compatlab.model.status import FAILING, Status, Verdict, weakest
 
 DECLINED = 77
 
@@ -32,33 +37,37 @@ class Judged(NamedTuple):
 
 
 def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
+    """Give a trial its status, signature and verdict."""
     logs: dict[str, str] = {}
     subject = case.subjects[cell.subject]
-    if trial.blocked:
-        fields, hits = _blocked(trial.blocked, case, logs)
-    else:
-        fields, hits = _ran(trial, subject, logs)
-
-    evidence = {"evidence": fields["evidence"]} if fields["evidence"] else {}
-    entries = []
-    # A subject that does not apply to this environment is owed no known failure in it.
-    if case.known and not (trial.blocked and fields["status"] is Status.UNSUPPORTED):
-        facts = measured_facts(cell.axes, fields["measured"] | evidence)
-        entries = applicable(case.known, cell.subject, facts)
-    verdict, known = verdict_of(fields["status"], entries, hits, fields["signature"])
     result = Result(
         schema=SCHEMA,
-        **origin._asdict(),
+        run=origin.run,
+        host=origin.host,
+        finished=origin.finished,
+        inputs=origin.inputs,
         cell=cell.id,
         case=cell.case,
         subject=cell.subject,
         axes=cell.axes,
-        verdict=verdict,
-        known=known.reason or "a known failure" if known else None,
+        status=Status.MISSING,
+        verdict=Verdict.UNKNOWN,
         notes=trial.notes,
-        **fields,
     )
-    return Judged(result, logs)
+    if trial.blocked:
+        result, last = _blocked(result, trial.blocked, logs), Outcome(output=trial.blocked.output)
+    else:
+        result, last = _ran(result, trial, subject, Scripts(case.files), logs)
+
+    # No known failure is expected where the subject does not apply to the environment.
+    skipped = trial.blocked and result.status is Status.UNSUPPORTED
+    entries = []
+    if case.known and not skipped:
+        entries = applicable(case.known, cell.subject, facts_of(result))
+    hits = hits_in(entries, result, last.output, last.hits)
+    verdict, known = verdict_of(result.status, entries, hits, result.signature)
+    reason = known.reason or "a known failure" if known else None
+    return Judged(replace(result, verdict=verdict, known=reason), logs)
 
 
 def status_of(outcome: Outcome, fail_on: str | None) -> Status:
@@ -72,49 +81,77 @@ def status_of(outcome: Outcome, fail_on: str | None) -> Status:
     return Status.UNSUPPORTED if declined else Status.FAIL
 
 
-def _blocked(blocked: Blocked, case: Case, logs: dict[str, str]) -> tuple[dict[str, Any], set[str]]:
-    fields: dict[str, Any] = {
-        "status": blocked.status,
-        "signature": " ".join(blocked.summary.split()),
-        "reason": blocked.reason,
-        "measured": blocked.measured,
-        "evidence": blocked.evidence,
-    }
-    if blocked.status is not Status.FAIL:
-        return fields | {"detail": blocked.output.strip()[:4000] or None}, set()
-    capture = Capture([known.matches for known in case.known if known.matches])
-    capture.add(blocked.output.encode())
-    step = Step(status=Status.FAIL, log=_keep(capture.finish(), logs))
-    built = {"phase": "build", "runs": (step,), "attempts": 1, "failures": 1}
-    return fields | built | {"signature": build_signature(blocked.output)}, set(capture.hits)
-
-
-def _ran(trial: Trial, subject: Subject, logs: dict[str, str]) -> tuple[dict[str, Any], set[str]]:
-    """With several attempts, the first that failed is the one that is shown."""
-    statuses = [status_of(attempt[-1], subject.fail_on) for attempt in trial.attempts]
-    index = next((i for i, status in enumerate(statuses) if status in FAILING), 0)
-    shown, last = trial.attempts[index], trial.attempts[index][-1]
-    failed = statuses[index] in FAILING
-    always_failed = all(status in FAILING for status in statuses)
-    steps = tuple(
-        _step(outcome, subject, changes, environment, logs)
-        for outcome, changes, environment in zip(
-            shown, subject.steps, trial.environments, strict=False
-        )
+def _blocked(result: Result, blocked: Blocked, logs: dict[str, str]) -> Result:
+    """The result of a cell that could not start. Only a failed build is the subject's fault."""
+    result = replace(
+        result,
+        status=blocked.status,
+        signature=" ".join(blocked.summary.split()),
+        reason=blocked.reason,
+        measured=blocked.measured,
+        evidence=blocked.evidence,
     )
-    return {
-        "status": statuses[index] if always_failed or len(set(statuses)) == 1 else Status.FLAKY,
-        "signature": _signature(last, statuses[index], subject),
-        "detail": _detail(last, subject),
-        "evidence": weakest(*(each.evidence for each in trial.environments[: len(shown)])),
-        "measured": _own_measurements(subject, trial.environments),
-        "phase": "run" if failed else None,
-        "failed_run": len(shown) if failed else None,
-        "runs": steps,
-        "attempts": len(statuses),
-        "failures": sum(status in FAILING for status in statuses),
-        "seconds": round(sum(run.seconds for attempt in trial.attempts for run in attempt), 3),
-    }, set(last.hits)
+    if blocked.status is not Status.FAIL:
+        return replace(result, detail=blocked.output.strip()[:4000] or None)
+    capture = Capture([])
+    capture.add(blocked.output.encode())
+    return replace(
+        result,
+        signature=build_signature(blocked.output),
+        signature_v1=signature_v1.build_signature(blocked.output),
+        phase="build",
+        runs=(Step(status=Status.FAIL, log=_keep(capture.finish(), logs)),),
+        attempts=1,
+        failures=1,
+    )
+
+
+def _ran(
+    result: Result, trial: Trial, subject: Subject, scripts: Scripts, logs: dict[str, str]
+) -> tuple[Result, Outcome]:
+    """The result of the attempts, and the process that it shows: the first that failed, if any.
+
+    An attempt that declined with exit 77 tested nothing, so it counts only if all of them did.
+    """
+    every = [(status_of(attempt[-1], subject.fail_on), attempt) for attempt in trial.attempts]
+    counted = [each for each in every if each[0] is not Status.UNSUPPORTED] or every
+    failed = [each for each in counted if each[0] in FAILING]
+    status, shown = (failed or counted)[0]
+    last = shown[-1]
+    notes = result.notes
+    if declined := len(every) - len(counted):
+        notes += (f"{declined} of {len(every)} attempts declined with exit 77 and do not count",)
+    result = replace(
+        result,
+        status=Status.FLAKY if 0 < len(failed) < len(counted) else status,
+        evidence=weakest(*(each.evidence for each in trial.environments[: len(shown)])),
+        measured=_own_measurements(subject, trial.environments),
+        runs=tuple(
+            _step(outcome, subject, changes, environment, logs)
+            for outcome, changes, environment in zip(
+                shown, subject.steps, trial.environments, strict=False
+            )
+        ),
+        attempts=len(counted),
+        failures=len(failed),
+        seconds=round(sum(run.seconds for attempt in trial.attempts for run in attempt), 3),
+        notes=notes,
+    )
+    if status is Status.UNSUPPORTED:
+        said = shortened(without_places(last.output.strip().rpartition("\n")[2]))
+        result = replace(result, signature=said or "declined with exit 77")
+    elif failed:
+        cause = cause_of_outcome(last, subject.fail_on, scripts)
+        numbers = cause.words if cause.words != cause.signature else None
+        result = replace(
+            result,
+            signature=cause.signature,
+            signature_v1=signature_v1.signature_of(last, subject.fail_on),
+            detail="\n".join(filter(None, [_where_it_ended(last, subject), numbers])) or None,
+            phase="run",
+            failed_run=len(shown),
+        )
+    return result, last
 
 
 def _step(
@@ -137,15 +174,8 @@ def _step(
     )
 
 
-def _signature(outcome: Outcome, status: Status, subject: Subject) -> str | None:
-    if status is Status.PASS:
-        return None
-    if status is Status.UNSUPPORTED:
-        return normalise(outcome.output.strip().rpartition("\n")[2]) or "declined with exit 77"
-    return signature_of(outcome, subject.fail_on)
-
-
-def _detail(outcome: Outcome, subject: Subject) -> str | None:
+def _where_it_ended(outcome: Outcome, subject: Subject) -> str | None:
+    """For a process that was stopped or crashed: why, and on which line."""
     limits = {
         "time": f"stopped after {subject.timeout:g} s",
         "memory": f"stopped at more than {subject.memory >> 20:,} MiB",

@@ -1,65 +1,31 @@
-"""A failure's cause in one line, free of paths, addresses and line numbers."""
+"""A failure's signature: its cause in one line, equal for every run of the same bug."""
 
 import re
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from compatlab.judge.cause import cause_of, diagnostic
+from compatlab.judge.cause import cause_of, lines_of, shortened
+from compatlab.judge.diagnostics import abort_reason, diagnostic
+from compatlab.judge.normalise import Cause, joined, message, normalise, verbatim
+from compatlab.judge.patterns import pattern_of
+from compatlab.judge.scripts import Scripts
+from compatlab.judge.tracebacks import Frame
 from compatlab.model.outcome import Outcome
 from compatlab.model.result import Result
 
-LONGEST = 200
-
-_PART = r"[^\s/'\"`,;:()\[\]<>]+"
-_VOLATILE = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]+", " "),
-        (r"[\u2018\u2019]", "'"),  # gcc's quotes depend on its build and on the locale
-        (r"\b\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?", "<time>"),
-        (r"\b\d\d:\d\d:\d\d(?:[.,]\d+)?\b", "<time>"),
-        (r"(['\"])(?:<\w+>)?/[^'\"]*/[^'\"]*\1", r"\1<path>\1"),
-        (rf"(?:<\w+>|(?<![\w/:.<>)\]])(?:~|\.\.?)?)(?:/{_PART})+/?", "<path>"),
-        (r"(<path>|\w\.[A-Za-z]\w{0,3})(?::\d+)+", r"\1"),
-        (r"\b([Ll]ine) \d+", r"\1 <n>"),
-        (r"\b0x[0-9a-fA-F]{6,}\b", "<address>"),
-        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])[0-9a-f]{16,}\b", "<id>"),
-        (r"\btmp[a-z0-9_]{8}\b", "<temporary>"),
-        (r"(?i)\b(pid|process|thread)([ =:]+)\d+", r"\1\2<n>"),
-        (r"==\d+==", ""),
-        (r"\b\d+\.\d+ ?(ms|s|seconds)\b", r"<n> \1"),
-        (r"\s+", " "),
-    )
+__all__ = [
+    "build_signature",
+    "cause_of_outcome",
+    "frames",
+    "normalise",
+    "pattern_of",
+    "same_failure",
+    "signature_of",
 ]
-_VARYING = r"(?:<(?:time|path|n|address|id|temporary|cell|cache|lab)>|-?\d+\.\d[\w.+-]*|\d{5,})"
-_WILD = re.compile(rf"{_VARYING}(?:\W*?{_VARYING})*")
-_MOST_PARTS = 3
-_FRAME = re.compile(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
+
+_FRAME = re.compile(r'^  File "([^"\n]+)", line (\d{1,9}) in (\S+)', re.MULTILINE)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
-
-
-class Frame(NamedTuple):
-    file: str
-    line: int
-    function: str
-
-
-def normalise(line: str) -> str:
-    line = line[:2000]
-    for pattern, replacement in _VOLATILE:
-        line = pattern.sub(replacement, line)
-    line = line.strip()
-    return line if len(line) <= LONGEST else line[: LONGEST - 1] + "…"
-
-
-def pattern_of(signature: str) -> str:
-    """A regular expression for the signature, and for its like with other paths and values.
-
-    It lets decimals and long numbers vary, since a wrong value is seldom the same one twice.
-    """
-    parts = _WILD.split(signature.removesuffix("…"))[:_MOST_PARTS]
-    escaped = [re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", part) for part in parts]
-    return ".*".join(filter(None, escaped)).strip()
+_DUMP_START = re.compile(r"Fatal Python error: Aborted|^Python runtime state", re.MULTILINE)
+_NO_SCRIPTS = Scripts({})
 
 
 def same_failure(a: Result, b: Result) -> bool:
@@ -70,44 +36,52 @@ def same_failure(a: Result, b: Result) -> bool:
     return first == second
 
 
-def signature_of(outcome: Outcome, fail_on: str | None) -> str:
-    """For an outcome that did not succeed."""
+def signature_of(outcome: Outcome, fail_on: str | None, scripts: Scripts = _NO_SCRIPTS) -> str:
+    """The signature of an outcome that did not succeed."""
+    return cause_of_outcome(outcome, fail_on, scripts).signature
+
+
+def cause_of_outcome(outcome: Outcome, fail_on: str | None, scripts: Scripts) -> Cause:
+    """The signature of an outcome that did not succeed, and the same line with real numbers."""
     if outcome.stopped:
-        return "timed out" if outcome.stopped == "time" else "exceeded the memory limit"
-    if outcome.signal:
-        return _crash(outcome.signal, outcome.output)
-    if fail_on in outcome.hits and outcome.exit_code in (0, 77):
-        return normalise(outcome.hits[fail_on or ""]) or "the output matched fail_on"
-    if outcome.left_early:
-        return "left through os._exit(0) before its end"
-    return normalise(cause_of(outcome.output) or "") or f"exit status {outcome.exit_code}"
+        cause = verbatim("timed out" if outcome.stopped == "time" else "exceeded the memory limit")
+    elif outcome.signal:
+        cause = _crash(outcome.signal, outcome.output)
+    elif fail_on in outcome.hits and outcome.exit_code in (0, 77):
+        cause = message(outcome.hits[fail_on or ""].strip() or "the output matched fail_on")
+    elif outcome.left_early:
+        cause = verbatim("left through os._exit(0) before its end")
+    else:
+        found = cause_of(outcome.output, scripts, outcome.exit_code)
+        cause = found if found and found.signature else verbatim(f"exit status {outcome.exit_code}")
+    return Cause(shortened(cause.signature), shortened(cause.words))
 
 
 def build_signature(output: str) -> str:
-    """uv indents what the build printed, and wraps it in words of its own."""
-    printed = re.split(r"(?m)^\s*\[std(?:out|err)\]$", output.partition("hint: ")[0])[1:]
+    """The signature of a failed build. uv indents what it printed, and adds words of its own."""
+    printed = re.split(r"(?m)^[ \t]*\[std(?:out|err)\]$", output.partition("hint: ")[0])[1:]
     lines = "\n".join(printed).splitlines()
     margin = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
     text = "\n".join(line[margin:] for line in lines)
-    return normalise(diagnostic(lines, general=False) or cause_of(text or output) or "build failed")
+    cause = diagnostic(lines_of(text), general=False) or cause_of(text or output, _NO_SCRIPTS)
+    return shortened(cause.signature if cause else "") or "build failed"
 
 
 def frames(output: str) -> list[Frame]:
     """Where Python was when it was killed, innermost first, from faulthandler's dump."""
     dumps = list(_DUMP.finditer(output))
     dump = output[dumps[-1].end() :].partition("\n\n")[0] if dumps else ""
-    found = [Frame(m["file"], int(m["line"]), m["function"]) for m in _FRAME.finditer(dump)]
+    found = [Frame(each[1], int(each[2]), each[3]) for each in _FRAME.finditer(dump)]
     return [frame for frame in found if not frame.file.startswith(("<frozen", "<string>"))]
 
 
-def _crash(signal: str, output: str) -> str:
+def _crash(signal: str, output: str) -> Cause:
     where = ""
     if stack := frames(output):
         path = PurePosixPath(stack[0].file)
         module = path.parent.name if path.stem == "__init__" else path.stem
-        where = f" in {module}" + (
-            "" if stack[0].function == "<module>" else f".{stack[0].function}"
-        )
-    last_lines = output.partition("Fatal Python error")[0].splitlines()[-20:]
-    said = diagnostic(last_lines) if signal == "SIGABRT" else None
-    return normalise(f"{signal}{where}{f': {said}' if said else ''}")
+        function = "" if stack[0].function == "<module>" else f".{stack[0].function}"
+        where = f" in {module}{function}"
+    before_the_dump = _DUMP_START.split(output, maxsplit=1)[0]
+    said = abort_reason(lines_of(before_the_dump)) if signal == "SIGABRT" else None
+    return joined(message(signal + where), said, between=": ")

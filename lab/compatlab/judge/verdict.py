@@ -1,8 +1,9 @@
 """Compares what happened with a case's known failures."""
 
-import re
 from collections.abc import Collection, Iterable
 
+from compatlab.judge.cause import without_quoted_source
+from compatlab.judge.patterns import search
 from compatlab.model.case import Known
 from compatlab.model.result import Result
 from compatlab.model.selector import Facts, fits, measured_facts
@@ -17,6 +18,27 @@ def facts_of(result: Result) -> Facts:
 def applicable(known: Iterable[Known], subject: str, facts: Facts) -> list[Known]:
     """The known failures that a cell should show."""
     return [each for each in known if each.subject in (None, subject) and fits(each.when, facts)]
+
+
+def hits_in(
+    entries: Iterable[Known], result: Result, output: str, watched: Collection[str] = ()
+) -> set[str]:
+    """The entries' patterns that a result's output holds, other than in a quoted message.
+
+    A pattern that the first release saved may fit only that release's signature, which counts too.
+    `watched` are those seen while the process ran, before its output was cut and scrubbed.
+    """
+    patterns = {entry.matches for entry in entries if entry.matches}
+    if not patterns or result.status not in FAILING:
+        return set()
+    printed = without_quoted_source(output, keep_calls=True)
+    return {
+        pattern
+        for pattern in patterns
+        if search(pattern, printed) is not None
+        or search(pattern, result.signature_v1 or "")
+        or (pattern in watched and search(pattern, output) is None)
+    }
 
 
 def verdict_of(
@@ -40,5 +62,8 @@ def _covers(entry: Known, status: Status, hits: Collection[str], signature: str)
         statuses = set(FAILING)
     else:
         statuses = {entry.status} if entry.status else set(FAILING - {Status.FLAKY})
-    said = not entry.matches or entry.matches in hits or re.search(entry.matches, signature)
-    return status in statuses and bool(said)
+    if status not in statuses:
+        return False
+    if not entry.matches or entry.matches in hits:
+        return True
+    return search(entry.matches, signature) is not None

@@ -1,8 +1,10 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
-from compatlab.judge import Origin, exit_code, judge
+from compatlab.analyse.diff import Kind, kind_of
+from compatlab.judge import Origin, exit_code, judge, patterns
 from compatlab.model.case import Case, Known, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.outcome import Blocked, Environment, Outcome, Trial
@@ -56,6 +58,69 @@ def test_attempts_that_disagree_are_flaky_and_counted():
     result = judged(PASS, BOOM, PASS, known=(KNOWN,))
     assert (result.status, result.failures, result.attempts) == ("flaky", 1, 3)
     assert (result.signature, result.verdict) == ("boom", "changed")
+
+
+@pytest.mark.parametrize(("other", "status", "failures"), [(PASS, "pass", 0), (BOOM, "fail", 1)])
+def test_an_attempt_that_declined_does_not_count(other, status, failures):
+    result = judged(DECLINE, other)
+    assert (result.status, result.failures, result.attempts) == (status, failures, 1)
+    assert result.notes == ("1 of 2 attempts declined with exit 77 and do not count",)
+
+
+def aborted(said):
+    return Outcome(signal="SIGABRT", output=said)
+
+
+def slower(times):
+    return Outcome(exit_code=1, output=f"AssertionError: {times} times slower")
+
+
+def test_the_real_numbers_stay_in_the_detail():
+    result = judged(slower(11))
+    assert result.signature == "AssertionError: <n> times slower"
+    assert result.detail == "AssertionError: 11 times slower"
+
+
+def test_a_failure_that_the_first_release_stored_is_not_changed_by_better_words():
+    def stored(outcome, signature):
+        return replace(judged(outcome), signature=signature, signature_v1=None, runs=())
+
+    freed, smashed = aborted("free(): invalid pointer"), aborted("*** stack smashing detected ***")
+    assert kind_of(stored(freed, "SIGABRT"), judged(freed)) is None
+    assert kind_of(judged(freed), judged(smashed)) is Kind.CHANGED
+    assert kind_of(judged(aborted("")), judged(smashed)) is Kind.CHANGED
+    old = stored(slower(11), "AssertionError: 11 times slower")
+    assert kind_of(old, judged(slower(12))) is None
+    assert kind_of(old, judged(OTHER)) is Kind.CHANGED
+
+
+def traceback(source, last, hits=()):
+    output = (
+        f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    {source}\n{last}'
+    )
+    return Outcome(exit_code=1, output=output, hits=dict.fromkeys(hits, source))
+
+
+def test_a_pattern_that_the_first_release_saved_still_matches():
+    saved = Known(matches=r"^OSError: <path>: cannot open")
+    outcome = traceback("load()", "OSError: /opt/libx.so: cannot open")
+    assert judged(outcome, known=(saved,)).verdict == "expected"
+
+
+@pytest.mark.parametrize(("matches", "verdict"), [("wrong", "changed"), ("trapz", "expected")])
+def test_a_known_failure_is_not_matched_by_a_message_that_was_only_quoted(matches, verdict):
+    outcome = traceback('assert np.trapz(x), "wrong shape"', "NameError: x", hits=[matches])
+    assert judged(outcome, known=(Known(matches=matches),)).verdict == verdict
+
+
+def test_a_catastrophic_pattern_is_given_up(monkeypatch, caplog):
+    monkeypatch.setattr(patterns, "SECONDS", 0.05)
+    known = (Known(matches="(x|xx)+$"),)
+    said = f"{'x' * 150}!"
+    build = Blocked(status=Status.FAIL, summary="", output=said)
+    assert judged(Outcome(exit_code=1, output=said), known=known).verdict == "changed"
+    assert judged(blocked=build, known=known).verdict == "changed"
+    assert "too slow" in caplog.text
 
 
 def test_a_second_run_bug_is_not_flaky_and_names_its_run():
