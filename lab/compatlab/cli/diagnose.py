@@ -23,20 +23,31 @@ def diagnose(
 ) -> int:
     """Name the known case behind an error, from FILE or standard input.
 
-    Exits 1 if no case of this lab or of the bundled one fits.
+    It shows which words matched, and calls a match weak where they could have another cause.
+    Exits 1 if no case of this lab, of the bundled one or of the store fits.
     """
     from compatlab.analyse.diagnose import diagnose as match
     from compatlab.config.lab import Lab
+    from compatlab.model.status import FAILING
     from compatlab.report.text import printable
 
     text = _read(file)
     lab, bundled = Lab.find(lab_folder), Lab.of_package()
     own = lab.cases()
     others = {} if lab.root == bundled.root else bundled.cases()
-    cases = [*own.values(), *(case for name, case in others.items() if name not in own)]
     store = options.open_store(store_folder, lab_folder)
-    results = [result for run_id in store.run_ids()[-10:] for result in store.run(run_id).results]
-    matches = match(text, cases, results)
+    snapshots: dict[str, str] = {}
+    failures = {}
+    for run in store.runs():
+        snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
+        failures |= {
+            (r.case, r.signature, r.verdict): r for r in run.results if r.status in FAILING
+        }
+    cases = own | {name: case for name, case in others.items() if name not in own}
+    cases |= {
+        n: case for n, key in snapshots.items() if n not in cases and (case := store.case(key))
+    }
+    matches = match(text, cases.values(), failures.values())
 
     if as_json:
         click.echo(json.dumps({"matches": [each._asdict() for each in matches]}, indent=2))
@@ -44,7 +55,13 @@ def diagnose(
         click.echo(f"No match among {len(cases)} known cases.")
     for each in () if as_json else matches:
         click.secho(printable(f"{each.case}: {each.title}"), bold=True)
-        parts = {"Cause": each.cause, "Workaround": each.workaround, "Report": each.source}
+        parts = {
+            "Weak match": each.doubt,
+            "Matched": ", ".join(f'"{words}"' for words in each.matched),
+            "Possible cause" if each.doubt else "Cause": each.cause,
+            "Workaround": each.workaround,
+            "Report": each.source,
+        }
         for heading, said in parts.items():
             if said:
                 wrapped = textwrap.wrap(f"{heading}: {said}", 96, break_on_hyphens=False)

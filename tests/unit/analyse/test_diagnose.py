@@ -5,10 +5,11 @@ import pytest
 from msgspec.structs import replace
 
 from cells import result
-from compatlab.analyse.diagnose import diagnose
+from compatlab.analyse.diagnose import clues, diagnose
 from compatlab.config.lab import Lab
 from compatlab.model.case import Case, Known
-from compatlab.model.status import Verdict
+from compatlab.model.status import FAILING, Verdict
+from compatlab.store import Store
 
 BUNDLED = list(Lab.of_package().cases().values())
 TRACEBACK = """\
@@ -96,12 +97,89 @@ def test_a_case_without_symptoms_is_named_by_a_telling_known_failure(matches, te
     assert [match.cause for match in diagnose(text, [case])] == ["why"] * found
 
 
-def test_only_the_stored_signature_of_a_known_failure_names_its_case():
-    case = Case(name="bug", title="t", subjects={})
-    stored = result({}, "OSError: <path>: undefined symbol: frobnicate")
-    text = "OSError: /Users/me/lib.so: undefined symbol: frobnicate"
-    assert names(text, [case], [replace(stored, verdict=Verdict.EXPECTED)]) == ["bug"]
-    assert names(text, [case], [stored]) == []
+def matches_of(text, signature, verdict=Verdict.EXPECTED, **fields):
+    case = Case(name="bug", title="t", subjects={}, cause="Sand.", workaround="Oil.", **fields)
+    return diagnose(text, [case], [replace(result({}, signature), verdict=verdict, known="Grit.")])
+
+
+def test_a_stored_signature_is_a_strong_match_only_where_it_identifies_a_known_failure():
+    signature = "OSError: <path>: undefined symbol: frobnicate"
+    words = "OSError: /Users/me/lib.so: undefined symbol: frobnicate"
+
+    def said(**given):
+        (match,) = matches_of(f"loading\n{words}\nbye", signature, **given)
+        assert match.matched == [words] and (match.strength == "weak") == bool(match.doubt)
+        return match.strength, match.cause, match.workaround
+
+    assert said() == ("strong", "Sand.", "Oil.")
+    assert said(symptoms=("gears ground",)) == ("weak", "Grit.", None)
+    assert said(verdict=Verdict.UNEXPECTED) == ("weak", "Not known.", None)
+
+
+@pytest.mark.parametrize(
+    ("signature", "text", "strengths"),
+    [
+        ("KeyError: 'x'", "boom\nKeyError: 'x'", ["weak"]),
+        ("SIGSEGV", "SIGSEGV", ["weak"]),
+        ("SIGSEGV", "another program got SIGSEGV", []),
+        (
+            "OSError: no worker; caused by KeyError: 'gpu'",
+            "KeyError: 'gpu'\nOSError: no worker",
+            ["weak"],
+        ),
+        (
+            "OSError: no worker; caused by KeyError: 'gpu'",
+            "KeyError: 'cpu'\nOSError: no worker",
+            [],
+        ),
+        (
+            "SIGABRT: uncaught std::bad_header; too short",
+            "'std::bad_header' what(): too short",
+            ["strong"],
+        ),
+        (
+            "ValueError: unknown options {'a', 'b'}",
+            "ValueError: unknown options {'b', 'a'}",
+            ["strong"],
+        ),
+        (
+            "AssertionError: $ref is <n> times slower",
+            "AssertionError: $ref is 12 times slower",
+            ["strong"],
+        ),
+    ],
+)
+def test_a_stored_signature_finds_the_error_that_it_was_made_from(signature, text, strengths):
+    assert [match.strength for match in matches_of(text, signature)] == strengths
+
+
+def test_every_recorded_failure_is_matched_by_its_signature_and_by_its_log():
+    store = Store(Lab.of_package().root / "reports/recorded")
+    results = [each for run in store.runs() for each in run.results if each.status in FAILING]
+    assert results
+    for each in results:
+        assert each.case in names(each.signature, results=results)
+        assert each.case in names(store.log(each.runs[-1].log), results=results)
+
+
+def test_a_failed_command_is_a_weak_match_and_none_beside_another_error():
+    failed = TRACEBACK.format(COMMANDS[0])
+    assert [match.strength for match in diagnose(failed, BUNDLED)] == ["weak"]
+    assert names(f"<stdin>:1:10: fatal error: 'math.h' file not found\n{failed}") == []
+    assert (
+        names(f"clang: error: the clang compiler does not support '-march=native'\n{failed}") == []
+    )
+    (match,) = diagnose(f"<stdin>:2:9: error: cannot type-cast from __bf16\n{failed}", BUNDLED)
+    assert (match.case, match.strength) == ("termux_clang", "strong")
+    assert match.matched == ["cannot type-cast from __bf16"]
+
+
+@pytest.mark.parametrize("symptom", [r"(\w+ )+failed to load", r"\w+ \w+ \w+\s+\w+ failed to load"])
+def test_a_pattern_that_needs_its_spaces_keeps_them(symptom):
+    (clue,) = clues([case := Case(name="bug", title="t", subjects={}, symptoms=(symptom,))])
+    assert [each.spaced for each in clue.searches] == [True]
+    assert names(f"{'word ' * 500}! failed to load", [case]) == []
+    assert names("all of the plugins\nfailed to  load", [case]) == ["bug"]
 
 
 def test_the_command_knows_the_users_cases_and_the_bundled_ones(lab):
@@ -112,6 +190,7 @@ def test_the_command_knows_the_users_cases_and_the_bundled_ones(lab):
     pasted = lab.write("error.txt", TRACEBACK.format(COMMANDS[0]).encode("utf-16"))
     printed = lab.cli("diagnose", pasted).stdout
     assert printed.startswith("termux_clang: ") and "Workaround: " in printed
+    assert "Weak match: " in printed and 'Matched: "CalledProcessError: Command' in printed
 
     assert json.loads(lab.cli("diagnose", "--json", stdin="?", code=1).stdout) == {"matches": []}
     assert "absent.txt: No such file" in lab.cli("diagnose", "absent.txt", code=2).stderr
