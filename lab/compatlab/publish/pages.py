@@ -9,7 +9,8 @@ from typing import TypeVar
 import msgspec
 import requests
 from msgspec import Struct
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
 
 from compatlab.errors import BadInput, LabError
 
@@ -18,6 +19,7 @@ __all__ = ["deploy"]
 log = logging.getLogger(__name__)
 
 _Answer = TypeVar("_Answer", bound=Struct)
+_Body = dict[str, str | int] | None
 _REQUEST_SECONDS = 30
 _LONGEST_PAUSE = 15.0
 _FAILED = (
@@ -71,7 +73,11 @@ def deploy(site: Path, run_id: str, artifact: int, branch: str, seconds: float) 
     commit = github.api(
         f"git/ref/heads/{branch}", _Ref, advice="`compatlab publish` makes that branch"
     ).object.sha
-    request = {"artifact_id": artifact, "pages_build_version": commit, "oidc_token": github.oidc()}
+    request: _Body = {
+        "artifact_id": artifact,
+        "pages_build_version": commit,
+        "oidc_token": github.oidc(),
+    }
     deployment = github.api("pages/deployments", _Id, request)
 
     url = f"{pages.html_url.rstrip('/')}/"
@@ -142,7 +148,7 @@ class _GitHub:
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retry))
 
-    def api(self, path: str, form: type[_Answer], body: object = None, advice: str = "") -> _Answer:
+    def api(self, path: str, form: type[_Answer], body: _Body = None, advice: str = "") -> _Answer:
         """GET a path of this repository's API, or POST `body` to it. `advice` is for a 404."""
         return self._ask(f"{self._base}/{path}", self._token, form, body, advice)
 
@@ -152,7 +158,7 @@ class _GitHub:
         return self._ask(url, _variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"), _Token).value
 
     def _ask(
-        self, url: str, token: str, form: type[_Answer], body: object = None, advice: str = ""
+        self, url: str, token: str, form: type[_Answer], body: _Body = None, advice: str = ""
     ) -> _Answer:
         try:
             answer = self._session.request(

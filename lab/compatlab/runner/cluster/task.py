@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+from typing import Any
 
 from distributed import get_client, get_worker
 
@@ -26,7 +27,8 @@ def ask(version: str, token: str, request: bytes) -> None:
     if version != __version__:
         raise LabError(f"it has compatlab {__version__}, not {version}")
     task = worker.state.tasks[worker.get_current_task()]
-    seat = _take(token)
+    client: Any = get_client()
+    seat = _take(client, token)
     with contextlib.suppress(OSError):  # reading then finds the end, and the reason
         seat.send(request + b"\n")
     reply = bytearray()
@@ -42,10 +44,10 @@ def ask(version: str, token: str, request: bytes) -> None:
             raise LabError(last_words or "the process that ran it died")
         reply += data
     _put_back(token, seat)
-    get_client().set_metadata([token, task.key], (worker.address, bytes(reply)))
+    client.set_metadata([token, task.key], (worker.address, bytes(reply)))
 
 
-def _take(token: str) -> ProcessChannel:
+def _take(client: Any, token: str) -> ProcessChannel:
     """An idle worker process of this run, or a new one."""
     with _lock:
         for seat, (its_token, timer) in _idle.items():
@@ -53,7 +55,7 @@ def _take(token: str) -> ProcessChannel:
                 timer.cancel()
                 del _idle[seat]
                 return seat
-    job = get_client().get_metadata([token, JOB])
+    job = client.get_metadata([token, JOB])
     seat = ProcessChannel([sys.executable, "-P", "-m", f"{__package__}.seat"])
     with contextlib.suppress(OSError):
         seat.send(job + b"\n")
