@@ -1,17 +1,22 @@
-"""For each way that a subject fails, the simplest rule that fits every cell."""
+"""For each way that a subject fails, the simplest rule that the cells show."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from compatlab.analyse.explain_condition import Condition, condition, spoken
-from compatlab.analyse.explain_space import MACHINE, UNSET, Box, Space
-from compatlab.model import axes
+from compatlab.analyse import explain_open
+from compatlab.analyse.explain_chance import REPEATS, is_confirmed, passes_needed
+from compatlab.analyse.explain_condition import Condition, condition, listed
+from compatlab.analyse.explain_moves import Move, moves
+from compatlab.analyse.explain_space import MACHINE, Box, Space, indices
 from compatlab.model.result import Result
 from compatlab.model.selector import Selector
-from compatlab.model.status import FAILING, Status
+from compatlab.model.status import FAILING, SURPRISES, Status
 
-__all__ = ["Condition", "Explanation", "Rule", "explain", "subjects"]
+__all__ = ["MOST_RULES", "Condition", "Explanation", "Rule", "explain", "subjects"]
+
+MOST_RULES = 5
+"""How many of a failure's rules are put into words."""
 
 _VERBS = {
     Status.FAIL: "fails",
@@ -19,19 +24,24 @@ _VERBS = {
     Status.TIMEOUT: "times out",
     Status.FLAKY: "is flaky",
 }
-_MOST_NAMED = 2
-_MOST_RULES = 5
+_MOST_MOVED = 3
+_MOST_NEIGHBOURS = 8
 
 
 class Rule(NamedTuple):
     """Conditions that hold together. With none, it takes in every cell."""
 
     conditions: tuple[Condition, ...]
+    """First those on the dependencies that moved with an axis, then those on the axes."""
     results: tuple[Result, ...]
+    neighbours: tuple[Result, ...] = ()
+    """The closest passing cells that miss just one condition. The rule rests on these too."""
+    moves: tuple[Move, ...] = ()
 
     @property
     def text(self) -> str:
-        return " and ".join(each.text for each in self.conditions)
+        unsaid = _moved_keys(self.moves)[_MOST_MOVED:]
+        return " and ".join(each.text for each in self.conditions if each.axis not in unsaid)
 
     @property
     def selector(self) -> Selector:
@@ -42,41 +52,32 @@ class Explanation(NamedTuple):
     case: str
     subject: str
     status: Status
+    """`flaky` if the signature is flaky in any cell. All cells with that signature then belong."""
     signature: str
     results: tuple[Result, ...]
-    """The cells that fail in this way. Of those that ran, exactly these fit one of the rules."""
+    """The cells that fail in this way. Each fits a rule, and no cell that is free of it does."""
     rules: tuple[Rule, ...]
     indifferent: tuple[str, ...]
-    """Axes at whose every value it was seen, and which no rule needs."""
+    """Axes that were varied alone without changing the failure."""
     open: tuple[str, ...]
     """What the cells that ran cannot tell, each as a phrase."""
-
-    @property
-    def text(self) -> str:
-        """`fails when cc is clang 16 and pkg.tinygrad < 0.12.0; python makes no difference`."""
-        where = ", or when ".join(rule.text for rule in self.rules[:_MOST_RULES])
-        if len(self.rules) > _MOST_RULES:
-            where += f", or by {len(self.rules) - _MOST_RULES:,} more rules; no simple one fits"
-        said = f"when {where}" if where else "in every cell that ran"
-        if self.indifferent:
-            verb = "makes" if len(self.indifferent) == 1 else "make"
-            said += f"; {_listed(list(self.indifferent), 'and', 10)} {verb} no difference"
-        return f"{_VERBS[self.status]} {said}"
+    text: str
+    """`fails when cc is clang 16 and pkg.tinygrad < 0.12.0; python makes no difference`."""
+    masked: tuple[Result, ...]
+    """Cells that fit a rule but fail in another way, which may hide this one."""
+    undecided: tuple[Result, ...]
+    """Cells that passed, but too few times to rule out a flaky failure."""
+    confirmed: bool
+    """False if it is a surprise whose rule could still be chance."""
 
 
 def explain(results: Iterable[Result], most: int | None = None) -> list[Explanation]:
     """By subject, and within one the commonest failure first, up to `most` of them."""
     found = []
     for group in subjects(results).values():
-        failures: dict[tuple[Status, str], int] = {}
-        for index, result in enumerate(group):
-            if result.status in FAILING:
-                key = (result.status, result.signature or "")
-                failures[key] = failures.get(key, 0) | 1 << index
-        if failures:
-            space = Space(group)
-            commonest = sorted(failures.items(), key=lambda item: -item[1].bit_count())[:most]
-            found += [_explanation(space, *key, cells) for key, cells in commonest]
+        if any(result.status in FAILING for result in group):
+            explainer = _Explainer(group)
+            found += map(explainer.explain, list(explainer.failures)[:most])
     return found
 
 
@@ -88,100 +89,206 @@ def subjects(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
     return groups
 
 
-def _explanation(space: Space, status: Status, signature: str, cells: int) -> Explanation:
-    boxes, *rivals = space.covers(cells)
-    used = [axis for axis in space.masks if any(axis in box for box in boxes)]
-    unseen = {
-        axis: [value for value, mask in masks.items() if not mask & cells and value != UNSET]
-        for axis, masks in space.masks.items()
-        if axis not in used and axis not in MACHINE[:-1]
-    }
-    doubts = [
-        *(f"it could as well be that {_text(space, rival)}" for rival in _equal(boxes, rivals)),
-        *_untested(space, used),
-        *(
-            f"not tried there with {axis} {_listed([spoken(axis, v) for v in values], 'or')}"
-            for axis, values in unseen.items()
-            if values
-        ),
-        *list(dict.fromkeys(gap for box in boxes for gap in _gaps(space, box)))[:_MOST_RULES],
-    ]
-    indifferent = [
-        axis
-        for axis, values in unseen.items()
-        if not values and sum(bool(mask & cells) for mask in space.masks[axis].values()) > 1
-    ]
-    first = space.results[0]
-    return Explanation(
-        first.case,
-        first.subject,
-        status,
-        signature,
-        _results(space, cells),
-        tuple(_rule(space, box) for box in boxes),
-        tuple(indifferent),
-        tuple(doubts),
-    )
+_Key = tuple[Status, str]
 
 
-def _rule(space: Space, box: Box) -> Rule:
-    conditions = tuple(condition(space, axis, values) for axis, values in box.items())
-    return Rule(conditions, _results(space, space.cells(box) & space.ran))
+class _Explainer:
+    """Explains the failures of one subject. Only a pass shows that a failure is absent."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._space = space = Space(results, dependencies=True)
+        self._passed = space.where(lambda result: result.status is Status.PASS)
+        self._failed = space.where(lambda result: result.status in FAILING)
+        flaky = {result.signature for result in results if result.status is Status.FLAKY}
+        found: dict[_Key, int] = {}
+        for index in indices(self._failed):
+            result = space.results[index]
+            key = (
+                Status.FLAKY if result.signature in flaky else result.status,
+                result.signature or "",
+            )
+            found[key] = found.get(key, 0) | 1 << index
+        ranked = sorted(found.items(), key=lambda item: -(item[1] & space.own).bit_count())
+        self.failures = {key: cells for key, cells in ranked if cells & space.own}
+        self._covers: dict[_Key, list[list[Box]]] = {}
+
+    def explain(self, key: _Key) -> Explanation:
+        space, wanted, free = self._space, self.failures[key], self._free_of(key)
+        results, undecided = space.results_of(wanted), self._passed & space.own & ~free
+        other_failures = self._failed & space.own & ~wanted
+        no_rule = bool(undecided and not free)
+        alternatives = 0 if no_rule else self._alternatives(key)
+        covers = space.covers(wanted, free | alternatives) if alternatives else self._cover(key)
+        boxes = [box for box in covers[0] if space.cells(box) & wanted & space.own]
+        rules = [self._rule(box, wanted, free) for box in boxes]
+        masked = space.union(boxes) & other_failures
+        indifferent = list(explain_open.indifferent(space, boxes, wanted))
+        moved = [move for rule in rules[:MOST_RULES] for move in rule.moves]
+        unconfirmed = key[0] is not Status.FLAKY and self._could_be_chance(rules, free)
+
+        if no_rule:
+            where = f"in {_count(len(results))}, and no rule was shown"
+        elif alternatives and not free:
+            where = (
+                f"in the cells where {_joined(rules, 'where')}; "
+                "the others fail in another way, which may hide it"
+            )
+        else:
+            where = self._where(rules, masked, wanted)
+        verbs = dict.fromkeys(_VERBS[result.status] for result in results)
+        clauses = [f"{' or '.join(sorted(verbs))} {where}", *_moved_clause(moved)]
+        if indifferent:
+            verb = "makes" if len(indifferent) == 1 else "make"
+            clauses.append(f"{listed(indifferent, 'and', 10)} {verb} no difference")
+        doubts = [*self._too_few_passes(results, undecided), *_deciding_commands(moved)]
+        if unconfirmed:
+            clauses.append("not confirmed")
+            doubts.append(f"too few repeats to rule out chance; use --repeat {REPEATS // 2 + 1}")
+        if not no_rule:
+            doubts += self._doubts(boxes, covers[1:], free, other_failures)
+        return Explanation(
+            case=results[0].case,
+            subject=results[0].subject,
+            status=key[0],
+            signature=key[1],
+            results=results,
+            rules=tuple(rules),
+            indifferent=tuple(indifferent),
+            open=tuple(doubts),
+            text="; ".join(clauses),
+            masked=space.results_of(masked),
+            undecided=space.results_of(undecided),
+            confirmed=not (unconfirmed or undecided),
+        )
+
+    def _free_of(self, key: _Key) -> int:
+        """The cells that were shown not to have a failure."""
+        if key[0] is not Status.FLAKY:
+            return self._passed
+        needed = self._passes_needed(self._space.results_of(self.failures[key]))
+        often = self._space.where(lambda result: result.attempts >= needed)
+        return self._passed & self._space.own & often
+
+    def _passes_needed(self, failing: Sequence[Result]) -> float:
+        return passes_needed(failing, (self._space.ran & self._space.own).bit_count())
+
+    def _cover(self, key: _Key) -> list[list[Box]]:
+        if key not in self._covers:
+            self._covers[key] = self._space.covers(self.failures[key], self._free_of(key))
+        return self._covers[key]
+
+    def _alternatives(self, key: _Key) -> int:
+        """The cells of other failures from which the passes tell this one no more than it them.
+
+        Such failures share one failing region, as when a symptom changes with the compiler, and
+        each rule names its own part. A failure with a rule of its own only masks this one.
+        """
+
+        def within(inner: _Key, outer: _Key) -> bool:
+            return not self.failures[inner] & ~self._space.union(self._cover(outer)[0])
+
+        return sum(
+            cells & self._space.own
+            for other, cells in self.failures.items()
+            if other != key and within(other, key) and within(key, other)
+        )
+
+    def _rule(self, box: Box, wanted: int, free: int) -> Rule:
+        space = self._space
+        cells = space.cells(box) & wanted
+        moved = tuple(moves(space, box, wanted, free))
+        along = {k: {space.columns[k][i] for i in indices(cells)} for k in _moved_keys(moved)}
+        conditions = [condition(space, *pair) for pair in (*along.items(), *box.items())]
+        return Rule(tuple(conditions), space.results_of(cells), self._neighbours(box, free), moved)
+
+    def _neighbours(self, box: Box, free: int) -> tuple[Result, ...]:
+        found = []
+        for axis, values in box.items():
+            slices = self._space.slices(box, axis)
+            inside = [place for place, value in enumerate(slices) if value in values]
+            for place, cells in enumerate(slices.values()):
+                if passing := cells & free & self._space.own:
+                    found.append((min(abs(place - each) for each in inside), passing & -passing))
+        return self._space.results_of(sum({cell for _, cell in sorted(found)[:_MOST_NEIGHBOURS]}))
+
+    def _could_be_chance(self, rules: Sequence[Rule], free: int) -> bool:
+        """A known failure is confirmed by its case, and a source build runs only once."""
+        passing = self._space.results_of(free)
+        return any(
+            rule.conditions
+            and any(each.verdict in SURPRISES and each.phase == "run" for each in rule.results)
+            and not is_confirmed(rule.results, passing)
+            for rule in rules[:MOST_RULES]
+        )
+
+    def _where(self, rules: Sequence[Rule], masked: int, wanted: int) -> str:
+        conditions = _joined(rules, "when")
+        where = f"when {conditions}" if conditions else "in every cell that ran"
+        if not masked:
+            return where
+        boxes = self._space.covers(masked, wanted)[0]
+        there = len(boxes) <= MOST_RULES and self._text(boxes)
+        named = there or _count(masked.bit_count())
+        return f"{where}, except where another failure may hide it ({named})"
+
+    def _too_few_passes(self, failing: Sequence[Result], undecided: int) -> Iterator[str]:
+        if undecided:
+            needed = self._passes_needed(failing)
+            repeat = 100 if math.isinf(needed) else min(100, 10 * math.ceil(needed / 10))
+            cells = _count(undecided.bit_count())
+            yield f"{cells} passed too few attempts to rule it out; use --repeat {repeat}"
+
+    def _doubts(
+        self, boxes: list[Box], rivals: list[list[Box]], free: int, other_failures: int
+    ) -> Iterator[str]:
+        space, said = self._space, boxes[:MOST_RULES]
+        for rival in _equally_simple(boxes, rivals):
+            yield f"it could as well be that {self._text(rival)}"
+        if free:
+            edges = (explain_open.hidden_edges(space, box, free, other_failures) for box in said)
+            yield from dict.fromkeys(edge for each in edges for edge in each)
+        yield from explain_open.untried_combinations(space, boxes)
+        yield from explain_open.untried_values(space, boxes, self._failed | self._passed & ~free)
+        gaps = dict.fromkeys(gap for box in boxes for gap in explain_open.gaps(space, box))
+        yield from list(gaps)[:MOST_RULES]
+
+    def _text(self, boxes: Sequence[Box]) -> str:
+        return ", or ".join(
+            " and ".join(condition(self._space, *pair).text for pair in box.items())
+            for box in boxes
+        )
 
 
-def _results(space: Space, cells: int) -> tuple[Result, ...]:
-    bits = reversed(f"{cells:b}")
-    return tuple(result for result, bit in zip(space.results, bits, strict=False) if bit == "1")
+def _joined(rules: Sequence[Rule], word: str) -> str:
+    text = f", or {word} ".join(rule.text for rule in rules[:MOST_RULES])
+    if len(rules) > MOST_RULES:
+        text += f", or by {len(rules) - MOST_RULES:,} more rules; no simple one fits"
+    return text
 
 
-def _text(space: Space, boxes: list[Box]) -> str:
-    return ", or ".join(_rule(space, box).text for box in boxes)
+def _moved_keys(moved: Iterable[Move]) -> list[str]:
+    return list(dict.fromkeys(key for move in moved for key in move.keys))
 
 
-def _equal(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]:
+def _moved_clause(moved: Sequence[Move]) -> Iterator[str]:
+    if moved:
+        names = list(dict.fromkeys([*_moved_keys(moved), *(move.axis for move in moved)]))
+        which = "either" if len(names) == 2 else "any of them"
+        yield f"{listed(names, 'and', 8)} moved together, so {which} may be the cause"
+
+
+def _deciding_commands(moved: Sequence[Move]) -> list[str]:
+    commands: dict[str, str] = {}
+    for key, command in (pair for move in moved for pair in move.commands()):
+        commands.setdefault(key, f"to test {key} alone: {command}")
+    return list(commands.values())[:_MOST_MOVED]
+
+
+def _equally_simple(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]:
     """A rule on other axes that is just as simple. The host only restates its system."""
-    equal = [rival for rival in rivals if len(rival) == len(best) <= _MOST_RULES]
+    equal = [rival for rival in rivals if len(rival) == len(best) <= MOST_RULES]
     return [rival for rival in equal if not any(set(box) & set(MACHINE) for box in rival)][:1]
 
 
-def _untested(space: Space, used: list[str]) -> Iterator[str]:
-    """Combinations of the axes that matter at which no cell ran."""
-    columns = [[value for value in space.masks[axis] if value != UNSET] for axis in used]
-    places = zip(*(space.columns[axis] for axis in used), strict=True)
-    bits = reversed(f"{space.ran:b}")
-    tested = {place for place, bit in zip(places, bits, strict=False) if bit == "1"}
-    missing = (
-        " + ".join(f"{a} {spoken(a, value)}" for a, value in zip(used, place, strict=True))
-        for place in itertools.product(*columns)
-        if place not in tested and _possible(dict(zip(used, place, strict=True)))
-    )
-    named = list(itertools.islice(missing, _MOST_NAMED + 1)) if used else []
-    if named:
-        more = ", and others" if len(named) > _MOST_NAMED else ""
-        yield f"no cell ran for {', '.join(named[:_MOST_NAMED])}{more}"
-
-
-def _possible(place: dict[str, str]) -> bool:
-    return "cc" not in place or place.get("device", "cpu") == "cpu"
-
-
-def _gaps(space: Space, box: Box) -> Iterator[str]:
-    """The edges of a rule at which releases may lie that nobody tried."""
-    for axis, values in box.items():
-        for low, high in itertools.pairwise(space.masks[axis]):
-            edge = (low in values) != (high in values)
-            related = space.family(axis, low) == space.family(axis, high)
-            if edge and related and not _adjacent(axis, low, high):
-                yield f"any {axis} between {spoken(axis, low)} and {spoken(axis, high)} is untried"
-
-
-def _adjacent(axis: str, low: str, high: str) -> bool:
-    releases = [axes.split(axis, value) for value in (low, high)]
-    first, second = (each.version.release for each in releases if each and each.version)
-    return second == (*first[:-1], first[-1] + 1)
-
-
-def _listed(words: list[str], joint: str, most: int = 4) -> str:
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else words[0]
+def _count(cells: int) -> str:
+    return f"{cells:,} cell{'s' * (cells != 1)}"

@@ -50,11 +50,18 @@ def condition(space: Space, axis: str, chosen: Collection[str]) -> Condition:
 def spoken(axis: str, value: str) -> str:
     """`clang 16` for `clang-16`."""
     if value == UNSET:
-        return "unset"
+        return "absent" if axis.startswith(("pkg.", "build.")) else "unset"
     release = axes.split(axis, value) if axis == "cc" else None
     if release and release.version:
         return f"{release.family} {release.version}"
     return value or "empty"
+
+
+def listed(words: Sequence[str], joint: str, most: int = 4) -> str:
+    """`a, b and c`, or `a, b, c and 5 more`."""
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else words[0]
 
 
 def literal(value: str) -> str:

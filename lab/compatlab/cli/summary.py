@@ -11,12 +11,13 @@ from compatlab.analyse.unmatched import unmatched
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.investigate import findings
-from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, exit_code, is_gap
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, advisory_surprises, exit_code, is_gap
 from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.model.selector import describe
 from compatlab.model.status import FAILING, RAN, REAL, SURPRISES, Reason, Status, Verdict
 from compatlab.report.site import render
+from compatlab.report.text import plural, printable
 from compatlab.runner.workflow import Finished
 from compatlab.store import Store
 
@@ -30,8 +31,10 @@ def conclude(finished: Finished, store: Store, allowed: Collection[Reason]) -> i
     if finished.interrupted:
         return interrupted(results)
     show(by_subject(results), surprises(results), explanations(results), gaps(results, allowed))
-    code = exit_code(results, allowed)
-    click.echo(f"\n{headline(results, code)}")
+    show(notes(results), mostly_excused(results, allowed))
+    code = exit_code(results, allowed, finished.plan)
+    advisory = len(advisory_surprises(results, finished.plan))
+    click.echo(f"\n{headline(results, code, advisory)}")
     click.echo(f"Matrix: {render(store, store.root / 'site').resolve()}")
     return code
 
@@ -43,10 +46,10 @@ def interrupted(results: Sequence[Result]) -> int:
     return INTERRUPTED
 
 
-def show(*blocks: Sequence[str]) -> None:
+def show(*blocks: Sequence[str], err: bool = False) -> None:
     for block in blocks:
         if block:
-            click.echo("\n".join(["", *block]))
+            click.echo("\n".join(["", *block]), err=err)
 
 
 def warn_of_unmatched(lab: Lab, cases: Mapping[str, Case], results: Sequence[Result]) -> None:
@@ -112,10 +115,43 @@ def gaps(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
     lines = [click.style("Not run", bold=True)] if tally else []
     for (status, reason, gap, signature), count in tally.most_common(_MOST_LISTED):
         code = f" ({reason}{'' if gap else ', allowed'})" if reason else ""
-        lines.append(f"  {count:,} {status}{code}: {signature}")
+        lines.append(printable(f"  {count:,} {status}{code}: {signature}"))
     if len(tally) > _MOST_LISTED:
         lines.append(f"  and {len(tally) - _MOST_LISTED:,} more causes")
     return lines
+
+
+def unsupported(results: Sequence[Result]) -> list[str]:
+    """Why the script does not apply to some cells, each cause once."""
+    causes = _cells_by_text(
+        (each.signature or "", each) for each in results if each.status is Status.UNSUPPORTED
+    )
+    return [printable(f"unsupported: {why} ({_which(cells)})") for why, cells in causes.items()]
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    """Each distinct note of the results once, with the cells that it is about."""
+    found = _cells_by_text((note, each) for each in results for note in each.notes)
+    lines = [printable(f"  {_which(cells)}: {note}") for note, cells in found.items()]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
+    return [click.style("Notes", bold=True), *lines] if lines else []
+
+
+def mostly_excused(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """A warning if more cells were allowed to be unavailable than ran."""
+    excused = Counter(r.reason for r in results if r.status not in REAL and not is_gap(r, allowed))
+    ran = sum(result.status in RAN for result in results)
+    if excused.total() <= ran:
+        return []
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in excused.most_common())
+    lines = [
+        f"WARNING: Only {ran:,} of {plural(len(results), 'cell')} ran.",
+        f"Most of the matrix is untested: {excused.total():,} unavailable cells were excused "
+        f"({reasons}).",
+    ]
+    advice = 'Their causes are under "Not run"; `compatlab doctor` says what this machine lacks.'
+    return [*(click.style(line, fg="yellow", bold=True) for line in lines), advice]
 
 
 def outcome_line(result: Result) -> str:
@@ -132,11 +168,15 @@ def outcome_line(result: Result) -> str:
     return f"{result.status}{where}{said}"
 
 
-def headline(results: Sequence[Result], code: int) -> str:
+def headline(results: Sequence[Result], code: int, advisory: int = 0) -> str:
+    """The counts and the verdict. `advisory` is how many surprises do not fail the run."""
     reused = sum(bool(result.reused) for result in results)
     total = f"{len(results):,} cell{'s' * (len(results) != 1)}"
     total += f" ({reused:,} reused)" if reused else ""
-    if code == AS_EXPECTED:
+    if code == AS_EXPECTED and advisory:
+        said = f"{plural(advisory, 'advisory surprise')}; the run does not fail."
+        verdict = click.style(said, fg="yellow", bold=True)
+    elif code == AS_EXPECTED:
         verdict = click.style("All that ran went as expected.", fg="green", bold=True)
     elif code == INCOMPLETE:
         ran = any(result.status in RAN for result in results)
@@ -144,8 +184,20 @@ def headline(results: Sequence[Result], code: int) -> str:
         verdict = click.style(why, fg="yellow", bold=True)
     else:
         count = sum(result.verdict in SURPRISES for result in results)
-        verdict = click.style(f"{count:,} surprise{'s' * (count != 1)}.", fg="red", bold=True)
+        of_them = f", {advisory:,} of them advisory" if advisory else ""
+        verdict = click.style(f"{plural(count, 'surprise')}{of_them}.", fg="red", bold=True)
     return f"{total}: {counts(results) or 'none'}. {verdict}"
+
+
+def _cells_by_text(pairs: Iterable[tuple[str, Result]]) -> dict[str, list[Result]]:
+    grouped: dict[str, list[Result]] = {}
+    for text, result in pairs:
+        grouped.setdefault(text, []).append(result)
+    return grouped
+
+
+def _which(results: Sequence[Result]) -> str:
+    return results[0].cell if len(results) == 1 else plural(len(results), "cell")
 
 
 def _remark(result: Result) -> str:

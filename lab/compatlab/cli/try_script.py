@@ -63,6 +63,7 @@ def try_script(
     from compatlab.model.plan import TRY
     from compatlab.model.status import Reason
     from compatlab.report.site import render
+    from compatlab.runner.confirm import Repeats
     from compatlab.runner.participant import Options
     from compatlab.runner.planning import plan_cases
     from compatlab.runner.workflow import run_plan
@@ -82,6 +83,8 @@ def try_script(
         jobs=jobs,
         changed=changed,
         resume=resume,
+        repeats=Repeats.BOTH_SIDES if repeat is None else Repeats.NONE,
+        controls=True,
         folders={"<lab>": script.resolve().parent},
     )
     context, progress = options.start(wheels)
@@ -97,6 +100,7 @@ def try_script(
     allowed = list(Reason) if allow_unavailable else []
     if markdown:
         click.echo(markdown_of(store.run(finished.run_id), store), nl=False)
+        summary.show(summary.notes(results), err=True)
     else:
         _print(results)
     page = render(store, store.root / "site").resolve()
@@ -114,16 +118,12 @@ def try_script(
 def _print(results: Sequence["Result"]) -> None:
     from compatlab.cli import summary
     from compatlab.investigate import findings
-    from compatlab.model.status import Reason
     from compatlab.report.text import plural
 
     found = findings.collect(results)
     failures = [list(findings.as_lines([each])) for each in found]
-    declined = {f"unsupported: {r.signature}": 0 for r in results if r.status == "unsupported"}
-    gaps = summary.gaps(results, [])
-    if any(result.reason is Reason.NO_WHEEL for result in results):
-        gaps.append("  --build PACKAGE builds a package that has no wheel from its source.")
-    summary.show(findings.grid(results), *failures, list(declined), gaps)
+    summary.show(findings.grid(results), *failures, summary.unsupported(results))
+    summary.show(summary.gaps(results, []), summary.notes(results))
     counts = summary.counts(results).replace(" (unexpected)", "")
     click.echo(f"\n{plural(len(results), 'cell')}: {counts}.")
 

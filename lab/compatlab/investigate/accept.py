@@ -87,7 +87,7 @@ class _Judge:
 
 
 def _belongs(result: Result, case: Case) -> bool:
-    """One that never started is owed no known failure."""
+    """Whether the result belongs to this case and a process ran."""
     started = result.status in REAL and bool(result.runs)
     return started and result.case == case.name and result.subject in case.subjects
 

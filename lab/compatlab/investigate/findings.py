@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from compatlab.analyse.explain import Explanation, explain, subjects
+from compatlab.analyse.explain import Explanation, Rule, explain, subjects
+from compatlab.analyse.explain_condition import listed
+from compatlab.analyse.explain_space import UNSET
 from compatlab.analyse.nearest import Difference, Nearest, nearest_pair
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
@@ -20,19 +22,40 @@ class Finding(NamedTuple):
     """Marks the failure in its case's grid."""
     explanation: Explanation
     nearest: Nearest | None
+    controls: list[str]
+    """The cells outside the grid that decided between an axis and a dependency."""
 
 
 def collect(results: Sequence[Result], most: int | None = _MOST_FAILURES) -> list[Finding]:
     letter_of = {case: letters(own) for case, own in by_case(results).items()}
     return [
         Finding(
-            letter_of[each.case][each.signature or each.status.value],
+            letter_of[each.case][signature_of(each.results[0]) or ""],
             each,
-            nearest_pair(each.results, group),
+            nearest_pair(each.results, _without(group, each.undecided)),
+            list(_controls(each, group)),
         )
         for group in subjects(results).values()
         for each in explain(group, most)
     ]
+
+
+def _without(results: Sequence[Result], left_out: Sequence[Result]) -> list[Result]:
+    keys = {(each.cell, each.host) for each in left_out}
+    return [each for each in results if (each.cell, each.host) not in keys]
+
+
+def _controls(explanation: Explanation, results: Sequence[Result]) -> Iterator[str]:
+    """`[python=3.11] with pkg.numpy 2.0.2: pass`."""
+    sides = (each for rule in explanation.rules for each in (*rule.results, *rule.neighbours))
+    cells = {each.cell for each in sides}
+    for base in results:
+        for control in base.controls:
+            passed = control.status is Status.PASS and base.cell in cells
+            if passed or control.signature == explanation.signature:
+                changed = sorted(control.measured.items() - base.measured.items())
+                pins = listed([" ".join(each) for each in changed] or ["the same versions"], "and")
+                yield f"[{axes_text(base.axes)}] with {pins}: {control.status}"
 
 
 def grid(results: Sequence[Result]) -> list[str]:
@@ -62,11 +85,12 @@ def grid(results: Sequence[Result]) -> list[str]:
 
 def as_lines(found: Sequence[Finding], *, named: bool = False) -> Iterator[str]:
     """`named` gives each failure's case and subject, in place of its letter in a grid."""
-    for letter, explanation, nearest in found:
+    for letter, explanation, nearest, controls in found:
         name = f"{explanation.case}/{explanation.subject}," if named else f"{letter} "
         lines = [
             f"{name} {plural(len(explanation.results), 'cell')}: {explanation.signature}",
             *(f"   {remark}" for remark in _remarks(explanation)),
+            *(f"   control: {control}" for control in controls),
         ]
         if nearest:
             lines.append(f"   nearest pass: [{axes_text(nearest.passing.axes)}]")
@@ -78,14 +102,16 @@ def as_markdown(found: Sequence[Finding]) -> str:
     """What follows the Markdown export, which has the grid and the rules."""
     several = len({(each.explanation.case, each.explanation.subject) for each in found}) > 1
     lines = []
-    for letter, explanation, nearest in found:
+    for letter, explanation, nearest, controls in found:
         name = (
             f"**{letter}**"
             + f" in {code_span(f'{explanation.case}/{explanation.subject}')}" * several
         )
         if nearest:
-            listed = ", ".join(map(code_span, _differences(nearest)))
-            lines.append(f"- {name}, against the nearest passing cell: {listed}")
+            apart = ", ".join(map(code_span, _differences(nearest)))
+            lines.append(f"- {name}, against the nearest passing cell: {apart}")
+        if controls:
+            lines.append(f"- {name}, controls: {', '.join(map(code_span, controls))}")
         if explanation.open:
             lines.append(f"- {name}, still open: {', '.join(map(code_span, explanation.open))}")
     return "\n".join(["", "### What differs", "", *lines, ""]) if lines else ""
@@ -100,7 +126,15 @@ def as_json(found: Sequence[Finding]) -> dict[str, Any]:
             "signature": explanation.signature,
             "cells": [result.cell for result in explanation.results],
             "text": explanation.text,
-            "rules": [{c.axis: c.values for c in rule.conditions} for rule in explanation.rules],
+            "rules": [_values_of(rule) for rule in explanation.rules],
+            "moved": [
+                {"axis": move.axis, "with": move.keys}
+                for rule in explanation.rules
+                for move in rule.moves
+            ],
+            "controls": controls,
+            "masked": [result.cell for result in explanation.masked],
+            "confirmed": explanation.confirmed,
             "open": explanation.open,
             "nearest": nearest
             and {
@@ -109,9 +143,13 @@ def as_json(found: Sequence[Finding]) -> dict[str, Any]:
                 "differences": [each._asdict() for each in nearest.differences],
             },
         }
-        for _, explanation, nearest in found
+        for _, explanation, nearest, controls in found
     ]
     return {"failures": failures}
+
+
+def _values_of(rule: Rule) -> dict[str, list[str | None]]:
+    return {c.axis: [None if v == UNSET else v for v in c.values] for c in rule.conditions}
 
 
 def _remarks(explanation: Explanation) -> Iterator[str]:

@@ -9,7 +9,7 @@ from tomlkit.items import InlineTable
 
 from compatlab.analyse.explain import Explanation, explain
 from compatlab.analyse.explain_condition import literal
-from compatlab.analyse.explain_space import UNSET
+from compatlab.analyse.explain_space import UNSET, dependencies_of
 from compatlab.investigate.edit import assignment
 from compatlab.judge.signature import pattern_of
 from compatlab.judge.verdict import facts_of
@@ -17,13 +17,19 @@ from compatlab.model import axes
 from compatlab.model.case import Known
 from compatlab.model.result import Result
 from compatlab.model.selector import Selector, fits
-from compatlab.model.status import FAILING, REAL, Status
+from compatlab.model.status import Status
 
 
 def known_failures(
     wanted: Sequence[Result], results: Sequence[Result], base: Selector | None = None
 ) -> list[Known]:
     """Entries for the `wanted` failures among one subject's results, and for no cell that works."""
+    # An entry must not take in a cell whose script declined, so here that counts as a pass.
+    results = [
+        replace(each, status=Status.PASS) if each.status is Status.UNSUPPORTED else each
+        for each in results
+        if each.status is not Status.UNSUPPORTED or each.runs
+    ]
     return [
         _entry(explanation, when)
         for explanation in explain(results)
@@ -37,7 +43,12 @@ def selectors_for(
     """Selectors that take in the wanted ones among a subject's results, however those failed."""
     keys = {(each.cell, each.host) for each in wanted}
     marked = [
-        replace(r, status=Status.FAIL if (r.cell, r.host) in keys else Status.PASS, signature="")
+        replace(
+            r,
+            status=Status.FAIL if (r.cell, r.host) in keys else Status.PASS,
+            signature="",
+            controls=(),
+        )
         for r in results
     ]
     return [each.when for each in known_failures(marked, marked, base)]
@@ -91,15 +102,20 @@ def _selectors(
     explanation: Explanation, wanted: Sequence[Result], results: Sequence[Result], base: Selector
 ) -> Iterator[Selector]:
     """Each rule's own selector. Where none can say what the rule does, one for each cell."""
-    working = [facts_of(each) for each in results if each.status in REAL - FAILING]
-    owed = {(each.cell, each.host) for each in wanted}
+    undecided = {(each.cell, each.host) for each in explanation.undecided if not each.signature}
+    working = [
+        facts_of(each)
+        for each in results
+        if each.status is Status.PASS and (each.cell, each.host) not in undecided
+    ]
+    keys = {(each.cell, each.host) for each in wanted}
 
     def is_right(when: Selector, cells: Sequence[Result]) -> bool:
         covers = all(fits(when, facts_of(cell)) for cell in cells)
         return covers and not any(fits(when, facts) for facts in working)
 
     for rule in explanation.rules:
-        cells = [each for each in rule.results if (each.cell, each.host) in owed]
+        cells = [each for each in rule.results if (each.cell, each.host) in keys]
         sayable = {
             axis: patterns
             for axis, patterns in rule.selector.items()
@@ -109,11 +125,17 @@ def _selectors(
             yield base | sayable
             continue
         for cell in cells:
-            yield from [when for when in _spellings(cell) if is_right(when, [cell])][:1]
+            moved: Selector = {
+                key: (_pattern(key, cell.measured[key]),)
+                for key in sayable
+                if key in dependencies_of(cell) and key not in cell.axes
+            }
+            yield from [when for when in _spellings(cell, moved) if is_right(when, [cell])][:1]
 
 
-def _spellings(result: Result) -> Iterator[Selector]:
+def _spellings(result: Result, moved: Selector) -> Iterator[Selector]:
     named: Selector = {axis: (_pattern(axis, value),) for axis, value in result.axes.items()}
+    named |= moved
     yield named
     exact = [key for key in (*result.axes, "os", "arch") if key in result.measured]
     yield named | {"platform": (result.axes.get("platform", "host"),)}

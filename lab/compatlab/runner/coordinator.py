@@ -16,6 +16,9 @@ from compatlab.runner.plugin import WORKER_KEY
 
 
 class Coordinator:
+    confirms = False
+    """Whether the workers themselves run a surprise again, before they report it."""
+
     def __init__(self) -> None:
         self.exchange = TemporaryDirectory(prefix="compatlab-run-")
         self.sources: dict[str, str] = {}
@@ -38,7 +41,11 @@ class Coordinator:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[WORKER_KEY] = {"parent": os.getpid(), "sources": self.sources}
+        node.workerinput[WORKER_KEY] = {
+            "parent": os.getpid(),
+            "sources": self.sources,
+            "confirms": self.confirms,
+        }
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:

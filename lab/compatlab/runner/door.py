@@ -30,6 +30,8 @@ def _as_usage_error() -> Iterator[None]:
 class Door(Coordinator):
     """Plans before collection. Stores and provisions what is left after pytest's selection."""
 
+    confirms = True
+
     def __init__(self, config: pytest.Config, profiles: Sequence[Path]) -> None:
         super().__init__()
         self._held = contextlib.ExitStack()
@@ -53,7 +55,7 @@ class Door(Coordinator):
                     self._context, profile, lab.cases(profile), {}, lab.root
                 )
                 self.offer(path, self._plans[path].cells)
-        config.pluginmanager.register(Cells(self.sources))
+        config.pluginmanager.register(Cells(self.sources, confirms=self.confirms))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:

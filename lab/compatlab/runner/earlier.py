@@ -10,6 +10,7 @@ from compatlab.model.status import REAL, Status
 from compatlab.provision.context import Context
 from compatlab.provision.packages import refrt_state
 from compatlab.provision.sources import state_of
+from compatlab.runner.confirm import awaits_confirmation, was_killed
 from compatlab.store import Store, StoredPlan
 from compatlab.store.writer import encode_case
 
@@ -58,6 +59,8 @@ def reusable(store: Store, host: str, inputs: Mapping[str, str], repeat: int) ->
         cell: result
         for cell, result in latest.items()
         if result.status in _REUSABLE
+        and not was_killed(result)
+        and not awaits_confirmation(result)
         and result.attempts >= repeat
         and all(store.log(step.log) for step in result.runs if step.log)
     }

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -14,8 +15,10 @@ from compatlab.judge.exit import is_gap
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Status
+from compatlab.runner.confirm import Confirmation, Repeats, awaits_confirmation
 from compatlab.runner.job import Job, Worker
 from compatlab.runner.progress import describe
+from compatlab.runner.turns import queued_turn
 from compatlab.store import Writer
 
 CELLS_FILE = "cells.json"
@@ -26,6 +29,8 @@ class Source(pytest.File):
     """Its folder holds the cells' ids for collection, and their job by the time one runs."""
 
     folder: Path
+    confirms: bool
+    """Whether a surprise runs again before it is reported. `run --xdist` does that afterwards."""
 
     def collect(self) -> Iterator["CellItem"]:
         for cell_id in msgspec.json.decode((self.folder / CELLS_FILE).read_bytes()):
@@ -42,9 +47,23 @@ class Source(pytest.File):
 
     def run(self, cell_id: str) -> tuple[Result, str]:
         """Runs a cell and stores its result. Returns that, and the output of its last run."""
-        result, logs = self.worker.run(self._cells[cell_id])
+        with self._turn(alone=False):
+            result, logs = self.worker.run(self._cells[cell_id])
         self._writer.add_result(result, logs)
+        if self.confirms and awaits_confirmation(result):
+            cases = self.worker.job.plan.cases
+            confirmation = Confirmation([result], self.worker.run, cases, Repeats.SURPRISES)
+            with self._turn(alone=True):
+                confirmation.run_alone(crowded=hasattr(self.config, "workerinput"))
+            for revised in confirmation.revised():
+                self._writer.add_result(*revised)
+                result, logs = revised.result, logs | revised.logs
         return result, logs.get(result.runs[-1].log or "", "") if result.runs else ""
+
+    def _turn(self, *, alone: bool) -> AbstractContextManager[None]:
+        if not self.confirms:
+            return nullcontext()
+        return queued_turn(self.folder.parent, self.folder, alone=alone)
 
 
 class CellItem(pytest.Item):
@@ -58,15 +77,16 @@ class CellItem(pytest.Item):
 class Cells:
     """The plugin that collects and runs them."""
 
-    def __init__(self, sources: Mapping[str, str]) -> None:
+    def __init__(self, sources: Mapping[str, str], *, confirms: bool) -> None:
         self._sources = sources
+        self._confirms = confirms
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Source | None:
         folder = self._sources.get(str(file_path.resolve()))
         if folder is None:
             return None
         source = Source.from_parent(parent, path=file_path)
-        source.folder = Path(folder)
+        source.folder, source.confirms = Path(folder), self._confirms
         return source
 
     @pytest.hookimpl(tryfirst=True)

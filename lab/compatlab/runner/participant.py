@@ -21,9 +21,10 @@ from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
 from compatlab.runner import earlier
 from compatlab.runner.cluster.address import Cluster
+from compatlab.runner.confirm import Repeats
 from compatlab.runner.job import DEFAULT_GPU_JOBS, Job, Worker
 from compatlab.runner.progress import Progress, describe
-from compatlab.store import Store, Writer, new_run_id
+from compatlab.store import Store, Writer, layout, new_run_id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,9 @@ class Options:
     changed: bool = False
     resume: bool = False
     cluster: Cluster | None = None
+    repeats: Repeats = Repeats.SURPRISES
+    controls: bool = False
+    """Whether to run the cells that tell an axis from the dependencies that moved with it."""
     folders: dict[str, Path] = field(default_factory=dict)
     """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
 
@@ -61,6 +65,8 @@ class Participant:
                 progress.say(f"{name} was edited after {resumed.run}, so all cells run")
                 resumed = None
         self.run_id = resumed.run if resumed else options.run_id or new_run_id()
+        self.folder = options.store / layout.RUNS / self.run_id
+        self._resumed = bool(resumed)
         self._writer = Writer(options.store, self.run_id)
         if resumed:
             plan = replace(plan, pins=plan.pins | resumed.pins)
@@ -124,8 +130,19 @@ class Participant:
             blocked=tuple((n, each) for n, each in prepared if isinstance(each, Blocked)),
         )
 
-    def record(self, judged: Judged) -> None:
+    def had_neighbours(self) -> bool:
+        """Whether cells may have run side by side, here or in another process of this run."""
+        if self._resumed or min(self.options.jobs, len(self.pending)) > 1:
+            return True
+        plans = self.store.run(self.run_id).plans
+        return sum(plan.host == self.worker.job.host for plan in plans) > 1
+
+    def store_result(self, judged: Judged) -> None:
         self._writer.add_result(*judged)
+
+    def record(self, judged: Judged) -> None:
+        """Stores a cell's first result, and counts the cell as done."""
+        self.store_result(judged)
         self.progress.advance(describe(judged.result))
 
     def record_error(self, cell: Cell, summary: str) -> None:

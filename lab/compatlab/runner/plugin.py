@@ -27,7 +27,7 @@ def pytest_configure(config: pytest.Config) -> None:
             from compatlab.runner.stopping import die_with
 
             die_with(handed["parent"])
-            config.pluginmanager.register(Cells(handed["sources"]))
+            config.pluginmanager.register(Cells(handed["sources"], confirms=handed["confirms"]))
     elif profiles := _profiles(config):
         from compatlab.runner.door import Door
 

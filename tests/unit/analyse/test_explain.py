@@ -1,18 +1,16 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from cells import matrix, result
 from compatlab.analyse.explain import explain
-from compatlab.analyse.explain_ranges import affected
 from compatlab.analyse.nearest import nearest_pass
 from compatlab.analyse.unmatched import unmatched
 from compatlab.investigate.known import known_failures
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.selector import fits
-from compatlab.model.status import FAILING, REAL, SURPRISES, Verdict
+from compatlab.model.status import FAILING, RAN, SURPRISES
 
 CAST = {
     "python": ["3.11", "3.12"],
@@ -77,7 +75,7 @@ def test_no_rule_contradicts_a_cell(results):
     found = explain(results)
     assert sum(len(each.results) for each in found) == sum(r.status in FAILING for r in results)
     for each in found:
-        for cell in (r for r in results if r.status in REAL):
+        for cell in (r for r in results if r.status in RAN and r not in each.masked):
             same = (cell.status, cell.signature) == (each.status, each.signature)
             by_values = [
                 all(cell.axes[c.axis] in c.values for c in rule.conditions) for rule in each.rules
@@ -104,6 +102,7 @@ def test_it_says_what_untested_cells_leave_open():
     (found,) = [each for each in explain(matrix(CAST, holes)) if each.signature == "no cast"]
     assert "no difference" not in found.text
     assert found.open == (
+        "another failure may hide it where cc is clang 14 or clang >= 17",
         "no cell ran for cc clang 19 + pkg.tinygrad 0.9.2",
         "not tried there with python 3.12",
         "any cc between clang 14 and clang 16 is untried",
@@ -153,22 +152,6 @@ def test_hosts_are_told_apart_by_their_architecture():
         for outcome, host, arch in [("x", "a", "aarch64"), ("pass", "b", "x86_64")]
     ]
     assert explain(results)[0].text == "fails when arch is aarch64"
-
-
-def test_affected_ranges_keep_unknown_apart_from_passing_and_known_from_new():
-    outcomes = {"0": "old", "1": "boom", "2": "boom", "3": "unavailable", "4": "pass"}
-    results = matrix(
-        {"pkg.p": [*outcomes, "5"], "env.E": ["boom", "pass"]},
-        outcomes.get,
-    )
-    results = [replace(r, verdict=Verdict.EXPECTED) if r.signature == "old" else r for r in results]
-    assert [(span.text, span.state) for span in affected(results)["pkg.p"]] == [
-        ("0", "known"),
-        ("1 to 2", "surprising"),
-        ("3", "unknown"),
-        ("4", "passes"),
-        ("5", "mixed"),
-    ]
 
 
 def test_the_nearest_pass_shows_the_dependency_that_came_along():

@@ -1,0 +1,44 @@
+"""How many attempts it takes to tell a rule from chance."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+
+REPEATS = 8
+"""A fair coin agrees with this many repeats once in 256 times. With half of them on each side
+of a rule, a script that fails at any other rate agrees less often still."""
+_CHANCE = 0.002
+
+
+def repeats_of(results: Iterable[Result]) -> int:
+    """The attempts after each cell's first. The first ones chose the rule, so cannot test it."""
+    return sum(max(result.attempts - 1, 0) for result in results)
+
+
+def is_confirmed(failing: Iterable[Result], passing: Iterable[Result]) -> bool:
+    """Whether the two sides of a rule have been repeated often enough."""
+    repeats = repeats_of(failing)
+    return repeats >= REPEATS // 2 and repeats + repeats_of(passing) >= REPEATS
+
+
+def flaky_rate(results: Iterable[Result]) -> tuple[int, int]:
+    """The failures and the attempts of the flaky cells among these."""
+    flaky = [result for result in results if result.status is Status.FLAKY]
+    return sum(each.failures for each in flaky), sum(each.attempts for each in flaky)
+
+
+def passes_needed(failing: Sequence[Result], cells: int) -> float:
+    """How often a cell must pass to show that it lacks a flaky failure. May be infinite.
+
+    By Fisher's exact test against the flaky cells, corrected for the number of `cells` that
+    could each have passed by luck.
+    """
+    failures, attempts = flaky_rate(failing)
+    chance = 1.0
+    for passes in range(1, 10_000):
+        chance *= 1 - min(failures, attempts) / (attempts + passes)
+        if chance * cells <= _CHANCE:
+            return passes
+    return math.inf
