@@ -9,6 +9,7 @@ from compatlab.analyse.explain_chance import REPEATS, is_confirmed, passes_neede
 from compatlab.analyse.explain_condition import Condition, condition, listed
 from compatlab.analyse.explain_moves import Move, moves
 from compatlab.analyse.explain_space import MACHINE, Box, Space, indices
+from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.selector import Selector
 from compatlab.model.status import FAILING, SURPRISES, Status
@@ -99,14 +100,12 @@ class _Explainer:
         self._space = space = Space(results, dependencies=True)
         self._passed = space.where(lambda result: result.status is Status.PASS)
         self._failed = space.where(lambda result: result.status in FAILING)
-        flaky = {result.signature for result in results if result.status is Status.FLAKY}
+        current = list({r.signature: r for r in results if r.signature_v1}.values())
+        names = {i: _reworded(space.results[i], current) for i in indices(self._failed)}
+        flaky = {name for i, name in names.items() if space.results[i].status is Status.FLAKY}
         found: dict[_Key, int] = {}
-        for index in indices(self._failed):
-            result = space.results[index]
-            key = (
-                Status.FLAKY if result.signature in flaky else result.status,
-                result.signature or "",
-            )
+        for index, name in names.items():
+            key = (Status.FLAKY if name in flaky else space.results[index].status, name)
             found[key] = found.get(key, 0) | 1 << index
         ranked = sorted(found.items(), key=lambda item: -(item[1] & space.own).bit_count())
         self.failures = {key: cells for key, cells in ranked if cells & space.own}
@@ -257,6 +256,12 @@ class _Explainer:
             " and ".join(condition(self._space, *pair).text for pair in box.items())
             for box in boxes
         )
+
+
+def _reworded(result: Result, current: Sequence[Result]) -> str:
+    """A failure's signature, in the words of a `current` result if an older release stored it."""
+    same = () if result.signature_v1 else [each for each in current if same_failure(result, each)]
+    return (same[0] if len(same) == 1 else result).signature or ""
 
 
 def _joined(rules: Sequence[Rule], word: str) -> str:

@@ -163,7 +163,8 @@ def outcome_line(result: Result) -> str:
         where = " in the source build"
     elif result.failed_run and result.runs[-1].measured:
         where = f" in run {result.failed_run}"
-    detail = f" ({result.detail})" if result.status in FAILING and result.detail else ""
+    details = (result.detail or "").splitlines() if result.status in FAILING else []
+    detail = f" ({'; '.join(details)})" if details else ""
     said = f": {result.signature}{detail}" if result.signature else ""
     return f"{result.status}{where}{said}"
 

@@ -71,7 +71,7 @@ def try_script(
 
     axes = values.axis_flags(axis_flags)
     made = draft(script, axes, flags, files)
-    root = lab_folder or Path.cwd()
+    root = Lab.in_project(lab_folder or Path.cwd()).root
     if name is not None:
         save.check_free(root, name, made)
     lab = Lab(root) if name else Lab.find(lab_folder)
@@ -129,6 +129,7 @@ def _print(results: Sequence["Result"]) -> None:
 
 
 def _save(root: Path, name: str, made: "Draft", results: Sequence["Result"], err: bool) -> None:
+    from compatlab.config.lab import Lab
     from compatlab.investigate.save import save
     from compatlab.model.status import RAN
     from compatlab.report.text import plural
@@ -137,11 +138,13 @@ def _save(root: Path, name: str, made: "Draft", results: Sequence["Result"], err
         click.echo("warning: no cell ran, so nothing is saved", err=True)
         return
     saved = save(root, name, made, results)
-    here = root.resolve() == Path.cwd()
+    here = root == Lab.in_project(Path.cwd()).root
     again = shlex.join(["compatlab", "run", name, *([] if here else ["--lab", str(root)])])
     known = plural(len(saved.known), "known failure")
-    click.echo(
-        f"Saved {(Path() if here else root) / 'cases' / name} with {known}: {again}", err=err
-    )
+    folder = (root.relative_to(Path.cwd()) if here else root) / "cases" / name
+    click.echo(f"Saved {folder} with {known}: {again}", err=err)
+    if saved.withheld:
+        advice = "put the whole value in any environment variable to run the case"
+        click.echo(f"warning: a password or token was not saved; {advice}", err=True)
     for cell in saved.left_out:
         click.echo(f"warning: no selector tells {cell} from a cell that passes; left out", err=True)

@@ -1,6 +1,5 @@
 """Takes a run's surprises into the known failures of its cases."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from compatlab.investigate.known import (
     table_of,
     when_table,
 )
-from compatlab.judge.verdict import applicable, facts_of, verdict_of
+from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Known
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, REAL, SURPRISES
@@ -82,7 +81,7 @@ class _Judge:
         entries = applicable(known, result.subject, facts_of(result))
         log = result.runs[-1].log if result.runs and entries else None
         output = (log and self._store.log(log)) or ""
-        hits = [e.matches for e in entries if e.matches and re.search(e.matches, output, re.M)]
+        hits = hits_in(entries, result, output)
         return verdict_of(result.status, entries, hits, result.signature)[0] in SURPRISES
 
 

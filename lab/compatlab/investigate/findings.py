@@ -99,7 +99,7 @@ def as_lines(found: Sequence[Finding], *, named: bool = False) -> Iterator[str]:
 
 
 def as_markdown(found: Sequence[Finding]) -> str:
-    """What follows the Markdown export, which has the grid and the rules."""
+    """What follows the Markdown export, which has the grid, the rules and what they leave open."""
     several = len({(each.explanation.case, each.explanation.subject) for each in found}) > 1
     lines = []
     for letter, explanation, nearest, controls in found:
@@ -112,8 +112,6 @@ def as_markdown(found: Sequence[Finding]) -> str:
             lines.append(f"- {name}, against the nearest passing cell: {apart}")
         if controls:
             lines.append(f"- {name}, controls: {', '.join(map(code_span, controls))}")
-        if explanation.open:
-            lines.append(f"- {name}, still open: {', '.join(map(code_span, explanation.open))}")
     return "\n".join(["", "### What differs", "", *lines, ""]) if lines else ""
 
 
@@ -161,8 +159,7 @@ def _remarks(explanation: Explanation) -> Iterator[str]:
         yield "in the source build"
     elif (first.failed_run or 1) > 1:
         yield f"in run {first.failed_run}, after the earlier ones passed"
-    if first.detail:
-        yield first.detail
+    yield from (first.detail or "").splitlines()
     yield explanation.text
     yield from (f"open: {doubt}" for doubt in explanation.open)
 

@@ -27,12 +27,15 @@ from compatlab.model.cell import make_cell, without_credentials
 from compatlab.model.result import Result
 from compatlab.model.selector import fits_value
 from compatlab.model.status import REAL, SURPRISES
+from compatlab.model.withheld import is_withheld, withhold
 
 
 class Saved(NamedTuple):
     known: list[Known]
     left_out: list[str]
     """Cells that would be a surprise, and which the profiles therefore do not run."""
+    withheld: bool
+    """Whether a value or an argument held a secret, of which only a fingerprint was saved."""
 
 
 def check_free(root: Path, name: str, draft: Draft) -> None:
@@ -58,23 +61,24 @@ def save(root: Path, name: str, draft: Draft, results: Sequence[Result]) -> Save
     results = [_as_saved(result, name, root) for result in results]
     values = _tried_values(results)
     known = known_failures(results, results)
-    _write_case(root / "cases" / name, draft, _case_text(draft, values, known))
+    text = _case_text(draft, values, known)
+    _write_case(root / "cases" / name, draft, text)
 
     left_out = [result.cell for result in results if _surprises(known, result)]
     results = [result for result in results if result.cell not in left_out]
     profiles = Lab(root).profile_paths()
     (root / "matrix").mkdir(exist_ok=True)
-    leave = sorted({result.reason.value for result in results if result.reason})
+    reasons = sorted({result.reason.value for result in results if result.reason})
     for profile in dict.fromkeys((name, DEFAULT_PROFILE)):
         path = profiles.get(profile, root / "matrix" / f"{profile}.toml")
         if profile not in profiles:
             everything = profile == DEFAULT_PROFILE and not profiles
-            table = {"cases": [] if everything else [name], "allow_unavailable": leave}
+            table = {"cases": [] if everything else [name], "allow_unavailable": reasons}
             about = "Every case" if everything else f"The cells that were tried for {name}"
             given = {key: value for key, value in table.items() if value}
             path.write_text(tomlkit.dumps({"description": about, **given}), encoding="utf-8")
         _enrol(path, name, values, results)
-    return Saved(known, left_out)
+    return Saved(known, left_out, is_withheld(text))
 
 
 def _surprises(known: Sequence[Known], result: Result) -> bool:
@@ -105,6 +109,8 @@ def _case_text(draft: Draft, values: AxisValues, known: Sequence[Known]) -> str:
     subject = dict(draft.subject)
     if "requires" in subject:
         subject["requires"] = list(map(without_credentials, subject["requires"]))
+    if "args" in subject:
+        subject["args"] = list(map(withhold, subject["args"]))
     parts = [tomlkit.dumps({"title": draft.case.title})]
     if values:
         lines = [assignment((axis, list(listed))) for axis, listed in values.items()]

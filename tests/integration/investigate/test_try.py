@@ -192,3 +192,18 @@ def test_a_known_failure_that_matches_no_cell_is_warned_of(lab):
         warnings = [line for line in said.splitlines() if line.startswith("warning")]
         assert warnings == ["warning: known failure 2 of bug matches no cell: env.A is 55"]
     assert "warning" not in lab.cli("run", "-k", "6").stderr
+
+
+def test_saving_in_a_flat_project_adds_no_folder_that_looks_like_a_package(lab, tmp_path):
+    lab.root = tmp_path / "project"
+    lab.write("pyproject.toml", '[project]\nname = "mylib"\nversion = "1"')
+    lab.write("mylib/__init__.py", "")
+    script = lab.write("r.sh", 'test "$1" = https://me:hunter2@db.invalid/')
+    done = lab.cli("try", script, "--save", "x", "--", "https://me:hunter2@db.invalid/")
+    assert "Saved compat-lab/cases/x with 0 known failures: compatlab run x\n" in done.stdout
+    assert "a password or token was not saved" in done.stderr
+    assert "hunter2" not in (lab.root / "compat-lab/cases/x/case.toml").read_text()
+    lab.env["DATABASE"] = "https://me:hunter2@db.invalid/"
+    lab.cli("run", "x")
+    folders = {each.name for each in lab.root.iterdir() if each.is_dir()}
+    assert folders == {"mylib", "compat-lab", ".compatlab-reports"}
