@@ -1,5 +1,6 @@
 """Reads a store. Damage costs only the damaged record, and is told once."""
 
+import contextlib
 import logging
 import os
 import re
@@ -10,13 +11,16 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from packaging.version import Version
 
+from compatlab import __version__
 from compatlab.errors import BadInput, unknown
+from compatlab.model.axes.release import version_or_none
 from compatlab.model.case import Case
-from compatlab.model.cell import parse_cell
+from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
-from compatlab.store import layout
+from compatlab.store import layout, order
 from compatlab.store.run import Run, StoredPlan, assemble
 
 log = logging.getLogger(__name__)
@@ -26,37 +30,41 @@ class _Versioned(Struct):
     schema: int
 
 
-class _Header(Struct):
-    schema: int
-    started: datetime
-
-
 class _Snapshot(Struct):
     schema: int
     case: Case
 
 
-_Record = TypeVar("_Record", Result, StoredPlan, _Header, _Snapshot)
+_Record = TypeVar("_Record", Result, StoredPlan, _Versioned, _Snapshot)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_LOST_LINE_END = re.compile(rb'(?<=\}).(?=\{"schema":)')
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, quiet: bool = False) -> None:
         if root.exists() and not root.is_dir():
             raise BadInput(f"the store {root} is a file, not a folder")
         self.root = root
         self._roots = (root, root / layout.RECORDED)
+        self._quiet = quiet
         self._told: set[str] = set()
         self._cases: dict[str, Case | None] = {}
+        self._cells: dict[str, Cell | None] = {}
 
     def run_ids(self, *, recorded: bool = True) -> list[str]:
         """Oldest first. A store from a newer release is refused here."""
-        started: dict[str, datetime] = {}
-        for root in self._roots if recorded else self._roots[:1]:
-            for folder in (root / layout.RUNS).glob("*/"):
-                if when := self._started(folder):
-                    started[folder.name] = min(when, started.get(folder.name, when))
-        return sorted(started, key=lambda run_id: (started[run_id], run_id))
+        starts, now = self._starts(recorded), datetime.now(UTC)
+        for run_id in order.misdated(starts, now) if len(starts) > 1 else ():
+            self._warn(
+                f"the run {run_id} is dated in the future ({starts[run_id].date:%Y-%m-%d %H:%M}), "
+                "so its place among the runs is a guess; name the runs in `compatlab diff OLD NEW`"
+            )
+        return order.in_order(starts, now, self._written)
+
+    def runs_before(self, run_id: str) -> tuple[str, ...]:
+        """What a new plan of this run records as `after`. A run keeps the place that it has."""
+        starts = self._starts(recorded=True)
+        return starts[run_id].after if run_id in starts else order.newest(starts)
 
     def runs(self) -> Iterator[Run]:
         """Oldest first."""
@@ -80,19 +88,20 @@ class Store:
         """A snapshot, by the name that a stored plan gives it."""
         if name not in self._cases:
             paths = [layout.case_path(root, name) for root in self._roots if _is_name(name)]
-            found = [path for path in paths if path.is_file()]
-            snapshot = self._decode(found[0].read_bytes(), _Snapshot, found[0]) if found else None
-            self._cases[name] = snapshot.case if snapshot else None
+            found = (self._snapshot(path) for path in paths if path.is_file())
+            self._cases[name] = next(filter(None, found), None)
         return self._cases[name]
 
     def plan(self, stored: StoredPlan) -> Plan:
         """A stored plan, ready to run again. Cases whose snapshot is lost are left out."""
         cases = {name: case for name, key in stored.cases.items() if (case := self.case(key))}
-        cells = map(parse_cell, stored.cells)
+        cells = filter(None, map(self._cell, stored.cells))
         return Plan(
             profile=stored.profile,
             cases=cases,
-            cells=tuple(cell for cell in cells if cell.case in cases),
+            cells=tuple(
+                c for c in cells if c.case in cases and c.subject in cases[c.case].subjects
+            ),
             pins=stored.pins,
             allow_unavailable=stored.allow_unavailable,
             as_of=stored.as_of,
@@ -105,64 +114,151 @@ class Store:
         for root in self._roots if _is_name(name) else ():
             path = layout.log_path(root, name)
             if path.is_file():
-                content = path.read_bytes()
+                content = self._read(path)
                 if content_name(content) == name:
-                    return content.decode()
+                    return content.decode(errors="replace")
                 self._warn(f"{path}: this log is damaged and is left out; its result stands")
         return None
 
-    def _started(self, folder: Path) -> datetime | None:
+    def _starts(self, recorded: bool) -> dict[str, order.Start]:
+        starts: dict[str, order.Start] = {}
+        for root in self._roots if recorded else self._roots[:1]:
+            for folder in (root / layout.RUNS).glob("*/"):
+                if start := self._start(folder):
+                    starts[folder.name] = min(start, starts.get(folder.name, start))
+        return starts
+
+    def _start(self, folder: Path) -> order.Start | None:
+        """None unless `run` can read something of it."""
         if not os.access(folder, os.R_OK | os.X_OK):
             self._warn(f"{folder}: this run cannot be read and is left out")
-        paths = folder.glob("plan-*.json")
-        headers = [self._decode(path.read_bytes(), _Header, path) for path in paths]
-        times = [_aware(header.started) for header in headers if header]
-        return min(times or (record.finished for record in self._records(folder)), default=None)
+            return None
+        starts = [order.Start(plan.started, plan.after) for plan in self._plans(folder)]
+        ends = (order.Start(record.finished) for record in self._records(folder))
+        return min(starts or ends, default=None)
+
+    def _written(self, run_id: str) -> datetime:
+        folders = [root / layout.RUNS / run_id for root in self._roots]
+        paths = [path for folder in folders for path in (folder, *folder.glob("*"))]
+        return datetime.fromtimestamp(min(p.stat().st_mtime for p in paths if p.exists()), UTC)
 
     def _plans(self, folder: Path) -> Iterator[StoredPlan]:
         for path in sorted(folder.glob("plan-*.json")):
-            if plan := self._decode(path.read_bytes(), StoredPlan, path):
-                yield msgspec.structs.replace(plan, started=_aware(plan.started))
+            data = self._read(path)
+            plan = _decode(data, StoredPlan)
+            # No release up to this one writes a higher schema, so in their plans one is damage.
+            if not (plan and _is_one_digit(plan.schema) and not _is_newer(plan.version)):
+                self._check_schema(plan.schema if plan else _schema_of(data), path)
+            if plan and plan.schema == SCHEMA and _is_sound_plan(plan):
+                yield msgspec.structs.replace(plan, run=folder.name, started=_aware(plan.started))
+            else:
+                self._warn(f"{path}: a torn or damaged record is left out")
 
     def _records(self, folder: Path) -> Iterator[Result]:
         for path in sorted(folder.glob("results-*.jsonl")):
-            for number, line in enumerate(path.read_bytes().split(b"\n"), 1):
-                record = self._decode(line, Result, path, number) if line.strip() else None
-                if record and record.finished.tzinfo is None:
-                    record = msgspec.structs.replace(record, finished=_aware(record.finished))
-                if record:
+            for number, line in enumerate(self._read(path).split(b"\n"), 1):
+                if record := self._record(line, folder):
                     yield record
+                elif line.strip():
+                    yield from self._salvage(line, path, number)
 
-    def _decode(
-        self, data: bytes, kind: type[_Record], path: Path, line: int = 0
-    ) -> _Record | None:
-        record = None
+    def _record(self, line: bytes, folder: Path) -> Result | None:
+        record = _decode(line, Result)
+        if record is None or record.schema != SCHEMA or not self._is_sound(record):
+            return None
+        if record.finished.tzinfo is None or record.run != folder.name:
+            return msgspec.structs.replace(
+                record, run=folder.name, finished=_aware(record.finished)
+            )
+        return record
+
+    def _salvage(self, line: bytes, path: Path, number: int) -> Iterator[Result]:
+        """The sound records of a line that is none. A damaged line end joins two."""
+        for part in _LOST_LINE_END.split(line):
+            if record := self._record(part, path.parent):
+                yield record
+                continue
+            # In a run that was planned under this schema, a higher one is damage.
+            whole = _decode(part, Result)
+            if not (whole and _is_one_digit(whole.schema) and any(self._plans(path.parent))):
+                self._check_schema(_schema_of(part), path)
+            self._warn(f"{path}, line {number}: a torn or damaged record is left out")
+
+    def _is_sound(self, record: Result) -> bool:
+        """Whether the parts of a record that say one thing twice agree."""
+        cell = self._cell(record.cell)
+        return (
+            cell is not None
+            and (cell.case, cell.subject, cell.axes) == (record.case, record.subject, record.axes)
+            and (record.failed_run is None or 1 <= record.failed_run <= max(len(record.runs), 1))
+            and _is_date(record.finished)
+        )
+
+    def _cell(self, cell_id: str) -> Cell | None:
+        if cell_id not in self._cells:
+            self._cells[cell_id] = None
+            with contextlib.suppress(BadInput):
+                self._cells[cell_id] = parse_cell(cell_id)
+        return self._cells[cell_id]
+
+    def _snapshot(self, path: Path) -> Case | None:
+        data = self._read(path)
+        if content_name(data) == path.stem:
+            self._check_schema(_schema_of(data), path)
+            if snapshot := _decode(data, _Snapshot):
+                return snapshot.case
+        self._warn(f"{path}: a torn or damaged record is left out")
+        return None
+
+    def _read(self, path: Path) -> bytes:
         try:
-            record = msgspec.json.decode(data, type=kind)
-            schema = record.schema
-        except _UNREADABLE:
-            schema = _schema_of(data)
+            return path.read_bytes()
+        except OSError as error:
+            self._warn(f"{path}: {error.strerror}")
+            return b""
+
+    def _check_schema(self, schema: int, path: Path) -> None:
         if schema > SCHEMA:
             raise BadInput(
                 f"the store {self.root} has schema {schema} (in {path.name}), and this compatlab "
                 f"reads up to schema {SCHEMA}; upgrade compatlab"
             )
-        if record is None:
-            where = f"{path}, line {line}" if line else path
-            self._warn(f"{where}: a torn or damaged record is left out")
-        return record
 
     def _warn(self, message: str) -> None:
-        if message not in self._told:
+        if message not in self._told and not self._quiet:
             self._told.add(message)
             log.warning(message)
 
 
-def _schema_of(data: bytes) -> int:
+def _decode(data: bytes, kind: type[_Record]) -> _Record | None:
     try:
-        return msgspec.json.decode(data, type=_Versioned).schema
+        return msgspec.json.decode(data, type=kind)
     except _UNREADABLE:
-        return SCHEMA
+        return None
+
+
+def _schema_of(data: bytes) -> int:
+    versioned = _decode(data, _Versioned)
+    return versioned.schema if versioned else SCHEMA
+
+
+def _is_one_digit(schema: int) -> bool:
+    """Whether one damaged byte could have made this of the present schema's number."""
+    return 0 <= schema <= 9
+
+
+def _is_newer(release: str) -> bool:
+    version = version_or_none(release)
+    return version is not None and version > Version(__version__)
+
+
+def _is_sound_plan(plan: StoredPlan) -> bool:
+    return _is_date(plan.started) and (plan.shard is None or 1 <= plan.shard[0] <= plan.shard[1])
+
+
+def _is_date(when: datetime) -> bool:
+    """Dates at the ends of the calendar overflow when they are converted."""
+    return 1000 <= when.year <= 9998
 
 
 def _is_name(name: str) -> bool:

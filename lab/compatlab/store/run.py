@@ -1,11 +1,13 @@
 """One run, put together from the plans and results of all who took part."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
+from compatlab.errors import BadInput
 from compatlab.model.case import digest
 from compatlab.model.cell import parse_cell
 from compatlab.model.plan import SCHEMA
@@ -35,6 +37,8 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
     advisory: bool = False
     version: str = ""
     """The release of compatlab that wrote it."""
+    after: tuple[str, ...] = ()
+    """The newest runs that the store held when this run began. See `store.order`."""
 
 
 class Conflict(Struct, frozen=True):
@@ -77,9 +81,10 @@ def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]
             conflicts.append(Conflict(run_id, cell, host, tuple(each.status for each in real)))
 
     answered = {cell for cell, _ in standing}
-    for cell, plan in _owed(plans):
+    for cell, plan in _planned(plans):
         if (cell, plan.host) not in standing and not (plan.any_host and cell in answered):
-            standing[cell, plan.host] = _missing(cell, plan)
+            with contextlib.suppress(BadInput):  # a damaged id names no cell
+                standing[cell, plan.host] = _missing(cell, plan)
 
     planned = dict.fromkeys(cell for plan in plans for cell in plan.cells)
     place = {cell: index for index, cell in enumerate(planned)}
@@ -93,8 +98,8 @@ def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]
     )
 
 
-def _owed(plans: Sequence[StoredPlan]) -> Iterator[tuple[str, StoredPlan]]:
-    """Each cell that must have a result, with the plan whose host owes it."""
+def _planned(plans: Sequence[StoredPlan]) -> Iterator[tuple[str, StoredPlan]]:
+    """Each cell that must have a result, with the plan whose host should run it."""
     pools: dict[str, list[StoredPlan]] = defaultdict(list)
     for plan in plans:
         if plan.shard is None:

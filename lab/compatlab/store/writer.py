@@ -16,6 +16,7 @@ from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
 from compatlab.plan.public import public_case
 from compatlab.store import layout
+from compatlab.store.reader import Store
 from compatlab.store.run import StoredPlan
 
 
@@ -61,6 +62,7 @@ class Writer:
             repeat=plan.repeat,
             advisory=plan.advisory,
             version=__version__,
+            after=Store(self._root, quiet=True).runs_before(self._run_id),
         )
         with self._writing():
             for name, content in snapshots.items():
