@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from compatlab.config import values
+from compatlab.config import suite, values
 from compatlab.config.document import decode, inside, parse
 from compatlab.errors import BadInput
 
@@ -23,6 +23,8 @@ class Script(NamedTuple):
     """Empty for Python, which the lab starts through its launcher."""
     requires: tuple[str, ...] = ()
     requires_python: str | None = None
+    pytest_options: list[str] | None = None
+    """Set for a file of tests, which pytest must run."""
 
 
 def read(name: str, content: bytes) -> Script:
@@ -36,7 +38,10 @@ def read(name: str, content: bytes) -> Script:
     interpreter = _shebang(text)
     if suffix == ".py" or (interpreter and interpreter[0].startswith("python")):
         with inside("its PEP 723 header"):
-            return Script(content, (), *_header(text))
+            requires, python = _header(text)
+        options = suite.pytest_options(text) if suffix == ".py" else None
+        needs_pytest = options is not None or suite.calls_pytest(text)
+        return Script(content, (), (*requires, *["pytest"] * needs_pytest), python, options)
     path = f"./{name}"
     if suffix in _COMPILERS:
         line = f'{_COMPILERS[suffix]} {shlex.quote(path)} -o program -lm && exec ./program "$@"'

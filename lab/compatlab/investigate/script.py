@@ -1,6 +1,7 @@
 """Makes a case of a bare script and the flags that came with it."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ from compatlab.config.case import build_case
 from compatlab.config.document import convert, inside, read_bytes
 from compatlab.config.forms import CaseForm
 from compatlab.config.limits import CASE_BYTES
-from compatlab.investigate.siblings import gather
-from compatlab.model.case import Case, Subject
+from compatlab.investigate import siblings
+from compatlab.model.case import Case, File, Subject
 from compatlab.provision.catalog import check_known
 from compatlab.provision.context import Context
 
 SUBJECT = "script"
+
+_MOST_NAMES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,24 +64,68 @@ class Draft(NamedTuple):
     """The subject's table, as `case.toml` would have it."""
     remarks: tuple[str, ...]
     """What to tell the user before it runs, such as which files are copied with it."""
+    files: Mapping[str, File] = {}
+    """The user's files of `case`, without any that the lab wrote to run them."""
 
 
 def draft(path: Path, axes: Iterable[str], flags: Flags, files: Iterable[Path] = ()) -> Draft:
+    """The case that runs a script along these axes, with the files that it needs."""
     axes = [axis for axis in axes if axis != "platform"]
     content = read_bytes(path, CASE_BYTES)
     with inside(path):
-        header = script.read(path.name, content).requires
-    installed = [_name(each) for each in (*header, *flags.requires, *flags.build)]
+        source = script.read(path.name, content)
+    installed = [_name(each) for each in (*source.requires, *flags.requires, *flags.build)]
     installed += [axis.removeprefix("pkg.") for axis in axes if axis.startswith("pkg.")]
-    travelling = gather(path, files, flags.args, installed)
+    whole = Path(os.path.abspath(path))
+    test_root = None if source.pytest_options is None else siblings.root_of_tests(path, installed)
+    root = test_root or whole.parent
+    left: dict[str, str] = {}
+    copied = siblings.gather(
+        path, files, flags.args, installed, test_root=test_root, on_left=left.setdefault
+    )
 
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
-    table = {"script": path.name, "axes": axes, **flags.table()}
+    name = whole.relative_to(root).as_posix()
+    table = {"script": name, "axes": axes, **flags.table()}
     form = convert({"title": path.name, "subjects": {SUBJECT: table}}, CaseForm)
-    others = [name for name in travelling if name != path.name]
-    more = f" and {len(others) - 5} more" * (len(others) > 5)
-    remarks = (f"with {path.name} go {', '.join(others[:5])}{more}",) if others else ()
-    return Draft(build_case(path.stem, form, travelling), table, remarks)
+    remarks = [f"{path.name} holds tests, so pytest runs it"] if test_root else []
+    remarks += _about_files(name, copied, left, siblings.not_copied(root, [*copied, *left]))
+    return Draft(build_case(path.stem, form, copied), table, tuple(remarks), copied)
+
+
+def with_files(case: Case, paths: Iterable[Path]) -> Case:
+    """The case with the files of `--file` added, each in place of any that has its name.
+
+    A path keeps its place below a folder that holds the case's scripts. Any other lands at the top.
+    """
+    scripts = [name for name in case.files if name.endswith((".py", ".sh", ".c", ".cpp", ".cc"))]
+    files = dict(case.files)
+    for path in paths:
+        above = Path(os.path.abspath(path)).parents
+        base = next((f for f in above if any(os.path.isfile(f / s) for s in scripts)), None)
+        files |= siblings.given_files(base or Path(os.path.abspath(path)).parent, path)
+    siblings.check_limits(case.name, files)
+    return replace(case, files=files)
+
+
+def _about_files(
+    name: str, copied: Iterable[str], left: Mapping[str, str], unnamed: Sequence[str]
+) -> Iterator[str]:
+    if others := [each for each in copied if each != name]:
+        yield f"copied with {name}: {_listed(others)}"
+    for why in dict.fromkeys(left.values()):
+        names = _listed([each for each in left if left[each] == why])
+        if why.startswith(siblings.WORKING_COPY):
+            yield f"not copied: {names} ({why}); cells import the installed package instead"
+        else:
+            yield f"not copied: {names} ({why}); add what the script needs with --file PATH"
+    if unnamed:
+        yield f"not copied, since nothing names them: {_listed(unnamed)}; --file PATH adds one"
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:_MOST_NAMES])
+    return shown + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
 
 
 def check_requirements(context: Context, subject: Subject) -> None:
