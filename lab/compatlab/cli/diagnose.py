@@ -28,6 +28,7 @@ def diagnose(
     """
     from compatlab.analyse.diagnose import diagnose as match
     from compatlab.config.lab import Lab
+    from compatlab.model.result import Result
     from compatlab.model.status import FAILING
     from compatlab.report.text import printable
 
@@ -37,7 +38,7 @@ def diagnose(
     others = {} if lab.root == bundled.root else bundled.cases()
     store = options.open_store(store_folder, lab_folder)
     snapshots: dict[str, str] = {}
-    failures = {}
+    failures: dict[object, Result] = {}  # one result stands for all that are like it
     for run in store.runs():
         snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
         failures |= {

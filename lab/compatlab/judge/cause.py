@@ -2,7 +2,7 @@
 
 import re
 
-from compatlab.judge.diagnostics import ERROR_WORDS, diagnostic
+from compatlab.judge.diagnostics import ERROR_WORDS, abort_reason, diagnostic
 from compatlab.judge.normalise import Cause, joined, message, verbatim
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.suites import (
@@ -112,6 +112,8 @@ def _raised(raised: list[Raised], lines: list[str], scripts: Scripts) -> Cause:
             return found
         if not _sums_up(this):
             return describe(this, scripts)
+        if "SIGABRT" in "".join(this.message[:1]) and (found := abort_reason(lines[: this.start])):
+            return found
         if found := diagnostic(quoted + lines[: this.start], general=this is raised[0]):
             return found
     complaints = [line for line in lines[: raised[0].start] if _COMPLAINT.search(line)]

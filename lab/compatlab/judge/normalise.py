@@ -9,19 +9,18 @@ _PATH = re.compile(
     rf"|(?:<(?!path>)\w+>|(?<![\w/:.<>)\]])(?:~|\.\.?)?)(?:/{_PART})+/?"
 )
 _TEMPORARY_FOLDER = re.compile(r"/(?:tmp|T)/|^<tmp>|/\.cache/|/cache/")
-_GENERATED_NAME = re.compile(
-    r"^\.?tmp|^cc\w{6}\.|[0-9a-f]{8}|^(?!lib).*\d{3}|^(?:python)?[\d.]+t?$|^python$"
-)
+_GENERATED_NAME = re.compile(r"^\.?tmp|^cc\w{6}\.|[0-9a-f]{8}|^(?:python)?[\d.]+t?$|^python$")
 _ABI_TAG = re.compile(r"\.(?:cpython-\d+[\w-]*|pypy[\w-]+|abi3)(?=\.)|-[0-9a-f]{8}(?=\.)")
+_SERIAL_NUMBER = re.compile(r"\d{3,}")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd\s]+")
 _VOLATILE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"[\u2018\u2019]", "'"),  # gcc's quotes depend on its build and on the locale
         (r"\b\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?", "<time>"),
-        (r"\b\d\d?:\d\d:\d\d(?:[.,]\d+)?\b", "<time>"),
+        (r"\b\d\d?:\d\d:\d\d(?:[.,]\d+)?\b|\b\d{4}-\d\d-\d\d\b", "<time>"),
         (r"(<path>(?:/[\w.+-]+)?|\w\.[A-Za-z]\w{0,3}|\bMakefile)(?::\d+)+", r"\1"),
-        (r"\b([Ll]ine) \d+", r"\1 <n>"),
+        (r"\b([Ll]ine|column|char) \d+", r"\1 <n>"),
         (r"\b0x(?![Cc]0000[0-9a-fA-F]{3}\b)[0-9a-fA-F]{6,}\b", "<address>"),  # not an NTSTATUS
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
         (r"(?<![A-Za-z\d])(?<!\d\.)(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}(?![A-Za-z\d])", "<id>"),
@@ -41,8 +40,8 @@ _NUMBER = re.compile(
 )
 _NAMES_A_NUMBER = re.compile(
     r"(?i)(?:\b(?:errno|(?:win)?error|\w*code|status|signal|exit|exited with|http|rc|argument"
-    r"|axis|dim(?:ension)?|check|test|case|bug|stage|version|type|protocol)[ =(]+"
-    r"|(?:code|status|errno|keyerror): )$"
+    r"|axis|dim(?:ension)?|check|test|case|bug|stage|version|type|protocol|base)[ =(]+"
+    r"|(?:code|status|errno|keyerror|protocol|version): )$"
 )
 _NAMES_A_LIMIT = re.compile(r"(?:tol=|\w[<>=~!]=)$")
 _BEFORE_A_MEASUREMENT = re.compile(
@@ -129,7 +128,7 @@ def _path(found: re.Match[str]) -> str:
     module = name.endswith(".py") and found.string.startswith(")", found.end())
     if temporary or scratch_file or module or _GENERATED_NAME.search(name):
         return "<path>"
-    return f"<path>/{name}"
+    return f"<path>/{name if name.startswith('lib') else _SERIAL_NUMBER.sub('<n>', name)}"
 
 
 def _varies(number: re.Match[str], shapes: list[tuple[int, int]]) -> bool:
@@ -140,6 +139,7 @@ def _varies(number: re.Match[str], shapes: list[tuple[int, int]]) -> bool:
         return False
     if number["fraction"] or number["exponent"] or _BEFORE_A_MEASUREMENT.search(before):
         return True
-    if _NAMES_A_NUMBER.search(before) or _AFTER_A_NAME.match(after):
+    error_code = before.endswith("returned ") and number[0].startswith("-")
+    if error_code or _NAMES_A_NUMBER.search(before) or _AFTER_A_NAME.match(after):
         return False
     return len(number[0].lstrip("+-")) > 1 or bool(_AFTER_A_MEASUREMENT.match(after))

@@ -78,7 +78,7 @@ def describe(raised: Raised, scripts: Scripts) -> Cause:
     own = headline(raised, scripts)
     members = {each.signature: each for each in (headline(m, scripts) for m in raised.members)}
     own = joined(own, *sorted(members.values()))
-    if raised.root is None:
+    if raised.root is None or raised.root.name == "CancelledError":  # how asyncio times out
         return own
     root = describe(raised.root, scripts)
     if (root.signature.partition(": ")[2] or root.signature) in own.signature:

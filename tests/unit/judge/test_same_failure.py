@@ -30,6 +30,7 @@ ONE_BUG = [
     ("/a/_c.cpython-311-x86_64-linux-gnu.so: bad", "/b/_c.cpython-313t-darwin.so: bad"),
     ("cannot import 'f' from 'm' (/a/m.py)", "cannot import 'f' from 'm' (/b/m/__init__.py)"),
     ("no attribute 'trapz'", "no attribute 'trapz'. Did you mean: 'trace'?"),
+    ("no /data/run_40123.csv on 2025-01-02", "no /data/run_5021.csv on 2025-11-30"),
     ("job 3fa85f64 died in Thread-3", "job 9b2c11de died in Thread-12"),
 ]
 TWO_BUGS = [
@@ -38,6 +39,8 @@ TWO_BUGS = [
     ("exit code 0xC0000005", "exit code 0xC000001D"),
     ("HTTP Error 404: no", "HTTP Error 503: no"),
     ("HTTPError: 401 Client Error", "HTTPError: 429 Client Error"),
+    ("no /data/train_2024.csv", "no /data/test_2024.csv"),
+    ("init returned -11", "init returned -22"),
     ("KeyError: 10", "KeyError: 20"),
     ("the shape is (40, 1)", "the shape is (40,)"),
     ("wrong shape [16, 32]", "wrong shape [32, 16]"),
@@ -200,6 +203,8 @@ NATIVE = {
     "Error: Cannot find module 'nope'\n    at require (node:internal:1:2)\n\nNode.js v20.20.2\n": (
         "Error: Cannot find module 'nope'"
     ),
+    "free(): invalid pointer\nTraceback (most recent call last):\nsubprocess.CalledProcessError: "
+    "Command './p' died with <Signals.SIGABRT: 6>.\n": "free(): invalid pointer",
     "sums differ\nmake: *** [Makefile:2: all] Error 3\n": "sums differ",
 }
 ABORTS = {
