@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
 from compatlab.model.plan import TRY
@@ -28,6 +29,9 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     """The run before it that shares a profile with it."""
     changes: list[Change]
     """Since `previous`."""
+    snapshots: dict[str, str]
+    """The name of each case's snapshot."""
+    advisory_hosts: frozenset[str]
 
 
 class Point(Struct, frozen=True, gc=False):
@@ -48,9 +52,12 @@ class Track:
         """From each real result to the next, where the two differ."""
         self.flaky = False
         """Identical inputs have given different statuses, or one result was itself `flaky`."""
+        self.first_real: str | None = None
         self.first_failure: str | None = None
         self.failing_since: str | None = None
         self.last_pass: str | None = None
+        self.onset: Change | None = None
+        """The change with which it began to fail. None if it passes now, or has always failed."""
         self._status_by_inputs: dict[str, Status] = {}
         self.add(first)
 
@@ -64,15 +71,18 @@ class Track:
 
     def _add_real(self, result: Result) -> None:
         kind = kind_of(self.result, result)
-        if kind and kind in REAL_KINDS:
-            self.changes.append(Change(kind, self.result, result))
+        change = Change(kind, self.result, result) if kind and kind in REAL_KINDS else None
+        if change:
+            self.changes.append(change)
         self.result = result
+        self.first_real = self.first_real or result.run
 
         if result.status in FAILING:
             self.first_failure = self.first_failure or result.run
-            self.failing_since = self.failing_since or result.run
+            if not self.failing_since:
+                self.failing_since, self.onset = result.run, change
         else:
-            self.failing_since = None
+            self.failing_since = self.onset = None
         if result.status is Status.PASS:
             self.last_pass = result.run
 
@@ -89,14 +99,14 @@ def leave_of(run: Run, host: str) -> set[Reason]:
 
 
 def unexcused(run: Run) -> int:
-    """How many cells were unavailable without leave."""
+    """Count the unavailable cells that their profile does not allow."""
     absent = [result for result in run.results if result.status is Status.UNAVAILABLE]
-    leave = {host: leave_of(run, host) for host in {result.host for result in absent}}
-    return sum(result.reason not in leave[result.host] for result in absent)
+    allowed = {host: leave_of(run, host) for host in {result.host for result in absent}}
+    return sum(result.reason not in allowed[result.host] for result in absent)
 
 
 class History:
-    """Takes runs oldest first, and holds on to few of their results."""
+    """Folds runs in the order given, whatever their clocks said, and keeps few of their results."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self.runs: dict[str, RunRecord] = {}
@@ -106,6 +116,7 @@ class History:
         self._tried_as: dict[Key, str | None] = {}
         """The snapshot of the script, where a cell was last planned by `try`."""
         self._last_run: dict[str, Run] = {}
+        """By profile, the most recent last."""
         self._last_real: dict[str, dict[Key, Result]] = {}
         for run in runs:
             self._add(run)
@@ -127,12 +138,15 @@ class History:
         return self._tried_as.get(key_of(result)) is not None
 
     def _add(self, run: Run) -> None:
-        earlier = [profile for profile in run.profiles if profile in self._last_run]
-        earlier.sort(key=lambda profile: self._last_run[profile].started)
+        # A run's folder says which run a result belongs to, even if the record says otherwise.
+        own = (each if each.run == run.id else replace(each, run=run.id) for each in run.results)
+        run = replace(run, results=tuple(own))
+        earlier = [profile for profile in self._last_run if profile in run.profiles]
         previous = self._last_run[earlier[-1]] if earlier else None
         last_real: dict[Key, Result] = {}
         for profile in earlier:
             last_real |= self._last_real[profile]
+        snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
         self.runs[run.id] = RunRecord(
             id=run.id,
             started=run.started,
@@ -141,13 +155,20 @@ class History:
             unexcused=unexcused(run),
             previous=previous.id if previous else None,
             changes=compare(previous.results, run.results, last_real) if previous else [],
+            snapshots=snapshots,
+            advisory_hosts=frozenset(
+                host
+                for host in {result.host for result in run.results}
+                for plan in run.plans
+                if plan.advisory and (plan.host == host or plan.any_host)
+            ),
         )
 
         self._add_results(run)
         real = {key_of(result): result for result in run.results if result.status in REAL}
-        for plan in run.plans:
-            self.snapshots |= plan.cases
+        self.snapshots |= snapshots
         for profile in run.profiles:
+            self._last_run.pop(profile, None)
             self._last_run[profile] = run
             self._last_real.setdefault(profile, {}).update(real)
 

@@ -11,6 +11,13 @@ from compatlab.model.result import Result
 from compatlab.model.status import REAL
 
 
+def work_of(case: Case, subject: str) -> str | None:
+    """Return a hash of a case's files and of how a subject runs them, if it has that subject."""
+    if subject not in case.subjects:
+        return None
+    return digest(case.files, replace(case.subjects[subject], axes=(), values={}))
+
+
 def without_saved_tries(history: History, load: Callable[[str], Case | None]) -> list[Result]:
     """The matrix, less each tried cell that a case has measured since, with the same script.
 
@@ -23,9 +30,7 @@ def without_saved_tries(history: History, load: Callable[[str], Case | None]) ->
     @cache
     def work(name: str, subject: str) -> str:
         case = load(history.snapshots.get(name, ""))
-        if not case or subject not in case.subjects:
-            return f"{name}/{subject}"
-        return digest(case.files, replace(case.subjects[subject], axes=(), values={}))
+        return (case and work_of(case, subject)) or f"{name}/{subject}"
 
     def twin(result: Result) -> tuple[object, ...]:
         return work(result.case, result.subject), result.host, frozenset(result.axes.items())

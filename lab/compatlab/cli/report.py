@@ -32,4 +32,4 @@ def report(
         write_whole(single_file, site.single_file(store, cases).encode())
         click.echo(single_file.resolve())
     if out or not single_file:
-        click.echo(site.render(store, out or store.root / "site").resolve())
+        click.echo(site.render(store, out or store.root / "site", name_store=True).resolve())

@@ -1,19 +1,36 @@
 """One case as the site shows it: its failures by signature, their rules, and the ranges."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from compatlab.analyse.explain import Explanation, explain, subjects
-from compatlab.analyse.explain_ranges import Span, affected
+from compatlab.analyse.explain_ranges import Line, affected_versions
 from compatlab.analyse.nearest import Nearest, nearest_pair
 from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.report import grid
 from compatlab.report.look import tally
-from compatlab.report.text import slug
+from compatlab.report.text import printable, slug
 
 _MOST_EXPLAINED = 20
 """Signatures of one subject. A subject with more has a fault in its signatures."""
+
+_Found = TypeVar("_Found")
+log = logging.getLogger(__name__)
+
+
+def optional(what: str, find: Callable[[], _Found]) -> _Found | None:
+    """Return what `find` concludes from stored records, or warn and return None if it cannot.
+
+    A store only grows, so a record that an analysis chokes on would otherwise block it for good.
+    """
+    try:
+        return find()
+    except Exception as error:
+        log.warning(printable(f"{what} cannot be worked out and is left out: {error!r}"))
+        return None
 
 
 class Failure(NamedTuple):
@@ -35,9 +52,11 @@ def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
     for result in results:
         if signature := grid.signature_of(result):
             failures[signature].results.append(result)
-    for explanation in explain(results, _MOST_EXPLAINED):
-        if signature := grid.signature_of(explanation.results[0]):
-            failures[signature].explanations.append(explanation)
+    for (case, subject), own in subjects(results).items():
+        found = optional(f"the rule of {case}/{subject}", partial(explain, own, _MOST_EXPLAINED))
+        for explanation in found or ():
+            for signature in set(filter(None, map(grid.signature_of, explanation.results))):
+                failures[signature].explanations.append(explanation)
     return failures
 
 
@@ -50,6 +69,12 @@ class CaseView:
         self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
         self.counts = tally(results)
         self.failures = failures_of(results)
+        self._explanations = {
+            (result.cell, result.host): explanation
+            for failure in self.failures.values()
+            for explanation in failure.explanations
+            for result in explanation.results
+        }
 
     def failure_of(self, result: Result) -> Failure | None:
         return self.failures.get(grid.signature_of(result) or "")
@@ -59,20 +84,26 @@ class CaseView:
         return failure.letter if failure else ""
 
     def explanation_of(self, result: Result) -> Explanation | None:
-        failure = self.failure_of(result)
-        for each in failure.explanations if failure else ():
-            if (each.subject, each.status) == (result.subject, result.status):
-                return each
-        return None
+        return self._explanations.get((result.cell, result.host))
 
     def nearest(self, explanation: Explanation) -> Nearest | None:
-        return nearest_pair(explanation.results, self.results)
+        what = f"the nearest pass of {self.name}/{explanation.subject}"
+        return optional(what, partial(nearest_pair, explanation.results, self.results))
 
-    def ranges(self) -> dict[str, dict[str, list[Span]]]:
-        """For each subject that fails somewhere, the spans of each of its ordered axes."""
+    def ranges(self) -> dict[str, dict[str, list[Line]]]:
+        """Return the affected versions of each subject that fails somewhere, by axis."""
         found = {
-            subject: affected(results)
-            for (_, subject), results in subjects(self.results).items()
-            if any(map(grid.signature_of, results))
+            subject: optional(f"the range of {case}/{subject}", partial(affected_versions, own))
+            for (case, subject), own in subjects(self.results).items()
+            if any(map(grid.signature_of, own))
         }
-        return {subject: spans for subject, spans in found.items() if spans}
+        return {subject: lines for subject, lines in found.items() if lines}
+
+
+def notes_of(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Return each distinct note with the results that carry it."""
+    noted: dict[str, list[Result]] = {}
+    for result in results:
+        for note in dict.fromkeys(result.notes):
+            noted.setdefault(note, []).append(result)
+    return noted

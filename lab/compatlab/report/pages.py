@@ -12,7 +12,7 @@ from markupsafe import Markup
 from compatlab import __version__
 from compatlab.model import selector
 from compatlab.model.status import Status, Verdict
-from compatlab.report import board, changes, grid, look, text
+from compatlab.report import board, changes, findings, grid, look, text
 
 _HERE = Path(__file__).parent
 _LONGEST_SCRIPT = 100_000
@@ -27,6 +27,7 @@ _SCRIPTS = (
     "drawer",
     "compare",
     "diagnose",
+    "commands",
     "main",
 )
 
@@ -69,7 +70,10 @@ def _source(content: bytes) -> str:
 
 
 def _utc(when: datetime, form: str = "%Y-%m-%d %H:%M UTC") -> str:
-    return when.astimezone(UTC).strftime(form)
+    try:
+        return when.astimezone(UTC).strftime(form)
+    except OverflowError:  # a damaged date at either end of the calendar
+        return when.isoformat()
 
 
 def _bytecode_cache() -> jinja2.BytecodeCache | None:
@@ -101,6 +105,7 @@ def _templates() -> jinja2.Environment:
         "utc": _utc,
         "web_link": text.web_link,
     }
+    templates.tests["on_real_gpu"] = look.on_real_gpu
     templates.globals |= {
         "STATUSES": list(Status),
         "VERDICTS": list(Verdict),
@@ -110,7 +115,7 @@ def _templates() -> jinja2.Environment:
         "change_summary": changes.summary,
         "default_layout": grid.default_layout,
         "group_changes": changes.group_changes,
-        "headline": look.headline,
+        "notes_of": findings.notes_of,
         "look_of": look.look_of,
         "make_grid": grid.make_grid,
         "run_counts": board.run_counts,

@@ -1,6 +1,7 @@
 """The data behind the pages. It travels as scripts, since a file:// page may fetch nothing else."""
 
-from collections.abc import Hashable, Iterator
+import re
+from collections.abc import Collection, Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from compatlab.analyse.diagnose import NOISE, clues
@@ -10,12 +11,14 @@ from compatlab.model.result import Result
 from compatlab.report import grid
 from compatlab.report.board import Board
 from compatlab.report.look import TONES, look, look_of
+from compatlab.report.store_flag import StoreFlag
 from compatlab.report.text import readable_log, rerun_command, script_call
 
 CHUNK = 100
 """The details of this many cells load together."""
 STRIP = 60
 """A cell's history strip shows this many runs."""
+_SEARCHED = ("device.name", "os", "os.release", "arch", "libc")
 
 _Item = TypeVar("_Item", bound=Hashable)
 
@@ -45,13 +48,32 @@ def _part(result: Result, axis: str, value: str) -> _Part:
     return _Part(axis, value, text, result.measured.get(axis, "") if vague else "")
 
 
-def matrix_script(board: Board) -> str:
+def _search_words(result: Result) -> Iterator[str]:
+    """Yield the measured facts that the filter searches.
+
+    Free text such as a build's banner stays out: `gcc` would find every Python built with it.
+    """
+    for facts in (result.measured, *(step.measured for step in result.runs)):
+        for name, value in facts.items():
+            if name in ("python", "cc") or name.startswith("pkg."):
+                yield f"{name}={value}"
+            elif name in _SEARCHED:
+                yield value
+            elif name == "device.driver":
+                yield from re.findall(r"\d[\d.]*", value)
+    if result.evidence:
+        yield result.evidence
+
+
+def matrix_script(board: Board, store: StoreFlag) -> str:
     """Just enough to draw and filter the matrix. assets/data.js takes it apart."""
     subjects: _Numbering[tuple[str, str, str]] = _Numbering()
     parts: _Numbering[_Part] = _Numbering()
     failures: _Numbering[tuple[str, str]] = _Numbering()
     looks: _Numbering[tuple[str, ...]] = _Numbering()
     runs: _Numbering[str] = _Numbering()
+    words: _Numbering[str] = _Numbering()
+    facts: _Numbering[tuple[int, ...]] = _Numbering()
     cells = []
     for result in board.results:
         letter = board.cases[result.case].letter_of(result)
@@ -63,7 +85,8 @@ def matrix_script(board: Board) -> str:
                 looks[(result.status, result.verdict, *look_of(result))],
                 failures[letter, grid.signature_of(result) or result.signature or ""],
                 runs[result.run],
-                (track.newest is not result) + 2 * track.flaky,
+                (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes),
+                facts[tuple(words[word] for word in dict.fromkeys(_search_words(result)))],
                 *(parts[_part(result, axis, value)] for axis, value in where),
             ]
         )
@@ -77,6 +100,9 @@ def matrix_script(board: Board) -> str:
         "failures": list(failures),
         "looks": list(looks),
         "runs": [[run, _started(board, run)] for run in runs],
+        "words": list(words),
+        "facts": list(facts),
+        "store": store,
         "tones": list(TONES),
         "places": grid.PLACE_AXES,
         "chunk": CHUNK,
@@ -85,13 +111,15 @@ def matrix_script(board: Board) -> str:
     return script_call("matrix", data)
 
 
-def detail_scripts(board: Board) -> Iterator[str]:
-    """What a cell shows when it is opened, in the order of the matrix."""
+def detail_scripts(board: Board, logs: Collection[str]) -> Iterator[str]:
+    """Yield what cells show when opened, in the matrix's order. `logs` are those in the site."""
     homes = {id(each): place.id for place in board.environments for each in place.results}
     for number, start in enumerate(range(0, len(board.results), CHUNK)):
         points: _Numbering[tuple[str, ...]] = _Numbering()
         details = [
-            _detail(board, result, points) | {"environment": homes[id(result)]}
+            _detail(board, result, points)
+            | {"environment": homes[id(result)]}
+            | {"logs": [step.log for step in result.runs if step.log in logs]}
             for result in board.results[start : start + CHUNK]
         ]
         yield script_call("give", f"detail-{number}", {"points": list(points), "cells": details})
@@ -140,6 +168,7 @@ def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -
         "result": result,
         "newest": None if track.newest is result else track.newest,
         "rule": explanation and [explanation.text, *explanation.open],
+        "advisory": board.is_advisory(result),
         "rerun": rerun_command(result.cell),
         "strip": strip,
         "changes": [_change(board, change) for change in track.changes[:-11:-1]],

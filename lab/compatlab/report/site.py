@@ -10,25 +10,33 @@ from compatlab.report import datafile, pages, payload
 from compatlab.report.badge import badge_svg
 from compatlab.report.board import Board
 from compatlab.report.feed import feed_xml
+from compatlab.report.findings import optional
 from compatlab.report.folder import SiteFolder, site_folder
+from compatlab.report.store_flag import StoreFlag, store_flag
 from compatlab.report.text import script_call
 from compatlab.store import Store
 
 __all__ = ["render", "single_file"]
 
 
-def render(store: Store, out: Path) -> Path:
-    """Writes the site, and returns the path of its front page.
+def render(store: Store, out: Path, *, name_store: bool = False) -> Path:
+    """Write the site, and return the path of its front page.
+
+    Its commands get `--store` if it lies in the store, or with `name_store`.
 
     Files that pages load are named after their content and written first. So at every moment,
     and after a kill, each page in the folder is whole and has all that it needs.
     """
     with site_folder(out) as folder:
         board = Board(store)
+        logs = set()
         for name, script in payload.log_scripts(board):
             folder.write(f"logs/{name}.js", script)
-        lazy = {key: _add(folder, f"{key}.js", script) for key, script in _lazy_scripts(board)}
-        matrix = payload.matrix_script(board) + script_call("paths", lazy)
+            logs.add(name)
+        lazy = {key: _add(folder, f"{key}.js", text) for key, text in _lazy_scripts(board, logs)}
+        named = name_store or out.resolve().is_relative_to(store.root.resolve())
+        flag = store_flag(store.root, out) if named else StoreFlag()
+        matrix = payload.matrix_script(board, flag) + script_call("paths", lazy)
         links = {
             "style": _add(folder, "style.css", pages.stylesheet()),
             "app": _add(folder, "app.js", pages.script()),
@@ -42,11 +50,12 @@ def render(store: Store, out: Path) -> Path:
 def single_file(store: Store, cases: Collection[str] = ()) -> str:
     """The front page, the pages of the cases and every log, as one document."""
     board = Board(store, cases)
+    logs = dict(payload.log_scripts(board))
     scripts = [
         pages.script(),
-        payload.matrix_script(board),
-        *(script for _, script in _lazy_scripts(board)),
-        *(script for _, script in payload.log_scripts(board)),
+        payload.matrix_script(board, store_flag(store.root, None)),
+        *(script for _, script in _lazy_scripts(board, logs)),
+        *logs.values(),
     ]
     inline = {"style": Markup(pages.stylesheet()), "scripts": Markup("".join(scripts))}
     return pages.fill("single.html", board=board, root="", inline=inline)
@@ -59,12 +68,12 @@ def _add(folder: SiteFolder, name: str, text: str) -> str:
     return path
 
 
-def _lazy_scripts(board: Board) -> Iterator[tuple[str, str]]:
+def _lazy_scripts(board: Board, logs: Collection[str]) -> Iterator[tuple[str, str]]:
     """Data that a page loads only when asked for it, by the key that it asks with."""
-    for number, script in enumerate(payload.detail_scripts(board)):
+    for number, script in enumerate(payload.detail_scripts(board, logs)):
         yield f"detail-{number}", script
     yield "environments", payload.environments_script(board)
-    yield "clues", payload.clues_script(board)
+    yield "clues", optional("the list of known errors", lambda: payload.clues_script(board)) or ""
 
 
 def _documents(board: Board, links: object) -> Iterator[tuple[str, str]]:

@@ -42,26 +42,35 @@ function resultPairs(both) {
   });
 }
 
+function comparisonOf(both) {
+  const link = (place) => el("a", { href: `environments/${place.id}.html` }, place.name);
+  const head = el("tr", {}, el("td"), both.map((place) => el("th", { scope: "col" }, link(place))));
+  const parts = [pairedRows("Results", resultPairs(both)), pairedRows("Measured", factPairs(both))];
+  return el("table.plain", {}, el("thead", {}, head), parts);
+}
+
 async function startCompare() {
-  const places = (await load("environments")) ?? [];
+  const places = await load("environments");
+  if (!places) return byId("comparison").replaceChildren(loadFailure("the environments"));
   const form = byId("pair");
   for (const select of form.elements) {
     select.append(...places.map((place) => el("option", { value: place.id }, place.name)));
   }
-  let drawn = null;
+  let sides = {};
   const draw = () => {
-    const a = places.find((place) => place.id === view.get("a")) ?? places[0];
-    const b = places.find((place) => place.id === view.get("b")) ?? places.find((place) => place !== a) ?? a;
-    if (!a || drawn === a.id + b.id) return;
-    drawn = a.id + b.id;
-    form.elements.a.value = a.id;
-    form.elements.b.value = b.id;
-    const link = (place) => el("a", { href: `environments/${place.id}.html` }, place.name);
-    const head = el("tr", {}, el("td"), [a, b].map((place) => el("th", { scope: "col" }, link(place))));
-    const parts = [pairedRows("Results", resultPairs([a, b])), pairedRows("Measured", factPairs([a, b]))];
-    byId("comparison").replaceChildren(el("table.plain", {}, el("thead", {}, head), parts));
+    const besides = (other) => (places.find((place) => place.id !== other) ?? places[0])?.id;
+    const a = view.get("a") ?? besides(view.get("b"));
+    const b = view.get("b") ?? besides(a);
+    if (a === sides.a && b === sides.b) return;
+    sides = { a, b };
+    form.elements.a.value = a;
+    form.elements.b.value = b;
+    const both = [a, b].map((id) => places.find((place) => place.id === id));
+    const gone = [a, b].filter((id, at) => !both[at]).join(" or ");
+    const stale = `This link is out of date: the site has no environment ${gone}. Choose another above.`;
+    byId("comparison").replaceChildren(both.every(Boolean) ? comparisonOf(both) : el("p.alert", { role: "alert" }, stale));
   };
-  form.addEventListener("input", () => changeView({ a: form.elements.a.value, b: form.elements.b.value }));
+  form.addEventListener("input", ({ target }) => changeView({ ...sides, [target.name]: target.value }));
   watchers.push(draw);
   draw();
 }

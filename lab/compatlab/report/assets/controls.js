@@ -1,6 +1,7 @@
 // Ties the filters and the choice of axes to the view, and the view to the matrix.
 
 const ROLES = { columns: "across", rows: "down", folded: "in the cell" };
+const PHONE_LETTERS = 18;
 const TYPING_PAUSE_MS = 2000;
 
 /** Each axis of some cells, with its values in order. */
@@ -12,11 +13,16 @@ function axesOf(cells) {
   return new Map([...names].map((axis) => [axis, [...new Set(ordered.get(axis).map((part) => part.value))]]));
 }
 
-/** A phone has no room for more than a few columns, so there they start out folded. */
+/** A phone has room for only a few columns with short headings, so there they start out folded. */
 function usualLayout(cells) {
   const { columns, rows } = byId("matrix").dataset;
-  const count = new Set(cells.map((cell) => placeKey(cell, columns.split(",")))).size;
-  return { columns: innerWidth <= 640 && count > 3 ? "" : columns, rows };
+  if (!onPhone()) return { columns, rows };
+  const axes = columns.split(",");
+  const headings = [...groupBy(cells, (cell) => placeKey(cell, axes)).values()].map(([cell]) => {
+    return Math.max(6, ...axes.map((axis) => cell.where[axis]?.value.length ?? 0));
+  });
+  const letters = headings.reduce((sum, length) => sum + length, 0);
+  return { columns: letters > PHONE_LETTERS ? "" : columns, rows };
 }
 
 function currentLayout(axes, usual) {

@@ -8,12 +8,14 @@ window.compatlab = {
   matrix(data) {
     const parts = data.parts.map(([axis, value, text, meaning, rank]) => ({ axis, value, text, meaning, rank }));
     const looks = data.looks.map(([status, verdict, tone, symbol, label, style]) => {
-      return { status, verdict, tone, symbol, label, style, urgency: data.tones.indexOf(tone) };
+      return { status, verdict, tone, symbol, label, style, urgency: data.tones.indexOf(tone), gpu: style.endsWith(" gpu") };
     });
     lab.cases = new Map(data.cases.map(([name, title, slug]) => [name, { name, title, slug }]));
+    const facts = data.facts.map((words) => words.map((at) => data.words[at]).join(" ").toLowerCase());
+    lab.store = data.store;
     lab.places = data.places;
     lab.chunk = data.chunk;
-    lab.cells = data.cells.map(([subjectAt, look, failure, run, flags, ...partsAt], index) => {
+    lab.cells = data.cells.map(([subjectAt, look, failure, run, flags, factsAt, ...partsAt], index) => {
       const [caseName, subject, prefix] = data.subjects[subjectAt];
       const [letter, signature] = data.failures[failure];
       const own = partsAt.map((at) => parts[at]);
@@ -35,6 +37,8 @@ window.compatlab = {
         started: data.runs[run][1],
         stale: Boolean(flags & 1),
         flaky: Boolean(flags & 2),
+        noted: Boolean(flags & 4),
+        facts: facts[factsAt],
       };
     });
   },

@@ -49,19 +49,3 @@ function age(moment) {
 }
 
 const timeOf = (moment) => el("time", { datetime: moment, title: moment }, age(moment));
-
-function commandBox(text) {
-  const button = el("button", { type: "button", "data-copy": text }, "Copy");
-  return el("div.command", {}, el("code", {}, text), button);
-}
-
-async function copy(button) {
-  try {
-    await navigator.clipboard.writeText(button.dataset.copy);
-    button.textContent = "Copied";
-  } catch {
-    getSelection().selectAllChildren(button.previousElementSibling);
-    button.textContent = "Selected";
-  }
-  setTimeout(() => (button.textContent = "Copy"), 1500);
-}

@@ -23,7 +23,7 @@ function cellLine(cell, current) {
   return el("li", {}, el("a", attributes, mark, axisWords(cell, "span")));
 }
 
-function outcomeOf(cell, { result, newest }) {
+function outcomeOf(cell, { result, newest, advisory }) {
   const notes = [
     result.reason && `Reason code: ${result.reason}.`,
     result.phase === "build" && "It failed in a source build, before the script could start.",
@@ -32,32 +32,35 @@ function outcomeOf(cell, { result, newest }) {
     result.reused && `Taken over from run ${result.reused}, whose inputs were identical.`,
     cell.flaky && "Identical inputs have given different results: this cell is flaky.",
     newest && `Run ${newest.run} did not measure it (${newest.status}: ${newest.signature}), so this earlier result stands.`,
-    ...result.notes,
+    advisory && "Advisory: what was expected here is unconfirmed, so this surprise does not fail its run.",
   ];
   return [
     result.signature && el(`code.signature.${cell.look.tone}`, {}, result.signature),
     result.detail && el("pre", { tabindex: 0 }, result.detail),
     ...notes.filter(Boolean).map((note) => el("p", {}, note)),
+    ...result.notes.map((note) => el("p.note", {}, note)),
   ];
 }
 
 function ruleOf(cell, rule) {
   if (!rule) return [];
   const [text, ...open] = rule;
-  return [el("p", {}, `${cell.subject} ${text}.`), open.length && el("p.muted", {}, `Open: ${open.join("; ")}.`)];
+  return [el("p", {}, `${cell.subject} ${text}.`), ...open.map((doubt) => el("p.doubt", {}, `Open: ${doubt}`))];
 }
 
-function outputOf(result) {
+function outputOf({ result, logs }) {
   return result.runs.flatMap((step, at) => {
     const changed = Object.entries(step.set ?? {}).map(([axis, value]) => `${axis}=${value}`);
     const ending = step.signal ?? (step.exit_code == null ? null : `exit ${step.exit_code}`);
     const seconds = `${(step.seconds ?? 0).toFixed(2)} s`;
     const words = [result.runs.length > 1 && `Run ${at + 1}`, ...changed, step.status, ending, seconds];
     const own = Object.entries(step.measured ?? {}).filter(([name, value]) => result.measured[name] !== value);
-    const output = el("pre", { tabindex: 0 }, step.log ? "Loading…" : "It printed nothing.");
-    if (step.log) {
+    const absent = step.log ? "The store no longer has this log." : "It printed nothing.";
+    const output = el("pre", { tabindex: 0 }, logs.includes(step.log) ? "Loading…" : absent);
+    if (logs.includes(step.log)) {
       loadLog(step.log).then((text) => {
-        output.textContent = text ?? "This log is no longer in the store.";
+        if (text === undefined) return output.replaceWith(loadFailure("this log"));
+        output.textContent = text;
         output.scrollTop = output.scrollHeight;
       });
     }
@@ -94,15 +97,15 @@ function bodyOf(cell, detail) {
     ["run", result.run],
     ["finished", timeOf(result.finished)],
     ["verdict", result.verdict],
-    ["evidence", result.evidence ?? "nothing ran"],
+    ["evidence", [result.evidence ?? "nothing ran", cell.look.gpu && ", real GPU"]],
   ];
   const others = folded.slice(0, 100).map((each) => cellLine(each, cell));
   return [
     section("Outcome", outcomeOf(cell, detail)),
     section("Where it fails like this", ruleOf(cell, detail.rule)),
-    section("Run it again", commandBox(detail.rerun)),
+    section("Run it again", commandBox(detail.rerun), storeHint(result.run)),
     section(`${plural(folded.length, "cell")} in this place`, folded.length > 1 && el("ul.cells", {}, others)),
-    section("Output", outputOf(result)),
+    section("Output", outputOf(detail)),
     section("History", historyOf(detail)),
     section("Measured", factList(Object.entries(result.measured))),
     section("Record", factList(record), el("p", {}, links)),

@@ -51,6 +51,7 @@ function onKey(event) {
 
 function start() {
   for (const time of document.querySelectorAll("time")) time.replaceWith(timeOf(time.dateTime));
+  startCommands();
   if (byId("matrix")) startMatrix();
   if (byId("compare")) startCompare();
   if (byId("diagnose")) startDiagnose();

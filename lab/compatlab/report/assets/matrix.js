@@ -12,6 +12,7 @@ function markOf(cells) {
   const flags = [];
   if (cells.some((each) => each.stale)) flags.push(["stale", "not run last time"]);
   if (cells.some((each) => each.flaky)) flags.push(["unsteady", "has been flaky"]);
+  if (cells.some((each) => each.noted)) flags.push(["noted", "has a note"]);
   const what = cells.length > 1 ? plural(cells.length, "cell") : `${cell.id} on ${cell.host}`;
   const state = [cell.look.label, ...flags.map(([, words]) => words)].join(", ");
   const { letter, signature } = cells.every((each) => each.signature === cell.signature) ? cell : {};
@@ -39,6 +40,12 @@ function marksOf(cells, room) {
   return marks;
 }
 
+/** Whether some of the cells ran, and all of those on a real GPU. */
+function allOnRealGpu(cells) {
+  const ran = cells.filter((cell) => cell.look.tone !== "unavailable" && cell.look.tone !== "lost");
+  return ran.length > 0 && ran.every((cell) => cell.look.gpu);
+}
+
 function headOf(columns, axes) {
   const rows = axes.map((axis, level) => {
     const spans = groupBy(columns, ([cell]) => placeKey(cell, axes.slice(0, level + 1)));
@@ -47,7 +54,8 @@ function headOf(columns, axes) {
       const meaning = isVague(part) && meaningOf(group.flat(), axis);
       const attributes = { scope: "col", colspan: group.length, title: part ? meaning : `no ${axis}` };
       const roomy = group.length > 1 || columns.length <= 10;
-      const note = roomy && meaning && el("span.muted", {}, ` ${meaning}`);
+      const remark = (roomy && meaning) || (axis === "device" && allOnRealGpu(group.flat()) && "real GPU");
+      const note = remark && el("small.muted", {}, ` ${remark}`);
       return el(part ? "th" : "th.none", attributes, el("span", {}, part ? part.value || '""' : "–", note));
     });
     const last = level === axes.length - 1;
@@ -97,7 +105,7 @@ function notesRow(cells, width) {
   const notes = groups.map((group) => group.sort(byUrgency)[0]);
   notes.sort((a, b) => byUrgency(a, b) || parseInt(a.letter, 36) - parseInt(b.letter, 36));
   const items = notes.slice(0, MOST_NOTES).map(({ letter, look, signature }) => {
-    const text = el("code", { title: signature }, signature);
+    const text = el("code", {}, signature);
     return el("li", { "data-letter": letter }, el(`b.letter.${look.tone}`, {}, letter), text);
   });
   if (notes.length > MOST_NOTES) {

@@ -4,8 +4,8 @@ const SURPRISES = new Set(["unexpected", "changed", "fixed"]);
 const FILTER = "is.";
 
 function filterCells(cells, view) {
-  const words = (view.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const tests = words.map((word) => (cell) => cell.text.includes(word));
+  const words = (view.get("q") ?? "").toLowerCase().replaceAll("==", "=").split(/\s+/).filter(Boolean);
+  const tests = words.map((word) => (cell) => cell.text.includes(word) || cell.facts.includes(word));
   for (const [key, wanted] of view) {
     if (key === "status" || key === "verdict") tests.push((cell) => cell.look[key] === wanted);
     if (key === "surprises") tests.push((cell) => SURPRISES.has(cell.look.tone));

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from compatlab.analyse.history import unexcused
 from compatlab.model.result import Result
 from compatlab.model.status import REAL
-from compatlab.report.findings import failures_of
+from compatlab.report.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.look import headline, look_of, tally, tally_text
 from compatlab.report.text import code_span, plural, table_row
@@ -24,7 +24,7 @@ def write(run: Run, store: Store) -> str:
     ]
     for case, results in by_case(run.results).items():
         lines += ["", f"### {code_span(case)}", "", *_table(case, results)]
-        if notes := [*_failures(results), *_absences(results)]:
+        if notes := [*_failures(results), *_absences(results), *_notes(results)]:
             lines += ["", *notes]
     return "\n".join(lines) + "\n"
 
@@ -50,7 +50,14 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
 def _failures(results: Sequence[Result]) -> Iterator[str]:
     for letter, signature, cells, explanations in failures_of(results).values():
         yield f"- **{letter}**, {plural(len(cells), 'cell')}: {code_span(signature)}"
-        yield from (f"  - {code_span(f'{each.subject} {each.text}')}" for each in explanations)
+        for each in explanations:
+            yield f"  - {code_span(f'{each.subject} {each.text}')}"
+            yield from (f"    - still open: {code_span(doubt)}" for doubt in each.open)
+
+
+def _notes(results: Sequence[Result]) -> Iterator[str]:
+    for note, cells in notes_of(results).items():
+        yield f"- note, {plural(len(cells), 'cell')}: {code_span(note)}"
 
 
 def _absences(results: Sequence[Result]) -> Iterator[str]:

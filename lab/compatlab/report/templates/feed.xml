@@ -8,13 +8,14 @@
   <link rel="alternate" type="text/html" href="index.html"/>
   {% for run, changes in entries %}
   <entry>
+    {% set cases = changes | map(attribute="result.case") | unique | list %}
     <id>{{ identity }}:{{ run.id | quote }}</id>
-    <title>{{ change_summary(changes) }} ({{ run.profiles | join(", ") }}, {{ run.started | utc("%Y-%m-%d") }})</title>
+    <title>{{ change_summary(changes) }} ({{ cases[:5] | join(", ") }}{% if cases[5:] %} and {{ cases[5:] | length }} more{% endif %}; {{ run.profiles | join(", ") }}, {{ run.started | utc("%Y-%m-%d") }})</title>
     <updated>{{ run.started.isoformat(timespec="seconds") }}</updated>
-    <link rel="alternate" type="text/html" href="index.html"/>
+    <link rel="alternate" type="text/html" href="{{ 'cases/' ~ board.cases[cases[0]].slug ~ '.html' if cases | length == 1 and cases[0] in board.cases else 'index.html' }}"/>
     <content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">
       {% for group in group_changes(changes)[:20] %}
-      <h3>{{ group.title }}: {{ group.course }} in {{ group.results | length | plural("cell") }}</h3>
+      <h3>{{ group.title }} in {{ group.results[0].case }} / {{ group.results[0].subject }}: {{ group.course }} in {{ group.results | length | plural("cell") }}</h3>
       {% for name, signature in group.signatures.items() %}<p>{{ name | capitalize }}: <code>{{ signature }}</code></p>{% endfor %}
       {% if group.beneath %}<p>Beneath it: {{ group.beneath }}</p>{% endif %}
       {% if group.bisect %}<p>Next: <code>{{ group.bisect }}</code></p>{% endif %}
