@@ -26,7 +26,7 @@ class Nights:
     def store(self):
         return Store(self.root)
 
-    def add(self, outcomes, *, profile="nightly", host="linux", case_fields=None):
+    def add(self, outcomes, *, profile="nightly", host="linux", case_fields=None, **plan_fields):
         """`outcomes` maps each cell id to a status, an `outcome`, or None for no result."""
         self.count += 1
         run = f"n{self.count}"
@@ -35,7 +35,7 @@ class Nights:
         fields = {"title": "A bug", "files": {"run.py": File(b"print(1)\n")}} | (case_fields or {})
         cases = {cell.case: Case(name=cell.case, subjects=subjects, **fields) for cell in cells}
         writer = Writer(self.root, run)
-        writer.add_plan(Plan(profile=profile, cases=cases, cells=cells), host)
+        writer.add_plan(Plan(profile=profile, cases=cases, cells=cells, **plan_fields), host)
         for cell, given in zip(cells, outcomes.values(), strict=True):
             if given is not None:
                 chosen = outcome(given) if isinstance(given, str) else given

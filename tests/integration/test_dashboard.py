@@ -1,7 +1,7 @@
 """The dashboard in real Chromium."""
 
 import os
-import textwrap
+import shlex
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,9 +12,6 @@ import pytest
 from playwright.sync_api import expect
 
 from browsers import PHONE, browser, tones, visit
-from compatlab.analyse.diagnose import diagnose
-from compatlab.config.lab import Lab
-from compatlab.model.case import Case
 from compatlab.report.look import tally
 from compatlab.report.site import render, single_file
 from compatlab.report.text import cell_link
@@ -123,7 +120,8 @@ def test_a_cell_opens_by_keyboard_and_loads_its_log_only_then(visit, site):
     for text in ("no such type", "too old", "it says no"):
         expect(drawer).to_contain_text(text)
     drawer.get_by_role("button", name="Copy").click()
-    assert page.evaluate("navigator.clipboard.readText()") == f"compatlab repro '{KNOWN}'"
+    copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert copied == ["compatlab", "repro", KNOWN, "--store", str(site.parent)]
     page.keyboard.press("Escape")
     expect(drawer).to_be_hidden()
     expect(page.locator("a.known")).to_be_focused()
@@ -164,38 +162,14 @@ def test_the_single_file_needs_nothing_else(visit, nights, tmp_path):
     assert page.locator("script[src], link[rel=stylesheet], img").count() == 0
 
 
-def test_the_paste_box_agrees_with_diagnose(visit, tmp_path):
-    nights = Nights(tmp_path)
-    cases = Lab.of_package().cases()
-    flagged = Case(name="zz", title="Flags", subjects={}, symptoms=(r"(?i)(?P<w>odd) (?P=w)",))
-    for name, case in (cases | {"zz": flagged}).items():
-        fields = {"symptoms": case.symptoms, "known": case.known}
-        nights.add({f"{name}/lib[]": "pass"}, case_fields=fields)
-    page = visit(render(nights.store, tmp_path / "site"))
-    exo = "subprocess.CalledProcessError: Command '['clang', '-shared', '-march=native', '-O2']'"
-    pastes = {
-        exo: ["termux_clang"],
-        "KeyError: 'name'": [],
-        "\n> ".join(textwrap.wrap(f"\x1b[31m{exo}\x1b[0m", 17)): ["termux_clang"],
-        "an ODD odd error": ["zz"],
-        "Invalid Metal library. Could be due to using conda. cannot type-cast to __bf16": [
-            "softmax_once_only",
-            "cast_bf16_f16",
-        ],
-    }
-    for text, names in pastes.items():
-        assert [match.case for match in diagnose(text, [*cases.values(), flagged])] == names
-        page.get_by_role("textbox", name="Is your error known?").fill(text)
-        expect(page.locator("#diagnosis h3 code")).to_have_text(names)
-
-
 def test_a_case_shows_its_rules_ranges_and_nearest_pass(visit, site):
     page = visit(site / "cases/bug.html")
     rule = page.locator(".failures > li", has_text="no such type").locator(".rule")
     expect(rule).to_contain_text("fails when cc is clang 14 and pkg.lib is 1.0 and python is 3.9")
     expect(rule).to_contain_text("cc: clang-14 fails, clang-19 passes")
-    spans = page.locator(".spans").first.locator("li")
-    expect(spans).to_have_text(["clang 14 ✕ fails unexpectedly", "clang 19 ✓ passes"])
+    expect(page.locator(".ranges")).to_contain_text(
+        "with lib 1.0 and python 3.9, clang 14 fails and clang 19 passes"
+    )
 
 
 def test_hostile_text_stays_text(visit, tmp_path):

@@ -89,7 +89,9 @@ def test_the_published_schema_is_current():
 @pytest.mark.parametrize(
     ("counts", "words"),
     [
-        ({"known": 2, "pass": 3, "unavailable": 9}, "No surprises in 5 cells that ran"),
+        ({"known": 2, "pass": 3, "unavailable": 5}, "No surprises in 5 cells that ran"),
+        ({"known": 2, "pass": 3, "unavailable": 9}, "Only 5 of 14 cells ran"),
+        ({"fixed": 1, "unavailable": 9}, "1 fixed, only 1 of 10 cells ran"),
         ({"unsupported": 1, "unavailable": 9}, "No cell ran"),
         ({"lost": 2, "pass": 3}, "2 cells without a result"),
         ({"unexpected": 1, "lost": 1}, "1 unexpected failure, 1 cell without a result"),
@@ -112,6 +114,15 @@ def test_the_feed_has_an_entry_for_each_run_that_changed_a_real_result(nights, o
     titles = [entry.findtext(f"{ATOM}title").partition(" (")[0] for entry in entries]
     assert titles == ["Got better: 1", "Got worse: 1"]
     assert len({entry.findtext(f"{ATOM}id") for entry in entries}) == 2
+
+
+def test_a_feed_entry_names_its_case_and_links_to_it(nights, out):
+    for status in ("pass", "fail"):
+        nights.add({"broken/lib[]": status, "sound/lib[]": "pass"})
+    site.render(nights.store, out)
+    entry = ElementTree.parse(out / "feed.xml").find(f"{ATOM}entry")
+    assert entry.findtext(f"{ATOM}title").startswith("Got worse: 1 (broken; nightly, ")
+    assert entry.find(f"{ATOM}link").get("href") == "cases/broken.html"
 
 
 def test_hostile_text_stays_text_in_every_file(nights, out):

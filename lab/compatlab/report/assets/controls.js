@@ -19,7 +19,8 @@ function usualLayout(cells) {
   if (!onPhone()) return { columns, rows };
   const axes = columns.split(",");
   const headings = [...groupBy(cells, (cell) => placeKey(cell, axes)).values()].map(([cell]) => {
-    return Math.max(6, ...axes.map((axis) => cell.where[axis]?.value.length ?? 0));
+    const words = axes.flatMap((axis) => [cell.where[axis]?.value, cell.where[axis]?.meaning]);
+    return Math.max(6, ...words.map((word) => word?.length ?? 0));
   });
   const letters = headings.reduce((sum, length) => sum + length, 0);
   return { columns: letters > PHONE_LETTERS ? "" : columns, rows };

@@ -45,7 +45,7 @@ function outcomeOf(cell, { result, newest, advisory }) {
 function ruleOf(cell, rule) {
   if (!rule) return [];
   const [text, ...open] = rule;
-  return [el("p", {}, `${cell.subject} ${text}.`), ...open.map((doubt) => el("p.doubt", {}, `Open: ${doubt}`))];
+  return [el("p", {}, `${cell.subject} ${text}.`), open.length && el("p.doubt", {}, `Left open: ${open.join("; ")}`)];
 }
 
 function outputOf({ result, logs }) {
