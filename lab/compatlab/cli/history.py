@@ -10,7 +10,7 @@ from compatlab.cli import options
 @click.command()
 @options.lab
 @options.store
-@click.option("-k", "words", metavar="WORDS", help="Only cells whose id or host has all of these.")
+@click.option("-k", "words", metavar="WORDS", help="As in run; it searches the host too.")
 @options.cells
 @click.option("--flaky", is_flag=True, help="Only cells whose identical inputs have disagreed.")
 @click.option(
@@ -35,10 +35,11 @@ def history(
     from compatlab.analyse.diff import key_of
     from compatlab.analyse.history import History
     from compatlab.errors import unknown
-    from compatlab.plan.select import clean_cell
+    from compatlab.plan.select import clean_cell, word_filter
     from compatlab.report.changes import group_changes
     from compatlab.report.text import printable
 
+    has_words = word_filter(words) if words else None
     store = options.open_store(store_folder, lab_folder)
     store.latest()  # refuses an empty store
     every = History(store.runs()).tracks
@@ -51,7 +52,7 @@ def history(
         for key, track in every.items()
         if (not wanted or key[0] in wanted)
         and (track.flaky or not flaky)
-        and all(word in " ".join(key).casefold() for word in (words or "").casefold().split())
+        and (has_words is None or has_words(" ".join(key)))
     }
 
     if columns and tracks:

@@ -69,7 +69,7 @@ def test_what_moved_is_still_told_on_the_second_night(nights):
 
 
 def test_an_earlier_try_does_not_take_over_the_headline(nights):
-    nights.add({CELL: "fail"}, profile="try")
+    nights.add({CELL: "fail"}, profile="try", case_fields={"files": {}})
     nights.add({OTHER: "pass"})
     assert words(nights).startswith("No surprises in 1 cell")
     assert "1 surprise from earlier tries" in words(nights)

@@ -62,6 +62,20 @@ def test_history_finds_flaky_cells_and_counts_by_an_axis(nights):
     assert call(nights, "history", "-k", "absent")[1] == "No cell fits.\n"
 
 
+def test_history_takes_the_same_words_as_run(nights):
+    nights.add({CELL: "pass", OTHER: "pass"})
+
+    def found(words):
+        return [
+            row["cell"] for row in json.loads(call(nights, "history", "-k", words, "--json")[1])
+        ]
+
+    assert found("LINUX and not 3.12") == [OTHER]
+    assert found("3.12 or 3.13") == [CELL, OTHER]
+    with pytest.raises(BadInput):
+        found("zzz or")
+
+
 def test_report_writes_a_site_or_one_file(nights, tmp_path):
     nights.add(EVERY_KIND)
     assert call(nights, "report", "--single-file", tmp_path / "one.html")[0] == 0
