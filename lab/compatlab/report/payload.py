@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from compatlab.analyse.diagnose import NOISE, clues
+from compatlab.analyse.diagnose import page_data
 from compatlab.analyse.diff import Change
 from compatlab.judge.signature import same_failure
 from compatlab.model.cell import axes_text
@@ -153,12 +153,7 @@ def _reworded(results: Iterable[Result]) -> Iterator[tuple[str | None, str | Non
 
 def clues_script(board: Board) -> str:
     cases = [view.case for view in board.cases.values()]
-    data = {
-        "noise": NOISE,
-        "clues": clues(cases, board.results),
-        "stories": [[case.name, case.cause, case.workaround] for case in cases],
-    }
-    return script_call("give", "clues", data)
+    return script_call("give", "clues", page_data(cases, board.results))
 
 
 def log_scripts(board: Board) -> Iterator[tuple[str, str]]:

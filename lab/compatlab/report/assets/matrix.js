@@ -42,7 +42,7 @@ function marksOf(cells, room) {
 
 /** Whether some of the cells ran, and all of those on a real GPU. */
 function allOnRealGpu(cells) {
-  const ran = cells.filter((cell) => cell.look.tone !== "unavailable" && cell.look.tone !== "lost");
+  const ran = cells.filter((cell) => !["unavailable", "unsupported", "lost"].includes(cell.look.tone));
   return ran.length > 0 && ran.every((cell) => cell.look.gpu);
 }
 
