@@ -142,7 +142,7 @@ _SCRIPTS = {
         "import os\nprint('last', end=' words')\nos.kill(os.getpid(), 9)", "crash", "SIGKILL"
     ),
     "looks_for_pip": Script(
-        "import shutil\nassert shutil.which('ls') and not shutil.which('pip3')", "pass"
+        "import shutil\nassert shutil.which('sh') and not shutil.which('pip3')", "pass"
     ),
     "shadows_a_package": Script(
         "open('shared.py', 'w').close()\nimport shared",

@@ -95,7 +95,7 @@ SCRIPTS = {
         "pass",
     ),
     "cpu_asked_for": Script(
-        "import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == ''", "pass", "", 'axes = "device"'
+        "import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == '-1'", "pass", "", 'axes = "device"'
     ),
     "no_device_asked_for": Script("import os\nassert 'VISIBLE' not in str(os.environ)", "pass"),
     "device_in_doubt": Script("", "pass", "cannot tell", 'steps = [{ set.device = "interp" }]'),

@@ -87,8 +87,6 @@ def fault_of(
     ran_no_test = _NO_TEST.search(outcome.output[-200:]) and not _SOME_TEST.search(outcome.output)
     if ran_no_test and outcome.exit_code in (0, 5):
         fault = Fault("no test ran; check the tests' names, and that their files reach the cell")
-    if fault and outcome.hits:  # the case itself looks for something in this output
-        return fault._replace(certain=False)
     return fault
 
 

@@ -111,7 +111,8 @@ class Executor:
         notes = [note for each in environments for note in each.notes]
         for outcome, each, environment in zip(outcomes, needs, environments, strict=False):
             fault = fault_of(outcome, each, environment, agent.hidden)
-            if fault and fault.certain:
+            is_known = outcome.hits.keys() - {work.subject.fail_on}
+            if fault and fault.certain and (outcome.stray_import or not is_known):
                 blocked = Blocked(
                     status=Status.ERROR,
                     summary=fault.message,

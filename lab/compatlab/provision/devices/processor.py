@@ -10,9 +10,10 @@ from compatlab.provision.finding import Finding
 
 _NO_DRIVER = "/dev/null/no-gpu-driver"
 _HIDE_GPUS = {
-    "CUDA_VISIBLE_DEVICES": "",
+    # HIP takes an empty value for none set. Ray fails at import if these two differ, and some of
+    # its releases if ROCR_VISIBLE_DEVICES is set at all.
+    "CUDA_VISIBLE_DEVICES": "-1",
     "HIP_VISIBLE_DEVICES": "-1",
-    "ROCR_VISIBLE_DEVICES": "-1",
     "ONEAPI_DEVICE_SELECTOR": "*:cpu",
     "OCL_ICD_VENDORS": _NO_DRIVER,
     "VK_DRIVER_FILES": _NO_DRIVER,
