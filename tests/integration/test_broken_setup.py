@@ -5,10 +5,16 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from typing import NamedTuple
 
 import pytest
+from msgspec.structs import replace
 
+from compatlab.agent import Agent
+from compatlab.model.outcome import Needs
+from compatlab.provision.context import Context
+from compatlab.provision.provisioner import Provisioner
 from labs import COMMAND, Lab, processes_with, wait_until
 from support import need
 
@@ -33,6 +39,7 @@ class Script(NamedTuple):
     subject: str = ""
     file: str = "script.py"
     known: str = ""
+    top: str = ""
 
 
 SCRIPTS = {
@@ -43,6 +50,8 @@ SCRIPTS = {
     "pip_by_shell": Script("pip install dep", "error", "--with pip", file="s.sh"),
     "pip_by_name": Script("import subprocess\nsubprocess.run(['pip'])", "error", "--with pip"),
     "pip_as_module": Script("python -m pip", "error", "--with pip", WITH_DEP, "s.sh"),
+    "pip_by_env": Script("env pip", "error", "--with pip", file="s.sh"),
+    "missing_file": Script("cat pip", "fail", file="s.sh"),
     "pip_ignored": Script("import os\nos.system('pip')", "pass", "--with pip"),
     "another_python": Script("python3.4 -V", "error", "-a python=", file="s.sh"),
     "import": Script("import yaml", "error", "--with pyyaml"),
@@ -58,6 +67,7 @@ SCRIPTS = {
         "assert False",
         "fail",
     ),
+    "import_with_fail_on": Script("import zz", "error", "--with zz", top='fail_on = "Error"'),
     "no_test": Script("import unittest\nunittest.main()", "error", "no test ran"),
     "working_copy": Script(
         "import sys\nsys.path.insert(0, '{copy}')\nimport dep", "error", "src/dep.py", UNDER_TEST
@@ -95,7 +105,10 @@ SCRIPTS = {
         "pass",
     ),
     "cpu_asked_for": Script(
-        "import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == '-1'", "pass", "", 'axes = "device"'
+        "import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == '-1'",
+        "pass",
+        "",
+        'axes = "device"',
     ),
     "no_device_asked_for": Script("import os\nassert 'VISIBLE' not in str(os.environ)", "pass"),
     "device_in_doubt": Script("", "pass", "cannot tell", 'steps = [{ set.device = "interp" }]'),
@@ -115,7 +128,7 @@ def results(tmp_path_factory):
     developer = os.environ.get("DEVELOPER_DIR", "/Library/Developer/CommandLineTools")
     for name, it in SCRIPTS.items():
         text = it.text.replace("{copy}", str(copy)).replace("{developer}", developer)
-        lab.case(name, text, subject=it.subject, file=it.file, known=it.known)
+        lab.case(name, text, top=it.top, subject=it.subject, file=it.file, known=it.known)
     lab.write("cases/command/case.toml", '[subjects.s]\ncommand = ["pytest"]\naxes = ["python"]')
     lab.env |= {"PATH": f"{lab.root}/prefix/bin:{os.environ['PATH']}", "DEVELOPER_DIR": developer}
     lab.env |= {"TZ": "Asia/Tokyo", "OMP_SECRET": "hush"}
@@ -201,3 +214,14 @@ def test_a_slow_search_ends_with_the_lab(lab, tmp_path):
     process.kill()
     process.communicate()
     wait_until(lambda: not agents())
+
+
+@pytest.mark.parametrize("device_named", [False, True])
+def test_a_machine_with_a_gpu_leaves_the_device_open(monkeypatch, device_named):
+    """This machine may have no GPU, so only that fact is replaced."""
+    real = Agent.conditions
+    monkeypatch.setattr(Agent, "conditions", lambda self: replace(real(self), has_gpu=True))
+    with closing(Provisioner(Context())) as provisioner:
+        environment = provisioner.get(Needs(device_named=device_named))
+    assert environment.measured.get("device") == ("cpu" if device_named else None)
+    assert any("has a GPU" in note for note in environment.notes) == device_named

@@ -103,11 +103,6 @@ class Agent:
     def conditions(self) -> Conditions:
         return msgspec.convert(self._ask({"op": "conditions"}), Conditions)
 
-    def search(self, text: str, patterns: Sequence[str], timeout: float) -> dict[str, str]:
-        """Each pattern that occurs, with its line. Raises `LabError` for one that is too slow."""
-        request = {"op": "search", "text": text, "patterns": patterns, "timeout": timeout}
-        return dict(self._ask(request, timeout)["hits"])
-
     def run(
         self,
         attempt: Attempt,

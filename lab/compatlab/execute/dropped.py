@@ -23,7 +23,7 @@ def dropped_variables(given: Collection[str]) -> tuple[str, ...]:
         name: _flag(name, value)
         for name, value in sorted(os.environ.items())
         if value and _CHANGES_BEHAVIOUR.fullmatch(name) and name not in _HARMLESS
-        if name not in given and value != FIXED_VARIABLES.get(name.replace("LC_ALL", "LANG"))
+        if name not in given and value != FIXED_VARIABLES["LANG"]
     }
     if not flags:
         return ()

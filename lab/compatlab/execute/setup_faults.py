@@ -58,7 +58,8 @@ _NO_MAIN_MODULE = re.compile(r"\S*/bin/(?:python|pypy)[0-9.t]*: No module named 
 _FRAME = re.compile(r'^ *File "(.+)", line \d+|^(\S+):\d+: ', re.MULTILINE)
 _IMPORT_SYSTEM = re.compile(r"<frozen |.*/importlib/")
 _NO_PROGRAM = re.compile(
-    r"(?:^|: )([\w.+-]+): (?:(?:command |inaccessible or )?not found|No such file or directory)$"
+    r"(?:^|: )([\w.+-]+): (?:command |inaccessible or )?not found$"
+    r"|(?:env|make(?:\[\d+\])?): \W?([\w.+-]+)\W?: No such file or directory$"
     r"|^FileNotFoundError: \[Errno 2\] No such file or directory: '([\w.+-]+)'$",
     re.MULTILINE,
 )
@@ -138,8 +139,8 @@ def _missing_program(
     outcome: Outcome, needs: Needs, environment: Environment, hidden: Collection[str]
 ) -> Fault | None:
     ending = "\n".join(outcome.output.rstrip().splitlines()[-3:])
-    for by_shell, by_python in _NO_PROGRAM.findall(outcome.output):
-        name = by_shell or by_python
+    for by_shell, by_tool, by_python in _NO_PROGRAM.findall(outcome.output):
+        name = by_shell or by_tool or by_python
         known = name in _PROJECTS
         if not (known or name in hidden or _PYTHON.fullmatch(name)):
             continue

@@ -86,7 +86,6 @@ class Executor:
         for changes, each in zip(work.subject.steps, needs, strict=True):
             prepared = self._provisioner.get(each)
             if isinstance(prepared, Blocked):
-                self._check_patterns(work, prepared)
                 return Trial(blocked=prepared), True
             if declined := _declined(work, changes, prepared):
                 return Trial(blocked=declined), True
@@ -123,12 +122,6 @@ class Executor:
             notes += [fault.message] if fault else []
         trial = Trial(environments=tuple(environments), attempts=(outcomes,), notes=tuple(notes))
         return trial, intact
-
-    def _check_patterns(self, work: Work, blocked: Blocked) -> None:
-        """Raises for a pattern too slow for a failed build's output. The judge has no limit."""
-        patterns = [known.matches for known in work.case.known if known.matches]
-        if blocked.status is Status.FAIL and patterns:
-            self._provisioner.agent("host").search(blocked.output, patterns, work.subject.timeout)
 
     def _scrubbed(self, trial: Trial) -> Trial:
         assert trial.blocked

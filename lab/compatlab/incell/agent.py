@@ -16,10 +16,9 @@ import signal
 import sys
 from typing import Any
 
-from compatlab.incell.capture import Capture
 from compatlab.incell.family import adopt_orphans, end_all
 from compatlab.incell.inherited import conditions, reset
-from compatlab.incell.patterns import Abandoned, LimitedSearch
+from compatlab.incell.patterns import Abandoned
 from compatlab.incell.scratch import clear, create, is_full, is_noexec, new_scratch, remove_scratch
 from compatlab.incell.seal import fingerprint
 from compatlab.incell.supervise import Supervisor, new_process_group
@@ -58,12 +57,6 @@ class Server:
 
     def conditions(self, request: dict[str, Any]) -> dict[str, Any]:
         return conditions()
-
-    def search(self, request: dict[str, Any]) -> dict[str, Any]:
-        capture = Capture(request["patterns"], LimitedSearch(request["timeout"]))
-        capture.add(request["text"].encode())
-        capture.finish()
-        return {"hits": capture.hits}
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         def echo(chunk: bytes) -> None:

@@ -33,7 +33,8 @@ _LIMITS = (
     _Limit("STACK", "bytes of stack (ulimit -s)", 8 << 20, 8000 << 10),
     _Limit("NOFILE", "open files (ulimit -n)", 65536, 1024),
 )
-_AS_HIGH_AS_ALLOWED = {"NPROC": 512, "MEMLOCK": 0, "MSGQUEUE": 0, "SIGPENDING": 0, "RSS": 0}
+_AS_HIGH_AS_ALLOWED = ("NPROC", "MEMLOCK", "MSGQUEUE", "SIGPENDING", "RSS")
+_USUAL_PROCESSES = 512
 _MACOS_OPEN_MAX = 10240
 
 
@@ -56,13 +57,15 @@ def reset() -> None:
 
 def conditions() -> dict[str, Any]:
     """What every process on this machine runs under, after `reset`."""
-    names = [limit.name for limit in _LIMITS] + _supported()
+    limits = {it.name: (_soft(it.name), _hard(it.name)) for it in _LIMITS}
+    # The kernel derives some of these from the free memory at boot, so only low values count.
+    limits |= {name: (min(_soft(name), 4096), min(_hard(name), 4096)) for name in _supported()}
     low = [f"{_soft(it.name):,} {it.meaning}" for it in _LIMITS if _soft(it.name) < it.usual]
-    if _soft("NPROC") < _AS_HIGH_AS_ALLOWED["NPROC"]:
+    if _soft("NPROC") < _USUAL_PROCESSES:
         low.append(f"{_soft('NPROC')} processes (ulimit -u)")
     affinity = getattr(os, "sched_getaffinity", None)
     return {
-        "limits": {name: (_soft(name), _hard(name)) for name in names},
+        "limits": limits,
         "low_limits": low,
         "processors": len(affinity(0)) if affinity else os.cpu_count() or 1,
         "has_gpu": sys.platform == "darwin" or any(map(glob.glob, _GPU_NODES)),
