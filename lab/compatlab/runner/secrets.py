@@ -31,7 +31,8 @@ def tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[Ax
     for case in cases:
         for subject in case.subjects.values():
             yield subject.values
-            yield from ({axis: (step[axis],) for axis in step} for step in subject.steps)
+            for step in subject.steps:
+                yield {axis: (value,) for axis, value in step.items()}
     for profile in profiles:
         yield from (profile.axes, *profile.include, *(job.axes for job in profile.jobs))
 
