@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from compatlab.analyse import explain_open
-from compatlab.analyse.explain_chance import REPEATS, is_confirmed, passes_needed
+from compatlab.analyse.explain_chance import REPEATS, is_confirmed, is_steady, passes_needed
 from compatlab.analyse.explain_condition import Condition, condition, listed
 from compatlab.analyse.explain_moves import Move, moves
 from compatlab.analyse.explain_space import MACHINE, Box, Space, indices
@@ -116,7 +116,8 @@ class _Explainer:
         results, undecided = space.results_of(wanted), self._passed & space.own & ~free
         other_failures = self._failed & space.own & ~wanted
         no_rule = bool(undecided and not free)
-        alternatives = 0 if no_rule else self._alternatives(key)
+        # If a cell's failure varies by itself, which one it showed says nothing about the axes.
+        alternatives = self._alternatives(key) if all(map(is_steady, results)) else 0
         covers = space.covers(wanted, free | alternatives) if alternatives else self._cover(key)
         boxes = [box for box in covers[0] if space.cells(box) & wanted & space.own]
         rules = [self._rule(box, wanted, free) for box in boxes]

@@ -9,7 +9,14 @@ from compatlab.model.status import Status
 REPEATS = 8
 """A fair coin agrees with this many repeats once in 256 times. With half of them on each side
 of a rule, a script that fails at any other rate agrees less often still."""
+VARIES = "it failed in every attempt, but not always in the same way; the first is shown"
+"""The note on a result whose attempts had different signatures."""
 _CHANCE = 0.002
+
+
+def is_steady(result: Result) -> bool:
+    """Whether all attempts at a cell ended in the same way."""
+    return result.status is not Status.FLAKY and VARIES not in result.notes
 
 
 def repeats_of(results: Iterable[Result]) -> int:

@@ -27,9 +27,10 @@ def indifferent(space: Space, boxes: Sequence[Box], wanted: int) -> Iterator[str
 def untried_values(space: Space, boxes: Sequence[Box], failed: int) -> Iterator[str]:
     """Values of the unused axes at which no cell inside the rules `failed`, in whatever way."""
     inside = space.union(boxes) & failed
+    on_cpu = any(each.axes.get("device", "cpu") == "cpu" for each in space.results_of(inside))
     for axis in _unused(space, boxes):
         values = [v for v, mask in space.masks[axis].items() if v != UNSET and not mask & inside]
-        if values:
+        if values and (on_cpu or axis != "cc"):
             yield f"not tried there with {axis} {listed([spoken(axis, v) for v in values], 'or')}"
 
 

@@ -44,7 +44,7 @@ def check_free(root: Path, name: str, draft: Draft) -> None:
         raise BadInput(f"--save {name!r}: a case's name takes letters, digits, '_', '.' and '-'")
     if is_installed(root):
         raise BadInput(f"{root} is part of the installation; save with --lab DIR, or elsewhere")
-    if any(file.lower() == "case.toml" for file in draft.case.files):
+    if any(file.lower() == "case.toml" for file in draft.files):
         raise BadInput("the script's own case.toml cannot be saved with it; rename that file")
     lab = Lab(root)
     taken = [*(root / "cases").glob("*"), *lab.profile_paths().values()]
@@ -124,7 +124,7 @@ def _write_case(folder: Path, draft: Draft, text: str) -> None:
     partial = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}")
     try:
         partial.mkdir(parents=True)
-        for name, file in draft.case.files.items():
+        for name, file in draft.files.items():
             (partial / name).parent.mkdir(parents=True, exist_ok=True)
             (partial / name).write_bytes(file.content)
             if file.executable:

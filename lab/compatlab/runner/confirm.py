@@ -11,7 +11,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from compatlab.analyse.explain import MOST_RULES, Explanation, Rule, explain, subjects
-from compatlab.analyse.explain_chance import REPEATS, flaky_rate, repeats_of
+from compatlab.analyse.explain_chance import REPEATS, VARIES, flaky_rate, is_steady, repeats_of
 from compatlab.judge import Judged
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case
@@ -24,7 +24,6 @@ BUDGET = 60.0
 MOST_ATTEMPTS = 40
 
 NOT_ALONE = "not run again alone, for lack of time; others that ended in this way did so alone too"
-VARIES = "it failed in every attempt, but not always in the same way; the first is shown"
 
 _ALWAYS_RERUN = 2
 """The cells of each distinct surprise that run again, whatever the budget."""
@@ -103,7 +102,7 @@ class Confirmation:
         """The records that supersede the stored ones."""
         for cell, first in self._stored.items():
             result = self.results[cell]
-            if cell in self._set_aside and _is_steady(result):
+            if cell in self._set_aside and is_steady(result):
                 result = _noted(result, _set_aside_note(first))
             if result != first:
                 logs = {s.log: self._logs[s.log] for s in result.runs if s.log in self._logs}
@@ -128,7 +127,7 @@ class Confirmation:
 
     def _tell_from_chance(self, cells: Sequence[str]) -> None:
         """Sets aside the first results of cells that went otherwise alone, if they stay so."""
-        while all(_is_steady(self.results[cell]) for cell in cells):
+        while all(is_steady(self.results[cell]) for cell in cells):
             alone = [self.results[cell] for cell in cells]
             enough = not alone or sum(result.attempts for result in alone) >= REPEATS
             if enough or not self._repeat(_least_tried(alone)):
@@ -226,10 +225,6 @@ class Confirmation:
 
 def _outcome(result: Result) -> tuple[Status, str | None]:
     return result.status, result.signature
-
-
-def _is_steady(result: Result) -> bool:
-    return result.status is not Status.FLAKY and VARIES not in result.notes
 
 
 def _cost(result: Result) -> float:

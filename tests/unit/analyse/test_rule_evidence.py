@@ -99,7 +99,7 @@ def test_an_axis_that_does_not_apply_is_no_condition():
     on_gpus = [result({"device": device}, "boom") for device in ("cuda", "opencl")]
     (found,) = explain(on_cpu + on_gpus)
     assert found.text == "fails when device is cuda or opencl"
-    assert not any("unset" in doubt for doubt in found.open)
+    assert found.open == ()
 
 
 def test_a_variable_that_is_unset_can_be_a_condition():

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from cells import result
 from compatlab.analyse.explain import explain
+from compatlab.analyse.explain_chance import VARIES
 from compatlab.judge import Judged
 from compatlab.model.case import Case
 from compatlab.model.status import FAILING
-from compatlab.runner.confirm import BUDGET, NOT_ALONE, VARIES, Confirmation, Repeats
+from compatlab.runner.confirm import BUDGET, NOT_ALONE, Confirmation, Repeats
 
 CASES = {"bug": Case(name="bug", title="", subjects={})}
 
@@ -125,3 +126,9 @@ def test_a_failure_whose_message_varies_is_noted_and_not_blamed_on_a_neighbour()
     numbers = itertools.count()
     (cell,), _ = tried(1, lambda _: f"message {next(numbers)}")
     assert (cell.status, cell.signature, cell.notes) == ("fail", "message 0", (VARIES,))
+
+
+def test_a_message_that_varies_gets_no_rule_of_its_own():
+    numbers = itertools.count()
+    results, _ = tried(2, lambda _: f"message {next(numbers)}")
+    assert [each.status for each in results] == ["fail", "fail"] and not stated_rules(results)
