@@ -20,7 +20,7 @@ class Script(NamedTuple):
     content: bytes
     """As its interpreter takes it: a shell chokes on a BOM or CRLF, and Python on UTF-16."""
     command: tuple[str, ...] = ()
-    """Empty for Python, which the lab starts through its launcher."""
+    """Empty for Python, which the cell's interpreter runs."""
     requires: tuple[str, ...] = ()
     requires_python: str | None = None
     pytest_options: list[str] | None = None
