@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, date
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from compatlab.config import limits
@@ -18,7 +19,8 @@ from compatlab.model.plan import Plan
 from compatlab.model.status import Reason
 from compatlab.provision import compilers, index, pythons, sources, tool_releases
 from compatlab.provision.context import Context
-from compatlab.provision.failures import Unavailable
+from compatlab.provision.failures import Refused, Unavailable
+from compatlab.provision.index_config import index_config
 from compatlab.provision.needs import needs_of
 
 
@@ -34,8 +36,8 @@ class LiveCatalog:
             return _tools(self._context, axis, first, last)
         try:
             published = self._published(axis, day if last == "latest" else None)
-        except Unavailable as failure:
-            self._context.failed_lookups[axis.removeprefix("pkg.")] = failure.summary
+        except (Unavailable, Refused) as failure:
+            self._context.failed_lookups[axis.removeprefix("pkg.")] = str(failure)
             return None
         low, high = Version(first), None if last == "latest" else Version(last)
         inside = [
@@ -69,10 +71,10 @@ class LiveCatalog:
                 published = self._published(axis, day)
                 best = max(published, key=lambda r: (not r.yanked, not r.version.is_prerelease, r))
                 return str(best.version)
-        except Unavailable as failure:
-            if failure.reason is Reason.NO_RELEASE:
+        except (Unavailable, Refused) as failure:
+            if isinstance(failure, Unavailable) and failure.reason is Reason.NO_RELEASE:
                 raise BadInput(f"{axis}: {without_credentials(failure.summary)}") from None
-            self._context.failed_lookups[axis.removeprefix("pkg.")] = failure.summary
+            self._context.failed_lookups[axis.removeprefix("pkg.")] = str(failure)
         return None
 
     def measure(self, axis: str) -> str | None:
@@ -84,7 +86,7 @@ class LiveCatalog:
     def check_exists(self, axis: str, values: tuple[str, ...]) -> None:
         """Refuses a package that the index does not know. Offline, it lets everything pass."""
         exact = [value for value in values if axes.split(axis, value)]
-        with contextlib.suppress(Unavailable):
+        with contextlib.suppress(Unavailable, Refused):
             if exact and not index.has_release(self._context, axis.removeprefix("pkg."), exact[0]):
                 self._published(axis)
 
@@ -141,8 +143,9 @@ def _is_pinned(name: str, value: str) -> bool:
 
 def check_known(context: Context, name: str) -> None:
     """Refuses a package that the index does not know. Offline, it lets everything pass."""
-    with contextlib.suppress(Unavailable):
-        if not context.offline and not index.is_known(context, name):
+    with contextlib.suppress(Unavailable, Refused):
+        elsewhere = context.offline or canonicalize_name(name) in index_config(context).sources
+        if not elsewhere and not index.is_known(context, name):
             raise BadInput(f"the package index has no package named {name!r}")
 
 

@@ -1,7 +1,10 @@
 """The ways in which provisioning fails through no fault of the lab."""
 
 from collections.abc import Mapping
+from http import HTTPStatus
 
+from compatlab.errors import LabError
+from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 
 
@@ -13,6 +16,27 @@ class Unavailable(Exception):
         self.reason = reason
         self.summary = summary
         self.output = output
+
+
+class NoWheel(Unavailable):
+    """Some releases have no wheel for the cell, and the lab does not build them."""
+
+    def __init__(
+        self, names: tuple[str, ...], summary: str, output: str = "", *, has_source: bool = True
+    ) -> None:
+        super().__init__(Reason.NO_WHEEL, summary, output)
+        self.names = names
+        self.has_source = has_source
+
+
+class Refused(LabError):
+    """An index answered 401 or 403. Its cells are `error`, which no profile can allow."""
+
+    def __init__(self, url: str, status: int) -> None:
+        super().__init__(
+            f"{without_credentials(url)} answered {status} {HTTPStatus(status).phrase}; "
+            "check the credentials for that index"
+        )
 
 
 class Unsupported(Exception):

@@ -1,10 +1,15 @@
-"""Where the user's packages come from: uv's settings if there are any, else pip's."""
+"""Where the user's packages come from and how to connect: uv's settings, else pip's.
+
+uv is not left to find its files itself, because they also hold settings that would change what a
+cell runs (`override-dependencies`) or write to the project (`output-file`). Their index tables are
+handed to it unchanged, and the listing of releases reads the same tables.
+"""
 
 import configparser
 import os
+import re
 import sys
-import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,43 +17,140 @@ import platformdirs
 from msgspec import Struct
 
 from compatlab.errors import BadInput
+from compatlab.provision import uv_files
 from compatlab.provision.context import Context, is_set
+from compatlab.provision.uv_files import Index, Settings, Table, located
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    proxies: dict[str, str] = {}
+    """By `http`, `https` and `no`. They take the place of the proxy variables."""
+    trusted_hosts: tuple[str, ...] = ()
+    certificate: str | None = None
+    client_certificate: str | None = None
+    system_certificates: bool = False
+    keyring: bool = False
 
 
 class IndexConfig(Struct, frozen=True, kw_only=True):
-    default: str | None = None
-    """None stands for PyPI."""
-    extra: tuple[str, ...] = ()
-    """Searched before the default. Each is a URL, or NAME=URL."""
+    indexes: tuple[Index, ...] = ()
+    """By priority. PyPI is searched last unless one of them is the default."""
     find_links: tuple[str, ...] = ()
     no_index: bool = False
-    first_only: bool = False
-    """As uv has it, only the first index that knows a package counts. With pip, all do."""
-    certificate: str | None = None
+    strategy: str = "first-index"
+    sources: dict[str, list[Table]] = {}
+    """The project's `[tool.uv.sources]`, by package."""
+    source_indexes: dict[str, Index] = {}
+    """The indexes that those may name."""
+    connection: Connection = Connection()
+
+    @property
+    def default(self) -> str | None:
+        """The URL of the main index. None stands for PyPI."""
+        return next((each.url for each in self.indexes if each.default), None)
+
+    @property
+    def extra(self) -> list[Index]:
+        """The indexes that are searched before the main one."""
+        return [each for each in self.indexes if not each.default and not each.explicit]
 
 
 def index_config(context: Context) -> IndexConfig:
     if context.settings.wheels:
-        return IndexConfig(find_links=(context.settings.wheels,), no_index=True)
+        return IndexConfig(find_links=(located(context.settings.wheels),), no_index=True)
     return context.once("index", _read)
 
 
 def _read() -> IndexConfig:
-    pip, uv = _pip_settings(), _uv_settings()
-    chosen = uv if uv.keys() & {"index-url", "extra-index-url", "no-index"} else pip | uv
-    links = chosen.get("find-links", "").split()
+    pip, overriding = _pip_settings(), _uv_variables()
+    layers = [overriding, *uv_files.settings()]
+    indexes = _indexes([overriding]) + _indexes(layers[1:])
+    links = [link for layer in layers for link in layer.find_links]
+    no_index = _first(layer.no_index for layer in layers)
+    strategy = _first(layer.index_strategy for layer in layers)
+    if no_index is None and all(each.explicit and not each.default for each in indexes):
+        extra = [Index.at(url) for url in pip.get("extra-index-url", "").split()]
+        indexes += extra + [Index.at(url, default=True) for url in pip.get("index-url", "").split()]
+        links = links or pip.get("find-links", "").split()
+        no_index = is_set(pip.get("no-index"))
+        strategy = strategy or ("unsafe-best-match" if extra else None)  # pip searches them all
+    sources, source_indexes = uv_files.sources()
     return IndexConfig(
-        default=_located(chosen["index-url"]) if chosen.get("index-url") else None,
-        extra=tuple(map(_located, chosen.get("extra-index-url", "").split())),
-        find_links=tuple(_located(each) for each in links if "://" in each or Path(each).exists()),
-        no_index=is_set(chosen.get("no-index")),
-        first_only=chosen is uv and not uv.get("index-strategy", "").startswith("unsafe"),
-        certificate=pip.get("cert"),
+        indexes=_without_overridden(indexes),
+        find_links=tuple(located(each) for each in links if "://" in each or Path(each).exists()),
+        no_index=bool(no_index),
+        strategy=strategy or "first-index",
+        sources=sources,
+        source_indexes=source_indexes | {it.name: it for it in _indexes([overriding]) if it.name},
+        connection=_connection(layers, pip),
     )
 
 
-def _located(place: str) -> str:
-    return place if "://" in place else Path(place).expanduser().resolve().as_uri()
+def _first(values: Iterable[Any]) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _indexes(layers: list[Settings]) -> list[Index]:
+    found = [Index.of(table) for layer in layers for table in layer.index]
+    found += [Index.at(url) for layer in layers for url in layer.extra_index_url]
+    return found + [Index.at(layer.index_url, default=True) for layer in layers if layer.index_url]
+
+
+def _without_overridden(indexes: list[Index]) -> tuple[Index, ...]:
+    """Keeps the first index of each name, and the first default one."""
+    kept: list[Index] = []
+    for each in indexes:
+        if not any(
+            (each.name and each.name == it.name) or (each.default and it.default) for it in kept
+        ):
+            kept.append(each)
+    return tuple(kept)
+
+
+def _connection(layers: list[Settings], pip: Mapping[str, str]) -> Connection:
+    proxies = {
+        "http": _first(layer.http_proxy for layer in layers) or pip.get("proxy"),
+        "https": _first(layer.https_proxy for layer in layers) or pip.get("proxy"),
+        "no": ",".join(host for layer in layers for host in layer.no_proxy),
+    }
+    trusted = [host for layer in layers for host in layer.allow_insecure_host + layer.trusted_host]
+    keyring = _first(layer.keyring_provider for layer in layers) or pip.get("keyring-provider")
+
+    def file(variable: str, pip_key: str) -> str | None:
+        path = os.environ.get(variable) or pip.get(pip_key)
+        return os.path.abspath(os.path.expanduser(path)) if path else None
+
+    return Connection(
+        proxies={scheme: value for scheme, value in proxies.items() if value},
+        trusted_hosts=(*trusted, *pip.get("trusted-host", "").split()),
+        certificate=file("SSL_CERT_FILE", "cert"),
+        client_certificate=file("SSL_CLIENT_CERT", "client-cert"),
+        system_certificates=any(layer.system_certs or layer.native_tls for layer in layers),
+        keyring=keyring in ("subprocess", "import"),
+    )
+
+
+def _uv_variables() -> Settings:
+    def table(text: str, **more: bool) -> Table:
+        named = re.fullmatch(r"([\w.-]+)=(.+)", text)
+        place = {"name": named[1], "url": located(named[2])} if named else {"url": located(text)}
+        return {**place, **more}
+
+    def words(name: str) -> list[str]:
+        return os.environ.get(name, "").split()
+
+    return Settings(
+        index=[table(each, default=True) for each in words("UV_DEFAULT_INDEX")]
+        + [table(each) for each in words("UV_INDEX")],
+        index_url=os.environ.get("UV_INDEX_URL") or None,
+        extra_index_url=words("UV_EXTRA_INDEX_URL"),
+        find_links=[each for each in os.environ.get("UV_FIND_LINKS", "").split(",") if each],
+        no_index=is_set(os.environ.get("UV_NO_INDEX")) or None,
+        index_strategy=os.environ.get("UV_INDEX_STRATEGY") or None,
+        keyring_provider=os.environ.get("UV_KEYRING_PROVIDER") or None,
+        allow_insecure_host=words("UV_INSECURE_HOST"),
+        system_certs=is_set(os.environ.get("UV_SYSTEM_CERTS") or os.environ.get("UV_NATIVE_TLS")),
+    )
 
 
 def _pip_settings() -> dict[str, str]:
@@ -58,7 +160,7 @@ def _pip_settings() -> dict[str, str]:
     named = os.environ.get("PIP_CONFIG_FILE")
     paths = [f"{folder}/pip.conf" for folder in folders] + ([named] if named else [])
     parser = configparser.RawConfigParser(strict=False)
-    parser.optionxform = lambda optionstr: optionstr.lower().replace("_", "-")  # type: ignore[method-assign]
+    parser.optionxform = _pip_key  # type: ignore[method-assign]
     try:
         parser.read([] if named == os.devnull else paths, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
@@ -66,76 +168,9 @@ def _pip_settings() -> dict[str, str]:
     settings: dict[str, str] = {}
     for section in filter(parser.has_section, ("global", "install")):
         settings |= parser[section]
-    return settings | _from_environment("PIP")
+    variables = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return settings | {_pip_key(name[4:]): value for name, value in variables.items() if value}
 
 
-def _uv_settings() -> dict[str, str]:
-    settings: dict[str, str] = {}
-    for path, table in () if is_set(os.environ.get("UV_NO_CONFIG")) else _uv_tables():
-        try:
-            settings |= _from_uv_table(table | table.get("pip", {}), path.parent)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise BadInput(f"{path}: its index settings cannot be read: {error!r}") from None
-    settings |= _from_environment("UV")
-    for variable, key in (("UV_DEFAULT_INDEX", "index-url"), ("UV_INDEX", "extra-index-url")):
-        if os.environ.get(variable):
-            settings[key] = os.environ[variable]
-    if "find-links" in settings:
-        settings["find-links"] = settings["find-links"].replace(",", " ")
-    return settings
-
-
-def _uv_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
-    """The system's, the user's, and then the nearest project's. A named file replaces them all."""
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    named = os.environ.get("UV_CONFIG_FILE")
-    for path in map(Path, [named] if named else ["/etc/uv/uv.toml", f"{home}/uv/uv.toml"]):
-        if (table := _uv_table(path)) is not None:
-            yield path, table
-    for folder in () if named else (Path.cwd(), *Path.cwd().parents):
-        for path in (folder / "uv.toml", folder / "pyproject.toml"):
-            if (table := _uv_table(path)) is not None:
-                yield path, table
-                return
-
-
-def _uv_table(path: Path) -> dict[str, Any] | None:
-    """Like uv, it passes over a pyproject.toml that it cannot read."""
-    if not os.path.isfile(path):
-        return None
-    is_project = path.name == "pyproject.toml"
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-        return table.get("tool", {}).get("uv") if is_project else table
-    except (OSError, ValueError, AttributeError) as error:
-        if is_project:
-            return None
-        raise BadInput(f"{path}: cannot be read: {error}") from None
-
-
-def _from_uv_table(table: dict[str, Any], base: Path) -> dict[str, str]:
-    def placed(url: str) -> str:
-        return url if "://" in url else _located(str(base / os.path.expanduser(url)))
-
-    keys = ("extra-index-url", "find-links")
-    listed = {key: list(map(placed, table.get(key, []))) for key in keys}
-    plain = ["no-index", "index-strategy"]
-    single = {key: str(table[key]) for key in plain if key in table}
-    if "index-url" in table:
-        single["index-url"] = placed(table["index-url"])
-    for index in table.get("index", []):
-        named = f"{index['name']}={index['url']}" if "name" in index else index["url"]
-        url = named if "://" in index["url"] else placed(index["url"])
-        if index.get("format") == "flat":
-            listed["find-links"].append(placed(index["url"]))
-        elif index.get("default"):
-            single["index-url"] = url
-        elif not index.get("explicit"):
-            listed["extra-index-url"].append(url)
-    return single | {key: " ".join(values) for key, values in listed.items() if values}
-
-
-def _from_environment(prefix: str) -> dict[str, str]:
-    keys = ("index-url", "extra-index-url", "find-links", "no-index", "index-strategy", "cert")
-    values = {key: os.environ.get(f"{prefix}_{key.upper().replace('-', '_')}") for key in keys}
-    return {key: value for key, value in values.items() if value}
+def _pip_key(optionstr: str) -> str:
+    return optionstr.lower().replace("_", "-")

@@ -1,25 +1,33 @@
 """Packages that come from a git repository or a folder, fixed to one state of their files."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit, urlunsplit
 
+from compatlab.model.case import digest
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 from compatlab.provision import machine
 from compatlab.provision.context import Context
 from compatlab.provision.failures import Unavailable
+from compatlab.provision.project_files import ProjectFiles, project_files
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
-_NOT_SOURCE = re.compile(r"\.git|\.venv|\.nox|\.tox|__pycache__|.*\.egg-info|\.\w+_cache")
 
 
 def is_archive(value: str) -> bool:
     return value.partition("#")[0].endswith(_ARCHIVES)
+
+
+def is_wheel(value: str) -> bool:
+    return re.split("[#?]", value)[0].endswith(".whl")
 
 
 def split_git_url(value: str) -> tuple[str, str | None, str]:
@@ -48,42 +56,62 @@ def pin_git_url(value: str) -> str:
 
 
 def with_credentials(context: Context, url: str) -> str:
-    for public, private in context.settings.urls.items():
-        repository = split_git_url(public)[0]
-        if url.removeprefix("git+").startswith(repository):
-            return url.replace(repository, split_git_url(private)[0], 1)
+    """The URL with the credentials that the user gave for exactly that repository or file."""
+    repository = split_git_url(url)[0]
+    given = context.settings.urls
+    for public in sorted(given, key=lambda each: each != url):
+        if split_git_url(public)[0] == repository:
+            return url.replace(repository, split_git_url(given[public])[0], 1)
     return url
 
 
-def snapshot(context: Context, path: Path, toolchain: str) -> tuple[Path, str]:
-    """A copy of a local project to build in, and the hash of its files.
+class Snapshot(NamedTuple):
+    path: Path
+    state: str
+    """The hash of its files."""
+    left_out: tuple[str, ...]
+    """The project's files that a user might miss in it."""
+
+
+def snapshot(context: Context, path: Path, toolchain: str) -> Snapshot:
+    """Copies a local project or archive into the cache, under a name that its content decides.
 
     Building in place would write into the user's folder, and reuse the objects that another
     compiler left there. uv would also miss any edit outside `pyproject.toml`.
     """
     if not path.exists():
         raise Unavailable(Reason.NO_RELEASE, f"{path} does not exist")
-    base, names, state = _survey(context, path)
+    base, files, state = _survey(context, path)
 
     def copy() -> Path:
         from filelock import FileLock
 
-        folder = context.cache.downloads("sources") / f"{state}-{toolchain}"
+        # The project's version may come from its tags.
+        described = (path / ".git").exists() and machine.output_of(
+            ["git", "-C", str(path), "describe", "--tags", "--always"]
+        )
+        folder = context.cache.downloads("sources") / f"{state}-{digest(toolchain, described)[:12]}"
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 partial = folder.with_suffix(".partial")
                 shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                for name in names:
-                    (partial / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy(base / name, partial / name)
-                if path.is_dir() and (path / ".git").exists():  # versions may come from tags
-                    (partial / ".git").symlink_to(path / ".git")
+                _copy(base, files.taken, partial)
+                if path.is_dir():
+                    _link_repository(path, partial)
+                folder.with_suffix(".json").write_text(json.dumps(files.taken))
                 partial.rename(folder)
         return folder if path.is_dir() else folder / path.name
 
-    return context.once(("snapshot", path, toolchain), copy), state
+    return Snapshot(context.once(("snapshot", path, toolchain), copy), state, files.left_out)
+
+
+def fresh_copy(folder: Path, destination: Path) -> Path:
+    """Copies a snapshot's own files, without what reading its metadata has added since."""
+    _copy(folder, json.loads(folder.with_suffix(".json").read_text()), destination)
+    if (folder / ".git").exists():
+        (destination / ".git").symlink_to(folder / ".git")
+    return destination
 
 
 def state_of(context: Context, path: Path) -> str | None:
@@ -91,14 +119,42 @@ def state_of(context: Context, path: Path) -> str | None:
     return _survey(context, path)[2] if path.exists() else None
 
 
-def _survey(context: Context, path: Path) -> tuple[Path, list[str], str]:
-    """A project's folder, the names of its files, and their hash."""
+def _survey(context: Context, path: Path) -> tuple[Path, ProjectFiles, str]:
+    """A project's folder, its files, and their hash."""
 
-    def look() -> tuple[Path, list[str], str]:
-        base, names = (path, _files(path)) if path.is_dir() else (path.parent, [path.name])
-        return base, names, _hash(base, names)
+    def look() -> tuple[Path, ProjectFiles, str]:
+        base, files = path.parent, ProjectFiles((path.name,), ())
+        if path.is_dir():
+            base, files = path, project_files(path, context.cache.root)
+        return base, files, _hash(base, files.taken)
 
     return context.once(("files", path), look)
+
+
+def _copy(base: Path, names: Sequence[str], destination: Path) -> None:
+    destination.mkdir()
+    for name in names:
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(base / name, destination / name)
+
+
+def _link_repository(project: Path, copy: Path) -> None:
+    """Gives the copy the project's history, with an index in which nothing left out is deleted."""
+    if (project / ".git").is_file():  # a work tree or a submodule
+        (copy / ".git").symlink_to(project / ".git")
+    elif (project / ".git").is_dir():
+        (copy / ".git").mkdir()
+        for entry in (project / ".git").iterdir():
+            if entry.is_dir():
+                (copy / ".git" / entry.name).symlink_to(entry)
+            elif entry.is_file() and entry.suffix != ".lock":
+                shutil.copy(entry, copy / ".git")
+        deleted = machine.output_of(["git", "-C", str(copy), "ls-files", "-dz"]) or ""
+        left_out = [name for name in deleted.split("\0") if name and (project / name).exists()]
+        if left_out:
+            machine.output_of(
+                ["git", "-C", str(copy), "update-index", "--assume-unchanged", "--", *left_out]
+            )
 
 
 def git(repository: str, *arguments: str) -> str:
@@ -127,27 +183,7 @@ def git(repository: str, *arguments: str) -> str:
     raise Unavailable(Reason.NETWORK, f"{where} is out of reach", said)
 
 
-def _files(root: Path) -> list[str]:
-    """What git would see, edits and new files included. Outside git, all but what builds leave."""
-    listed = machine.output_of(["git", "-C", str(root), "ls-files", "-coz", "--exclude-standard"])
-    names = set((listed or "").split("\0")) - {""} or {each.name for each in root.iterdir()}
-    pending = [root / name for name in names if name.split("/")[0] not in ("build", "dist")]
-    if listed:
-        tracked = machine.output_of(["git", "-C", str(root), "ls-files", "-z", "build", "dist"])
-        pending += [root / name for name in (tracked or "").split("\0") if name]
-    found = []
-    for path in pending:
-        relative = path.relative_to(root)
-        if any(map(_NOT_SOURCE.fullmatch, relative.parts)):
-            continue
-        if path.is_file():
-            found.append(relative.as_posix())
-        elif path.is_dir() and path.resolve() not in path.parents:
-            pending += path.iterdir()
-    return sorted(found)
-
-
-def _hash(base: Path, names: list[str]) -> str:
+def _hash(base: Path, names: Sequence[str]) -> str:
     total = hashlib.sha256()
     for name in names:
         with (base / name).open("rb") as file:

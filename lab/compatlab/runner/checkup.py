@@ -12,7 +12,7 @@ from compatlab.model.axes.place import DEVICES, PLATFORMS
 from compatlab.provision import compilers, conda, index, machine, pythons, uv
 from compatlab.provision.context import Context
 from compatlab.provision.devices import device
-from compatlab.provision.failures import Unavailable
+from compatlab.provision.failures import Refused, Unavailable
 from compatlab.provision.finding import Finding
 from compatlab.provision.platforms import platform
 
@@ -51,20 +51,20 @@ def _folders(context: Context) -> list[Finding]:
     ]
 
 
-def _folder(name: str, path: Path, mend: str) -> Finding:
+def _folder(name: str, path: Path, remedy: str) -> Finding:
     try:
         path.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path) as file:
             os.chmod(file.name, 0o700)
             runs_programs = os.access(file.name, os.X_OK)
     except OSError as error:
-        return Finding(name, "broken", f"{path}: {error.strerror}", mend)
+        return Finding(name, "broken", f"{path}: {error.strerror}", remedy)
     free = shutil.disk_usage(path).free
     detail = f"{path}, {free / 2**30:.1f} GiB free"
     if not runs_programs:
-        return Finding(name, "broken", f"{path} is mounted noexec", mend)
+        return Finding(name, "broken", f"{path} is mounted noexec", remedy)
     if free < _LOW_DISK:
-        return Finding(name, "broken", detail, f"run `compatlab cache prune --all`, or {mend}")
+        return Finding(name, "broken", detail, f"run `compatlab cache prune --all`, or {remedy}")
     return Finding(name, "present", detail)
 
 
@@ -85,8 +85,10 @@ def _index(context: Context) -> Finding:
     try:
         index.releases(context, "pip")
     except Unavailable as failure:
-        mend = "check the network and PIP_INDEX_URL, or run with --wheels DIR"
-        return Finding("packages", "absent", failure.summary, mend)
+        remedy = "check the network and the index settings of uv or pip, or run with --wheels DIR"
+        return Finding("packages", "absent", failure.summary, remedy)
+    except Refused as failure:
+        return Finding("packages", "broken", str(failure), "renew the index's token or password")
     return Finding("packages", "present", "the package index answers")
 
 
@@ -94,8 +96,8 @@ def _conda(context: Context) -> Finding:
     try:
         context.once("conda answers", lambda: conda.versions(context, ["python"]))
     except (Unavailable, LabError):
-        mend = "check the network, or set COMPATLAB_CONDA_CHANNEL to a mirror"
-        return Finding("conda-forge", "absent", "out of reach, so nothing can be fetched", mend)
+        remedy = "check the network, or set COMPATLAB_CONDA_CHANNEL to a mirror"
+        return Finding("conda-forge", "absent", "out of reach, so nothing can be fetched", remedy)
     return Finding("conda-forge", "present", "it answers")
 
 
@@ -117,8 +119,8 @@ def _compilers(context: Context) -> list[Finding]:
     try:
         found = [Finding("system", "present", compilers.compiler(context, "system").value)]
     except Unavailable as failure:
-        mend = "xcode-select --install" if machine.system() == "macos" else "install gcc or clang"
-        found = [Finding("system", "absent", failure.summary, mend)]
+        remedy = "xcode-select --install" if machine.system() == "macos" else "install gcc or clang"
+        found = [Finding("system", "absent", failure.summary, remedy)]
     found += [
         Finding(each.value, "present", each.command[0]) for each in compilers.on_host(context)
     ]

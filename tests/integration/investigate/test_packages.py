@@ -95,7 +95,8 @@ def test_the_kinds_of_install_failure_are_told_apart(index, tried):
     results = tried("", "-a", "pkg.thing=1,2,3,4,5,6,7,8,9", "--with", "other==1.0", code=3)
     assert {key: each.reason or each.status for key, each in results.items()} == {
         "1": "no-release",
-        **dict.fromkeys("234", "no-wheel"),
+        **dict.fromkeys("24", "no-wheel"),
+        "3": "unsupported",
         **dict.fromkeys("56", "conflict"),
         "7": "no-release",
         "8": "network",

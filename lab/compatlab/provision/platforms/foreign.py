@@ -3,20 +3,18 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from compatlab.model.case import File, digest
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
-from compatlab.provision import machine, packages, pythons, resolve
+from compatlab.provision import machine, packages, pythons, resolve, uv_errors
 from compatlab.provision.context import Context
-from compatlab.provision.failures import BuildFailed, Unavailable
-from compatlab.provision.index_config import index_config
+from compatlab.provision.failures import BuildFailed, NoWheel, Unavailable
+from compatlab.provision.lock import Target, Toolchain
 from compatlab.provision.packages import Installed
 from compatlab.provision.platforms.tree import Link, Tree
 from compatlab.provision.pythons import Interpreter
@@ -34,29 +32,27 @@ def install(
     facts: Mapping[str, str],
     *,
     private: str | None = None,
-    more_wheels: Path | None = None,
+    constraints: Sequence[str] = (),
 ) -> tuple[Installed, tuple[str, ...]]:
     """A plain folder on this machine, and notes on how its packages were chosen."""
     if needs.build:
-        raise _unbuildable(", ".join(needs.build), needs)
+        raise _unbuildable(needs.build, needs)
     wanted = needs.packages or set(needs.requires) - {"refrt"}
-    target = _target(context, python, facts) if wanted else resolve.Target("", "")
-    if more_wheels:  # the flag replaces the user's setting, so that is given again
-        folders = [*index_config(context).find_links, more_wheels]
-        flags = (*target.flags, *(f"--find-links={folder}" for folder in folders))
-        target = target._replace(identity=digest(target.identity, flags), flags=flags)
-    # A folder or a git URL is built here. That is as good as there if it comes out pure Python.
-    builder = resolve.Toolchain("pure", {}) if resolve.builds_from_source(needs) else None
+    target = _target(context, python, facts) if wanted else Target("", "")
+    target = target._replace(constraints=tuple(constraints))
+    # A source is built here. That is as good as there if it comes out pure Python.
+    builder = Toolchain("pure", {}) if resolve.builds_from_source(needs) else None
     try:
         lock = resolve.resolve(context, needs, target, builder)
         installed = packages.install(context, lock, target, venv=False, private=private)
     except BuildFailed as failure:
-        raise _unbuildable("a package", needs, failure.output) from None
-    for line in lock.lines:
-        built = Requirement(line)
-        if built.url and ".whl" not in built.url and not _is_pure(installed.folder, built.name):
-            raise _unbuildable(built.name, needs)
-    return installed, lock.notes
+        name = uv_errors.failed_build(failure.output) or "a package"
+        raise _unbuildable((name,), needs, failure.output) from None
+    except NoWheel as failure:
+        if not failure.has_source:
+            raise
+        raise _unbuildable(failure.names, needs, failure.output) from None
+    return installed, installed.notes
 
 
 def venv(installed: Installed, python: Interpreter, folder: str, sh: str | None) -> Tree:
@@ -97,7 +93,7 @@ def wheel_platform(facts: Mapping[str, str]) -> str:
     raise Unavailable(Reason.NO_WHEEL, f"uv cannot choose wheels for {kind}")
 
 
-def _target(context: Context, python: Interpreter, facts: Mapping[str, str]) -> resolve.Target:
+def _target(context: Context, python: Interpreter, facts: Mapping[str, str]) -> Target:
     """uv reads the kind of interpreter from one that it can start, and the rest from flags."""
     version = Version(python.version).base_version
     flags = (f"--python-version={version}", f"--python-platform={wheel_platform(facts)}")
@@ -106,8 +102,19 @@ def _target(context: Context, python: Interpreter, facts: Mapping[str, str]) -> 
     if kinds != {("cpython", False)}:
         alike = python.value.replace(python.version, _series(python))
         stand_in = pythons.interpreter(context, alike)
-    identity = digest(python.value, flags, machine.stamp(stand_in.executable))
-    return resolve.Target(stand_in.executable, identity, flags)
+    variables = _macos_release(facts)
+    identity = digest(python.value, flags, variables, machine.stamp(stand_in.executable))
+    return Target(stand_in.executable, identity, flags, variables)
+
+
+def _macos_release(facts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """The variable without which uv chooses wheels for macOS 13."""
+    found = re.match(r"macOS (\d+)(\.\d+)?", facts.get("os.release", ""))
+    if not found:
+        return ()
+    release = f"{found[1]}{found[2] or '.0'}"
+    # A Python that was linked with an old SDK is told 10.16 by every release from 11 on.
+    return (("MACOSX_DEPLOYMENT_TARGET", "11.0" if release == "10.16" else release),)
 
 
 def _series(python: Interpreter) -> str:
@@ -130,15 +137,7 @@ def _program(path: Path, python: str, sh: str | None) -> File | Path:
     return File(start.encode() + content[found.end() :], executable=True)
 
 
-def _is_pure(site: Path, name: str) -> bool:
-    wheels = [
-        path.read_text()
-        for path in site.glob("*.dist-info/WHEEL")
-        if canonicalize_name(path.parent.name.partition("-")[0]) == canonicalize_name(name)
-    ]
-    return all(tag.endswith("-none-any") for tag in re.findall(r"Tag: (\S+)", "".join(wheels)))
-
-
-def _unbuildable(what: str, needs: Needs, output: str = "") -> Unavailable:
+def _unbuildable(names: tuple[str, ...], needs: Needs, output: str = "") -> NoWheel:
+    what = " and ".join(names)
     summary = f"the lab cannot build {what} from source for {needs.platform}; give it a wheel"
-    return Unavailable(Reason.NO_WHEEL, summary, output)
+    return NoWheel(names, summary, output)

@@ -11,6 +11,7 @@ from compatlab.provision import compilers, machine, packages, pythons, resolve, 
 from compatlab.provision.context import Context
 from compatlab.provision.failures import BuildFailed, Unavailable
 from compatlab.provision.finding import Finding
+from compatlab.provision.lock import Target, Toolchain
 from compatlab.provision.platforms import AgentOf
 
 
@@ -25,14 +26,14 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
     if compiler is None:  # a script may still call the system's, so a change in it counts
         with contextlib.suppress(Unavailable):
             compiler = compilers.compiler(context, "system")
-    toolchain = resolve.Toolchain("none", {})
+    toolchain = Toolchain("none", {})
     if compiler:
         tool = digest(compiler.measured, machine.stamp(compiler.command[0])[1:])
         identity.append(tool)
         if needs.cc or from_source:
             names = shims.for_compiler(context, compiler, needs.private)
             path, variables = (str(names.path), *path), dict(shims.VARIABLES)
-            toolchain = resolve.Toolchain(tool, {**variables, "PATH": os.pathsep.join(path)})
+            toolchain = Toolchain(tool, {**variables, "PATH": os.pathsep.join(path)})
             seals[str(names.path)] = names.seal
             measured |= compiler.measured
         else:
@@ -44,7 +45,7 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
         interpreter = pythons.interpreter(context, needs.python)
         measured |= interpreter.measured
         build = digest(interpreter.measured, machine.stamp(interpreter.executable)[1:])
-        target = resolve.Target(interpreter.executable, build)
+        target = Target(interpreter.executable, build)
         try:
             lock = resolve.resolve(context, needs, target, toolchain if from_source else None)
             installed = packages.install(context, lock, target, private=needs.private)
@@ -52,7 +53,7 @@ def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
             if compiler is None:  # without one, a failed build says nothing about the package
                 compilers.compiler(context, "system")
             raise BuildFailed(failure.output, measured | failure.measured) from None
-        python, notes = f"{installed.folder}/bin/python", lock.notes
+        python, notes = f"{installed.folder}/bin/python", installed.notes
         path = (f"{installed.folder}/bin", *path)
         variables["VIRTUAL_ENV"] = str(installed.folder)
         seals[str(installed.folder)] = installed.seal

@@ -1,11 +1,11 @@
 """Compiled packages that another machine has installed, for when no wheel fits it.
 
-Each is offered to the resolver as an empty wheel with the real name, version and requirements. So
-it is taken only where its version satisfies everything, and links then lead to its real files.
+The resolver is held to an empty wheel with the real name, version and requirements. So a package
+is taken only where its version satisfies everything, and links then lead to its real files.
 """
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ from msgspec import Struct
 from packaging.utils import canonicalize_name
 
 from compatlab.model.axes.release import version_or_none
+from compatlab.model.case import digest
 from compatlab.provision.context import Context
 from compatlab.provision.packages import Installed
 
@@ -58,22 +59,35 @@ def parse(printed: str | None) -> list[Package]:
     return list(found.values())
 
 
-def stub_wheels(context: Context, packages: Sequence[Package]) -> Path:
-    def build(folder: Path) -> None:
-        for package in packages:
-            needs = "".join(f"Requires-Dist: {each}\n" for each in package.requires)
-            about = f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n"
-            files = {
-                "METADATA": about + needs,
-                "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-                "RECORD": "",
-                _MARK: "",
-            }
-            with zipfile.ZipFile(folder / f"{package.stem}-py3-none-any.whl", "w") as wheel:
-                for name, text in files.items():
-                    wheel.writestr(f"{package.stem}.dist-info/{name}", text)
+def named(packages: Sequence[Package], names: Collection[str]) -> dict[str, Package]:
+    """The packages among `names`, by their normalised name."""
+    by_name = {str(canonicalize_name(each.name)): each for each in packages}
+    return {name: each for name, each in by_name.items() if name in names}
 
-    return context.cache.obtain("stubs", packages, "list of a machine's packages", build).path
+
+def constraints(context: Context, packages: Sequence[Package]) -> list[str]:
+    """The requirements that hold the resolver to these packages."""
+    return [f"{each.name} @ {_stub_wheel(context, each).as_uri()}" for each in packages]
+
+
+def _stub_wheel(context: Context, package: Package) -> Path:
+    name = f"{package.stem}-py3-none-any.whl"
+
+    def build(folder: Path) -> None:
+        needs = "".join(f"Requires-Dist: {each}\n" for each in package.requires)
+        about = f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n"
+        files = {
+            "METADATA": about + needs,
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "RECORD": "",
+            _MARK: digest(package),
+        }
+        with zipfile.ZipFile(folder / name, "w") as wheel:
+            for file, text in files.items():
+                wheel.writestr(f"{package.stem}.dist-info/{file}", text)
+
+    label = f"stand-in for a machine's {package.name}"
+    return context.cache.obtain("stub", package, label, build).path / name
 
 
 def among(installed: Installed, packages: Sequence[Package]) -> list[Package]:

@@ -5,7 +5,7 @@ from compatlab.model.outcome import Environment, Needs
 from compatlab.model.status import Reason
 from compatlab.provision import shims
 from compatlab.provision.context import Context
-from compatlab.provision.failures import Unavailable
+from compatlab.provision.failures import NoWheel, Unavailable
 from compatlab.provision.packages import Installed
 from compatlab.provision.platforms import AgentOf, foreign
 from compatlab.provision.platforms.remote import borrowed
@@ -75,18 +75,27 @@ def prepare_on(context: Context, site: Site, needs: Needs, agent_of: AgentOf) ->
 def _install(
     context: Context, needs: Needs, tools: Tools, python: Interpreter, facts: dict[str, str]
 ) -> tuple[Installed, tuple[str, ...], Tree]:
-    """Where no wheel fits, as for numpy in Termux, the machine's own build of a package may."""
-    try:
-        return *foreign.install(context, needs, python, facts), {}
-    except Unavailable as failure:
-        if failure.reason is not Reason.NO_WHEEL or needs.build:
+    """Installs the packages. Where no wheel fits, as in Termux, it uses the machine's own build."""
+    taken: dict[str, borrowed.Package] = {}
+    while True:
+        constraints = borrowed.constraints(context, list(taken.values()))
+        try:
+            installed, notes = foreign.install(
+                context, needs, python, facts, constraints=constraints
+            )
+            break
+        except NoWheel as failure:
+            own = [] if needs.build else tools.compiled_packages(python)
+            lacking = borrowed.named(own, set(failure.names) - taken.keys())
+            if not lacking:
+                raise
+            taken |= lacking
+            no_wheel = failure
+        except Unavailable as failure:
+            if taken and failure.reason is not Reason.NETWORK:  # its own is not a version that fits
+                raise no_wheel from None
             raise
-        own = tools.compiled_packages(python)
-        if not own:
-            raise
-    stubs = borrowed.stub_wheels(context, own)
-    installed, notes = foreign.install(context, needs, python, facts, more_wheels=stubs)
-    used = borrowed.among(installed, own)
+    used = borrowed.among(installed, list(taken.values()))
     notes += tuple(
         f"{each.name} has no wheel for it, so the machine's own was used" for each in used
     )
