@@ -8,16 +8,19 @@ import tarfile
 import threading
 from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from labs import make_wheel
 
 BACKEND = '''\
 """A build backend with no requirements. It compiles check.c, if there is one, with $CC."""
-import os, pathlib, subprocess, zipfile
+import os, pathlib, subprocess, sys, zipfile
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     name, version = pathlib.Path("RELEASE").read_text().split()
     source = pathlib.Path("module.py").read_text()
+    if os.path.exists("hook.py"):
+        source += subprocess.check_output([sys.executable, "hook.py"], text=True)
     if os.path.exists("check.c"):
         subprocess.run([os.environ["CC"], "check.c", "-o", "check"], check=True)
         source += f"BUILT_BY = {subprocess.check_output(['./check'], text=True)!r}"
@@ -34,8 +37,11 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
-def make_project(folder, name, version, source="", c_source=None):
-    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "module.py": source}
+def make_project(folder, name, version, source="", c_source=None, *, hook=None, build_requires=()):
+    """`hook` is a script that the build runs. What it prints is added to the module."""
+    pyproject = PYPROJECT.replace("[]", json.dumps(list(build_requires)))
+    files = {"pyproject.toml": pyproject, "backend.py": BACKEND, "module.py": source}
+    files |= {"hook.py": hook} if hook else {}
     files |= {"RELEASE": f"{name} {version}"} | ({"check.c": c_source} if c_source else {})
     folder.mkdir(parents=True, exist_ok=True)
     for file, text in files.items():
@@ -70,6 +76,12 @@ class Index:
         self.folder = folder
         self.files = {}
         self.password = None
+        self.missing = 404
+        """The status for a package that it does not have."""
+        self.errors = []
+        """Statuses for the next requests, in place of their answers."""
+        self.stalled = False
+        self.requests = 0
         self.url = None
 
     def wheel(self, name, version, source="", requires=(), *, tag=None, **listed):
@@ -78,8 +90,9 @@ class Index:
             path = path.rename(path.with_name(f"{name}-{version}-{tag}.whl"))
         self._list(name, path, **listed)
 
-    def sdist(self, name, version, c_source=None):
-        project = make_project(self.folder / f"{name}-{version}", name, version, "", c_source)
+    def sdist(self, name, version, c_source=None, **build):
+        folder = self.folder / f"{name}-{version}"
+        project = make_project(folder, name, version, "", c_source, **build)
         path = self.folder / f"{project.name}.tar.gz"
         with tarfile.open(path, "w:gz") as archive:
             archive.add(project, project.name)
@@ -91,11 +104,13 @@ class Index:
         self.files.setdefault(name, []).append(entry)
 
     @contextmanager
-    def served(self):
+    def served(self, tls=None):
         server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.index = self
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        self.url = f"http://127.0.0.1:{server.server_port}/simple"
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/simple"
         try:
             yield self
         finally:
@@ -110,18 +125,35 @@ class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         index = self.server.index
         given = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
+        self.path = urlsplit(self.path).path  # a proxy is sent the whole URL
         name = self.path.removeprefix("/simple/").strip("/")
-        if index.password and not given.endswith(f":{index.password}".encode()):
+        index.requests += 1
+        if index.stalled:
+            with suppress(ConnectionError):
+                self.rfile.read()  # until the client hangs up
+        elif index.errors:
+            self.send_error(index.errors.pop(0))
+        elif index.password and not given.endswith(f":{index.password}".encode()):
             self.send_error(401)
         elif name in index.files:
             page = {"meta": {"api-version": "1.0"}, "name": name, "files": index.files[name]}
             self.send_response(200)
             self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+            self.send_header("Content-Length", str(len(json.dumps(page))))
             self.end_headers()
             self.wfile.write(json.dumps(page).encode())
+        elif self.path.startswith("/simple/"):
+            self.send_error(index.missing)
         else:
             with suppress(ConnectionError):  # uv hangs up once it has a wheel's metadata
                 super().do_GET()
 
     def log_message(self, *arguments):
         pass
+
+
+def value_in(environment, module, name):
+    """The text of a variable of an installed module."""
+    assert hasattr(environment, "python"), environment
+    command = [environment.python, "-B", "-I", "-c", f"import {module}; print({module}.{name})"]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()

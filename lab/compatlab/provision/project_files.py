@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from compatlab.config.lab import HIDDEN_STORE, LAB_FOLDER
 from compatlab.provision import machine
 
 _TOOL_OUTPUT = re.compile(
-    r"\.(git|hg|venv|nox|tox|eggs|compatlab|hypothesis|idea|vscode|DS_Store|\w+_cache)"
+    r"\.(git|hg|venv|nox|tox|eggs|hypothesis|idea|vscode|DS_Store|\w+_cache)"
     r"|\.coverage(\..*)?|__pycache__|.*\.egg-info"
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
@@ -106,7 +107,7 @@ class _Chooser:
 
     def _lab_entries(self, folder: Path) -> set[str]:
         """The names in the folder that belong to a store or a lab, and not to the project."""
-        own: set[str] = set()
+        own = {HIDDEN_STORE, LAB_FOLDER}
         if any(folder.glob("runs/*/plan-*.json")) or any(
             folder.glob("recorded/runs/*/plan-*.json")
         ):

@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+from compatlab.model.outcome import Needs
+from compatlab.provision.context import Context, Settings
+from compatlab.provision.provisioner import Provisioner
 from indexes import Index
 
 
@@ -28,3 +31,22 @@ def tried(lab):
         return {" ".join(each.axes.values()): each for each in lab.results().values()}
 
     return run
+
+
+@pytest.fixture
+def context(index, own_cache, lab, monkeypatch):
+    """Makes what a new run in the lab's folder would start with."""
+    monkeypatch.chdir(lab.root)
+    return lambda **settings: Context(Settings(cache=str(own_cache), **settings))
+
+
+@pytest.fixture
+def provided(context):
+    """Provisions as a new run would. Keywords are `pkg` axes, apart from those named here."""
+
+    def provide(*requires, build=(), as_of=None, wheels=None, **packages):
+        axes = tuple((name, str(value)) for name, value in packages.items())
+        needs = Needs(python="system", requires=requires, build=build, as_of=as_of, packages=axes)
+        return Provisioner(context(wheels=wheels)).get(needs)
+
+    return provide

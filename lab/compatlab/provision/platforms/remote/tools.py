@@ -53,10 +53,10 @@ class Tools:
             if found := self._compiler(path):
                 if not found.answers_to(value):
                     seen.append(found.value)
-                elif self._links(found):
+                elif (error := self._link_error(found)) is None:
                     return found
                 else:
-                    seen.append(f"a {found.value} that cannot build a program")
+                    seen.append(f"a {found.value} that cannot build a program ({error})")
         raise self._lacks("C compiler" if value == "system" else value, seen)
 
     def default_compiler(self) -> Compiler | None:
@@ -104,9 +104,14 @@ class Tools:
         key = ("compiler on", self._site.machine, path)
         return self._context.once(key, lambda: self._prober().compiler(path))
 
-    def _links(self, compiler: Compiler) -> bool:
-        key = ("links on", self._site.machine, compiler)
-        return self._context.once(key, lambda: self._prober().links(compiler))
+    def _link_error(self, compiler: Compiler) -> str | None:
+        """What the compiler says when it cannot build a program. None if it can."""
+
+        def ask() -> str | None:
+            prober = self._prober()
+            return None if prober.links(compiler) else prober.last_words
+
+        return self._context.once(("links on", self._site.machine, compiler), ask)
 
     def _prober(self, **variables: str) -> Prober:
         site = self._site
