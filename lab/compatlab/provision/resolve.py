@@ -194,19 +194,25 @@ class _Resolution:
         arguments += [f"--python={target.python}", *target.flags, *plan.cutoff.flags]
         arguments += [f"--only-binary={name}" for name in sorted(wheels_only)]
         arguments += [f"--no-binary={name}" for name in sorted(self.forced)]
-        arguments += [] if offline or self.context.offline else ["--refresh"]
         files = self._input_files()
         arguments += list(files)
         if target.constraints:
             files["constraints.txt"] = "\n".join(target.constraints)
             arguments += ["--constraints=constraints.txt"]
         variables = {**dict(target.variables), **uv.impatience()}
-        pins = {name: pin for name, pin in plan.pins.items() if {name} != plan.requested}
+        pins = {name: pin for name, pin in plan.pins.items() if plan.requested - {name}}
         variables |= plan.toolchain.variables if plan.toolchain else {}
         variables["UV_CACHE_DIR"] = str(plan.resolver_cache)
-        return builds.run_pinned(
-            self.context, arguments, files, variables, pins if plan.requested else {}, offline
-        )[0]
+        memo = ("pylock", arguments.copy(), files, target.identity, self.config)
+        arguments += [] if offline or self.context.offline else ["--refresh"]
+        done, _ = builds.run_pinned(self.context, arguments, files, variables, pins, offline)
+        # Where an index gives no hashes, uv downloads each file to hash it, and caches nothing.
+        if done.ok:
+            self.context.cache.remember(memo, without_credentials(done.stdout))
+        elif "--refresh" not in arguments and "to compute missing hashes" in done.stderr:
+            last = self.context.cache.recall(memo)
+            return uv.Done(True, last, "") if last else done
+        return done
 
     def _input_files(self) -> dict[str, Table | str]:
         """The requirements: in a project of their own if the user's project gives them a source."""

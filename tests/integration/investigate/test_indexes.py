@@ -205,6 +205,7 @@ def certificate(folder, name, *options):
     return str(path)
 
 
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
 @pytest.mark.parametrize("setting", ["PIP_TRUSTED_HOST", "PIP_CLIENT_CERT"])
 def test_pips_settings_for_tls_are_used(context, provided, tmp_path, monkeypatch, setting):
     need(shutil.which("openssl"), "openssl")

@@ -100,8 +100,7 @@ def test_a_wheel_that_is_replaced_under_its_name_is_noticed(index, provided, mon
     identities = set()
     for number in (1, 2):
         path = make_wheel(index.folder, "thing", "1.dev0", f"BUILD = {number}")
-        # Only a server without hashes has to show the change in the file's date.
-        os.utime(path, (10**9, 10**9 + number * (way in ("index", "url"))))
+        os.utime(path, (10**9, 10**9))  # neither its size nor its date gives it away
         if way == "index with hashes":
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
             index.files["thing"][0]["hashes"] = {"sha256": digest}
