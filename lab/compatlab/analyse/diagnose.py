@@ -16,7 +16,7 @@ from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
 
-__all__ = ["NOISE", "Clue", "Match", "clues", "diagnose", "page_data"]
+__all__ = ["Clue", "Match", "clues", "diagnose", "page_data"]
 
 _COMMONPLACE = re.compile(
     r"\b\w*(?:Error|Exception)\b|No such file or directory|No module named|Permission denied"

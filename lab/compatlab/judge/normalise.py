@@ -50,7 +50,7 @@ _BEFORE_A_MEASUREMENT = re.compile(
 )
 _AFTER_A_MEASUREMENT = re.compile(
     r" ?(?:%|(?:[mnuµ]?s|[kKMGT]i?B|x|times|sec\w*|bytes?|elements|items|rows|values|updates"
-    r"|mismatches|failures|errors|of|out of|vs)\b)| (?:[!=<>]=+|[<>/]) "
+    r"|mismatches|failures|errors|(?:out )?of \d[\d,]+|vs)\b)| (?:[!=<>]=+|[<>/]) "
 )
 _AFTER_A_NAME = re.compile(r"-bit| (?:Client|Server) Error")
 _TUPLE = re.compile(r"\(-?\d+,(?: ?-?\d+,?)*\)")

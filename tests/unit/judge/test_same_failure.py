@@ -41,6 +41,7 @@ TWO_BUGS = [
     ("HTTPError: 401 Client Error", "HTTPError: 429 Client Error"),
     ("no /data/train_2024.csv", "no /data/test_2024.csv"),
     ("init returned -11", "init returned -22"),
+    ("part 1 of 2 broke", "part 2 of 2 broke"),
     ("KeyError: 10", "KeyError: 20"),
     ("the shape is (40, 1)", "the shape is (40,)"),
     ("wrong shape [16, 32]", "wrong shape [32, 16]"),
