@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     default=40,
     show_default=True,
     metavar="N",
-    help="The most cells to run.",
+    help="The most values to try. Repeats do not count.",
 )
 @script_options
 @options.as_json
@@ -61,7 +61,7 @@ def bisect(
     from compatlab.config.lab import Lab
     from compatlab.investigate import answer
     from compatlab.investigate import bisect as bisection
-    from compatlab.investigate.script import SUBJECT, check_requirements, draft
+    from compatlab.investigate.script import SUBJECT, check_requirements, draft, with_files
     from compatlab.investigate.span import axis_of, read_span
     from compatlab.model.cell import make_cell
     from compatlab.model.plan import Plan, day_of
@@ -69,22 +69,26 @@ def bisect(
 
     axes, bug = values.axis_flags(axis_flags), values.pattern(bug)
     context, progress = options.start(wheels)
+    remarks: tuple[str, ...] = ()
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", script) and not os.path.exists(script):
         store = options.open_store(store_folder, lab_folder)
         base = plan_cell(context, Lab.find(lab_folder), store, script)
         cell = base.cells[0]
         subject = bisection.with_axes(base.subject_of(cell), [*axes, axis_of(over)])
         subjects = {cell.subject: flags.applied_to(subject)}
-        cases = {cell.case: replace(base.cases[cell.case], subjects=subjects)}
+        cases = {cell.case: with_files(replace(base.cases[cell.case], subjects=subjects), files)}
         base = replace(base, cases=cases, as_of=None if flags.as_of else base.as_of)
     else:
-        case = draft(Path(script), [*axes, axis_of(over)], flags, files).case
+        drafted = draft(Path(script), [*axes, axis_of(over)], flags, files)
+        case, remarks = drafted.case, drafted.remarks
         cell = make_cell(case.name, SUBJECT, {})
         base = Plan(profile="bisect", cases={case.name: case}, cells=(cell,))
     span = read_span(context, over, day_of(base.as_of or base.subject_of(cell).as_of))
     plan = replace(bisection.plan_span(context, base, axes, span), repeat=repeat or 1)
     check_requirements(context, plan.subject_of(cell))
 
+    for remark in remarks:
+        progress.say(remark)
     progress.say(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells")
     found = bisection.bisect(context, plan, span, budget=budget, bug=bug, say=progress.say)
     if as_json:

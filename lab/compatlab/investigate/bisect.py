@@ -1,6 +1,5 @@
 """Runs the cells that the search asks for. Nothing is stored."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +8,17 @@ from msgspec.structs import replace
 
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput
-from compatlab.investigate.search import PASS, SKIP, Found, Seen, search
+from compatlab.investigate.confirm import Sample, confirmed_search
+from compatlab.investigate.search import PASS, SKIP, Boundary, Found, Seen
 from compatlab.investigate.span import Span
-from compatlab.judge import Judged
+from compatlab.judge import Judged, patterns
+from compatlab.judge.cause import without_quoted_source
 from compatlab.model.axes import is_ordered
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key, step_axes
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, Status
+from compatlab.model.status import FAILING, RAN, Status
 from compatlab.provision import machine
 from compatlab.provision.context import Context
 from compatlab.provision.provisioner import Provisioner
@@ -26,18 +27,18 @@ from compatlab.runner.planning import plan_cases
 
 BUG = Seen("fail", "the failure that was named")
 
-_NUMBER = re.compile(r"(?<!exit status )(?<!\w)-?\d[\w.+-]*")
-
 
 class Bisection(NamedTuple):
     span: Span
     found: Found
     results: dict[int, Result]
-    """By position in the span."""
+    """By position in the span, each with all of its runs as its attempts."""
+    unconfirmed: list[Boundary]
+    """Boundaries that repeated runs could not tell from chance."""
 
     @property
     def exit_code(self) -> int:
-        if not self.found.finished:
+        if not self.found.finished or (self.unconfirmed and not self.found.boundaries):
             return 3
         if self.found.boundaries:
             return 0
@@ -99,37 +100,66 @@ def bisect(
     bug: str | None,
     say: Callable[[str], None],
 ) -> Bisection:
-    """`bug` is a regular expression for the failure that is meant."""
+    """Searches the span. `bug` is a regular expression for the failure that is meant."""
     job = Job(
-        plan=plan, run="bisect", host=machine.host_label(), store="", settings=context.settings
+        plan=replace(plan, repeat=1),
+        run="bisect",
+        host=machine.host_label(),
+        store="",
+        settings=context.settings,
     )
     worker = Worker(job, Provisioner(context))
-    results: dict[int, Result] = {}
+    runs: dict[int, list[Result]] = {}
 
-    def probe(position: int) -> Seen:
+    def run(position: int) -> Sample:
         judged = worker.run(plan.cells[position])
-        results[position] = judged.result
-        say(f"[{len(results)}] {judged.result.status:<11} {span.name(position)}")
-        return classify(judged, bug)
+        result, earlier = judged.result, runs.setdefault(position, [])
+        if not earlier:
+            say(f"[{len(runs)}] {result.status:<11} {span.name(position)}")
+        elif result.status not in {each.status for each in earlier}:
+            say(f"    {result.status:<11} {span.name(position)}, in run {len(earlier) + 1}")
+        elif len(earlier) == plan.repeat:
+            say(f"    repeating   {span.name(position)}")
+        earlier.append(result)
+        return Sample(classify(judged, bug), result.seconds)
 
     try:
         with context.cache.in_use():
-            named = BUG if bug else None
-            found = search(len(plan.cells), probe, budget, bug=named, suspects=span.suspects)
+            found, unconfirmed, seen = confirmed_search(
+                len(plan.cells),
+                run,
+                budget,
+                bug=BUG if bug else None,
+                suspects=span.suspects,
+                repeat=plan.repeat,
+            )
     finally:
         worker.close()
-    return Bisection(span, found, dict(sorted(results.items())))
+    results = {
+        position: _combined(runs[position][seen[position].index(outcome)], runs[position])
+        for position, outcome in found.seen.items()
+    }
+    return Bisection(span, found, results, unconfirmed)
 
 
 def classify(judged: Judged, bug: str | None) -> Seen:
-    """Failures that differ only in their numbers, such as a release or a wrong sum, are one."""
+    """What one run counts as in the search. Failures with one signature are the same failure."""
     result = judged.result
     if result.status not in FAILING:
         return PASS if result.status is Status.PASS else SKIP
     signature = result.signature or ""
     output = judged.logs.get(result.runs[-1].log or "", "") if result.runs else ""
-    # A traceback quotes source, and so the message of an assertion that was never reached.
-    printed = re.sub(r"(?m)^  File .*\n(?:    .*\n)*", "", output)
-    if bug and (re.search(bug, signature) or re.search(bug, printed, re.MULTILINE)):
+    # Quoted source holds the messages of assertions that were never reached.
+    printed = without_quoted_source(output)
+    texts = (signature, result.detail or "", printed)
+    if bug and any(patterns.search(bug, text) is not None for text in texts):
         return BUG
-    return Seen("fail", _NUMBER.sub("<n>", signature))
+    return Seen("fail", signature)
+
+
+def _combined(shown: Result, runs: list[Result]) -> Result:
+    """One result for all the runs of a value: `flaky` if some passed and some failed."""
+    attempts = sum(each.status in RAN for each in runs)
+    failures = sum(each.status in FAILING for each in runs)
+    status = Status.FLAKY if 0 < failures < attempts else shown.status
+    return replace(shown, status=status, attempts=attempts, failures=failures)

@@ -45,13 +45,15 @@ def search(
     *,
     bug: Seen | None = None,
     suspects: Sequence[int] = (),
+    known: Mapping[int, Seen] | None = None,
 ) -> Found:
     """Finds where the bug comes and goes among `count` positions.
 
     Unless `bug` says which failure it is, it is the one at either end; if both ends pass, any.
     While no boundary is in sight, the `suspects` are tried first, and then the widest gaps.
+    It goes on from the positions that are `known`.
     """
-    seen: dict[int, Seen] = {}
+    seen = dict(known or {})
     while True:
         seen = dict(sorted(seen.items()))
         state = _State(count, seen, bug)

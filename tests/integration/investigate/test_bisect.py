@@ -125,3 +125,50 @@ def test_bad_input_gets_one_line(lab, index, arguments, said):
     lab.write("repro.py", "")
     (line,) = lab.cli("bisect", "repro.py", *arguments.split(), code=2).stderr.splitlines()
     assert said in line
+
+
+def counting(tmp_path, condition):
+    """A script that fails when `condition` holds for `n`, its run at this value, and `v`."""
+    return (
+        "import os, pathlib\n"
+        "v = int(os.environ['V'])\n"
+        f"tally = pathlib.Path({str(tmp_path)!r}, f'runs-{{v}}')\n"
+        "with tally.open('a') as file: file.write('.')\n"
+        "n = tally.stat().st_size\n"
+        f"assert not ({condition}), 'wrong sum'\n"
+    )
+
+
+def test_a_script_that_is_flaky_everywhere_has_no_boundary(lab, tmp_path):
+    lab.write("toss.py", counting(tmp_path, "(n + (v > 2)) % 2 == 0"))
+    printed = lab.cli("bisect", "toss.py", "--over", "env.V=1,2,3,4", code=1).stdout
+    assert "Broke" not in printed and "It is flaky" in printed
+
+
+def test_a_bug_that_shows_only_sometimes_is_placed_unasked(lab, tmp_path):
+    lab.write("rare.py", counting(tmp_path, "v >= 3 and n % 3 == 0"))
+    found = json.loads(lab.cli("bisect", "rare.py", "--over", "env.V=1,2,3,4", "--json").stdout)
+    (change,) = found["changes"]
+    assert [change[key] for key in ("from", "to", "before", "after")] == ["2", "3", "pass", "flaky"]
+    assert found["tried"] == 4 < sum(cell["attempts"] for cell in found["cells"])
+
+
+def test_the_named_bug_is_not_found_in_source_that_pytest_quotes(lab):
+    source = """
+        import os
+        def test_limits():
+            level = int(os.environ["V"])
+            assert level < 4, "far too high"
+            assert level < 2, "too high for now"
+    """
+    lab.write("test_limits.py", source)
+    arguments = ("env.V=1,2,3,4,5", "--bug", "far too high")
+    assert bisect(lab, *arguments, script="test_limits.py")[1] == [("1", "4", "pass", "fail")]
+
+
+def test_a_file_reaches_a_cell_of_the_lab(lab):
+    script = "import os\nassert int(os.environ['V']) < int(open('limit.txt').read())"
+    lab.case("bug", script, subject='axes = ["env.V"]')
+    lab.write("limit.txt", "3")
+    found = bisect(lab, "env.V=1,2,3", "--file", "limit.txt", script="bug/s[env.V=1]")
+    assert found[1] == [("2", "3", "pass", "fail")]
