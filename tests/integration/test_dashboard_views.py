@@ -38,6 +38,12 @@ HEADINGS_OVER = """mark => {
     const headings = [...document.querySelectorAll(".matrix thead th")];
     return headings.filter(th => over(th.getBoundingClientRect())).map(th => th.textContent);
 }"""
+TYPE_WITHOUT_A_PAUSE = """(box, text) => {
+    for (const event of [...text].map(data => new InputEvent("input", { data, bubbles: true }))) {
+        box.value += event.data;
+        box.dispatchEvent(event);
+    }
+}"""
 CUT_OFF = """() => [...document.querySelectorAll("body *:not(.skip, svg *, option)")]
     .filter(each => each.checkVisibility())
     .filter(each => {
@@ -88,8 +94,7 @@ def test_a_mark_is_under_no_value_that_its_cell_lacks(visit, site):
 def test_back_and_forward_undo_a_filter_a_pivot_and_clear(visit, site):
     page = visit(site / "index.html")
     axes = page.locator("th.axis")
-    page.get_by_label("Filter by text").fill("cl")
-    page.keyboard.type("ang")
+    page.get_by_label("Filter by text").evaluate(TYPE_WITHOUT_A_PAUSE, "clang")
     page.get_by_label("Status").select_option("fail")
     page.locator("#axes summary").click()
     page.get_by_label("Place of cc").select_option("folded")
@@ -102,8 +107,7 @@ def test_back_and_forward_undo_a_filter_a_pivot_and_clear(visit, site):
     page.go_back()
     expect_shown(page, 3)
     expect(page.get_by_label("Status")).to_have_value("")
-    while page.url.partition("#")[2]:
-        page.go_back()
+    page.go_back()
     expect_shown(page, 7)
     expect(page.get_by_label("Filter by text")).to_have_value("")
     expect(axes).to_have_text(["device", "cc", "python"])
