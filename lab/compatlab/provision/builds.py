@@ -132,7 +132,7 @@ def _obtain(context: Context, package: Package, plan: BuildPlan, target: Target,
 
     memo = ("build dependencies", key)
     names = context.cache.recall(memo)
-    entry = None if names is None else context.cache.find("wheel", full_key(names))
+    entry = None if names is None else context.cache.find("build", full_key(names))
     if entry is None:
         scratch = context.cache.downloads("builds")
         scratch.mkdir(parents=True, exist_ok=True)
@@ -145,7 +145,7 @@ def _obtain(context: Context, package: Package, plan: BuildPlan, target: Target,
                 (place / _RECORD).write_bytes(msgspec.json.encode(record))
 
             names = sorted(record.dependencies)
-            entry = context.cache.obtain("wheel", full_key(names), f"build of {wheel.name}", keep)
+            entry = context.cache.obtain("build", full_key(names), f"build of {wheel.name}", keep)
         context.cache.remember(memo, names)
     record = msgspec.json.decode((entry.path / _RECORD).read_bytes(), type=Record)
     return Built(next(entry.path.glob("*.whl")), full_key(names), record)

@@ -23,7 +23,7 @@ from compatlab.provision.uv_files import Table
 sysconfig.get_config_vars()
 
 _TIMEOUT = 3600
-_HTTP = {"UV_HTTP_TIMEOUT": 15, "UV_HTTP_RETRIES": 2}
+_HTTP = {"UV_HTTP_TIMEOUT": 12, "UV_HTTP_RETRIES": 2}
 """With these, a stalled index is given up in under a minute."""
 _PASSED_ON = re.compile(
     r"HOME|TMPDIR|NETRC|SSH_AUTH_SOCK|SSL_\w+|GIT_(SSL|SSH|CONFIG)\w*|(?i:(https?|all|no)_proxy)"
@@ -84,7 +84,7 @@ def run(
         done.returncode == 0,
         done.stdout.decode(errors="replace"),
         re.sub(r"(?m)^DEBUG .*\n", "", stderr),
-        tuple(dict(re.findall(r"([\w.-]+)==([^\s,]+)", each)) for each in installed.values()),
+        tuple(dict(re.findall(r"([\w.-]+)==([\w.!+-]+)", each)) for each in installed.values()),
     )
 
 

@@ -110,6 +110,12 @@ def test_a_source_may_be_a_folder(configure, lab, provided):
     assert provided(corp="9.9").measured["pkg.corp"] == "9.9"
 
 
+def test_a_project_under_test_brings_its_own_sources(private, provided, tmp_path):
+    path = make_project(tmp_path / "app", "app", "1") / "pyproject.toml"
+    path.write_text(path.read_text() + (PROJECT + OWN + SOURCE).format(private=private.url))
+    assert provided(app=path.parent).measured["pkg.corp"] == "1.0"
+
+
 def test_uvs_other_settings_do_not_change_a_cell(configure, index, provided):
     index.wheel("corp", "2.0")
     configure({"pyproject.toml": PROJECT + '[tool.uv]\noverride-dependencies = ["corp==9.9"]'})

@@ -74,13 +74,15 @@ def test_an_axis_that_the_build_excludes_is_not_forced_on_it_and_the_wheel_is_ke
     index, provided, tmp_path
 ):
     for version in "12":
-        index.wheel("tool", version)
+        index.wheel("tool", version, requires=["helper"])
+    index.wheel("helper", "7")
     hook = f"open({str(tmp_path / 'builds')!r}, 'a').write('.')"
     project = make_project(tmp_path / "p", "thing", "1", hook=hook, build_requires=["tool>=2"])
     with (project / "pyproject.toml").open("a") as file:  # so that resolving needs no build
         file.write('[project]\nname = "thing"\nversion = "1"\n')
     first = provided(thing=project, tool="1")
     assert (first.measured["pkg.tool"], first.measured["build.tool"]) == ("1", "2")
+    assert first.measured["build.helper"] == "7"
     assert "exclude this pkg.tool" in first.notes[0]
     assert provided(thing=project, tool="1") == first
     assert (tmp_path / "builds").read_text() == "."
