@@ -10,11 +10,11 @@ FILES = {
         "fail",
     ),
     "skips": ("import pytest\ndef test_a(): pytest.skip('no')", "unsupported"),
-    "collects_none": ("__test__ = False\ndef test_a(): ...", "fail"),
+    "collects_none": ("__test__ = False\ndef test_a(): ...", "error"),
     "exits_early": ("import os\ndef test_a(): os._exit(0)", "fail"),
     "discovers_none": (
         "import unittest\nunittest.TextTestRunner().run(unittest.TestSuite())",
-        "fail",
+        "error",
     ),
 }
 

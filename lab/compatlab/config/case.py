@@ -107,9 +107,6 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         if source.pytest_options is not None:
             file_name, content = suite.runner(file_name, source.pytest_options)
             files[file_name] = File(content)
-    fail_on = values.pattern(case.fail_on if form.fail_on is None else form.fail_on)
-    if source.pytest_options is None and _runs_unittest(source):
-        fail_on = f"{fail_on}|{suite.NO_TESTS_RAN}" if fail_on else suite.NO_TESTS_RAN
     requires = [yield_to_axis(each, used) for each in source.requires]
     requires += map(values.requirement, form.requires)
 
@@ -130,14 +127,9 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         steps=steps,
         timeout=form.timeout or case.timeout or DEFAULT_TIMEOUT,
         memory=DEFAULT_MEMORY if memory is None else values.size(memory),
-        fail_on=fail_on,
+        fail_on=values.pattern(case.fail_on if form.fail_on is None else form.fail_on),
         only=only,
     )
-
-
-def _runs_unittest(source: script.Script) -> bool:
-    text = b" ".join([source.content, *(word.encode(errors="replace") for word in source.command)])
-    return b"unittest" in text and bool(re.search(rb"-m unittest|TestRunner|unittest\.main", text))
 
 
 def _check_overrides(names: set[str]) -> None:

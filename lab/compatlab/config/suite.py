@@ -5,9 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 
-NO_TESTS_RAN = r"^Ran\s0\stests\sin\s"
-"""Before Python 3.12, unittest prints this and exits 0."""
-
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _RUNNERS = re.compile(
     r"(?:unittest|absltest|test|nose2?|pytest)\.main|(?:\w+\.)*(?:TextTestRunner|run_tests)|globals"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from compatlab.errors import BadInput, unknown
 from compatlab.model import axes
-from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell
+from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell, without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.withheld import public_value
 
@@ -28,9 +28,12 @@ def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | N
         wanted = set()
         for text in cell_ids:
             cell_id = clean_cell(text).id
-            if cell_id.casefold() not in planned:
+            if cell_id.casefold() in planned:
+                wanted.add(cell_id if cell_id in exact else planned[cell_id.casefold()])
+            elif alike := {cell.id for cell in plan.cells if _without_users(cell) == cell_id}:
+                wanted |= alike
+            else:
                 raise unknown(f"cell of the profile {plan.profile}:", text, _near(cell_id, plan))
-            wanted.add(cell_id if cell_id in exact else planned[cell_id.casefold()])
         cells = [cell for cell in cells if cell.id in wanted]
     if words:
         has_words = word_filter(words)
@@ -64,6 +67,12 @@ def part_of(cell: Cell) -> str:
     return (
         axes_text({axis: cell.axes[axis] for axis in FAN_OUT_AXES if axis in cell.axes}) or "rest"
     )
+
+
+def _without_users(cell: Cell) -> str:
+    """The cell's id as the first release spelled it, with no user in any URL."""
+    values = {axis: without_credentials(value) for axis, value in cell.axes.items()}
+    return make_cell(cell.case, cell.subject, values).id
 
 
 def _near(cell_id: str, plan: Plan) -> list[str]:
