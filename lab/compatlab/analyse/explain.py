@@ -74,7 +74,7 @@ class Explanation(NamedTuple):
 
 def explain(results: Iterable[Result], most: int | None = None) -> list[Explanation]:
     """By subject, and within one the commonest failure first, up to `most` of them."""
-    found = []
+    found: list[Explanation] = []
     for group in subjects(results).values():
         if any(result.status in FAILING for result in group):
             explainer = _Explainer(group)
@@ -110,6 +110,7 @@ class _Explainer:
         ranked = sorted(found.items(), key=lambda item: -(item[1] & space.own).bit_count())
         self.failures = {key: cells for key, cells in ranked if cells & space.own}
         self._covers: dict[_Key, list[list[Box]]] = {}
+        self._regions: dict[_Key, int] = {}
 
     def explain(self, key: _Key) -> Explanation:
         space, wanted, free = self._space, self.failures[key], self._free_of(key)
@@ -120,7 +121,7 @@ class _Explainer:
         alternatives = self._alternatives(key) if all(map(is_steady, results)) else 0
         covers = space.covers(wanted, free | alternatives) if alternatives else self._cover(key)
         boxes = [box for box in covers[0] if space.cells(box) & wanted & space.own]
-        rules = [self._rule(box, wanted, free) for box in boxes]
+        rules = [self._rule(box, wanted, free, alternatives) for box in boxes]
         masked = space.union(boxes) & other_failures
         indifferent = list(explain_open.indifferent(space, boxes, wanted))
         moved = [move for rule in rules[:MOST_RULES] for move in rule.moves]
@@ -178,25 +179,37 @@ class _Explainer:
         return self._covers[key]
 
     def _alternatives(self, key: _Key) -> int:
-        """The cells of other failures from which the passes tell this one no more than it them.
+        """The cells of the other failures that the passing cells cannot tell from this one.
 
         Such failures share one failing region, as when a symptom changes with the compiler, and
-        each rule names its own part. A failure with a rule of its own only masks this one.
+        each rule names its own part. A failure that also occurs outside it only masks this one.
         """
 
         def within(inner: _Key, outer: _Key) -> bool:
-            return not self.failures[inner] & ~self._space.union(self._cover(outer)[0])
+            return not self.failures[inner] & ~self._region(outer)
 
         return sum(
-            cells & self._space.own
+            cells
             for other, cells in self.failures.items()
             if other != key and within(other, key) and within(key, other)
         )
 
-    def _rule(self, box: Box, wanted: int, free: int) -> Rule:
+    def _region(self, key: _Key) -> int:
+        """A failure's rule, stretched along each axis over the values at which no cell passed."""
+        if key not in self._regions:
+            boxes, free = self._cover(key)[0], self._free_of(key)
+            region = self._space.union(boxes)
+            for box in boxes:
+                for axis in box:
+                    slices = self._space.slices(box, axis).values()
+                    region |= sum(cells for cells in slices if not cells & free)
+            self._regions[key] = region
+        return self._regions[key]
+
+    def _rule(self, box: Box, wanted: int, free: int, alternatives: int) -> Rule:
         space = self._space
         cells = space.cells(box) & wanted
-        moved = tuple(moves(space, box, wanted, free))
+        moved = tuple(moves(space, box, wanted, free, alternatives))
         along = {k: {space.columns[k][i] for i in indices(cells)} for k in _moved_keys(moved)}
         conditions = [condition(space, *pair) for pair in (*along.items(), *box.items())]
         return Rule(tuple(conditions), space.results_of(cells), self._neighbours(box, free), moved)

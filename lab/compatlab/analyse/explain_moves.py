@@ -17,14 +17,14 @@ class Move(NamedTuple):
     keys: tuple[str, ...]
     """What moved with the axis: `pkg.numpy`, `build.cython`, `python`, `cc`."""
     failing: Result
-    passing: Result
+    other: Result
     """The two cells across the rule's edge that differ in the fewest dependencies."""
 
     def commands(self) -> Iterator[tuple[str, str]]:
         """For each key, a command that changes only that dependency in one of the two cells."""
         for key in self.keys:
             axis = axis_of(key)
-            pair = [each for each in (self.failing, self.passing) if key in each.measured]
+            pair = [each for each in (self.failing, self.other) if key in each.measured]
             if len({each.measured[key] for each in pair}) == 2:
                 # An old release installs in the newer cell more often than the other way round.
                 old, new = sorted(pair, key=lambda each: axes.sort_key(axis, each.measured[key]))
@@ -37,11 +37,16 @@ def axis_of(key: str) -> str:
     return f"pkg.{key.removeprefix('build.')}" if key.startswith("build.") else key
 
 
-def moves(space: Space, box: Box, wanted: int, passing: int) -> Iterator[Move]:
-    """The axes of a box that never changed the outcome while all dependencies stayed the same."""
+def moves(space: Space, box: Box, wanted: int, passing: int, alternatives: int) -> Iterator[Move]:
+    """The axes of a box that never changed the outcome while all dependencies stayed the same.
+
+    The other outcome is a pass. Where no cell passed, it is one of the `alternatives`.
+    """
     inside = space.cells(box)
     for axis in box if space.unasked else ():
-        across = sum(space.slices(box, axis).values()) & passing
+        slices = space.slices(box, axis)
+        line = sum(cells for value, cells in slices.items() if (axis, value) != ("cc", UNSET))
+        across = line & passing or line & alternatives
         sides = [list(indices(inside & wanted)), list(indices(across))]
         keys = [key for key in space.unasked if key not in box and _counts(space, key, axis, sides)]
         if not keys or not all(sides):

@@ -81,7 +81,7 @@ class Confirmation:
         """Runs each surprise again. `crowded` says that cells ran side by side the first time."""
         groups: dict[object, list[Result]] = {}
         for result in filter(awaits_confirmation, self.results.values()):
-            groups.setdefault((result.case, result.subject, _outcome(result)), []).append(result)
+            groups.setdefault((result.case, result.subject, outcome_of(result)), []).append(result)
         for group in groups.values():
             self._run_group_alone(group, crowded)
 
@@ -118,7 +118,7 @@ class Confirmation:
             elif number >= _ALWAYS_RERUN and not differing and not self._affords(first):
                 self.results[first.cell] = _noted(first, NOT_ALONE) if suspect else first
             elif again := self._attempt(first):
-                if suspect and _outcome(again) != _outcome(first):
+                if suspect and outcome_of(again) != outcome_of(first):
                     differing.append(first.cell)
                 elif self._repeats is not Repeats.NONE:
                     again = self._combined(first, again)
@@ -206,7 +206,7 @@ class Confirmation:
         shown = later if later.status in FAILING and first.status not in FAILING else first
         attempts, failures = first.attempts + later.attempts, first.failures + later.failures
         flaky = 0 < failures < attempts
-        varies = failures == attempts and _outcome(first) != _outcome(later)
+        varies = failures == attempts and outcome_of(first) != outcome_of(later)
         notes = [*first.notes, *later.notes, *[VARIES] * varies]
         result = replace(
             shown,
@@ -223,7 +223,7 @@ class Confirmation:
         return replace(result, status=Status.FLAKY, verdict=verdict)
 
 
-def _outcome(result: Result) -> tuple[Status, str | None]:
+def outcome_of(result: Result) -> tuple[Status, str | None]:
     return result.status, result.signature
 
 
@@ -240,7 +240,7 @@ def _noted(result: Result, note: str) -> Result:
 
 
 def _set_aside_note(first: Result) -> str:
-    outcome = ": ".join(filter(None, _outcome(first)))
+    outcome = ": ".join(filter(None, outcome_of(first)))
     if was_killed(first):
         return f"it was killed at first ({outcome}), but not when it ran again"
     return (

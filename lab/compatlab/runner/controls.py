@@ -13,6 +13,7 @@ from compatlab.model import axes
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.result import Control, Result
 from compatlab.model.status import Status
+from compatlab.runner.confirm import outcome_of
 
 BUDGET = 60.0
 """Seconds after which no further control starts. Installing its packages counts."""
@@ -46,16 +47,16 @@ class _Controls:
 
     def decide(self, move: Move) -> None:
         """Gives one cell the other's versions. If that turns it, looks for the one that does."""
-        for base, other in ((move.failing, move.passing), (move.passing, move.failing)):
+        for base, other in ((move.failing, move.other), (move.other, move.failing)):
             pins = dict(_pins(base, other))
             control = self._control(base, other, pins)
             if control is None:
                 continue
-            if control.status is other.status:
+            if outcome_of(control) == outcome_of(other):
                 likeliest = sorted(pins, key=lambda axis: axis not in map(axis_of, move.keys))
                 for axis in likeliest[:_MOST_SINGLES] if len(pins) > 1 else ():
                     single = self._control(base, other, {axis: pins[axis]})
-                    if single and single.status is other.status:
+                    if single and outcome_of(single) == outcome_of(other):
                         break
                 return
             if not any(_pins(other, control)):
@@ -69,10 +70,11 @@ class _Controls:
         cell = make_cell(base.case, base.subject, {**base.axes, **pins})
         result = self._run(cell).result
         self._say(f"control: {result.status:<11} {cell.id}")
-        outcome = (result.status, result.signature)
-        if outcome not in [(each.status, each.signature) for each in (base, other)]:
+        if outcome_of(result) not in (outcome_of(base), outcome_of(other)):
             return None
-        control = Control(status=outcome[0], signature=outcome[1], measured=result.measured)
+        control = Control(
+            status=result.status, signature=result.signature, measured=result.measured
+        )
         self.found.setdefault(base.cell, []).append(control)
         return result
 

@@ -80,6 +80,24 @@ def test_a_failure_that_masks_another_adds_no_condition_to_its_rule():
     assert whens(results) == [{"python": ("3.9",)}, {"pkg.numpy": ("2.0",)}]
 
 
+def test_a_symptom_that_changes_with_the_compiler_keeps_its_rule_beside_a_gpu():
+    def outcome(cc, release):
+        return "no type" if cc == "clang-14" else "pass" if release == "2.0" else f"error of {cc}"
+
+    values = {"cc": ["clang-14", "clang-16", "clang-18"], "pkg.p": ["1.0", "2.0"]}
+    on_cpu = [replace(each, measured={"python": "3.11.7"}) for each in matrix(values, outcome)]
+    on_gpu = result({"device": "cuda", "pkg.p": "1.0"}, host="gpu", measured={"python": "3.12.3"})
+    assert [each.text for each in explain([*on_cpu, on_gpu])][1:] == [
+        "fails when cc is clang 16 and pkg.p is 1.0",
+        "fails when cc is clang 18 and pkg.p is 1.0",
+    ]
+
+
+def test_a_dependency_that_moved_between_two_failures_is_named():
+    results = [with_numpy("3.9", "2.0.2", "one"), with_numpy("3.11", "2.4.6", "two")]
+    assert whens(results)[1] == {"pkg.numpy": ("2.4.6",), "python": ("3.11",)}
+
+
 def test_with_no_passing_cell_a_failure_is_only_said_to_be_seen():
     results = matrix({"python": ["3.9", "3.10", "3.11"]}, lambda v: "old" if v == "3.9" else "new")
     assert explain(results)[0].text == (
