@@ -37,7 +37,7 @@ import sys, time
 from pathlib import Path
 from compatlab.store import Store
 start = time.perf_counter()
-from compatlab.report.site import render
+from compatlab.report.dashboard.site import render
 render(Store(Path(sys.argv[1])), Path(sys.argv[2]))
 print(time.perf_counter() - start)
 """

@@ -13,10 +13,10 @@ from bench.timing import COMPATLAB, JOBS, Contestant, Row, race, write_lab
 from compatlab.config.lab import Lab
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment
-from compatlab.provision.context import Context
+from compatlab.packages.context import Context
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
-from compatlab.runner.planning import plan_cases
+from compatlab.run.planning import plan_cases
 
 AXES = {
     "python": ["3.11", "3.12"],

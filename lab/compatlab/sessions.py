@@ -12,9 +12,9 @@ import nox.registry
 
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.errors import BadInput, LabError
+from compatlab.packages.context import Context, Settings
 from compatlab.plan.select import part_of
-from compatlab.provision.context import Context, Settings
-from compatlab.runner.planning import plan_cases
+from compatlab.run.planning import plan_cases
 from compatlab.store import new_run_id
 
 __all__ = ["register"]

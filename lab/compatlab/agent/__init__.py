@@ -1,26 +1,5 @@
-"""The lab's end of the line to an agent, which starts processes on some machine.
+"""What runs on the machine of a cell: the standard library of Python 3.9, and nothing else.
 
-Every platform runs its cells through the same agent (`compatlab.incell.agent`), so the rules on
-isolation, limits and output are written once. A platform only provides the `Channel`.
+The lab sends these modules as source to a bare interpreter, which may be on a phone or in a
+container. They import one another only as `from compatlab.agent.NAME import ...`.
 """
-
-from compatlab.agent.channel import Channel, ProcessChannel
-from compatlab.agent.client import (
-    Agent,
-    AgentLost,
-    Attempt,
-    Unstartable,
-    agent_command,
-    startup_files,
-)
-
-__all__ = [
-    "Agent",
-    "AgentLost",
-    "Attempt",
-    "Channel",
-    "ProcessChannel",
-    "Unstartable",
-    "agent_command",
-    "startup_files",
-]

@@ -6,10 +6,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from compatlab import axes
 from compatlab.judge.signature import same_failure
-from compatlab.model import axes
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, REAL, Status
+from compatlab.model.status import CONCLUSIVE, FAILING, Status
 from compatlab.store import Run
 
 __all__ = ["Change", "Key", "Kind", "Shift", "compare", "diff_runs", "key_of", "shifts_between"]
@@ -110,9 +110,9 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
     """None if nothing of note happened."""
     if before is None:
         return Kind.ADDED
-    if before.status not in REAL:
-        return Kind.ANSWERED if after.status in REAL else None
-    if after.status not in REAL:
+    if before.status not in CONCLUSIVE:
+        return Kind.ANSWERED if after.status in CONCLUSIVE else None
+    if after.status not in CONCLUSIVE:
         return Kind.UNANSWERED
     if before.status is after.status:
         differs = after.status in FAILING and not same_failure(before, after)
@@ -133,7 +133,7 @@ def compare(
     changes = []
     for after in new:
         before = left.pop(key_of(after), None)
-        if before is None or (before.status not in REAL and after.status in REAL):
+        if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
             before = last_real.get(key_of(after), before)
         if kind := kind_of(before, after):
             changes.append(Change(kind, before, after))

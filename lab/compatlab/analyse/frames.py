@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from compatlab import axes
 from compatlab.analyse.history import Track
 from compatlab.errors import unknown
-from compatlab.model import axes
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, RAN
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
 from compatlab.model.plan import TRY
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, REAL, Reason, Status, Verdict
+from compatlab.model.status import CONCLUSIVE, FAILING, Reason, Status, Verdict
 from compatlab.store import Run
 
 __all__ = ["History", "Point", "RunRecord", "Track", "leave_of", "unexcused"]
@@ -64,9 +64,9 @@ class Track:
     def add(self, result: Result) -> None:
         self.points.append(Point(result.run, result.status, result.verdict))
         self.newest = result
-        if result.status in REAL:
+        if result.status in CONCLUSIVE:
             self._add_real(result)
-        elif self.result.status not in REAL:
+        elif self.result.status not in CONCLUSIVE:
             self.result = result
 
     def _add_real(self, result: Result) -> None:
@@ -165,7 +165,7 @@ class History:
         )
 
         self._add_results(run)
-        real = {key_of(result): result for result in run.results if result.status in REAL}
+        real = {key_of(result): result for result in run.results if result.status in CONCLUSIVE}
         self.snapshots |= snapshots
         for profile in run.profiles:
             self._last_run.pop(profile, None)

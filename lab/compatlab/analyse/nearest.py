@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from compatlab.model import axes
+from compatlab import axes
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from compatlab.analyse.history import History
 from compatlab.model.case import Case, digest
 from compatlab.model.result import Result
-from compatlab.model.status import REAL
+from compatlab.model.status import CONCLUSIVE
 
 
 def work_of(case: Case, subject: str) -> str | None:
@@ -36,7 +36,7 @@ def without_saved_tries(history: History, load: Callable[[str], Case | None]) ->
         return work(result.case, result.subject), result.host, frozenset(result.axes.items())
 
     order = {run: index for index, run in enumerate(history.runs)}
-    kept = (each for each in matrix if each.status in REAL and not history.was_tried(each))
+    kept = (each for each in matrix if each.status in CONCLUSIVE and not history.was_tried(each))
     measured = {twin(each): order[each.run] for each in kept}
     return [
         each

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from compatlab.axes.selector import MACHINE_KEYS, Facts, fits
 from compatlab.judge.verdict import facts_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.result import Result
-from compatlab.model.selector import MACHINE_KEYS, Facts, fits
 from compatlab.model.status import RAN
 
 __all__ = ["unmatched"]

@@ -25,15 +25,15 @@ def accept(
 
     Exits 1 if a surprise remains.
     """
+    from compatlab.authoring import toml_edit
+    from compatlab.authoring.accept import amendments
     from compatlab.config.lab import Lab
     from compatlab.errors import BadInput, choose
-    from compatlab.investigate import edit
-    from compatlab.investigate.accept import amendments
     from compatlab.model.plan import TRY
     from compatlab.report.text import plural
 
     lab = Lab.find(lab_folder)
-    if lab.bundled or edit.is_installed(lab.root):
+    if lab.bundled or toml_edit.is_installed(lab.root):
         raise BadInput("accept edits a lab of your own; run it in one, or name one with --lab")
     store = options.open_store(store_folder, lab_folder)
     run = store.run(run_id) if run_id else store.latest()
@@ -50,7 +50,7 @@ def accept(
         lines = (each.before.splitlines(), each.after.splitlines())
         click.echo("\n".join(difflib.unified_diff(*lines, name, name, lineterm="", n=2)))
         if not dry_run and each.after != each.before:
-            edit.rewrite(each.path, each.after)
+            toml_edit.rewrite(each.path, each.after)
         for result in each.left:
             click.echo(f"warning: {result.cell} stays a surprise; edit {name} for it", err=True)
     count = plural(sum(len(each.accepted) for each in planned), "surprise")

@@ -12,7 +12,7 @@ from compatlab.cli import options
 from compatlab.cli.script_options import script_options
 
 if TYPE_CHECKING:
-    from compatlab.investigate.script import Flags
+    from compatlab.authoring.script import Flags
 
 
 @click.command()
@@ -57,15 +57,15 @@ def bisect(
     """
     from msgspec.structs import replace
 
+    from compatlab.authoring.script import SUBJECT, check_requirements, draft, with_files
     from compatlab.config import values
     from compatlab.config.lab import Lab
-    from compatlab.investigate import answer
-    from compatlab.investigate import bisect as bisection
-    from compatlab.investigate.script import SUBJECT, check_requirements, draft, with_files
-    from compatlab.investigate.span import axis_of, read_span
     from compatlab.model.cell import make_cell
     from compatlab.model.plan import Plan, day_of
-    from compatlab.runner.single import plan_cell
+    from compatlab.run.single import plan_cell
+    from compatlab.search import answer
+    from compatlab.search import bisect as bisection
+    from compatlab.search.span import axis_of, read_span
 
     axes, bug = values.axis_flags(axis_flags), values.pattern(bug)
     context, progress = options.start(wheels)

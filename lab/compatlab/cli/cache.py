@@ -16,8 +16,8 @@ def cache(context: click.Context) -> None:
 @cache.command()
 def size() -> None:
     """Show what the cache holds. COMPATLAB_CACHE moves it."""
-    from compatlab.provision.context import Context
-    from compatlab.provision.upkeep import contents
+    from compatlab.cache import contents
+    from compatlab.packages.context import Context
 
     held = Context().cache
     items = sorted(contents(held), key=lambda item: -item.size)
@@ -40,8 +40,8 @@ def size() -> None:
 @click.option("--all", "everything", is_flag=True, help="Remove everything, downloads too.")
 def prune(days: int, everything: bool) -> None:
     """Remove what has not been used lately. It is fetched again when needed."""
-    from compatlab.provision.context import Context
-    from compatlab.provision.upkeep import prune as prune_cache
+    from compatlab.cache import prune as prune_cache
+    from compatlab.packages.context import Context
 
     removed = prune_cache(Context().cache, None if everything else timedelta(days=days))
     click.echo(f"removed {len(removed)} entries, {_mebibytes(sum(item.size for item in removed))}")

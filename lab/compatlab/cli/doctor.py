@@ -18,7 +18,7 @@ def doctor(lab_folder: Path | None, wheels: str | None) -> int:
     Exits 1 if something keeps the lab from working.
     """
     from compatlab.config.lab import Lab
-    from compatlab.runner.checkup import checks
+    from compatlab.provision.doctor import checks
 
     broken = False
     for heading, check in checks(options.start(wheels)[0], Lab.find(lab_folder)).items():

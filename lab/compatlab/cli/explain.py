@@ -30,9 +30,9 @@ def explain(
     """For each failure of the latest run, the rule behind it and the nearest passing cell."""
     from msgspec.structs import replace
 
-    from compatlab.analyse.explain import subjects
+    from compatlab.analyse.rules.explain import subjects
     from compatlab.errors import BadInput, choose
-    from compatlab.investigate import findings
+    from compatlab.report.terminal import failures
     from compatlab.report.text import printable
 
     if markdown and as_json:
@@ -46,18 +46,18 @@ def explain(
         click.echo(markdown_of(run, store), nl=False)
         return
     if as_json:
-        click.echo(json.dumps(findings.as_json(findings.collect(run.results, None)), indent=2))
+        click.echo(json.dumps(failures.as_json(failures.collect(run.results, None)), indent=2))
         return
     blocks = []
     for names, results in subjects(run.results).items():
-        if found := findings.collect(results):
+        if found := failures.collect(results):
             blocks.append([click.style(printable("/".join(names)), bold=True)])
-            blocks += [findings.grid(results), *([*findings.as_lines([each])] for each in found)]
+            blocks += [failures.grid(results), *([*failures.as_lines([each])] for each in found)]
     click.echo("\n\n".join(map("\n".join, blocks)) or f"No cell of the run {run.id} failed.")
 
 
 def markdown_of(run: "Run", store: "Store") -> str:
-    from compatlab.investigate import findings
     from compatlab.report.exports import markdown
+    from compatlab.report.terminal import failures
 
-    return markdown.write(run, store) + findings.as_markdown(findings.collect(run.results))
+    return markdown.write(run, store) + failures.as_markdown(failures.collect(run.results))

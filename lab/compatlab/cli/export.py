@@ -31,7 +31,7 @@ def export(
         raise click.UsageError("give --run or --matrix, not both")
     store = options.open_store(store_folder, lab_folder)
     if matrix:
-        from compatlab.report.board import matrix_run
+        from compatlab.report.dashboard.data import matrix_run
 
         run = matrix_run(store)
     else:

@@ -35,7 +35,7 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
 
     No existing file is replaced.
     """
-    from compatlab.scaffold import REQUIREMENTS, own_source, scaffold, source_url
+    from compatlab.authoring.init import REQUIREMENTS, own_source, scaffold, source_url
 
     url = source_url(source) if source else own_source()
     done = scaffold(folder, url, pages=pages)

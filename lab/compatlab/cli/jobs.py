@@ -32,7 +32,7 @@ def jobs(
 
     from compatlab.config.document import inside
     from compatlab.config.lab import Lab
-    from compatlab.publish.jobs import chosen_jobs, job_matrix, plan_jobs, write_night
+    from compatlab.nightly.jobs import chosen_jobs, job_matrix, plan_jobs, write_night
     from compatlab.store import check_run_id
 
     if out and not run_id:

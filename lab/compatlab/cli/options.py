@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from compatlab.provision.context import Context
-    from compatlab.runner.progress import Progress
+    from compatlab.packages.context import Context
+    from compatlab.run.progress import Progress
     from compatlab.store import Store
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -106,8 +106,8 @@ def open_store(store_folder: Path | None, lab_folder: Path | None = None) -> "St
 
 def start(wheels: str | None = None) -> "tuple[Context, Progress]":
     """What every command that provisions begins with."""
-    from compatlab.provision.context import Context, Settings
-    from compatlab.runner.progress import Progress
+    from compatlab.packages.context import Context, Settings
+    from compatlab.run.progress import Progress
 
     progress = Progress()
     return Context(Settings(wheels=wheels), progress.announce), progress

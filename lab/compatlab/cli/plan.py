@@ -10,7 +10,7 @@ from compatlab.cli import options
 if TYPE_CHECKING:
     from compatlab.config.lab import Lab
     from compatlab.model.plan import Plan
-    from compatlab.provision.context import Context
+    from compatlab.packages.context import Context
 
 
 @click.command()
@@ -60,7 +60,7 @@ def plan_profile(
     from msgspec.structs import replace
 
     from compatlab.config import values
-    from compatlab.runner.planning import plan_cases
+    from compatlab.run.planning import plan_cases
 
     flags = values.axis_flags(axis_flags)
     profile = lab.profile(name)

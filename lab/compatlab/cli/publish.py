@@ -34,7 +34,7 @@ def publish(
 
     It publishes whatever happened, and then exits as `run` would have for the new run.
     """
-    from compatlab.publish import night
+    from compatlab.nightly import night
 
     published = night.publish(stores, remote, branch, out, timedelta(days=days))
     if summary:
@@ -67,7 +67,7 @@ def deploy(site: Path, artifact: int, branch: str, run_id: str | None, seconds: 
 
     This replaces the repository's Pages site. It prints the site's address once that shows the run.
     """
-    from compatlab.publish import pages
+    from compatlab.nightly import pages
 
     if not run_id:
         raise click.UsageError("give --run-id, the run that the site must show")

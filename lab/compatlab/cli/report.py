@@ -21,7 +21,7 @@ def report(
     cases: tuple[str, ...],
 ) -> None:
     """Render the dashboard from the store, and print the path of its front page."""
-    from compatlab.report import site
+    from compatlab.report.dashboard import site
     from compatlab.store.layout import write_whole
 
     if cases and not single_file:

@@ -22,13 +22,13 @@ def repro(
     If the store has the cell, `latest` and git refs stand for what they did then. The exit codes
     are those of `run`.
     """
-    from compatlab.cli.summary import outcome_line
+    from compatlab import host
     from compatlab.config.lab import Lab
     from compatlab.judge import exit_code
-    from compatlab.provision import machine
     from compatlab.provision.provisioner import Provisioner
-    from compatlab.runner.job import Job, Worker
-    from compatlab.runner.single import open_shell, plan_cell
+    from compatlab.report.terminal.summary import outcome_line
+    from compatlab.run.job import Job, Worker
+    from compatlab.run.single import open_shell, plan_cell
 
     def echo(chunk: bytes) -> None:
         sys.stdout.buffer.write(chunk)
@@ -37,9 +37,7 @@ def repro(
     context, progress = options.start(wheels)
     store = options.open_store(store_folder, lab_folder)
     plan = plan_cell(context, Lab.find(lab_folder), store, cell)
-    job = Job(
-        plan=plan, run="repro", host=machine.host_label(), store="", settings=context.settings
-    )
+    job = Job(plan=plan, run="repro", host=host.host_label(), store="", settings=context.settings)
     worker = Worker(job, Provisioner(context))
     try:
         with context.cache.in_use():

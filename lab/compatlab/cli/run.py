@@ -76,17 +76,17 @@ def run(
 
     Exits 0 if all went as expected, 1 on a surprise, 2 on bad input, and 3 if incomplete.
     """
-    from compatlab.cli.summary import conclude, warn_of_unmatched
     from compatlab.config.lab import Lab
     from compatlab.errors import BadInput, LabError
     from compatlab.model.status import Reason
     from compatlab.plan.file import read_plan
     from compatlab.plan.select import select
     from compatlab.plan.shard import parse_shard
-    from compatlab.runner.cluster.address import cluster
-    from compatlab.runner.participant import Options
-    from compatlab.runner.secrets import with_secrets
-    from compatlab.runner.workflow import run_plan
+    from compatlab.report.terminal.summary import conclude, warn_of_unmatched
+    from compatlab.run.runner import Options
+    from compatlab.run.schedulers.dask.address import cluster
+    from compatlab.run.secrets import with_secrets
+    from compatlab.run.workflow import run_plan
     from compatlab.store import Store, check_run_id
 
     if plan_file and (axis_flags or as_of):

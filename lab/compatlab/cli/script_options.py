@@ -62,7 +62,7 @@ def script_options(command: Callable[..., int]) -> Callable[..., int]:
     def gathered(**given: Any) -> int:
         from dataclasses import fields
 
-        from compatlab.investigate.script import Flags
+        from compatlab.authoring.script import Flags
 
         flags = Flags(**{field.name: given.pop(field.name) for field in fields(Flags)})
         return command(flags=flags, **given)

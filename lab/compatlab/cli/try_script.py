@@ -12,7 +12,7 @@ from compatlab.cli.plan import with_flags
 from compatlab.cli.script_options import script_options
 
 if TYPE_CHECKING:
-    from compatlab.investigate.script import Draft, Flags
+    from compatlab.authoring.script import Draft, Flags
     from compatlab.model.result import Result
 
 
@@ -52,21 +52,21 @@ def try_script(
     SCRIPT is a .py, .c, .cpp or .sh file, or has a #! line. Exits 0 if it passes everywhere,
     1 if it fails anywhere, 2 on bad input, and 3 if incomplete.
     """
-    from compatlab.cli import summary
+    from compatlab.authoring import save
+    from compatlab.authoring.script import SUBJECT, check_requirements, draft
     from compatlab.cli.explain import markdown_of
     from compatlab.config import values
     from compatlab.config.lab import Lab
-    from compatlab.investigate import save
-    from compatlab.investigate.script import SUBJECT, check_requirements, draft
     from compatlab.judge import exit_code
     from compatlab.model.case import Profile
     from compatlab.model.plan import TRY
     from compatlab.model.status import Reason
-    from compatlab.report.site import render
-    from compatlab.runner.confirm import Repeats
-    from compatlab.runner.participant import Options
-    from compatlab.runner.planning import plan_cases
-    from compatlab.runner.workflow import run_plan
+    from compatlab.report.dashboard.site import render
+    from compatlab.report.terminal import summary
+    from compatlab.run.confirm import Repeats
+    from compatlab.run.planning import plan_cases
+    from compatlab.run.runner import Options
+    from compatlab.run.workflow import run_plan
     from compatlab.store import Store, check_run_id
 
     axes = values.axis_flags(axis_flags)
@@ -116,8 +116,8 @@ def try_script(
 
 
 def _print(results: Sequence["Result"]) -> None:
-    from compatlab.cli import summary
-    from compatlab.investigate import findings
+    from compatlab.report.terminal import failures as findings
+    from compatlab.report.terminal import summary
     from compatlab.report.text import plural
 
     found = findings.collect(results)
@@ -129,8 +129,8 @@ def _print(results: Sequence["Result"]) -> None:
 
 
 def _save(root: Path, name: str, made: "Draft", results: Sequence["Result"], err: bool) -> None:
+    from compatlab.authoring.save import save
     from compatlab.config.lab import Lab
-    from compatlab.investigate.save import save
     from compatlab.model.status import RAN
     from compatlab.report.text import plural
 

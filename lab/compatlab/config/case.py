@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from compatlab import axes
+from compatlab.axes.selector import MACHINE_KEYS
 from compatlab.config import limits, script, suite, values
 from compatlab.config.document import children, inside, load, read_bytes
 from compatlab.config.forms import CaseForm, KnownForm, RunForm, SubjectForm
 from compatlab.errors import BadInput, choose
-from compatlab.model import axes
 from compatlab.model.case import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Case, File, Known, Subject
-from compatlab.model.selector import MACHINE_KEYS
-from compatlab.model.status import REAL, Status
+from compatlab.model.status import CONCLUSIVE, Status
 
 _LEFT_BEHIND = {"__pycache__", ".git", ".venv", ".DS_Store"}
 
@@ -169,7 +169,7 @@ def _steps(form: RunForm) -> tuple[dict[str, str], ...]:
 
 
 def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
-    statuses = [status.value for status in Status if status in REAL - {Status.PASS}]
+    statuses = [status.value for status in Status if status in CONCLUSIVE - {Status.PASS}]
     return Known(
         subject=choose("subject", form.subject, subjects) if form.subject else None,
         when=values.public_selector(values.selector(form.when, MACHINE_KEYS)),

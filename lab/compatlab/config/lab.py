@@ -5,13 +5,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from compatlab.axes.selector import fits_value, is_literal
 from compatlab.config import project
 from compatlab.config.case import load_case
 from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput, choose, unknown
 from compatlab.model.case import Case, Profile
-from compatlab.model.selector import fits_value, is_literal
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from compatlab import axes
+from compatlab.axes.package import is_path
+from compatlab.axes.selector import Selector, clean_pattern, is_literal
 from compatlab.config.document import inside
 from compatlab.errors import BadInput, unknown
-from compatlab.model import axes
-from compatlab.model.axes.package import is_path
 from compatlab.model.case import AxisValues
-from compatlab.model.selector import Selector, clean_pattern, is_literal
 from compatlab.model.withheld import public_value
 
 

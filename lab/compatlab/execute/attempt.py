@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.agent import Agent
+from compatlab.agent_client import Agent
+from compatlab.axes import option_variable
 from compatlab.execute.scrub import Scrubber
-from compatlab.model.axes import option_variable
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment, Outcome

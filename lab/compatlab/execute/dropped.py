@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Collection
 
-from compatlab.agent.client import FIXED_VARIABLES
+from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.execute.scrub import SECRET_NAME
 
 _CHANGES_BEHAVIOUR = re.compile(

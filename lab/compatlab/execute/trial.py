@@ -8,18 +8,18 @@ from functools import cache
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from compatlab.agent import AgentLost, Unstartable
+from compatlab import axes
+from compatlab.agent_client import AgentLost, Unstartable
+from compatlab.axes.selector import allows, describe, measured_facts
 from compatlab.execute.attempt import Work, gpu_turn, run_attempt, variables_of
 from compatlab.execute.dropped import dropped_variables
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.setup_faults import advice_on_program, fault_of
-from compatlab.model import axes
+from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import Blocked, Environment, Needs, Outcome, Trial
-from compatlab.model.selector import allows, describe, measured_facts
 from compatlab.model.status import Reason, Status
-from compatlab.provision.failures import Unavailable
 from compatlab.provision.provisioner import Provisioner, failure_of_the_lab
-from compatlab.provision.shims import NO_CXX
+from compatlab.toolchains.shims import NO_CXX
 
 log = logging.getLogger(__name__)
 

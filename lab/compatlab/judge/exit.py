@@ -6,7 +6,7 @@ from compatlab.judge.verdict import applicable, facts_of
 from compatlab.model.case import Case
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
-from compatlab.model.status import RAN, REAL, SURPRISES, Reason, Status
+from compatlab.model.status import CONCLUSIVE, RAN, SURPRISES, Reason, Status
 
 AS_EXPECTED, SURPRISED, INCOMPLETE = 0, 1, 3
 
@@ -14,7 +14,7 @@ AS_EXPECTED, SURPRISED, INCOMPLETE = 0, 1, 3
 def is_gap(result: Result, allowed: Collection[Reason]) -> bool:
     """Whether a result leaves its run incomplete."""
     excused = result.status is Status.UNAVAILABLE and result.reason in allowed
-    return result.status not in REAL and not excused
+    return result.status not in CONCLUSIVE and not excused
 
 
 def is_advisory(result: Result, case: Case | None, advisory_job: bool) -> bool:

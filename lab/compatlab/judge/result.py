@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.incell.capture import Capture
+from compatlab.agent.capture import Capture
 from compatlab.judge import signature_v1
 from compatlab.judge.cause import shortened
 from compatlab.judge.normalise import without_places

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
+from compatlab.axes.selector import Facts, fits, measured_facts
 from compatlab.judge.cause import without_quoted_source
 from compatlab.judge.patterns import search
 from compatlab.model.case import Known
 from compatlab.model.result import Result
-from compatlab.model.selector import Facts, fits, measured_facts
-from compatlab.model.status import FAILING, REAL, Status, Verdict
+from compatlab.model.status import CONCLUSIVE, FAILING, Status, Verdict
 
 
 def facts_of(result: Result) -> Facts:
@@ -45,7 +45,7 @@ def verdict_of(
     status: Status, entries: list[Known], hits: Collection[str], signature: str | None
 ) -> tuple[Verdict, Known | None]:
     """`hits` are the patterns that the output held. The signature is searched as well."""
-    if status not in REAL:
+    if status not in CONCLUSIVE:
         return Verdict.UNKNOWN, None
     if not entries:
         return Verdict.UNEXPECTED if status in FAILING else Verdict.EXPECTED, None

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from compatlab.model.selector import Selector
+from compatlab.axes.selector import Selector
 from compatlab.model.status import Reason, Status
 
 DEFAULT_TIMEOUT = 120.0

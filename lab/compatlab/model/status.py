@@ -17,7 +17,7 @@ class Status(StrEnum):
 
 FAILING = frozenset({Status.FAIL, Status.CRASH, Status.TIMEOUT, Status.FLAKY})
 RAN = FAILING | {Status.PASS}
-REAL = RAN | {Status.UNSUPPORTED}
+CONCLUSIVE = RAN | {Status.UNSUPPORTED}
 """The statuses that say something about the subject. The others speak only of the lab."""
 
 

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from compatlab.model import axes
+from compatlab import axes
+from compatlab.axes.selector import SYSTEM_PYTHON, Selector, describe, fits, spellings
 from compatlab.model.case import AxisValues, Profile
-from compatlab.model.selector import SYSTEM_PYTHON, Selector, describe, fits, spellings
 from compatlab.model.withheld import withhold
 
 log = logging.getLogger(__name__)

@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.config import limits
-from compatlab.config.values import public_selector
-from compatlab.errors import BadInput, unknown
-from compatlab.model import axes
-from compatlab.model.axes.place import platform_kind
-from compatlab.model.case import AxisValues, Case, Profile, Subject
-from compatlab.model.cell import Cell, make_cell, without_credentials
-from compatlab.model.plan import Plan, day_of, pin_key
-from compatlab.model.selector import (
+from compatlab import axes
+from compatlab.axes.place import platform_kind
+from compatlab.axes.selector import (
     SYSTEM_PYTHON,
     Facts,
     Selector,
@@ -26,6 +20,12 @@ from compatlab.model.selector import (
     measured_facts,
     spellings,
 )
+from compatlab.config import limits
+from compatlab.config.values import public_selector
+from compatlab.errors import BadInput, unknown
+from compatlab.model.case import AxisValues, Case, Profile, Subject
+from compatlab.model.cell import Cell, make_cell, without_credentials
+from compatlab.model.plan import Plan, day_of, pin_key
 from compatlab.model.withheld import public_value
 from compatlab.plan.catalog import Catalog
 from compatlab.plan.excludes import warn_of_idle_excludes

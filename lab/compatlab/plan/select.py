@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from compatlab import axes
 from compatlab.errors import BadInput, unknown
-from compatlab.model import axes
 from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell, without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.withheld import public_value

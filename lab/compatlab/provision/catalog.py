@@ -9,19 +9,20 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from compatlab import axes
+from compatlab.axes import Release
+from compatlab.axes.package import is_path, is_url
 from compatlab.config import limits
 from compatlab.errors import BadInput, LabError
-from compatlab.model import axes
-from compatlab.model.axes import Release
-from compatlab.model.axes.package import is_path, is_url
+from compatlab.model.availability import Refused, Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.status import Reason
-from compatlab.provision import compilers, index, pythons, sources, tool_releases
-from compatlab.provision.context import Context
-from compatlab.provision.failures import Refused, Unavailable
-from compatlab.provision.index_config import index_config
+from compatlab.packages import index, sources
+from compatlab.packages.context import Context
+from compatlab.packages.index_settings import index_config
 from compatlab.provision.needs import needs_of
+from compatlab.toolchains import cc, python, releases
 
 
 class LiveCatalog:
@@ -79,7 +80,7 @@ class LiveCatalog:
 
     def measure(self, axis: str) -> str | None:
         with contextlib.suppress(Unavailable):
-            find = pythons.interpreter if axis == "python" else compilers.compiler
+            find = python.interpreter if axis == "python" else cc.compiler
             return find(self._context, "system").value
         return None
 
@@ -156,7 +157,7 @@ def _tools(context: Context, axis: str, first: str, last: str) -> list[str]:
     *series, start = low.version.release
     if list(high.version.release[:-1]) != series:
         precision = max(len(low.version.release), len(high.version.release))
-        return tool_releases.between(context, axis, first, last, precision)
+        return releases.between(context, axis, first, last, precision)
     numbers = range(start, high.version.release[-1] + 1)
     if len(numbers) > limits.RANGE_VALUES:
         raise BadInput(f"{axis}: {first}..{last} exceeds the limit of {limits.RANGE_VALUES} values")

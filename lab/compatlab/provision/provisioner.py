@@ -8,16 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from compatlab.agent import Agent
+from compatlab.agent.machine_info import tool_variables
+from compatlab.agent_client import Agent
+from compatlab.devices import Bench, device
 from compatlab.errors import BadInput, LabError
-from compatlab.incell.survey import tool_variables
+from compatlab.machines import platform
+from compatlab.model.availability import BuildFailed, Unavailable, Unsupported
 from compatlab.model.case import digest
 from compatlab.model.outcome import Blocked, Conditions, Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Status
-from compatlab.provision.context import Context
-from compatlab.provision.devices import Bench, device
-from compatlab.provision.failures import BuildFailed, Unavailable, Unsupported
-from compatlab.provision.platforms import platform
+from compatlab.packages.context import Context
 
 log = logging.getLogger(__name__)
 

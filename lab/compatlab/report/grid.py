@@ -7,7 +7,7 @@ from itertools import groupby
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from compatlab.model import axes
+from compatlab import axes
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 

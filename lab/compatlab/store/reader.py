@@ -14,8 +14,8 @@ from msgspec import Struct
 from packaging.version import Version
 
 from compatlab import __version__
+from compatlab.axes.release import version_or_none
 from compatlab.errors import BadInput, unknown
-from compatlab.model.axes.release import version_or_none
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan

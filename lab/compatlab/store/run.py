@@ -12,7 +12,7 @@ from compatlab.model.case import digest
 from compatlab.model.cell import parse_cell
 from compatlab.model.plan import SCHEMA
 from compatlab.model.result import Result
-from compatlab.model.status import REAL, Reason, Status, Verdict
+from compatlab.model.status import CONCLUSIVE, Reason, Status, Verdict
 from compatlab.plan.shard import shard_of
 
 
@@ -75,7 +75,7 @@ def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]
     for (cell, host), every in written.items():
         superseded = {version.replaces for version in every}
         versions = [each for each in every if each.finished not in superseded] or every
-        real = [version for version in versions if version.status in REAL]
+        real = [version for version in versions if version.status in CONCLUSIVE]
         standing[cell, host] = (real or versions)[-1]
         if len({(version.status, version.signature) for version in real}) > 1:
             conflicts.append(Conflict(run_id, cell, host, tuple(each.status for each in real)))

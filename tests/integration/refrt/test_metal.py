@@ -15,8 +15,8 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 import refrt
 import refrt_metal_double as double
 import refrt_parts
-from compatlab.provision.context import Context
-from compatlab.provision.index_config import index_config
+from compatlab.packages.context import Context
+from compatlab.packages.index_settings import index_config
 from refrt import Kernel, Tensor, backends, f32, probes
 from refrt.backends import metal
 from refrt.device import Options

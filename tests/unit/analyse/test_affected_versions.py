@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from cells import matrix, result
-from compatlab.analyse.explain_ranges import affected_versions
+from compatlab.analyse.affected_versions import affected_versions
 from compatlab.model.status import Verdict
 
 CLANGS = ["clang-14", "clang-16", "clang-18.1.8", "clang-19"]

@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cells import matrix, result
-from compatlab.analyse.explain import explain
 from compatlab.analyse.nearest import nearest_pass
+from compatlab.analyse.rules.explain import explain
 from compatlab.analyse.unmatched import unmatched
-from compatlab.investigate.known import known_failures
+from compatlab.authoring.known import known_failures
+from compatlab.axes.selector import fits
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case, Known, Profile, Subject
-from compatlab.model.selector import fits
 from compatlab.model.status import FAILING, RAN, SURPRISES
 
 CAST = {

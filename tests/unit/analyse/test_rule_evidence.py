@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from cells import matrix, result
-from compatlab.analyse.explain import explain
-from compatlab.investigate import findings
-from compatlab.investigate.known import known_failures
+from compatlab.analyse.rules.explain import explain
+from compatlab.authoring.known import known_failures
 from compatlab.model.result import Control
 from compatlab.model.status import FAILING, Status
+from compatlab.report.terminal import failures
 
 
 def with_numpy(python, numpy, outcome, key="pkg.numpy", **axes):
@@ -32,7 +32,7 @@ def test_a_dependency_that_moved_with_the_axis_is_named_and_saved_with_it(key):
     command = "compatlab bisect 'bug/s[python=3.11]' --over pkg.numpy=2.0.2,2.4.6"
     assert f"to test {key} alone: {command}" in found.open
     assert whens(results) == [{key: ("2.4.6",), "python": ("3.11",)}]
-    (failure,) = findings.as_json(findings.collect(results))["failures"]
+    (failure,) = failures.as_json(failures.collect(results))["failures"]
     assert failure["rules"] == [{key: ["2.4.6"], "python": ["3.11"]}]
 
 
@@ -182,12 +182,12 @@ RESULTS = st.builds(
 @settings(max_examples=300)
 @given(st.lists(RESULTS, max_size=8, unique_by=lambda each: (each.cell, each.host)))
 def test_any_results_can_be_explained_and_every_failure_fits_a_rule(results):
-    found = findings.collect(results, None)
+    found = failures.collect(results, None)
     ruled = {(r.cell, r.host) for f in found for rule in f.explanation.rules for r in rule.results}
     assert ruled == {(r.cell, r.host) for r in results if r.status in FAILING}
-    printed = "\n".join([*findings.as_lines(found), findings.as_markdown(found)])
+    printed = "\n".join([*failures.as_lines(found), failures.as_markdown(found)])
     assert "\0" not in printed and "␀" not in printed
-    assert len(findings.as_json(found)["failures"]) == len(found)
+    assert len(failures.as_json(found)["failures"]) == len(found)
     known_failures(results, results)
 
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compatlab import axes
 from compatlab.errors import BadInput
-from compatlab.model import axes
 from compatlab.model.cell import make_cell, parse_cell, without_credentials
 from compatlab.plan.select import clean_cell
 

@@ -10,12 +10,12 @@ import pytest
 from msgspec.structs import replace
 
 from compatlab.analyse.history import History
-from compatlab.investigate import findings
 from compatlab.model.case import File, Known
 from compatlab.model.status import Evidence, Reason
-from compatlab.report import findings as case_findings
+from compatlab.report.dashboard import findings as case_findings
+from compatlab.report.dashboard.site import render, single_file
 from compatlab.report.exports import FORMATS, export
-from compatlab.report.site import render, single_file
+from compatlab.report.terminal import failures
 from nights import EVERY_KIND, Nights, outcome
 
 CELL, OTHER = "bug/lib[python=3.12]", "other/lib[python=3.12]"
@@ -39,7 +39,7 @@ def markdown(nights):
 
 def test_text_tables_give_a_cell_without_an_axis_a_heading_of_its_own(nights):
     run = nights.add({"bug/lib[cc=gcc-12]": "pass", "bug/lib[opt.x=1]": "fail"})
-    assert findings.grid(run.results)[0].split() == ["cc", "gcc-12", "–"]
+    assert failures.grid(run.results)[0].split() == ["cc", "gcc-12", "–"]
     assert "| subject | `cc=gcc-12` | no `cc` |" in markdown(nights)
 
 
@@ -116,7 +116,7 @@ def test_an_advisory_surprise_is_called_so(nights, advisory):
 def test_notes_and_open_doubts_are_in_the_pages_and_in_markdown(nights):
     noted = outcome("fail", notes=("TZ was not passed on",))
     nights.add({"bug/lib[pkg.p=1.0]": noted, "bug/lib[pkg.p=3.0]": "pass"})
-    (doubt, *_) = findings.collect(nights.store.latest().results)[0].explanation.open
+    (doubt, *_) = failures.collect(nights.store.latest().results)[0].explanation.open
     for text in (words(nights), words(nights, "cases/bug.html"), markdown(nights)):
         assert "TZ was not passed on" in text
         assert doubt in text

@@ -13,9 +13,9 @@ import pytest
 
 from compatlab.errors import BadInput
 from compatlab.model.status import Reason
-from compatlab.report import datafile, site
-from compatlab.report.folder import MANIFEST
-from compatlab.report.look import headline
+from compatlab.report.dashboard import datafile, site
+from compatlab.report.dashboard.folder import MANIFEST
+from compatlab.report.legend import headline
 from compatlab.report.text import slug
 from compatlab.store.prune import prune_logs
 from nights import EVERY_KIND, Nights, add_hostile_runs, outcome

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from compatlab.model.result import Result
 from compatlab.report.grid import by_case
-from compatlab.report.look import SURPRISING, look_of
+from compatlab.report.legend import SURPRISING, look_of
 from compatlab.report.text import printable, readable_log, rerun_command
 from compatlab.store import Run, Store
 

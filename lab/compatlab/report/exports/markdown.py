@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from compatlab.analyse.history import unexcused
 from compatlab.model.result import Result
-from compatlab.model.status import REAL
-from compatlab.report.findings import failures_of, notes_of
+from compatlab.model.status import CONCLUSIVE
+from compatlab.report.dashboard.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
-from compatlab.report.look import headline, look_of, tally, tally_text
+from compatlab.report.legend import headline, look_of, tally, tally_text
 from compatlab.report.text import code_span, plural, table_row
 from compatlab.store import Run, Store
 
@@ -61,7 +61,9 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
 
 
 def _absences(results: Sequence[Result]) -> Iterator[str]:
-    counts = Counter((each.status, each.signature) for each in results if each.status not in REAL)
+    counts = Counter(
+        (each.status, each.signature) for each in results if each.status not in CONCLUSIVE
+    )
     for (status, why), count in counts.most_common():
         yield f"- {status}, {plural(count, 'cell')}" + (f": {code_span(why)}" if why else "")
 

@@ -1,0 +1,76 @@
+"""The agent's end of `compatlab.agent.startup`: what it tells a process, and what it learns."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import functools
+import glob
+import os
+import re
+from typing import Any
+
+_SHIPPED_BY_MISTAKE = frozenset(
+    {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmarks", "scripts"}
+    | {"tools", "utils", "conftest", "setup"}
+)
+"""Top-level names that wheels hold by accident, and that a script may well use for its own."""
+
+
+def variables(request: dict[str, Any], root: str, pipe: int) -> dict[str, str]:
+    """The variables that switch the start-up module on. `pipe` leads to the cell's log."""
+    venv = request["env"].get("VIRTUAL_ENV")
+    if not venv:
+        return {}
+    modules = ",".join(modules_of(venv, tuple(request["under_test"])))
+    settings = {"COMPATLAB_STARTUP": f"{os.fstat(pipe).st_ino} {modules} {root}/stray"}
+    return settings | ({"COMPATLAB_END_MARK": f"{root}/ended"} if request["script"] else {})
+
+
+def collect(request: dict[str, Any], root: str, reply: dict[str, Any]) -> None:
+    """Adds what the processes reported to the reply of their run."""
+    if request["script"]:
+        printed = f"\0{root}/ended\0"  # by a script that could make no link
+        ended = _take(f"{root}/ended") or printed in reply["output"]
+        reply["output"] = reply["output"].replace(printed, "")
+        reply["left_early"] = reply.get("exit_code") == 0 and not ended
+    if request["under_test"] and (stray := _take(f"{root}/stray")):
+        reply["stray_import"] = os.fsencode(stray).decode(errors="replace").split(" ", 1)
+
+
+@functools.cache
+def modules_of(venv: str, projects: tuple[str, ...]) -> list[str]:
+    """The outermost modules that these projects installed, such as `yaml` or `google.protobuf`."""
+    wanted, found = set(map(_canonical, projects)), set[str]()
+    records = f"{glob.escape(venv)}/lib/*/site-packages/*.dist-info/RECORD"
+    for record in glob.glob(records) if wanted else ():
+        project = _canonical(os.path.basename(os.path.dirname(record)).partition("-")[0])
+        if project in wanted:
+            with open(record, newline="", errors="replace") as file:
+                modules = _outermost({row[0] for row in csv.reader(file) if row})
+            found |= modules - _SHIPPED_BY_MISTAKE or modules
+    return sorted(found)
+
+
+def _outermost(files: set[str]) -> set[str]:
+    modules = set()
+    for file in files:
+        *folders, name = file.split("/")
+        parts = [*folders, name.partition(".")[0]]
+        if name.endswith((".py", ".so")) and all(part.isidentifier() for part in parts):
+            depths = range(1, len(parts))
+            packages = (n for n in depths if "/".join([*parts[:n], "__init__.py"]) in files)
+            modules.add(".".join(parts[: next(packages, len(parts))]))
+    return modules
+
+
+def _canonical(project: str) -> str:
+    return re.sub(r"[-_.]+", "-", project).lower()
+
+
+def _take(link: str) -> str | None:
+    text = None
+    with contextlib.suppress(OSError):
+        text = os.readlink(link)
+        os.unlink(link)
+    return text

@@ -1,0 +1,224 @@
+"""Installed in each package environment as `_compatlab`, which a `.pth` file imports at start-up.
+
+A script is started as plain `python script.py`. This module adds what the lab needs beyond that,
+and docs/trust.md lists each visible effect. Every Python process of a cell pays for it, so it
+imports nothing that takes time. `compatlab.agent.reports` is the agent's end.
+"""
+
+import atexit
+import os
+import sys
+from _thread import get_ident
+from os import getpid, symlink, unlink, write
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+_SIGXCPU = 24
+
+
+class _Replacement:
+    """Replaces a function of `os`. Like the original, it pickles by name and is no method."""
+
+    def __init__(self, name: str, around: "Callable[..., object]") -> None:
+        self.__wrapped__ = getattr(os, name)
+        self.__name__ = self.__qualname__ = name
+        self.__module__, self.__doc__ = "os", self.__wrapped__.__doc__
+        self._around = around
+        setattr(os, name, self)
+
+    def __call__(self, *arguments: object, **keywords: object) -> object:
+        return self._around(lambda: self.__wrapped__(*arguments, **keywords))
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+class _WarningSpy:
+    """The message pattern of a warning filter. It matches nothing, and notes that it was asked."""
+
+    asked = False
+
+    def match(self, message: str) -> None:
+        self.asked = True
+
+
+def _never_cache_modules_that_warn() -> None:
+    """Python warns of a module's syntax only as it compiles it, and cells share bytecode."""
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    compile_source, shared = loader.source_to_code, sys.prefix + os.sep
+
+    def source_to_code(self: "Any", *arguments: object, **keywords: object) -> object:
+        if not str(getattr(self, "path", "")).startswith(shared):
+            return compile_source(self, *arguments, **keywords)
+        warnings: Any = sys.modules.get("warnings")
+        if not hasattr(warnings, "filters"):
+            warnings = __import__("_warnings")
+        in_context = getattr(warnings, "_get_filters", None)  # since Python 3.14
+        filters = in_context() if in_context else warnings.filters
+        spy = _WarningSpy()
+        entry = ("default", spy, Warning, None, 0)
+        filters.insert(0, entry)
+        try:
+            return compile_source(self, *arguments, **keywords)
+        finally:
+            if entry in filters:
+                filters.remove(entry)
+            if spy.asked:
+                self.set_data = lambda *_, **__: None
+
+    # Under the import system's file name, its frame is left out of tracebacks.
+    hidden = compile_source.__code__.co_filename
+    source_to_code.__code__ = source_to_code.__code__.replace(co_filename=hidden)
+    loader.source_to_code = source_to_code
+
+
+def _keep_output(pipe: int) -> None:
+    """Writes through to the log, which a crash would cut short. Other pipes stay buffered."""
+    streams: list[Any] = [each for each in (sys.stdout, sys.stderr) if each]
+    streams = [each for each in streams if not each.write_through]
+    plain = [(each, each.fileno(), each.line_buffering) for each in streams]
+
+    def is_log(descriptor: int) -> bool:
+        return os.fstat(descriptor).st_ino == pipe
+
+    def adjust() -> None:
+        for stream, descriptor, by_line in logged:
+            try:
+                direct = is_log(descriptor)
+                if direct != stream.write_through:
+                    stream.reconfigure(line_buffering=direct or by_line, write_through=direct)
+            except (OSError, ValueError):  # the script has closed or detached it
+                continue
+
+    def redirect(dup2: "Callable[[], object]") -> object:
+        descriptor = dup2()
+        adjust()
+        return descriptor
+
+    logged = [each for each in plain if is_log(each[1])]
+    for stream, _, _ in logged:
+        stream.buffer.__init__(stream.buffer.raw, 1)  # the smallest buffer there is
+    adjust()
+    _Replacement("dup2", redirect)
+
+
+class _ImportGuard:
+    """Reports a module of a package under test that comes from outside this environment."""
+
+    def __init__(self, modules: "list[str]", report: str) -> None:
+        self._modules, self._report = frozenset(modules), report
+        self._finder = sys.modules["_frozen_importlib_external"].PathFinder
+        self._site = os.path.dirname(__file__)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Looks as the import begins, since a script that crashes runs no exit handler."""
+        if name in self._modules and (spec := self._finder.find_spec(name, path)):
+            self._check(name, spec.origin)
+
+    def check_loaded(self) -> None:
+        """Finds what was loaded by its path, or through another finder."""
+        for name in self._modules:
+            if type(module := sys.modules.get(name)) is type(sys):
+                self._check(name, vars(module).get("__file__"))
+
+    def _check(self, name: str, file: object) -> None:
+        if not isinstance(file, str) or file.startswith(self._site + os.sep):
+            return
+        if not os.path.realpath(file).startswith(os.path.realpath(self._site) + os.sep):
+            _report(self._report, f"{name} {os.path.abspath(file)}")
+
+
+class _EndMark:
+    """Marks that the script came to its end. Without it, exit 0 means `os._exit` or native code."""
+
+    def __init__(self, mark: str) -> None:
+        self._mark, self._pid, self._thread = mark, getpid(), get_ident()
+        self._main = vars(sys.modules["__main__"])
+
+    def leave(self) -> bool:
+        if getpid() != self._pid:
+            return False
+        if _report(self._mark, "ended"):
+            return True
+        try:  # the script is now another user, or the disk is full
+            write(2, f"\0{self._mark}\0".encode())
+        except OSError:
+            return False
+        return False
+
+    def around_exec(self, replace_process: "Callable[[], object]") -> None:
+        """A script that becomes another program has ended, and that program's status counts."""
+        marked = self.leave()
+        try:
+            replace_process()
+        finally:  # it returns only if it failed
+            if marked:
+                unlink(self._mark)
+
+    def around_exit(self, exit_now: "Callable[[], object]") -> None:
+        """An exit handler may cut the shutdown short, unless that hides how the script ended.
+
+        CPython removes `__file__` after the script's last line, but not after `sys.exit`.
+        """
+        ran_through = "__file__" not in self._main
+        if sys.implementation.name == "pypy":  # which keeps it, so the stack must tell
+            frame: Any = sys._getframe()
+            while frame and not (frame.f_globals is self._main is frame.f_locals):
+                frame = frame.f_back
+            ran_through = frame is None
+        if ran_through and not hasattr(sys, "last_value") and get_ident() == self._thread:
+            self.leave()
+        exit_now()
+
+
+class _ExitHandler:
+    """Runs last. If the script clears the exit handlers, it runs at that moment instead."""
+
+    def __init__(self, action: "Callable[[], object]") -> None:
+        self._actions = [action]
+        atexit.register(self)
+
+    def __call__(self) -> None:
+        if self._actions:
+            self._actions.pop()()
+
+    __del__ = __call__
+
+
+def _report(path: str, text: str) -> bool:
+    try:
+        symlink(text, path)  # needs no free descriptor, and no block of the disk
+    except OSError:
+        return False
+    return True
+
+
+def _watch_script(mark: str) -> None:
+    import faulthandler
+
+    faulthandler.enable()
+    faulthandler.register(_SIGXCPU, chain=True)  # sent at the time limit; qemu swallows SIGABRT
+    end = _EndMark(mark)
+    _ExitHandler(end.leave)
+    _Replacement("execv", end.around_exec)
+    _Replacement("execve", end.around_exec)
+    _Replacement("_exit", end.around_exit)
+
+
+def start() -> None:
+    _never_cache_modules_that_warn()
+    if mark := os.environ.pop("COMPATLAB_END_MARK", None):
+        _watch_script(mark)
+    if settings := os.environ.get("COMPATLAB_STARTUP"):
+        pipe, modules, report = settings.split(" ", 2)
+        _keep_output(int(pipe))
+        if modules:
+            guard = _ImportGuard(modules.split(","), report)
+            sys.meta_path.insert(0, guard)
+            _ExitHandler(guard.check_loaded)
+
+
+if __name__ == "_compatlab":
+    start()

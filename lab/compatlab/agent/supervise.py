@@ -1,0 +1,159 @@
+"""Runs one process to its end or to a limit, and leaves nothing of it behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from typing import Any, Callable
+
+from compatlab.agent.capture import Capture
+from compatlab.agent.patterns import Abandoned, LimitedSearch
+from compatlab.agent.processes import end_all, exceeds, reap
+from compatlab.agent.reports import collect, variables
+
+_TICK = 0.1
+"""Seconds between two looks at the memory."""
+_GRACE = 0.5
+"""Seconds that a Python script gets to print where it hangs."""
+
+
+def new_process_group() -> int:
+    """Makes a process group for the cells to join, and returns its id.
+
+    A script must lead neither a session nor a group, or `os.setpgrp` and `os.setsid` would fail.
+    So the leader is a child that ends at once. Its group lasts until the caller reaps it.
+    """
+    leader = os.fork()
+    if leader == 0:
+        os.setpgid(0, 0)
+        os._exit(0)
+    with contextlib.suppress(OSError):  # whichever of the two comes first makes the group
+        os.setpgid(leader, leader)
+    return leader
+
+
+class Supervisor:
+    def __init__(self, adopting: bool, group: int) -> None:
+        self._adopting = adopting
+        self._group = group
+        self._searching = 0.0
+        """Seconds that this run's patterns have taken, while the script may have had to wait."""
+        self._wakeup, write_end = os.pipe()
+        os.set_blocking(write_end, False)
+        signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(
+        self, request: dict[str, Any], root: str, echo: Callable[[bytes], None]
+    ) -> dict[str, Any]:
+        capture = Capture(request["watch"], LimitedSearch(request["timeout"]))
+        self._searching = 0.0
+
+        def receive(chunk: bytes) -> None:
+            began = time.monotonic()
+            capture.add(chunk)
+            self._searching += time.monotonic() - began
+            echo(chunk)
+
+        started = time.monotonic()
+        output, write_end = os.pipe()
+        try:
+            try:
+                process = self._start(request, root, write_end)
+            finally:
+                os.close(write_end)
+            process.returncode = 0  # it is reaped here, so Popen must not wait for it
+            status = None
+            try:
+                deadline = started + request["timeout"]
+                status, stopped = self._wait(process.pid, output, receive, deadline, request)
+                if stopped == "time" and request["script"]:
+                    os.kill(process.pid, signal.SIGXCPU)  # it then prints its stack
+                    self._wait(process.pid, output, receive, deadline + _GRACE, request)
+            finally:
+                end_all(self._adopting)
+                for group in () if self._adopting else (self._group, process.pid):
+                    with contextlib.suppress(OSError):
+                        os.killpg(group, signal.SIGKILL)
+            seconds = time.monotonic() - started
+            _drain(output, receive)
+        finally:
+            os.close(output)
+        ending = {"stopped": stopped} if status is None else _ending(status)
+        reply = {**ending, "output": capture.finish(), "hits": capture.hits, "seconds": seconds}
+        collect(request, root, reply)
+        return reply
+
+    def _start(self, request: dict[str, Any], root: str, log: int) -> subprocess.Popen[bytes]:
+        joining: dict[str, Any] = {"process_group": self._group}
+        if sys.version_info < (3, 11):
+            joining = {"preexec_fn": lambda: os.setpgid(0, self._group)}
+        return subprocess.Popen(
+            request["argv"],
+            env=request["env"] | variables(request, root, log),
+            cwd=request["cwd"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            **joining,
+        )
+
+    def _wait(
+        self,
+        pid: int,
+        output: int,
+        receive: Callable[[bytes], None],
+        deadline: float,
+        request: dict[str, Any],
+    ) -> tuple[int | None, str | None]:
+        """The process's wait status, or else the limit that it reached."""
+        watched = [output, self._wakeup, 0]
+        next_look = time.monotonic() + _TICK
+        while True:
+            patience = max(min(deadline + self._searching, next_look) - time.monotonic(), 0)
+            ready = select.select(watched, [], [], patience)[0]
+            if 0 in ready:  # the lab sends nothing during a run, so this is the end of its input
+                raise Abandoned
+            if output in ready:
+                chunk = os.read(output, 1 << 20)
+                if chunk:
+                    receive(chunk)
+                else:
+                    watched.remove(output)
+            if self._wakeup in ready:
+                os.read(self._wakeup, 4096)
+                status = reap()[0].get(pid)
+                if status is not None:
+                    return status, None
+            now = time.monotonic()
+            if now >= deadline + self._searching:
+                return None, "time"
+            if now >= next_look:
+                if exceeds(request["memory"]):
+                    return None, "memory"
+                next_look = time.monotonic() + _TICK
+
+
+def _drain(output: int, receive: Callable[[bytes], None]) -> None:
+    """Takes what is in the pipe, without waiting for a survivor that holds it open."""
+    os.set_blocking(output, False)
+    with contextlib.suppress(BlockingIOError):
+        for _ in range(64):
+            chunk = os.read(output, 1 << 20)
+            if not chunk:
+                break
+            receive(chunk)
+
+
+def _ending(status: int) -> dict[str, Any]:
+    if not os.WIFSIGNALED(status):
+        return {"exit_code": os.WEXITSTATUS(status)}
+    try:
+        return {"signal": signal.Signals(os.WTERMSIG(status)).name}
+    except ValueError:
+        return {"signal": f"signal {os.WTERMSIG(status)}"}

@@ -1,0 +1,294 @@
+"""Starts an agent on some machine, and sends it requests.
+
+Every machine runs its cells through the same agent (`compatlab.agent.server`), so the rules on
+isolation, limits and output are written once. A machine only provides the `Channel`.
+"""
+
+import base64
+import contextlib
+import os
+import select
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from compatlab.errors import LabError
+from compatlab.model.case import DEFAULT_MEMORY, File
+from compatlab.model.outcome import Conditions, Environment, Outcome
+
+_AGENT = Path(__file__).parent / "agent"
+_MODULES = (
+    *(
+        "fingerprint",
+        "patterns",
+        "capture",
+        "processes",
+        "reports",
+        "supervise",
+        "scratch",
+        "clean_path",
+    ),
+    *("inherited", "server"),
+)
+"""Each comes after those that it imports."""
+_BOOT = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
+_LOADER = """
+for name, source in {sources!r}:
+    module = sys.modules["compatlab.agent." + name] = type(sys)(name)
+    exec(compile(source, name + ".py", "exec"), vars(module))
+module.main()
+"""
+_PATIENCE = 60.0
+"""Seconds for a reply, beyond the time that the request may take."""
+FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PIP_REQUIRE_VIRTUALENV": "1"}
+
+
+class Channel(Protocol):
+    def send(self, data: bytes) -> None:
+        """Raises OSError if the other end has gone."""
+
+    def receive(self, timeout: float) -> bytes:
+        """Some bytes, or none at the end of the stream. Raises TimeoutError."""
+
+    def close(self) -> str:
+        """Ends the agent's input, waits for it to clean up, and returns its error output."""
+
+
+class ProcessChannel:
+    """An agent behind a process on this machine: the agent itself, or a client such as ssh."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the channel)
+        # Its own session keeps Ctrl-C and a kill of the lab's group away, so it can clean up.
+        self._process = subprocess.Popen(
+            argv,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+
+    def send(self, data: bytes) -> None:
+        self._input.write(data)
+        self._input.flush()
+
+    def receive(self, timeout: float) -> bytes:
+        waiting = select.poll()  # a new one, since Ctrl-C closes a channel that a thread waits on
+        waiting.register(self._output, select.POLLIN)
+        if not waiting.poll(timeout * 1000):
+            raise TimeoutError
+        return os.read(self._output.fileno(), 1 << 16)
+
+    def close(self) -> str:
+        with contextlib.suppress(OSError):
+            self._input.close()
+        with contextlib.suppress(TimeoutError):
+            while self.receive(3):  # its output closes once it has cleaned up
+                pass
+        self._process.terminate()
+        self._output.close()
+        self._process.wait()
+        with self._errors:
+            self._errors.seek(0)
+            return self._errors.read().decode(errors="replace")
+
+
+class AgentLost(LabError):
+    """The agent stopped answering. That says nothing about the cell that it ran."""
+
+    def __init__(self, machine: str, cause: str) -> None:
+        super().__init__(f"lost the supervisor on {machine}: {cause}")
+        self.machine = machine
+        self.cause = cause
+
+
+class Unstartable(LabError):
+    """The program of a command is not on that machine."""
+
+
+class Attempt(NamedTuple):
+    root: str
+    variables: dict[str, str]
+    """HOME, TMPDIR, PWD and the XDG folders."""
+    search_path: Callable[[Environment], str]
+
+    def environ(self, environment: Environment, extra: Mapping[str, str]) -> dict[str, str]:
+        """All that a process sees. Nothing comes from the caller's own variables."""
+        path = {} if "PATH" in extra else {"PATH": self.search_path(environment)}
+        return {**FIXED_VARIABLES, **self.variables, **path, **environment.variables, **extra}
+
+
+def agent_command(python: str) -> list[str]:
+    """Starts an agent under any Python of 3.9 or later. Its code follows on standard input."""
+    return [python, "-I", "-S", "-X", "utf8", "-c", _BOOT]
+
+
+def startup_files() -> dict[str, str]:
+    """The files that belong in the site-packages of every environment, by name."""
+    return {"0_compatlab.pth": "import _compatlab\n", "_compatlab.py": _source("startup")}
+
+
+class Agent:
+    def __init__(self, channel: Channel, machine: str = "host") -> None:
+        self.closed = False
+        self.hidden: set[str] = set()
+        """The programs of other Python installations, which cells do not find on PATH."""
+        self._paths: dict[tuple[str | None, tuple[str, ...]], str] = {}
+        self._channel = channel
+        self._machine = machine.partition(" ")[0]
+        self._buffer = bytearray()
+        self._stocked: set[str] = set()
+        self._loaded: set[str] = set()
+        program = _program()
+        self._send(b"%d\n%s" % (len(program), program))
+        while not self._line(_PATIENCE).endswith(b'{"ready": true}'):
+            pass  # a login shell's greeting
+
+    def begin(self, stock: str = "", files: Mapping[str, File] | None = None) -> Attempt:
+        """Makes fresh folders with a copy of `files`, which `stock` names by their content."""
+        request: dict[str, Any] = {"op": "begin", "stock": stock}
+        if stock not in self._stocked:
+            request["files"] = files or {}
+        reply = self._ask(request)
+        self._stocked.add(stock)
+        return Attempt(reply["root"], reply["variables"], self._search_path)
+
+    def _search_path(self, environment: Environment) -> str:
+        python, folders = key = environment.python, environment.path
+        if key not in self._paths:
+            reply = self._ask({"op": "search_path", "folders": folders, "python": python})
+            self._paths[key] = ":".join(reply["path"])
+            self.hidden.update(reply["hidden"])
+        return self._paths[key]
+
+    def conditions(self) -> Conditions:
+        return msgspec.convert(self._ask({"op": "conditions"}), Conditions)
+
+    def run(
+        self,
+        attempt: Attempt,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        *,
+        timeout: float,
+        memory: int = DEFAULT_MEMORY,
+        watch: Sequence[str] = (),
+        python: str | None = None,
+        through: Sequence[str] = (),
+        under_test: Sequence[str] = (),
+        echo: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        """Runs a command. With `python`, `argv` is a script for that interpreter.
+
+        `under_test` names the projects whose modules must come from the environment.
+        """
+        end_of_options = ["--"] * argv[0].startswith("-")
+        request = {
+            "op": "run",
+            "argv": [python, *end_of_options, *argv] if python else argv,
+            "through": () if python else through,
+            "env": environ,
+            "cwd": attempt.variables["PWD"],
+            "timeout": timeout,
+            "memory": memory,
+            "watch": watch,
+            "script": python is not None,
+            "under_test": under_test,
+            "echo": echo is not None,
+        }
+        reply = self._ask(request, timeout * (2 if watch else 1), echo)  # searching has a limit too
+        if "unstartable" in reply:
+            raise Unstartable(f"cannot start {python or argv[0]}: {reply['unstartable']}")
+        return msgspec.convert(reply, Outcome)
+
+    def end(self, folders: Iterable[str] = ()) -> dict[str, str]:
+        """Removes the attempt's folders, and returns the fingerprints of shared `folders`."""
+        return dict(self._ask({"op": "end", "folders": list(folders)})["fingerprints"])
+
+    def fingerprint(self, folder: str) -> str:
+        return str(self._ask({"op": "fingerprint", "folders": [folder]})["fingerprints"][folder])
+
+    def call(self, module: str, function: str, *arguments: object) -> Any:
+        """Calls a function of another module of `compatlab.agent` on the agent's machine."""
+        request = {"op": "call", "module": module, "function": function, "arguments": arguments}
+        if module not in self._loaded:
+            request["source"] = _source(module)
+            self._loaded.add(module)
+        return self._ask(request)["value"]
+
+    def once(self, environment: Environment, argv: Sequence[str], timeout: float = 120) -> Outcome:
+        """Runs one command in folders of its own, as probes do."""
+        attempt = self.begin()
+        try:
+            return self.run(attempt, argv, attempt.environ(environment, {}), timeout=timeout)
+        finally:
+            if not self.closed:
+                self.end()
+
+    def close(self) -> str:
+        if self.closed:
+            return ""
+        self.closed = True
+        return self._channel.close()
+
+    def _ask(
+        self,
+        request: dict[str, Any],
+        seconds: float = 0,
+        echo: Callable[[bytes], None] | None = None,
+    ) -> dict[str, Any]:
+        try:
+            self._send(msgspec.json.encode(request) + b"\n")
+            reply: dict[str, Any] = msgspec.json.decode(self._line(seconds + _PATIENCE))
+            while echo and "echo" in reply:
+                echo(base64.b64decode(reply["echo"]))
+                reply = msgspec.json.decode(self._line(seconds + _PATIENCE))
+        except msgspec.DecodeError:
+            raise self._lost("its reply was garbled") from None
+        except BaseException:
+            self.close()  # an unread reply would be taken for the next one
+            raise
+        if "error" in reply:
+            raise LabError(f"on {self._machine}: {reply['error']}")
+        return reply
+
+    def _send(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # reading then finds the end, and the reason
+            self._channel.send(data)
+
+    def _line(self, timeout: float) -> bytes:
+        while (end := self._buffer.find(b"\n")) < 0:
+            try:
+                data = self._channel.receive(timeout)
+            except TimeoutError:
+                raise self._lost("it did not answer in time") from None
+            except OSError:
+                data = b""
+            if not data:
+                raise self._lost("the connection closed")
+            self._buffer += data
+        line = bytes(self._buffer[:end])
+        del self._buffer[: end + 1]
+        return line
+
+    def _lost(self, why: str) -> AgentLost:
+        last_words = self.close().strip().splitlines()[-1:]
+        return AgentLost(self._machine, "".join(last_words) or why)
+
+
+@cache
+def _source(name: str) -> str:
+    return (_AGENT / f"{name}.py").read_text(encoding="utf-8")
+
+
+@cache
+def _program() -> bytes:
+    return _LOADER.format(sources=[(name, _source(name)) for name in _MODULES]).encode()

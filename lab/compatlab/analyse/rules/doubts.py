@@ -1,0 +1,102 @@
+"""What the cells that ran leave open about a rule, and which axes they show to be irrelevant."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from compatlab import axes
+from compatlab.analyse.rules.condition import condition, listed, spoken
+from compatlab.analyse.rules.space import MACHINE, UNSET, Box, Space, indices
+
+_MOST_NAMED = 2
+
+
+def indifferent(space: Space, boxes: Sequence[Box], wanted: int) -> Iterator[str]:
+    """Unused axes that were varied alone, through all their values, in each rule's cells."""
+    built = any(result.phase == "build" for result in space.results_of(wanted))
+    for axis in _unused(space, boxes):
+        if built and axis.startswith(("env.", "opt.")):
+            continue  # these reach only the script, so all their cells share one build
+        values = [mask for value, mask in space.masks[axis].items() if value != UNSET]
+        if len(values) > 1 and all(
+            any(all(line & mask for mask in values) for line in _lines(space, box, axis, wanted))
+            for box in boxes
+        ):
+            yield axis
+
+
+def untried_values(space: Space, boxes: Sequence[Box], failed: int) -> Iterator[str]:
+    """Values of the unused axes at which no cell inside the rules `failed`, in whatever way."""
+    inside = space.union(boxes) & failed
+    on_cpu = any(each.axes.get("device", "cpu") == "cpu" for each in space.results_of(inside))
+    for axis in _unused(space, boxes):
+        values = [v for v, mask in space.masks[axis].items() if v != UNSET and not mask & inside]
+        if values and (on_cpu or axis != "cc"):
+            yield f"not tried there with {axis} {listed([spoken(axis, v) for v in values], 'or')}"
+
+
+def untried_combinations(space: Space, boxes: Sequence[Box]) -> Iterator[str]:
+    """Combinations of the axes that matter at which no cell ran."""
+    used = [axis for axis in space.asked if any(axis in box for box in boxes)]
+    columns = [[value for value in space.masks[axis] if value != UNSET] for axis in used]
+    tested = {tuple(space.columns[axis][i] for axis in used) for i in indices(space.ran)}
+    missing = (
+        " + ".join(f"{a} {spoken(a, value)}" for a, value in zip(used, place, strict=True))
+        for place in itertools.product(*columns)
+        if place not in tested and _possible(dict(zip(used, place, strict=True)))
+    )
+    named = list(itertools.islice(missing, _MOST_NAMED + 1)) if used else []
+    if named:
+        more = ", and others" if len(named) > _MOST_NAMED else ""
+        yield f"no cell ran for {', '.join(named[:_MOST_NAMED])}{more}"
+
+
+def hidden_edges(space: Space, box: Box, passing: int, other_failures: int) -> Iterator[str]:
+    """Values that a rule leaves out although no cell passed there: they fail in another way."""
+    for axis, inside in box.items():
+        values = [
+            value
+            for value, cells in space.slices(box, axis).items()
+            if value not in (*inside, UNSET) and cells & other_failures and not cells & passing
+        ]
+        if values:
+            yield f"another failure may hide it where {condition(space, axis, values).text}"
+
+
+def gaps(space: Space, box: Box) -> Iterator[str]:
+    """The edges of a rule at which releases may lie that nobody tried."""
+    for axis, values in box.items():
+        for low, high in itertools.pairwise(space.masks[axis]):
+            edge = (low in values) != (high in values)
+            related = space.family(axis, low) == space.family(axis, high)
+            if edge and related and not _adjacent(axis, low, high):
+                yield f"any {axis} between {spoken(axis, low)} and {spoken(axis, high)} is untried"
+
+
+def _unused(space: Space, boxes: Sequence[Box]) -> list[str]:
+    return [
+        axis
+        for axis in space.asked
+        if axis not in MACHINE[:-1] and not any(axis in box for box in boxes)
+    ]
+
+
+def _lines(space: Space, box: Box, axis: str, wanted: int) -> Iterator[int]:
+    """The wanted cells of a box, in groups that differ in nothing but one axis."""
+    held = [name for name in space.asked if name != axis and name not in MACHINE[:-1]]
+    cells = space.cells(box) & wanted
+    for index in indices(cells):
+        line = cells
+        for name in held:
+            masks, value = space.masks[name], space.columns[name][index]
+            line &= masks[value] | masks.get(UNSET, 0)
+        yield line
+
+
+def _possible(place: dict[str, str]) -> bool:
+    return "cc" not in place or place.get("device", "cpu") == "cpu"
+
+
+def _adjacent(axis: str, low: str, high: str) -> bool:
+    releases = [axes.split(axis, value) for value in (low, high)]
+    first, second = (each.version.release for each in releases if each and each.version)
+    return second == (*first[:-1], first[-1] + 1)

@@ -1,0 +1,132 @@
+"""Takes a run's surprises into the known failures of its cases."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import tomlkit
+from msgspec.structs import replace
+
+from compatlab.analyse.rules.explain import subjects
+from compatlab.authoring import toml_edit
+from compatlab.authoring.known import (
+    fixed_axes,
+    known_failures,
+    selectors_for,
+    table_of,
+    when_table,
+)
+from compatlab.config.case import build_case
+from compatlab.config.document import convert, decode, inside, parse
+from compatlab.config.forms import CaseForm
+from compatlab.config.lab import Lab
+from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
+from compatlab.model.case import Case, Known
+from compatlab.model.result import Result
+from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES
+from compatlab.store import Run, Store
+
+_RUNS_CONSULTED = 50
+
+
+class Amendment(NamedTuple):
+    path: Path
+    before: str
+    after: str
+    accepted: list[Result]
+    left: list[Result]
+    """Surprises that no selector can tell from cells that went otherwise."""
+
+
+def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterator[Amendment]:
+    """What would change in each named case. Nothing is written."""
+    earlier = [
+        result
+        for run_id in store.run_ids()[-_RUNS_CONSULTED:]
+        for result in store.run(run_id).results
+        if result.case in names and result.status in CONCLUSIVE
+    ]
+    judge = _Judge(store)
+    for name in names:
+        case, path = lab.case(name), lab.case_paths()[name]
+        latest = [result for result in run.results if _belongs(result, case)]
+        surprises = judge.surprises(case.known, latest)
+        if not surprises:
+            continue
+        # Cells that this run left out must stay as expected as they were.
+        others = [each for group in subjects(earlier).values() for each in group]
+        others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
+        before = decode(path.read_bytes())
+        after = _amended(before, case, subjects([*others, *latest]), judge)
+        after = toml_edit.with_comments_of(before, after)
+        with inside(path):
+            amended = build_case(name, convert(parse(after), CaseForm), case.files)
+        left = judge.surprises(amended.known, latest)
+        yield Amendment(path, before, after, [r for r in surprises if r not in left], left)
+
+
+class _Judge:
+    """Judges stored results anew, since a case may have been edited after its run."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def surprises(self, known: Sequence[Known], results: Sequence[Result]) -> list[Result]:
+        return [result for result in results if self._surprises(known, result)]
+
+    def covers(self, entry: Known, result: Result) -> bool:
+        return _applies(entry, result) and not self._surprises([entry], result)
+
+    def _surprises(self, known: Sequence[Known], result: Result) -> bool:
+        entries = applicable(known, result.subject, facts_of(result))
+        log = result.runs[-1].log if result.runs and entries else None
+        output = (log and self._store.log(log)) or ""
+        hits = hits_in(entries, result, output)
+        return verdict_of(result.status, entries, hits, result.signature)[0] in SURPRISES
+
+
+def _belongs(result: Result, case: Case) -> bool:
+    """Whether the result belongs to this case and a process ran."""
+    started = result.status in CONCLUSIVE and bool(result.runs)
+    return started and result.case == case.name and result.subject in case.subjects
+
+
+def _applies(entry: Known, result: Result) -> bool:
+    return bool(applicable([entry], result.subject, facts_of(result)))
+
+
+def _amended(
+    text: str, case: Case, groups: dict[tuple[str, str], list[Result]], judge: _Judge
+) -> str:
+    surprises = [each for group in groups.values() for each in judge.surprises(case.known, group)]
+    document = tomlkit.parse(text)
+    standing: list[Known] = []
+    added: list[Known] = []
+    removed: list[int] = []
+    for number, entry in enumerate(case.known):
+        if not any(_applies(entry, result) for result in surprises):
+            standing.append(entry)
+            continue
+        rest = [each for group in groups.values() for each in _narrowed(entry, group, judge)]
+        if not rest:
+            removed.append(number)
+            continue
+        table = toml_edit.tables_of(document, "known")[number]
+        table[toml_edit.find_key(table, "when")] = when_table(rest[0].when)
+        if entry.subject is None and len(case.subjects) > 1:
+            table["subject"] = rest[0].subject
+        standing.append(rest[0])
+        added += rest[1:]
+
+    for group in groups.values():
+        new = [r for r in judge.surprises([*standing, *added], group) if r.status in FAILING]
+        added += known_failures(new, group, fixed_axes(group)) if new else []
+    text = toml_edit.remove_tables(document.as_string(), "known", removed)
+    return toml_edit.append_tables(text, "known", [table_of(entry) for entry in added])
+
+
+def _narrowed(entry: Known, group: list[Result], judge: _Judge) -> list[Known]:
+    """What is left of an entry, for the cells of one subject in which it still holds."""
+    holding = [result for result in group if judge.covers(entry, result)]
+    selectors = selectors_for(holding, group, entry.when) if holding else []
+    return [replace(entry, subject=group[0].subject, when=when) for when in selectors]

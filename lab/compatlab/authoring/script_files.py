@@ -1,0 +1,242 @@
+"""Collects the files that a script needs from its folder, which may hold anything."""
+
+import glob
+import itertools
+import os
+import posixpath
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from compatlab.authoring import screening
+from compatlab.authoring.mentions import PYTEST_SETTINGS, Mention, mentions
+from compatlab.config import limits, project
+from compatlab.config.case import read_files
+from compatlab.config.document import children, read_bytes
+from compatlab.errors import BadInput
+from compatlab.model.case import File
+
+SECRET = "may hold a secret"
+PERSONAL = "a personal folder, or picked from one by a pattern"
+OUTSIDE = "outside the script's folder"
+TOO_MANY = "too much for the limit"
+WORKING_COPY = "a working copy of"
+UNREADABLE = "cannot be read"
+
+OnLeft = Callable[[str, str], object]
+"""Told the name of a file that the script seems to need and that is not copied, and why."""
+
+
+def gather(
+    script: Path,
+    extra: Iterable[Path],
+    arguments: Iterable[str],
+    installed: Collection[str],
+    *,
+    test_root: Path | None = None,
+    on_left: OnLeft = lambda name, why: None,
+) -> dict[str, File]:
+    """The script, the `extra` paths, and all that these import or name in the script's folder.
+
+    `installed` are the packages under test and the requirements, which no file may shadow. For a
+    test file, `test_root` takes the place of its folder, and what pytest reads is copied too.
+    """
+    script, arguments = Path(os.path.abspath(script)), list(arguments)
+    root = test_root or script.parent
+    name = script.relative_to(root).as_posix()
+    copies = screening.WorkingCopies(root, installed, name)
+    files = {name: _read(script)}
+    for path in extra:
+        for new, file in given_files(root, path).items():
+            package = copies.package_of(new) if path.is_dir() else None
+            if package and not copies.named_alike(new):
+                on_left(new, _copy_of(package))
+            else:
+                files[new] = file
+    for each in files:
+        if package := copies.named_alike(each):
+            top = PurePosixPath(each).parts[0]
+            raise BadInput(f"{top} would be imported in place of the package {package}; rename it")
+
+    wanted = [Mention(each.rpartition("=")[2]) for each in arguments] + [*map(Mention, arguments)]
+    if test_root:
+        wanted += map(Mention, _read_by_pytest(root, name))
+    return _Collector(script, root, copies, on_left, files).follow(wanted)
+
+
+def given_files(folder: Path, path: Path) -> dict[str, File]:
+    """The files of `--file PATH`. One below `folder` keeps its place; others land at the top."""
+    if not path.exists():
+        raise BadInput(f"--file {path}: no such file or folder")
+    whole = Path(os.path.abspath(path))
+    return read_files(folder if whole.is_relative_to(folder) else whole.parent, [whole])
+
+
+def root_of_tests(test_file: Path, installed: Collection[str]) -> Path:
+    """The folder to run a test file from: the highest of its project that pytest reads from.
+
+    Tests that lie within a working copy of an installed package are taken out of it.
+    """
+    root = start = Path(os.path.abspath(test_file)).parent
+    for folder in (start, *start.parents):
+        if folder != start and _is_shared(folder):
+            break
+        name = (start / test_file.name).relative_to(folder).as_posix()
+        if folder != start and screening.WorkingCopies(folder, installed, name).package_of(name):
+            return start
+        has_settings = any(_has_settings(folder / name) for name in PYTEST_SETTINGS)
+        is_top = has_settings or project.is_project(folder) or (folder / ".git").exists()
+        holds_package = root.parent == folder and (root / "__init__.py").is_file()
+        if has_settings or holds_package or (folder / "conftest.py").is_file():
+            root = folder
+        if is_top:
+            break
+    return root
+
+
+def not_copied(root: Path, files: Collection[str]) -> list[str]:
+    """What else the script's folder holds, less hidden files and what tools made."""
+    tops = {PurePosixPath(name).parts[0] for name in files}
+    listed = children(root) if os.access(root, os.R_OK) else []
+    return [
+        path.name + "/" * os.path.isdir(path)
+        for path in listed
+        if not (path.name in tops or path.name.startswith(".") or screening.is_clutter(path))
+    ]
+
+
+def check_limits(place: object, files: dict[str, File]) -> None:
+    if not _fits(len(files), sum(len(file.content) for file in files.values())):
+        raise _too_much(place)
+
+
+class _Collector:
+    def __init__(
+        self,
+        script: Path,
+        root: Path,
+        copies: screening.WorkingCopies,
+        on_left: OnLeft,
+        files: dict[str, File],
+    ) -> None:
+        self._script = script
+        self._root = root
+        self._copies = copies
+        self._on_left = on_left
+        self._files = files
+
+    def follow(self, wanted: list[Mention]) -> dict[str, File]:
+        """Adds what is mentioned, and what that mentions in turn."""
+        pending = wanted + [m for n, file in self._files.items() for m in mentions(n, file.content)]
+        looked_at = set()
+        for mention in pending:
+            name = posixpath.normpath(mention.path)
+            if (name, mention.is_pattern) in looked_at or name.startswith("/") or "\0" in name:
+                continue
+            looked_at.add((name, mention.is_pattern))
+            for new in self._add(name, mention.is_pattern):
+                pending += mentions(new, self._files[new].content)
+        return self._files
+
+    def _add(self, mention: str, is_pattern: bool) -> list[str]:
+        found = self._matches(mention) if is_pattern else [mention]
+        walked = (each for name in found for each in self._walk(name) if each not in self._files)
+        names = list(itertools.islice(walked, limits.CASE_FILES + 1))
+        size = sum((self._root / name).stat().st_size for name in names)
+        size += sum(len(file.content) for file in self._files.values()) if names else 0
+        if names and not _fits(len(self._files) + len(names), size):
+            if not is_pattern:
+                raise _too_much(self._script)
+            self._on_left(mention, TOO_MANY)
+            return []
+        for name in names:
+            file = _read(self._root / name)
+            if screening.holds_private_key(file.content):
+                self._on_left(name, SECRET)
+            else:
+                self._files[name] = file
+        return [name for name in names if name in self._files]
+
+    def _matches(self, pattern: str) -> list[str]:
+        wide = pattern.startswith(("*", "?")) and _is_shared(self._root)
+        if wide and "/" in pattern:  # even to look would walk through all that the user has
+            return []
+        every = glob.iglob(pattern, root_dir=self._root, recursive=True)
+        found = sorted(set(itertools.islice(every, 2 * limits.CASE_FILES)) - self._files.keys())
+        if wide and found:
+            self._on_left(pattern, PERSONAL)
+            return []
+        if pattern.startswith("*"):
+            return [name for name in found if not os.path.isdir(self._root / name)]
+        return found
+
+    def _walk(self, top: str) -> Iterator[str]:
+        """The files at or below `top` that may be copied."""
+        if top == "." or not os.path.exists(self._root / top):
+            return
+        if top.partition("/")[0] == "..":
+            if not self._script.is_relative_to(os.path.abspath(self._root / top)):
+                self._on_left(top, OUTSIDE)
+            return
+        pending, visited = [top], set()
+        for name in pending:
+            path = self._root / name
+            if screening.is_clutter(path):
+                continue
+            if why := self._objection(name, path):
+                self._on_left(name, why)
+            elif path.is_file():
+                yield name
+            elif path.is_dir() and path.resolve() not in visited:
+                visited.add(path.resolve())
+                pending += [f"{name}/{child.name}" for child in children(path)]
+
+    def _objection(self, name: str, path: Path) -> str | None:
+        top = self._root / PurePosixPath(name).parts[0]
+        if screening.is_secret_name(name, path):
+            return SECRET
+        if screening.is_personal(path) or (top.name[0] == "." and screening.is_personal(top)):
+            return PERSONAL
+        if not (os.access(path, os.R_OK) and name.isprintable()):
+            return UNREADABLE
+        package = self._copies.package_of(name)
+        return package and _copy_of(package)
+
+
+def _copy_of(package: str) -> str:
+    return f"{WORKING_COPY} {package}"
+
+
+def _read(path: Path) -> File:
+    return File(read_bytes(path, limits.CASE_BYTES), os.access(path, os.X_OK))
+
+
+def _read_by_pytest(root: Path, name: str) -> Iterator[str]:
+    for folder in PurePosixPath(name).parents:
+        yield str(folder / "conftest.py")
+        if (root / folder / "__init__.py").is_file():
+            yield str(folder / "__init__.py")
+    yield from (each for each in PYTEST_SETTINGS if _has_settings(root / each))
+
+
+def _has_settings(path: Path) -> bool:
+    readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    return readable and PYTEST_SETTINGS[path.name].encode() in path.read_bytes()
+
+
+def _is_shared(folder: Path) -> bool:
+    """Whether a folder holds all sorts of things that have nothing to do with a script in it."""
+    temporary = {Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
+    return screening.is_personal(folder) or folder.resolve() in temporary
+
+
+def _fits(count: int, size: int) -> bool:
+    return count <= limits.CASE_FILES and size <= limits.CASE_BYTES
+
+
+def _too_much(place: object) -> BadInput:
+    return BadInput(
+        f"{place}: the files that it needs exceed the limit of {limits.CASE_FILES:,} files "
+        f"and {limits.CASE_BYTES >> 20} MiB; move it to a folder of its own, or name large data "
+        "by its absolute path"
+    )

@@ -1,0 +1,104 @@
+"""What keeps a cell inside the emulator, with no root and no binfmt.
+
+qemu emulates one program. When that starts another, the kernel runs it natively, or not at all.
+So every process of a cell preloads `follow.c`, which starts such programs through `emulate`.
+"""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from compatlab import host
+from compatlab.cache import Entry
+from compatlab.errors import LabError
+from compatlab.machines.qemu import toolchain
+from compatlab.machines.qemu.guest import Guest
+from compatlab.machines.tree import Link, Tree, lay_out, script
+from compatlab.model.availability import Unavailable
+from compatlab.model.status import Reason
+from compatlab.packages.context import Context
+from compatlab.toolchains.cc import Compiler
+
+_HERE = Path(__file__).parent
+_LIBRARY = "compatlab-follow.so"
+_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+_ALSO_X86_64 = ("haswell", "xeon_phi", "i686")
+"""What glibc and qemu may put in the place of `$PLATFORM`."""
+
+
+class Kit(NamedTuple):
+    entry: Entry
+    features: tuple[str, ...]
+    """Of the CPU, as a program finds them: qemu leaves out some that the real one has."""
+
+    @property
+    def emulate(self) -> str:
+        """Takes a program's name for itself, its path, and its arguments."""
+        return str(self.entry.path / "emulate")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return _variables(self.entry.path)
+
+
+def kit(context: Context, guest: Guest, compiler: Compiler, private: str | None) -> Kit:
+    sources = [(_HERE / name).read_bytes() for name in ("follow.c", "features.c")]
+    key = (guest, host.stamp(guest.emulator), compiler, *sources, _emulate(guest, Path()))
+
+    def build(folder: Path) -> None:
+        tree: Tree = {"emulate": script(_emulate(guest, folder))}
+        lay_out(tree | dict.fromkeys(_ALSO_X86_64, Link("x86_64")), folder)
+        builders = {host.arch(): toolchain.any_native(context)} if guest.root else {}
+        for arch, builder in (builders | {guest.arch: compiler}).items():
+            _build_library(builder, guest, folder, folder / arch / _LIBRARY)
+        _compile(compiler, str(_HERE / "features.c"), "-o", str(folder / "features"))
+        done = subprocess.run([*guest.command, folder / "features"], capture_output=True, text=True)
+        if done.returncode != 0:
+            said = done.stderr.strip().rpartition("\n")[2]
+            summary = f"an emulated {guest.cpu} cannot start even a small C program: {said}"
+            raise Unavailable(Reason.NO_TOOL, summary)
+        (folder / "features.txt").write_text(done.stdout)
+
+    def obtain() -> Kit:
+        entry = context.cache.obtain("kit", key, f"kit for {guest.cpu}", build, private=private)
+        return Kit(entry, tuple((entry.path / "features.txt").read_text().split()))
+
+    return context.once(("kit", key, private), obtain)
+
+
+def _variables(folder: Path) -> dict[str, str]:
+    """The loader chooses by `$PLATFORM`, so that one value serves both architectures."""
+    if re.search(r"\s", str(folder)):  # LD_PRELOAD is split at spaces
+        return {"LD_PRELOAD": _LIBRARY, "LD_LIBRARY_PATH": f"{folder}/$PLATFORM"}
+    return {"LD_PRELOAD": f"{folder}/$PLATFORM/{_LIBRARY}"}
+
+
+def _emulate(guest: Guest, folder: Path) -> str:
+    """It puts the library back for a program that was given variables of its own."""
+    lines = [f"#!{host.which('sh')}"]
+    for name, value in _variables(folder).items():
+        ours = shlex.quote(value)
+        lines.append(f'case ${name} in *{ours}*) ;; *) export {name}={ours}"${{{name}:+:${name}}}"')
+        lines.append("esac")
+    command = shlex.join([*guest.command, "-U", "COMPATLAB_NATIVE", "-0"])
+    return "\n".join([*lines, f'COMPATLAB_NATIVE=1 exec {command} "$@"\n'])
+
+
+def _build_library(builder: Compiler, guest: Guest, folder: Path, target: Path) -> None:
+    target.parent.mkdir()
+    emulate = "".join(f"\\{byte:03o}" for byte in bytes(folder / "emulate"))
+    defines = [f'-DEMULATE="{emulate}"', f"-DMACHINE={_ELF_MACHINES[guest.arch]}"]
+    source = str(_HERE / "follow.c")
+    _compile(builder, "-shared", "-fPIC", *defines, source, "-ldl", "-o", str(target))
+
+
+def _compile(compiler: Compiler, *arguments: str) -> None:
+    command = [*compiler.command, "-O1", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if "No space left" in done.stderr:
+        raise LabError("cannot prepare the emulator: the disk is full")
+    if done.returncode != 0:
+        summary = f"{compiler.value} cannot build a program for {compiler.target} here"
+        raise Unavailable(Reason.NO_TOOL, summary, done.stderr)

@@ -1,0 +1,1 @@
+"""Where packages come from: indexes, git, folders and conda-forge."""

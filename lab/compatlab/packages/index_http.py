@@ -1,0 +1,116 @@
+"""Fetches one page of an index, with the user's credentials, proxies and certificates."""
+
+import json
+import os
+import re
+import shutil
+import ssl
+import warnings
+from urllib.parse import unquote, urlsplit
+
+import pypi_simple
+import requests
+from requests.adapters import HTTPAdapter
+from requests.auth import HTTPBasicAuth
+from urllib3.exceptions import InsecureRequestWarning
+from urllib3.util import Retry
+
+from compatlab import host as machine
+from compatlab.model.availability import Unavailable
+from compatlab.model.cell import without_credentials
+from compatlab.model.status import Reason
+from compatlab.packages import uv
+from compatlab.packages.context import Context
+from compatlab.packages.index_settings import Connection, index_config
+from compatlab.packages.uv_settings import Index
+
+DENIED = (401, 403)
+
+warnings.filterwarnings("ignore", category=InsecureRequestWarning)  # only for trusted hosts
+
+
+def get(context: Context, index: Index, url: str) -> requests.Response:
+    """The answer, whatever its status. Raises `Unavailable` if there is none."""
+    parts = urlsplit(url)
+    server = urlsplit(without_credentials(url)).netloc
+    down = Unavailable(Reason.NETWORK, "the package index is out of reach")
+    if context.offline or server in context.unreachable:
+        raise down
+    connection = index_config(context).connection
+    prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name or "").upper()
+    user = os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or "")
+    password = os.environ.get(f"{prefix}_PASSWORD") or unquote(parts.password or "")
+    try:
+        response = _request(connection, url, (user, password) if user or password else None, {})
+        if response.status_code in (*DENIED, 404) and not password:
+            if secret := _from_keyring(connection, index.url, user):
+                return _request(connection, url, secret, {})
+            if headers := _from_uv_login(context, url):
+                return _request(connection, url, None, headers)
+    except OSError as error:
+        context.unreachable |= {server} if index.explicit else {server, "uv"}
+        raise down from error
+    return response
+
+
+def _request(
+    connection: Connection, url: str, auth: tuple[str, str] | None, headers: dict[str, str]
+) -> requests.Response:
+    retries = uv.http_setting("UV_HTTP_RETRIES")
+    retry = Retry(
+        total=retries,
+        connect=min(retries, 1),
+        read=min(retries, 1),
+        status_forcelist=(408, 429, *range(500, 600)),
+        backoff_factor=0.5,
+        retry_after_max=10,
+        raise_on_status=False,
+    )
+    proxies = dict(connection.proxies)
+    if requests.utils.should_bypass_proxies(url, proxies.pop("no", None)):
+        proxies = dict.fromkeys(("http", "https", "all"), "")
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        return session.get(
+            without_credentials(url),
+            headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, **headers},
+            auth=auth and HTTPBasicAuth(auth[0].encode(), auth[1].encode()),
+            proxies=proxies,
+            verify=_authorities(connection, url),
+            cert=connection.client_certificate,
+            timeout=uv.http_setting("UV_HTTP_TIMEOUT"),
+        )
+
+
+def _authorities(connection: Connection, url: str) -> str | bool:
+    """What verifies the server's certificate, as requests takes it."""
+    parts = urlsplit(url)
+    for host in connection.trusted_hosts:
+        trusted = urlsplit(host if "://" in host else f"//{host}")
+        if host == "*" or (
+            trusted.hostname == parts.hostname and trusted.port in (None, parts.port)
+        ):
+            return False
+    system = ssl.get_default_verify_paths().cafile if connection.system_certificates else None
+    return connection.certificate or os.environ.get("SSL_CERT_DIR") or system or True
+
+
+def _from_keyring(connection: Connection, url: str, user: str) -> tuple[str, str] | None:
+    """Asks the `keyring` program as uv does: for the index's URL, and then for its host."""
+    program = shutil.which("keyring") if connection.keyring else None
+    url = without_credentials(url)
+    for service in (url, urlsplit(url).netloc) if program else ():
+        arguments = [user] if user else ["--mode", "creds"]
+        lines = (machine.output_of([str(program), "get", service, *arguments]) or "").splitlines()
+        if lines:
+            return user or lines[0], lines[-1]
+    return None
+
+
+def _from_uv_login(context: Context, url: str) -> dict[str, str]:
+    """The header for credentials that `uv auth login` has stored."""
+    arguments = ["auth", "helper", "--protocol=bazel", "get"]
+    done = uv.run(context, arguments, stdin=json.dumps({"uri": url}))
+    headers = json.loads(done.stdout).get("headers", {}) if done.ok else {}
+    return {name: values[0] for name, values in headers.items()}

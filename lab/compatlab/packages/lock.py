@@ -1,0 +1,114 @@
+"""The exact files that an environment is made of, and what building some of them takes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from compatlab.model.cell import without_credentials
+from compatlab.packages.uv_settings import Table
+
+
+class Target(NamedTuple):
+    """The interpreter that packages are for."""
+
+    python: str
+    """An interpreter that runs here."""
+    identity: str
+    flags: tuple[str, ...] = ()
+    """For a foreign interpreter: `--python-version` and `--python-platform`."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """What uv reads the rest of a foreign platform from."""
+    constraints: tuple[str, ...] = ()
+    """Requirements that hold for a package only if something needs it."""
+
+
+class Toolchain(NamedTuple):
+    """What builds packages from source."""
+
+    identity: str
+    variables: Mapping[str, str]
+
+
+class Package(NamedTuple):
+    """One `[[packages]]` table of a pylock.toml."""
+
+    table: Table
+
+    @property
+    def name(self) -> str:
+        return str(self.table["name"])
+
+    @property
+    def version(self) -> str:
+        """Empty for a folder, whose version only its build tells."""
+        return str(self.table.get("version", ""))
+
+    @property
+    def from_index(self) -> bool:
+        return not self.table.keys() & {"archive", "directory", "vcs"}
+
+    @property
+    def needs_build(self) -> bool:
+        archive = self.table.get("archive", {})
+        place = archive.get("url") or archive.get("path", "")
+        return not self.table.get("wheels") and not place.partition("?")[0].endswith(".whl")
+
+    @property
+    def content(self) -> object:
+        """What identifies its files: their hashes, a commit, or the folder of a snapshot."""
+        if source := self.table.get("vcs") or self.table.get("directory"):
+            return source.get("commit-id") or source["path"], source.get("subdirectory")
+        files = self.table.get("wheels") or [self.table.get("sdist") or self.table["archive"]]
+        return [
+            (it.get("hashes") or without_credentials(it.get("url", "")), it.get("subdirectory"))
+            for it in files
+        ]
+
+
+class Cutoff(NamedTuple):
+    """The time after which uploads are ignored, except for packages asked for by number."""
+
+    time: datetime | None = None
+    exempt: tuple[str, ...] = ()
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        if self.time is None:
+            return ()
+        exempt = (f"--exclude-newer-package={name}=false" for name in self.exempt)
+        return (f"--exclude-newer={self.time:%Y-%m-%dT%H:%M:%SZ}", *exempt)
+
+
+class BuildPlan(NamedTuple):
+    """How the packages without a wheel are built."""
+
+    requested: frozenset[str]
+    """The packages whose build is under test. Any other build is only set-up."""
+    toolchain: Toolchain | None
+    pins: Mapping[str, str]
+    """The requirement of each `pkg` axis, which also holds for build dependencies."""
+    cutoff: Cutoff
+    resolver_cache: Path
+    """The cache of the uv that resolves, and that may build a source to read its metadata."""
+
+
+class Lock(NamedTuple):
+    packages: tuple[Package, ...]
+    refrt: bool
+    builds: BuildPlan
+    measured: Mapping[str, str]
+    """The commit or file hash of each package that is not a release."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        names = (f"{it.name}=={it.version}" if it.from_index else it.name for it in self.packages)
+        return ", ".join(names) or "no packages"
+
+
+def pylock(*tables: Table) -> dict[str, Table]:
+    """The file that `uv pip install -r pylock.toml` reads."""
+    return {
+        "pylock.toml": {"lock-version": "1.0", "created-by": "compatlab", "packages": [*tables]}
+    }

@@ -1,0 +1,149 @@
+"""Chooses the files of a local project that its build gets."""
+
+import contextlib
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from compatlab import host
+from compatlab.config.lab import HIDDEN_STORE, LAB_FOLDER
+
+_TOOL_OUTPUT = re.compile(
+    r"\.(git|hg|venv|nox|tox|eggs|hypothesis|idea|vscode|DS_Store|\w+_cache)"
+    r"|\.coverage(\..*)?|__pycache__|.*\.egg-info"
+)
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_STORE_PARTS = ("runs", "snapshots", "logs", "site", "recorded")
+_BUILD_FOLDER = re.compile(r"build|dist|target|_skbuild|builddir|wheelhouse|node_modules")
+_OBJECT_FILE = re.compile(r".*\.(o|obj|pyc|pyd|(cpython-[^.]*|pypy[^.]*|abi3)\.so)")
+_BINARY_OR_LOG = re.compile(r".*\.(a|so(\.\d+)*|dylib|dll|whl|log|sqlite3?|db)")
+_SECRET = re.compile(r"\.env(\..*)?|\.envrc|\.netrc|\.pypirc|\.ssh|\.aws|id_(rsa|ecdsa|ed25519)")
+_LIKELY_SECRET = re.compile(
+    r".*\.(pem|key|p12|pfx|env)|(.*[_.-])?(secret|credential|password)s?([_.-].*)?"
+    r"|(.*[_.-])?tokens?(\.(txt|json))?|local_settings\.py",
+    re.IGNORECASE,
+)
+_SOURCE = re.compile(r".*\.(pyi?|pyx|px[di]|[ch](pp|xx)?|cc|hh|cu|rs|f(90)?|inc?)")
+_BUILD_SCRIPTS = ("setup.py", "setup.cfg", "MANIFEST.in", "meson.build", "CMakeLists.txt")
+_BACKENDS = ("setuptools", "setuptools_scm", "flit", "poetry", "pdm", "maturin", "scikit-build")
+_LARGEST_IGNORED = 20 << 20
+
+
+class ProjectFiles(NamedTuple):
+    taken: tuple[str, ...]
+    left_out: tuple[str, ...]
+    """What was not taken, apart from environments, caches and the lab's own folders."""
+
+
+def project_files(root: Path, cache: Path) -> ProjectFiles:
+    """What git sees, edits and new files included, and the ignored files that look like source."""
+    chooser = _Chooser(root, cache)
+    found = sorted(chooser.walk(root, visible=not chooser.visible))
+    return ProjectFiles(
+        tuple(name for name, taken in found if taken),
+        tuple(name for name, taken in found if not taken),
+    )
+
+
+class _Chooser:
+    def __init__(self, root: Path, cache: Path) -> None:
+        self.root, self.cache = root, cache
+        self.tracked = _with_parents(_git_files(root, "--cached"))
+        self.visible = _git_files(root, "--cached", "--others", "--exclude-standard")
+        self.holds_visible = _with_parents(self.visible)
+        self.build_settings = _build_settings(root)
+
+    def walk(self, folder: Path, visible: bool) -> Iterator[tuple[str, bool]]:
+        """Each name, and whether it is taken. `visible` is for a folder that git does not enter."""
+        own = self._lab_entries(folder)
+        for path in folder.iterdir():
+            name = path.relative_to(self.root).as_posix()
+            if path.name in own or self._is_tool_output(path, name):
+                continue
+            ignored = not visible and name not in self.holds_visible
+            if name not in self.tracked and not self._is_wanted(path, ignored):
+                yield name + "/" * path.is_dir(), False
+            elif path.is_file():
+                yield name, True
+            elif path.is_dir() and path.resolve() not in (
+                folder.resolve(),
+                *folder.resolve().parents,
+            ):
+                yield from self.walk(path, visible or name in self.visible)
+
+    def _is_tool_output(self, path: Path, name: str) -> bool:
+        if name in self.tracked:
+            return False
+        marked = path.is_dir() and any((path / mark).exists() for mark in _ENVIRONMENT_MARKS)
+        return marked or bool(_TOOL_OUTPUT.fullmatch(path.name)) or path.resolve() == self.cache
+
+    def _is_wanted(self, path: Path, ignored: bool) -> bool:
+        """Whether to take a file or folder that git does not track."""
+        name, at_top = path.name, path.parent == self.root
+        is_package = path.is_dir() and (path / "__init__.py").exists()
+        if _SECRET.fullmatch(name) or _OBJECT_FILE.fullmatch(name):
+            return False
+        if path.is_dir() and _BUILD_FOLDER.fullmatch(name) and not is_package:
+            # Inside a package, such a folder holds what it ships, such as a bundled front end.
+            shipped = any((up / "__init__.py").exists() for up in self._folders_above(path))
+            if at_top or (ignored and (not shipped or name == "node_modules")):
+                return False
+        if not ignored:
+            return True
+        if name.startswith(".") or _LIKELY_SECRET.fullmatch(name) or _BINARY_OR_LOG.fullmatch(name):
+            return False
+        if path.is_file():
+            cythonized = path.suffix in (".c", ".cpp") and path.with_suffix(".pyx").exists()
+            if cythonized or path.stat().st_size > _LARGEST_IGNORED:
+                return False
+        mentioned = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", self.build_settings)
+        return not at_top or is_package or bool(mentioned or _SOURCE.fullmatch(name))
+
+    def _folders_above(self, path: Path) -> list[Path]:
+        return [self.root / each for each in path.relative_to(self.root).parents]
+
+    def _lab_entries(self, folder: Path) -> set[str]:
+        """The names in the folder that belong to a store or a lab, and not to the project."""
+        own = {HIDDEN_STORE, LAB_FOLDER}
+        if any(folder.glob("runs/*/plan-*.json")) or any(
+            folder.glob("recorded/runs/*/plan-*.json")
+        ):
+            own.update(_STORE_PARTS, [".gitignore"] * (folder != self.root))
+        cases, matrix = folder / "cases", folder / "matrix"
+        has_profiles = matrix.is_dir() and {it.suffix for it in matrix.iterdir()} == {".toml"}
+        if any(cases.glob("*/case.toml")) or (has_profiles and cases.is_dir()):
+            names = ["cases", *["matrix"] * any(matrix.glob("*.toml"))]
+            own.update(
+                name
+                for name in names
+                if f'"{name}"' not in self.build_settings
+                and not (folder / name / "__init__.py").exists()
+            )
+        return own
+
+
+def _git_files(root: Path, *which: str) -> set[str]:
+    listed = host.output_of(["git", "-C", str(root), "ls-files", "-z", *which]) or ""
+    return {name.rstrip("/") for name in listed.split("\0") if name}
+
+
+def _with_parents(names: set[str]) -> set[str]:
+    return names | {str(parent) for name in names for parent in PurePosixPath(name).parents}
+
+
+def _build_settings(root: Path) -> str:
+    """The text in which the project's build names files and folders."""
+    texts = []
+    for name in _BUILD_SCRIPTS:
+        with contextlib.suppress(OSError):
+            texts.append((root / name).read_text("utf-8", errors="replace"))
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # the build reports a bad file
+        project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))
+        tools = project.get("tool", {})
+        tables = [project.get("project"), *map(tools.get, _BACKENDS)]
+        tables += [tools.get("hatch", {}).get(key) for key in ("build", "version")]
+        texts.append(json.dumps(tables, default=str))
+    return "\n".join(texts)

@@ -1,0 +1,166 @@
+"""All that the site shows, gathered once from a store. Every page and file is made from it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from compatlab.analyse.diff import Kind
+from compatlab.analyse.history import History, RunRecord, Track, unexcused
+from compatlab.analyse.saved import without_saved_tries, work_of
+from compatlab.errors import choose
+from compatlab.judge.exit import is_advisory
+from compatlab.model.case import Case
+from compatlab.model.result import Result
+from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
+from compatlab.report import grid
+from compatlab.report.dashboard.environments import find_environments
+from compatlab.report.dashboard.findings import CaseView, optional
+from compatlab.report.dashboard.timeline import Timeline, Turn, timeline
+from compatlab.report.legend import headline, in_order, mostly_excused, tally, tone_of
+from compatlab.store import Run, Store
+
+TREND_RUNS = 90
+
+
+class Bar(NamedTuple):
+    run: RunRecord
+    counts: dict[str, int]
+
+
+class Excused(NamedTuple):
+    """A host on which the latest run excused most cells."""
+
+    host: str
+    planned: int
+    causes: Counter[str]
+
+
+class Board:
+    def __init__(self, store: Store, only_cases: Collection[str] = ()) -> None:
+        latest = store.latest()
+        runs = store.runs()
+        if only_cases:
+            names = {result.case for run in store.runs() for result in run.results}
+            wanted = {choose("case", name, sorted(names)) for name in only_cases}
+            runs = (part for run in runs if (part := _narrow(run, wanted)).results)
+
+        self.store = store
+        self.history = History(runs)
+        records = self.history.runs
+        self.latest = records.get(latest.id) or records[next(reversed(records))]
+        self.conflicts = latest.conflicts
+        self.excused = list(_excused(_narrow(latest, wanted) if only_cases else latest))
+        matrix = without_saved_tries(self.history, store.case)
+        self.cases = {
+            name: CaseView(self._case(name), results)
+            for name, results in sorted(grid.by_case(matrix).items())
+        }
+        self.results = [result for view in self.cases.values() for result in view.results]
+        self.counts = tally(self.results)
+        self.environments = find_environments(self.results)
+
+    def track(self, result: Result) -> Track:
+        return self.history.tracks[result.cell, result.host]
+
+    @cached_property
+    def _older_surprises(self) -> list[Result]:
+        return [r for r in self.results if r.verdict in SURPRISES and r.run != self.latest.id]
+
+    @cached_property
+    def standing(self) -> list[Result]:
+        """The surprises that the latest run did not measure again, less those of `try`."""
+        return [each for each in self._older_surprises if not self.history.was_tried(each)]
+
+    @property
+    def tried_surprises(self) -> int:
+        """Count the surprises of earlier tries. A try expects no failure, so each is one."""
+        return len(self._older_surprises) - len(self.standing)
+
+    @property
+    def advisory_surprises(self) -> int:
+        return sum(map(self.is_advisory, self.results))
+
+    @cached_property
+    def headline(self) -> tuple[str, str]:
+        return headline(run_counts(self.latest), self.latest.unexcused, tally(self.standing))
+
+    @cached_property
+    def open_timeline(self) -> Timeline:
+        """Trace the surprises and regressions that the latest run did not itself bring."""
+        news = {(each.result.cell, each.result.host) for each in self.latest.changes if each.after}
+
+        def is_open(result: Result) -> bool:
+            track = self.track(result)
+            if result.run == self.latest.id and (
+                (result.cell, result.host) in news or track.first_real == result.run
+            ):
+                return False
+            last = track.changes[-1] if track.changes else None
+            got_worse = bool(last and last.kind is Kind.WORSE and last.after is result)
+            return (result.verdict in SURPRISES or got_worse) and not self.history.was_tried(result)
+
+        real = (result for result in self.results if result.status in CONCLUSIVE)
+        return timeline(self.history, filter(is_open, real))
+
+    def case_timeline(self, view: CaseView) -> Timeline:
+        """Trace a case's failures, and its passes that were a surprise."""
+        real = (result for result in view.results if result.status in CONCLUSIVE)
+        notable = (each for each in real if each.status in FAILING or each.verdict in SURPRISES)
+        return timeline(self.history, notable)
+
+    def is_advisory(self, result: Result) -> bool:
+        if result.verdict not in SURPRISES:
+            return False
+        run = self.history.runs[result.run]
+        case = self.store.case(run.snapshots.get(result.case, ""))
+        judge = partial(is_advisory, result, case, result.host in run.advisory_hosts)
+        return bool(optional(f"the advisory state of {result.cell}", judge))
+
+    def script_changed(self, turn: Turn) -> bool:
+        """Whether the case's files, or how its subject runs, differ between a turn's two runs."""
+        result = turn.group.results[0]
+        runs = (turn.before, turn.after)
+        old, new = (self.store.case(run.snapshots.get(result.case, "")) for run in runs)
+        return bool(old and new and work_of(old, result.subject) != work_of(new, result.subject))
+
+    def trend(self, case: str | None = None) -> list[Bar]:
+        bars: list[Bar] = []
+        for run in reversed(self.history.runs.values()):
+            if len(bars) < TREND_RUNS and (counts := run_counts(run, case)):
+                bars.append(Bar(run, counts))
+        return bars[::-1]
+
+    def _case(self, name: str) -> Case:
+        """The newest snapshot. The results of a case stand even if that is lost."""
+        snapshot = self.store.case(self.history.snapshots.get(name, ""))
+        return snapshot or Case(name=name, title=name, subjects={})
+
+
+def run_counts(run: RunRecord, case: str | None = None) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for (name, status, verdict), count in run.counts.items():
+        if case in (None, name):
+            counts[tone_of(status, verdict)] += count
+    return in_order(counts)
+
+
+def _excused(run: Run) -> Iterator[Excused]:
+    for host in dict.fromkeys(result.host for result in run.results):
+        own = tuple(result for result in run.results if result.host == host)
+        if mostly_excused(tally(own), unexcused(replace(run, results=own))):
+            absent = (result for result in own if result.status is Status.UNAVAILABLE)
+            causes = (": ".join(filter(None, [each.reason, each.signature])) for each in absent)
+            yield Excused(host, len(own), Counter(causes))
+
+
+def matrix_run(store: Store) -> Run:
+    """The dashboard's matrix in the form of one run, for the exports."""
+    matrix = without_saved_tries(History(store.runs()), store.case)
+    return replace(store.latest(), results=tuple(matrix))
+
+
+def _narrow(run: Run, cases: Collection[str]) -> Run:
+    return replace(run, results=tuple(result for result in run.results if result.case in cases))

@@ -1,0 +1,97 @@
+"""data.json, the site's matrix for other programs. Its JSON Schema is made from these records."""
+
+from collections import Counter
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from compatlab.model.plan import SCHEMA
+from compatlab.model.result import Result
+from compatlab.model.status import Status, Verdict
+from compatlab.report.dashboard.data import Board, run_counts
+
+
+class RunEntry(Struct):
+    """One run. `counts` holds its cells by the words of the page's legend."""
+
+    id: str
+    started: datetime
+    profiles: tuple[str, ...]
+    counts: dict[str, int]
+
+
+class CaseEntry(Struct):
+    """One case. `page` and `badge` are relative to this file."""
+
+    name: str
+    title: str
+    source: str | None
+    cause: str | None
+    workaround: str | None
+    page: str
+    badge: str
+    counts: dict[str, int]
+
+
+class CellEntry(Struct):
+    """The standing result of one cell and host. The last three fields hold run ids."""
+
+    result: Result
+    flaky: bool
+    first_failure: str | None
+    failing_since: str | None
+    last_pass: str | None
+
+
+class Data(Struct):
+    """The matrix of a compatlab dashboard. `counts`, `statuses` and `verdicts` count `cells`."""
+
+    schema: int
+    latest_run: str
+    counts: dict[str, int]
+    statuses: dict[Status, int]
+    verdicts: dict[Verdict, int]
+    runs: list[RunEntry]
+    cases: list[CaseEntry]
+    cells: list[CellEntry]
+
+
+def data_json(board: Board) -> str:
+    tracks = map(board.track, board.results)
+    data = Data(
+        schema=SCHEMA,
+        latest_run=board.latest.id,
+        counts=board.counts,
+        statuses=dict(Counter(result.status for result in board.results)),
+        verdicts=dict(Counter(result.verdict for result in board.results)),
+        runs=[
+            RunEntry(run.id, run.started, run.profiles, run_counts(run))
+            for run in board.history.runs.values()
+        ],
+        cases=[
+            CaseEntry(
+                name=name,
+                title=view.case.title,
+                source=view.case.source,
+                cause=view.case.cause,
+                workaround=view.case.workaround,
+                page=f"cases/{view.slug}.html",
+                badge=f"badges/{view.slug}.svg",
+                counts=view.counts,
+            )
+            for name, view in board.cases.items()
+        ],
+        cells=[
+            CellEntry(
+                each.result, each.flaky, each.first_failure, each.failing_since, each.last_pass
+            )
+            for each in tracks
+        ],
+    )
+    return msgspec.json.encode(data).decode() + "\n"
+
+
+def schema_json() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Data)
+    return msgspec.json.format(msgspec.json.encode(schema)).decode() + "\n"

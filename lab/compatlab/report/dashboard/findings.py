@@ -1,0 +1,109 @@
+"""One case as the site shows it: its failures by signature, their rules, and the ranges."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from compatlab.analyse.affected_versions import Line, affected_versions
+from compatlab.analyse.nearest import Nearest, nearest_pair
+from compatlab.analyse.rules.explain import Explanation, explain, subjects
+from compatlab.model.case import Case
+from compatlab.model.result import Result
+from compatlab.report import grid
+from compatlab.report.legend import tally
+from compatlab.report.text import printable, slug
+
+_MOST_EXPLAINED = 20
+"""Signatures of one subject. A subject with more has a fault in its signatures."""
+
+_Found = TypeVar("_Found")
+log = logging.getLogger(__name__)
+
+
+def optional(what: str, find: Callable[[], _Found]) -> _Found | None:
+    """Return what `find` concludes from stored records, or warn and return None if it cannot.
+
+    A store only grows, so a record that an analysis chokes on would otherwise block it for good.
+    """
+    try:
+        return find()
+    except Exception as error:
+        log.warning(printable(f"{what} cannot be worked out and is left out: {error!r}"))
+        return None
+
+
+class Failure(NamedTuple):
+    letter: str
+    signature: str
+    results: list[Result]
+    explanations: list[Explanation]
+    """One for each subject and status."""
+
+    @property
+    def tone(self) -> str:
+        return next(iter(tally(self.results)))
+
+
+def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
+    """The failures among one case's results, by signature, the commonest first."""
+    letters = grid.letters(results)
+    failures = {text: Failure(letter, text, [], []) for text, letter in letters.items()}
+    for result in results:
+        if signature := grid.signature_of(result):
+            failures[signature].results.append(result)
+    for (case, subject), own in subjects(results).items():
+        found = optional(f"the rule of {case}/{subject}", partial(explain, own, _MOST_EXPLAINED))
+        for explanation in found or ():
+            for signature in set(filter(None, map(grid.signature_of, explanation.results))):
+                failures[signature].explanations.append(explanation)
+    return failures
+
+
+class CaseView:
+    def __init__(self, case: Case, results: list[Result]) -> None:
+        self.case = case
+        self.name = case.name
+        self.slug = slug(case.name)
+        order = {subject: index for index, subject in enumerate(case.subjects)}
+        self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
+        self.counts = tally(results)
+        self.failures = failures_of(results)
+        self._explanations = {
+            (result.cell, result.host): explanation
+            for failure in self.failures.values()
+            for explanation in failure.explanations
+            for result in explanation.results
+        }
+
+    def failure_of(self, result: Result) -> Failure | None:
+        return self.failures.get(grid.signature_of(result) or "")
+
+    def letter_of(self, result: Result) -> str:
+        failure = self.failure_of(result)
+        return failure.letter if failure else ""
+
+    def explanation_of(self, result: Result) -> Explanation | None:
+        return self._explanations.get((result.cell, result.host))
+
+    def nearest(self, explanation: Explanation) -> Nearest | None:
+        what = f"the nearest pass of {self.name}/{explanation.subject}"
+        return optional(what, partial(nearest_pair, explanation.results, self.results))
+
+    def ranges(self) -> dict[str, dict[str, list[Line]]]:
+        """Return the affected versions of each subject that fails somewhere, by axis."""
+        found = {
+            subject: optional(f"the range of {case}/{subject}", partial(affected_versions, own))
+            for (case, subject), own in subjects(self.results).items()
+            if any(map(grid.signature_of, own))
+        }
+        return {subject: lines for subject, lines in found.items() if lines}
+
+
+def notes_of(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Return each distinct note with the results that carry it."""
+    noted: dict[str, list[Result]] = {}
+    for result in results:
+        for note in dict.fromkeys(result.notes):
+            noted.setdefault(note, []).append(result)
+    return noted

@@ -1,0 +1,203 @@
+"""The data behind the pages. It travels as scripts, since a file:// page may fetch nothing else."""
+
+import re
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from compatlab.analyse.diagnose import page_data
+from compatlab.analyse.diff import Change
+from compatlab.judge.signature import same_failure
+from compatlab.model.cell import axes_text
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING
+from compatlab.report import grid
+from compatlab.report.dashboard.data import Board
+from compatlab.report.dashboard.store_flag import StoreFlag
+from compatlab.report.legend import TONES, look, look_of
+from compatlab.report.text import readable_log, rerun_command, script_call
+
+CHUNK = 100
+"""The details of this many cells load together."""
+STRIP = 60
+"""A cell's history strip shows this many runs."""
+_SEARCHED = ("device.name", "os", "os.release", "arch", "libc")
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+class _Numbering(dict[_Item, int], Generic[_Item]):
+    """Numbers things as they are first asked for, so that the data holds each only once."""
+
+    def __missing__(self, item: _Item) -> int:
+        self[item] = len(self)
+        return self[item]
+
+
+class _Part(NamedTuple):
+    """One axis of a cell."""
+
+    axis: str
+    value: str
+    text: str
+    """As it stands in the cell's id, or empty if the id leaves it out."""
+    meaning: str
+    """What `system` or `latest` turned out to be."""
+
+
+def _part(result: Result, axis: str, value: str) -> _Part:
+    text = axes_text({axis: value}) if axis in result.axes else ""
+    vague = value in ("system", "latest") and not any(axis in step.set for step in result.runs)
+    return _Part(axis, value, text, result.measured.get(axis, "") if vague else "")
+
+
+def _search_words(result: Result) -> Iterator[str]:
+    """Yield the measured facts that the filter searches.
+
+    Free text such as a build's banner stays out: `gcc` would find every Python built with it.
+    """
+    for facts in (result.measured, *(step.measured for step in result.runs)):
+        for name, value in facts.items():
+            if name in ("python", "cc") or name.startswith("pkg."):
+                yield f"{name}={value}"
+            elif name in _SEARCHED:
+                yield value
+            elif name == "device.driver":
+                yield from re.findall(r"\d[\d.]*", value)
+    if result.evidence:
+        yield result.evidence
+
+
+def matrix_script(board: Board, store: StoreFlag) -> str:
+    """Just enough to draw and filter the matrix. assets/data.js takes it apart."""
+    subjects: _Numbering[tuple[str, str, str]] = _Numbering()
+    parts: _Numbering[_Part] = _Numbering()
+    failures: _Numbering[tuple[str, str]] = _Numbering()
+    looks: _Numbering[tuple[str, ...]] = _Numbering()
+    runs: _Numbering[str] = _Numbering()
+    words: _Numbering[str] = _Numbering()
+    facts: _Numbering[tuple[int, ...]] = _Numbering()
+    cells = []
+    for result in board.results:
+        letter = board.cases[result.case].letter_of(result)
+        track = board.track(result)
+        where = sorted(grid.position(result).items())
+        cells.append(
+            [
+                subjects[result.case, result.subject, result.cell.partition("[")[0]],
+                looks[(result.status, result.verdict, *look_of(result))],
+                failures[letter, grid.signature_of(result) or result.signature or ""],
+                runs[result.run],
+                (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes),
+                facts[tuple(words[word] for word in dict.fromkeys(_search_words(result)))],
+                *(parts[_part(result, axis, value)] for axis, value in where),
+            ]
+        )
+
+    ordered = sorted(parts, key=lambda part: (part.axis, grid.value_order(part.axis, part.value)))
+    rank = {(part.axis, part.value): index for index, part in enumerate(ordered)}
+    data = {
+        "cases": [[name, view.case.title, view.slug] for name, view in board.cases.items()],
+        "subjects": list(subjects),
+        "parts": [[*part, rank[part.axis, part.value]] for part in parts],
+        "failures": list(failures),
+        "looks": list(looks),
+        "runs": [[run, _started(board, run)] for run in runs],
+        "words": list(words),
+        "facts": list(facts),
+        "store": store,
+        "tones": list(TONES),
+        "places": grid.PLACE_AXES,
+        "chunk": CHUNK,
+        "cells": cells,
+    }
+    return script_call("matrix", data)
+
+
+def detail_scripts(board: Board, logs: Collection[str]) -> Iterator[str]:
+    """Yield what cells show when opened, in the matrix's order. `logs` are those in the site."""
+    homes = {id(each): place.id for place in board.environments for each in place.results}
+    for number, start in enumerate(range(0, len(board.results), CHUNK)):
+        points: _Numbering[tuple[str, ...]] = _Numbering()
+        details = [
+            _detail(board, result, points)
+            | {"environment": homes[id(result)]}
+            | {"logs": [step.log for step in result.runs if step.log in logs]}
+            for result in board.results[start : start + CHUNK]
+        ]
+        yield script_call("give", f"detail-{number}", {"points": list(points), "cells": details})
+
+
+def environments_script(board: Board) -> str:
+    number = {id(result): index for index, result in enumerate(board.results)}
+    listed = [
+        {
+            "id": place.id,
+            "name": place.name,
+            "facts": place.facts,
+            "cells": [number[id(result)] for result in place.results],
+        }
+        for place in board.environments
+    ]
+    reworded = [pair for view in board.cases.values() for pair in _reworded(view.results)]
+    return script_call("give", "environments", {"places": listed, "reworded": reworded})
+
+
+def _reworded(results: Iterable[Result]) -> Iterator[tuple[str | None, str | None]]:
+    """Yield the pairs of signatures in which two releases of the lab word one failure."""
+    kinds = {(r.signature, r.signature_v1): r for r in results if r.status in FAILING}.values()
+    for old in (each for each in kinds if not each.signature_v1):
+        for new in (each for each in kinds if each.signature_v1):
+            if old.signature != new.signature and same_failure(old, new):
+                yield old.signature, new.signature
+
+
+def clues_script(board: Board) -> str:
+    cases = [view.case for view in board.cases.values()]
+    return script_call("give", "clues", page_data(cases, board.results))
+
+
+def log_scripts(board: Board) -> Iterator[tuple[str, str]]:
+    """The name and script of each log that the matrix names and the store still has."""
+    names = {step.log for result in board.results for step in result.runs if step.log}
+    for name in sorted(names):
+        if (text := board.store.log(name)) is not None:
+            yield name, script_call("give", f"log-{name}", readable_log(text))
+
+
+def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -> dict[str, object]:
+    track = board.track(result)
+    explanation = board.cases[result.case].explanation_of(result)
+    strip = [
+        points[(point.run, *look(point.status, point.verdict)[:3])]
+        for point in track.points[-STRIP:]
+    ]
+    return {
+        "result": result,
+        "newest": None if track.newest is result else track.newest,
+        "rule": explanation and [explanation.text, *explanation.open],
+        "advisory": board.is_advisory(result),
+        "rerun": rerun_command(result.cell),
+        "strip": strip,
+        "changes": [_change(board, change) for change in track.changes[:-11:-1]],
+        "dates": {
+            "First failure": _started(board, track.first_failure),
+            "Failing since": _started(board, track.failing_since),
+            "Last pass": _started(board, track.last_pass),
+        },
+    }
+
+
+def _change(board: Board, change: Change) -> dict[str, object]:
+    return {
+        "when": _started(board, change.result.run),
+        "before": change.before and change.before.status,
+        "after": change.result.status,
+        "shifts": [str(shift) for shift in change.shifts],
+        "flaky": change.same_inputs,
+        "bisect": change.bisect,
+    }
+
+
+def _started(board: Board, run: str | None) -> str | None:
+    record = board.history.runs.get(run or "")
+    return record.started.isoformat(timespec="seconds") if record else None

@@ -1,0 +1,146 @@
+"""How a result looks and is counted: one vocabulary for the page, the badges and the exports."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from compatlab.axes.place import DEVICES
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING, Evidence, Status, Verdict
+from compatlab.report.text import plural
+
+SYMBOLS = {
+    Status.PASS: "✓",
+    Status.FAIL: "✕",
+    Status.CRASH: "↯",
+    Status.TIMEOUT: "◷",
+    Status.FLAKY: "≈",
+    Status.UNSUPPORTED: "⊘",
+    Status.UNAVAILABLE: "○",
+    Status.ERROR: "△",
+    Status.MISSING: "?",
+}
+_MARKS = {Verdict.UNEXPECTED: "!", Verdict.CHANGED: "≠", Verdict.FIXED: "↑"}
+
+
+class Tone(NamedTuple):
+    symbol: str
+    one: str
+    many: str
+
+    def noun(self, count: int) -> str:
+        return self.one if count == 1 else self.many
+
+
+TONES = {
+    "unexpected": Tone("✕!", "unexpected failure", "unexpected failures"),
+    "changed": Tone("✕≠", "changed failure", "changed failures"),
+    "fixed": Tone("✓↑", "fixed", "fixed"),
+    "lost": Tone("?", "missing or error", "missing or error"),
+    "known": Tone("✕", "known failure", "known failures"),
+    "pass": Tone("✓", "pass", "pass"),
+    "unsupported": Tone("⊘", "unsupported", "unsupported"),
+    "unavailable": Tone("○", "unavailable", "unavailable"),
+}
+"""Every result has exactly one. The most urgent comes first."""
+SURPRISING = ("unexpected", "changed", "fixed")
+
+
+class Look(NamedTuple):
+    tone: str
+    symbol: str
+    label: str
+    style: str
+    """Its CSS classes."""
+
+
+def tone_of(status: Status, verdict: Verdict) -> str:
+    if verdict in _MARKS:
+        return verdict.value
+    if status in FAILING:
+        return "known"
+    return "lost" if status in (Status.ERROR, Status.MISSING) else status.value
+
+
+@cache
+def look(
+    status: Status, verdict: Verdict, evidence: Evidence | None = None, real_gpu: bool = False
+) -> Look:
+    tone = tone_of(status, verdict)
+    words, style = [status.value], tone
+    if tone in (*SURPRISING, "known"):
+        words.append(tone)
+    if evidence and evidence is not Evidence.NATIVE:
+        words.append(evidence.value)
+    if real_gpu:
+        words.append("real GPU")
+        style += " gpu"
+    elif evidence is Evidence.COMPILE_ONLY:
+        style += " compiled"
+    elif evidence in (Evidence.EMULATED, Evidence.SOFTWARE_GPU, Evidence.VIRTUAL_GPU):
+        style += " emulated"
+    return Look(tone, SYMBOLS[status] + _MARKS.get(verdict, ""), ", ".join(words), style)
+
+
+def look_of(result: Result) -> Look:
+    return look(result.status, result.verdict, result.evidence, on_real_gpu(result))
+
+
+def on_real_gpu(result: Result) -> bool:
+    """Whether a process ran with a GPU that is neither software, virtual nor emulated."""
+    device = result.axes.get("device", "cpu")
+    return (
+        DEVICES.get(device, "processor") != "processor"
+        and result.evidence in (Evidence.NATIVE, Evidence.CONTAINER)
+        and result.phase != "build"
+    )
+
+
+def tally(results: Iterable[Result]) -> dict[str, int]:
+    """How many results have each tone that occurs."""
+    return in_order(Counter(look_of(result).tone for result in results))
+
+
+def in_order(counts: Mapping[str, int]) -> dict[str, int]:
+    return {tone: counts[tone] for tone in TONES if counts.get(tone)}
+
+
+def tally_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {TONES[tone].noun(count)}" for tone, count in counts.items())
+
+
+def mostly_excused(counts: Mapping[str, int], unexcused: int) -> bool:
+    """Whether over half of the cells were unavailable for reasons that their profile allows."""
+    return 2 * (counts.get("unavailable", 0) - unexcused) > sum(counts.values())
+
+
+def headline(
+    counts: Mapping[str, int], unexcused: int, standing: Mapping[str, int] | None = None
+) -> tuple[str, str]:
+    """Return the tone and the words of what matters most about a run.
+
+    `standing` counts the surprises of other runs that this one did not measure again.
+    """
+    total = sum(counts.values())
+    ran = total - counts.get("unavailable", 0) - counts.get("lost", 0)
+    said: list[tuple[str, str]] = []
+    if surprises := {tone: counts[tone] for tone in SURPRISING if tone in counts}:
+        said.append((next(iter(surprises)), tally_text(surprises)))
+    if standing:
+        count = sum(standing.values())
+        what = plural(count, "earlier surprise")
+        if not surprises and len(standing) == 1 and "fixed" not in standing:
+            what = tally_text(standing)
+        said.append((next(iter(standing)), f"{what} still {'stands' if count == 1 else 'stand'}"))
+    if gaps := counts.get("lost", 0) + unexcused:
+        said.append(("lost", f"{plural(gaps, 'cell')} without a result"))
+    if not said and not counts.get("pass") and not counts.get("known"):
+        return "unavailable", "No cell ran"
+    if mostly_excused(counts, unexcused):
+        said.append(("lost", f"{'only' if said else 'Only'} {ran:,} of {total:,} cells ran"))
+    if said:
+        return said[0][0], ", ".join(words for _, words in said)
+    judged = counts.get("pass", 0) + counts.get("known", 0)
+    which = "" if judged == total else " that ran"
+    return "pass", f"No surprises in {plural(judged, 'cell')}{which}"

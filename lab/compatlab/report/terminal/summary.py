@@ -1,0 +1,215 @@
+"""What a run prints at its end."""
+
+import contextlib
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import click
+
+from compatlab.analyse.unmatched import unmatched
+from compatlab.axes.selector import describe
+from compatlab.config.lab import Lab
+from compatlab.errors import BadInput
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, advisory_surprises, exit_code, is_gap
+from compatlab.model.case import Case
+from compatlab.model.result import Result
+from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
+from compatlab.report.dashboard.site import render
+from compatlab.report.terminal import failures
+from compatlab.report.text import plural, printable
+from compatlab.run.workflow import Finished
+from compatlab.store import Store
+
+INTERRUPTED = 130
+_MOST_LISTED = 20
+
+
+def conclude(finished: Finished, store: Store, allowed: Collection[Reason]) -> int:
+    """Prints the summary, renders the matrix, and returns the exit code."""
+    results = finished.results
+    if finished.interrupted:
+        return interrupted(results)
+    show(by_subject(results), surprises(results), explanations(results), gaps(results, allowed))
+    show(notes(results), mostly_excused(results, allowed))
+    code = exit_code(results, allowed, finished.plan)
+    advisory = len(advisory_surprises(results, finished.plan))
+    click.echo(f"\n{headline(results, code, advisory)}")
+    click.echo(f"Matrix: {render(store, store.root / 'site').resolve()}")
+    return code
+
+
+def interrupted(results: Sequence[Result]) -> int:
+    done = sum(result.status is not Status.MISSING for result in results)
+    said = f"{done} of {len(results)} results are stored; the same command with --resume goes on"
+    click.echo(f"interrupted: {said}", err=True)
+    return INTERRUPTED
+
+
+def show(*blocks: Sequence[str], err: bool = False) -> None:
+    for block in blocks:
+        if block:
+            click.echo("\n".join(["", *block]), err=err)
+
+
+def warn_of_unmatched(lab: Lab, cases: Mapping[str, Case], results: Sequence[Result]) -> None:
+    """For the results of a whole profile, with no selection."""
+    profiles = []
+    for name in lab.profile_paths() if any(case.known for case in cases.values()) else ():
+        with contextlib.suppress(BadInput):  # whoever runs that profile will hear of it
+            profiles.append(lab.profile(name))
+    for case, number, entry in unmatched(cases, results, profiles):
+        where = f"known failure {number} of {case.name}"
+        click.echo(f"warning: {where} matches no cell: {describe(entry.when)}", err=True)
+
+
+def explanations(results: Sequence[Result]) -> list[str]:
+    """The rules behind the failures that were a surprise. `compatlab explain` has all of them."""
+    surprising = {(each.case, each.subject) for each in results if each.verdict in SURPRISES}
+    found = failures.collect([r for r in results if (r.case, r.subject) in surprising])
+    new = [f for f in found if any(r.verdict in SURPRISES for r in f.explanation.results)]
+    return [click.style("Why", bold=True), *failures.as_lines(new, named=True)] if new else []
+
+
+def counts(results: Iterable[Result]) -> str:
+    """`8 pass, 4 fail (known)`."""
+    order = list(Status)
+    tally = Counter((order.index(result.status), _remark(result)) for result in results)
+    return ", ".join(
+        click.style(f"{count:,} {order[index]}{remark}", fg=_colour(order[index], remark))
+        for (index, remark), count in sorted(tally.items())
+    )
+
+
+def by_subject(results: Sequence[Result]) -> list[str]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(f"{result.case}/{result.subject}", []).append(result)
+    width = max(map(len, groups), default=0)
+    return [f"{name:<{width}}  {counts(group)}" for name, group in groups.items()]
+
+
+def surprises(results: Sequence[Result]) -> list[str]:
+    found = [result for result in results if result.verdict in SURPRISES]
+    lines = [click.style("Surprises", bold=True)] if found else []
+    for result in found[:_MOST_LISTED]:
+        lines.append(f"  {result.verdict}: {result.cell}")
+        lines.append(f"    {outcome_line(result)}")
+        if result.known:
+            lines.append(f"    known here: {result.known}")
+    if len(found) > _MOST_LISTED:
+        lines.append(f"  and {len(found) - _MOST_LISTED:,} more")
+    if found:
+        lines.append(f"  To watch one: compatlab repro {shlex.quote(found[0].cell)}")
+        lines.append("  To expect these from now on: compatlab accept")
+    return lines
+
+
+def gaps(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """Why cells did not run, each cause once."""
+    tally = Counter(
+        (result.status, result.reason, is_gap(result, allowed), result.signature)
+        for result in results
+        if result.status not in CONCLUSIVE
+    )
+    lines = [click.style("Not run", bold=True)] if tally else []
+    for (status, reason, gap, signature), count in tally.most_common(_MOST_LISTED):
+        code = f" ({reason}{'' if gap else ', allowed'})" if reason else ""
+        lines.append(printable(f"  {count:,} {status}{code}: {signature}"))
+    if len(tally) > _MOST_LISTED:
+        lines.append(f"  and {len(tally) - _MOST_LISTED:,} more causes")
+    return lines
+
+
+def unsupported(results: Sequence[Result]) -> list[str]:
+    """Why the script does not apply to some cells, each cause once."""
+    causes = _cells_by_text(
+        (each.signature or "", each) for each in results if each.status is Status.UNSUPPORTED
+    )
+    return [printable(f"unsupported: {why} ({_which(cells)})") for why, cells in causes.items()]
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    """Each distinct note of the results once, with the cells that it is about."""
+    found = _cells_by_text((note, each) for each in results for note in each.notes)
+    lines = [printable(f"  {_which(cells)}: {note}") for note, cells in found.items()]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
+    return [click.style("Notes", bold=True), *lines] if lines else []
+
+
+def mostly_excused(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """A warning if more cells were allowed to be unavailable than ran."""
+    excused = Counter(
+        r.reason for r in results if r.status not in CONCLUSIVE and not is_gap(r, allowed)
+    )
+    ran = sum(result.status in RAN for result in results)
+    if excused.total() <= ran:
+        return []
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in excused.most_common())
+    lines = [
+        f"WARNING: Only {ran:,} of {plural(len(results), 'cell')} ran.",
+        f"Most of the matrix is untested: {excused.total():,} unavailable cells were excused "
+        f"({reasons}).",
+    ]
+    advice = 'Their causes are under "Not run"; `compatlab doctor` says what this machine lacks.'
+    return [*(click.style(line, fg="yellow", bold=True) for line in lines), advice]
+
+
+def outcome_line(result: Result) -> str:
+    """`fail in run 2: OSError: ...`."""
+    where = ""
+    if result.status is Status.FLAKY:
+        where = f", {result.failures} of {result.attempts} attempts failed"
+    elif result.phase == "build":
+        where = " in the source build"
+    elif result.failed_run and result.runs[-1].measured:
+        where = f" in run {result.failed_run}"
+    details = (result.detail or "").splitlines() if result.status in FAILING else []
+    detail = f" ({'; '.join(details)})" if details else ""
+    said = f": {result.signature}{detail}" if result.signature else ""
+    return f"{result.status}{where}{said}"
+
+
+def headline(results: Sequence[Result], code: int, advisory: int = 0) -> str:
+    """The counts and the verdict. `advisory` is how many surprises do not fail the run."""
+    reused = sum(bool(result.reused) for result in results)
+    total = f"{len(results):,} cell{'s' * (len(results) != 1)}"
+    total += f" ({reused:,} reused)" if reused else ""
+    if code == AS_EXPECTED and advisory:
+        said = f"{plural(advisory, 'advisory surprise')}; the run does not fail."
+        verdict = click.style(said, fg="yellow", bold=True)
+    elif code == AS_EXPECTED:
+        verdict = click.style("All that ran went as expected.", fg="green", bold=True)
+    elif code == INCOMPLETE:
+        ran = any(result.status in RAN for result in results)
+        why = "Incomplete: some cells did not run." if ran else "Incomplete: nothing ran."
+        verdict = click.style(why, fg="yellow", bold=True)
+    else:
+        count = sum(result.verdict in SURPRISES for result in results)
+        of_them = f", {advisory:,} of them advisory" if advisory else ""
+        verdict = click.style(f"{plural(count, 'surprise')}{of_them}.", fg="red", bold=True)
+    return f"{total}: {counts(results) or 'none'}. {verdict}"
+
+
+def _cells_by_text(pairs: Iterable[tuple[str, Result]]) -> dict[str, list[Result]]:
+    grouped: dict[str, list[Result]] = {}
+    for text, result in pairs:
+        grouped.setdefault(text, []).append(result)
+    return grouped
+
+
+def _which(results: Sequence[Result]) -> str:
+    return results[0].cell if len(results) == 1 else plural(len(results), "cell")
+
+
+def _remark(result: Result) -> str:
+    if result.verdict in SURPRISES:
+        return f" ({result.verdict})"
+    return " (known)" if result.status in FAILING and result.verdict is Verdict.EXPECTED else ""
+
+
+def _colour(status: Status, remark: str) -> str | None:
+    if remark:
+        return "yellow" if remark == " (known)" else "red"
+    return "green" if status is Status.PASS else None

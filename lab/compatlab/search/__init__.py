@@ -1,0 +1,1 @@
+"""Searches that choose which cell to run next."""

@@ -1,0 +1,172 @@
+"""What a bisection found, in words and as JSON."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from compatlab.analyse.nearest import Difference, differences
+from compatlab.model.cell import without_credentials
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+from compatlab.report.text import plural, printable
+from compatlab.search.bisect import Bisection
+from compatlab.search.boundaries import PASS, SKIP, Boundary
+from compatlab.search.confirm import CONFIDENCE
+
+_MOST_DIFFERENCES = 8
+
+
+def as_json(bisection: Bisection) -> dict[str, Any]:
+    values = [without_credentials(value) for value in bisection.span.values]
+    results = bisection.results
+    return {
+        "tried": len(results),
+        "changes": [
+            {
+                "from": values[low],
+                "to": values[high],
+                "before": results[low].status,
+                "after": results[high].status,
+                "before_signature": results[low].signature,
+                "after_signature": results[high].signature,
+                "between": values[low + 1 : high],
+                "moved_with_it": [each.key for each in _moved(bisection, Boundary(low, high))],
+            }
+            for low, high in bisection.found.boundaries
+        ],
+        "unconfirmed": [
+            {"from": values[low], "to": values[high]} for low, high in bisection.unconfirmed
+        ],
+        "axis": bisection.span.axis,
+        "values": len(values),
+        "finished": bisection.found.finished,
+        "cells": [
+            {
+                "value": values[position],
+                "status": result.status,
+                "signature": result.signature,
+                "attempts": result.attempts,
+                "failures": result.failures,
+            }
+            for position, result in results.items()
+        ],
+    }
+
+
+def as_lines(bisection: Bisection, budget: int) -> Iterator[str]:
+    yield from _stretches(bisection)
+    for boundary in bisection.found.boundaries:
+        yield ""
+        yield from _boundary(bisection, boundary)
+    for boundary in bisection.unconfirmed:
+        yield ""
+        yield f"Not confirmed, and may be chance: {_counts(bisection, boundary)}."
+    yield ""
+    if _has_other_failure(bisection):
+        yield "It also fails in another way; --bug REGEX finds the boundaries of that failure."
+    yield _conclusion(bisection, budget)
+
+
+def _stretches(bisection: Bisection) -> Iterator[str]:
+    """The tried values in order, with neighbours that fared alike on one line.
+
+    A line says so where it spans values that were not tried, since those may fare otherwise.
+    """
+    seen, results = bisection.found.seen, bisection.results
+    rows = []
+    for _, group in itertools.groupby(
+        seen, lambda p: (seen[p], results[p].status, results[p].reason)
+    ):
+        first, *rest = group
+        names = [bisection.span.name(each).partition(" ")[0] for each in (first, *rest[-1:])]
+        result = results[first]
+        reason = f" ({result.reason})" if result.reason else ""
+        said = f": {printable(result.signature)}" if result.signature else ""
+        spanned = rest[-1] - first + 1 if rest else 1
+        share = f" ({len(rest) + 1} of {spanned} tried)" * (spanned > len(rest) + 1)
+        if result.status is Status.FLAKY:
+            reason = f" ({_failed([results[each] for each in (first, *rest)])})"
+        rows.append((" .. ".join(names) + share, f"{result.status}{reason}{said}"))
+    width = max(len(names) for names, _ in rows)
+    yield from (f"  {names:<{width}}  {outcome}" for names, outcome in rows)
+
+
+def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
+    low, high = boundary
+    seen, axis = bisection.found.seen, bisection.span.axis
+    before, after = bisection.results[low], bisection.results[high]
+    broke, fixed = seen[low] == PASS, seen[high] == PASS
+    event = "Broke" if broke else "Fixed" if fixed else "The failure changed"
+    old, new = bisection.span.name(low), bisection.span.name(high)
+    if high - low == 1:
+        yield f"{event} in {axis} {new}; {old} is the last that {'passes' if broke else 'fails'}:"
+    else:
+        yield f"{event} after {axis} {old}, and no later than {new}:"
+    for result in (before, after):
+        if result.signature:
+            yield f"  {printable(result.signature)}"
+    if high - low > 1:
+        yield f"  Between them, {_doubts(bisection, boundary)}."
+    yield f"  Confirmed with {CONFIDENCE:.0%} confidence: {_counts(bisection, boundary)}."
+    if moved := _moved(bisection, boundary):
+        yield f"  Other packages changed together with {axis}, so one of them may be the cause:"
+        yield from (f"  also differs: {each.text}" for each in moved[:_MOST_DIFFERENCES])
+        if len(moved) > _MOST_DIFFERENCES:
+            yield f"  and {len(moved) - _MOST_DIFFERENCES} more"
+
+
+def _moved(bisection: Bisection, boundary: Boundary) -> list[Difference]:
+    """The packages that differ, unasked, between the failing side and the passing one."""
+    failing, passing = sorted(boundary, key=lambda end: bisection.found.seen[end] == PASS)
+    if bisection.found.seen[passing] != PASS:
+        return []
+    changed = differences(bisection.results[failing], bisection.results[passing])
+    return [each for each in changed if not each.asked and each.key.startswith(("pkg.", "build."))]
+
+
+def _counts(bisection: Bisection, boundary: Boundary) -> str:
+    """`1.0 failed 0 of 6 runs, and 1.1 failed 6 of 6 runs`."""
+    return ", and ".join(
+        f"{bisection.span.name(end).partition(' ')[0]} {_failed([bisection.results[end]])}"
+        for end in boundary
+    )
+
+
+def _failed(results: list[Result]) -> str:
+    runs = plural(sum(each.attempts for each in results), "run")
+    return f"failed {sum(each.failures for each in results)} of {runs}"
+
+
+def _doubts(bisection: Bisection, boundary: Boundary) -> str:
+    inside = [bisection.found.seen.get(p) for p in range(boundary.low + 1, boundary.high)]
+    counts = {
+        "cannot run here": inside.count(SKIP),
+        "failed in another way, which may hide the bug": sum(
+            each is not None and each.kind == "fail" for each in inside
+        ),
+        "went untried": inside.count(None),
+    }
+    return ", and ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def _has_other_failure(bisection: Bisection) -> bool:
+    """Whether a failure was seen of which no boundary speaks."""
+    seen, boundaries = bisection.found.seen, bisection.found.boundaries
+    told = {seen[end] for boundary in boundaries for end in boundary}
+    return bool(told) and any(each.kind == "fail" for each in set(seen.values()) - told)
+
+
+def _conclusion(bisection: Bisection, budget: int) -> str:
+    found = bisection.found
+    count = f"Tried {len(found.seen)} of {plural(len(bisection.span.values), 'value')}"
+    if not found.boundaries and any(r.status is Status.FLAKY for r in bisection.results.values()):
+        count += ". It is flaky: the same value both passes and fails"
+    if not found.finished:
+        return f"{count}. Inconclusive: the budget of {budget} cells is spent; --budget raises it."
+    if found.boundaries:
+        return f"{count}."
+    if bisection.unconfirmed:
+        return f"{count}. Inconclusive: the failure is too rare to place."
+    if bisection.exit_code == 1:
+        return f"{count}. No boundary."
+    return f"{count}. Inconclusive: too few of them could run."

@@ -1,0 +1,165 @@
+"""Runs the cells that the search asks for. Nothing is stored."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from compatlab import host
+from compatlab.axes import is_ordered
+from compatlab.config.case import yield_to_axis
+from compatlab.errors import BadInput
+from compatlab.judge import Judged, patterns
+from compatlab.judge.cause import without_quoted_source
+from compatlab.model.case import AxisValues, Profile, Subject
+from compatlab.model.cell import make_cell
+from compatlab.model.plan import Plan, pin_key, step_axes
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING, RAN, Status
+from compatlab.packages.context import Context
+from compatlab.provision.provisioner import Provisioner
+from compatlab.run.job import Job, Worker
+from compatlab.run.planning import plan_cases
+from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen
+from compatlab.search.confirm import Sample, confirmed_search
+from compatlab.search.span import Span
+
+BUG = Seen("fail", "the failure that was named")
+
+
+class Bisection(NamedTuple):
+    span: Span
+    found: Found
+    results: dict[int, Result]
+    """By position in the span, each with all of its runs as its attempts."""
+    unconfirmed: list[Boundary]
+    """Boundaries that repeated runs could not tell from chance."""
+
+    @property
+    def exit_code(self) -> int:
+        if not self.found.finished or (self.unconfirmed and not self.found.boundaries):
+            return 3
+        if self.found.boundaries:
+            return 0
+        ran = sum(each != SKIP for each in self.found.seen.values())
+        broken = any(result.status is Status.ERROR for result in self.results.values())
+        return 1 if ran > 1 and not broken else 3
+
+
+def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
+    """Makes an axis of a dependency, the interpreter or the compiler, which move beneath a cell.
+
+    What the subject requires of such a package gives way.
+    """
+    new = tuple(a for a in dict.fromkeys(wanted) if is_ordered(a) and a not in subject.axes)
+    requires = tuple(yield_to_axis(each, new) for each in subject.requires)
+    return replace(subject, axes=(*subject.axes, *new), requires=requires)
+
+
+def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Plan:
+    """A cell for each value of the span: the one cell of `base`, with `flags` laid over it."""
+    for axis, values in flags.items():
+        if axis == span.axis:
+            raise BadInput(f"{axis} is the axis of --over, so -a cannot set it too")
+        if len(values) > 1:
+            raise BadInput(f"-a {axis}: bisect takes one value; `try` compares several")
+    cell = base.cells[0]
+    given = flags | {span.axis: tuple(span.values)}
+    subject = base.subject_of(cell)
+    for axis in given.keys() - {*subject.axes, "platform"}:
+        used = ", ".join(subject.axes) or "none"
+        raise BadInput(f"{cell.case}/{cell.subject} has no axis {axis}; it has {used}")
+    as_of = base.as_of or subject.as_of
+    unpinned = [
+        axis
+        for axis, value in cell.axes.items()
+        if axis.startswith("pkg.") and value == "latest"
+        if pin_key(axis, value, as_of) not in base.pins
+    ]
+    given = dict.fromkeys(unpinned, ("latest",)) | given
+
+    # Planning a subject with only these axes checks their values, and pins them.
+    bare = Subject(name=cell.subject, axes=tuple(given), as_of=as_of)
+    case = replace(base.cases[cell.case], subjects={bare.name: bare})
+    planned = plan_cases(context, Profile(name="bisect"), {case.name: case}, given, Path.cwd())
+    if len(planned.cells) != len(span.values):
+        raise BadInput(f"-a must leave one cell for each value of {span.axis}")
+    cells = [make_cell(cell.case, cell.subject, step_axes(cell, e.axes)) for e in planned.cells]
+    if len({each.id for each in cells}) < len(cells):
+        raise BadInput(f"{span.axis} makes no difference to {cell.id}")
+    return replace(base, cells=tuple(cells), pins=base.pins | planned.pins)
+
+
+def bisect(
+    context: Context,
+    plan: Plan,
+    span: Span,
+    *,
+    budget: int,
+    bug: str | None,
+    say: Callable[[str], None],
+) -> Bisection:
+    """Searches the span. `bug` is a regular expression for the failure that is meant."""
+    job = Job(
+        plan=replace(plan, repeat=1),
+        run="bisect",
+        host=host.host_label(),
+        store="",
+        settings=context.settings,
+    )
+    worker = Worker(job, Provisioner(context))
+    runs: dict[int, list[Result]] = {}
+
+    def run(position: int) -> Sample:
+        judged = worker.run(plan.cells[position])
+        result, earlier = judged.result, runs.setdefault(position, [])
+        if not earlier:
+            say(f"[{len(runs)}] {result.status:<11} {span.name(position)}")
+        elif result.status not in {each.status for each in earlier}:
+            say(f"    {result.status:<11} {span.name(position)}, in run {len(earlier) + 1}")
+        elif len(earlier) == plan.repeat:
+            say(f"    repeating   {span.name(position)}")
+        earlier.append(result)
+        return Sample(classify(judged, bug), result.seconds)
+
+    try:
+        with context.cache.in_use():
+            found, unconfirmed, seen = confirmed_search(
+                len(plan.cells),
+                run,
+                budget,
+                bug=BUG if bug else None,
+                suspects=span.suspects,
+                repeat=plan.repeat,
+            )
+    finally:
+        worker.close()
+    results = {
+        position: _combined(runs[position][seen[position].index(outcome)], runs[position])
+        for position, outcome in found.seen.items()
+    }
+    return Bisection(span, found, results, unconfirmed)
+
+
+def classify(judged: Judged, bug: str | None) -> Seen:
+    """What one run counts as in the search. Failures with one signature are the same failure."""
+    result = judged.result
+    if result.status not in FAILING:
+        return PASS if result.status is Status.PASS else SKIP
+    signature = result.signature or ""
+    output = judged.logs.get(result.runs[-1].log or "", "") if result.runs else ""
+    # Quoted source holds the messages of assertions that were never reached.
+    printed = without_quoted_source(output)
+    texts = (signature, result.detail or "", printed)
+    if bug and any(patterns.search(bug, text) is not None for text in texts):
+        return BUG
+    return Seen("fail", signature)
+
+
+def _combined(shown: Result, runs: list[Result]) -> Result:
+    """One result for all the runs of a value: `flaky` if some passed and some failed."""
+    attempts = sum(each.status in RAN for each in runs)
+    failures = sum(each.status in FAILING for each in runs)
+    status = Status.FLAKY if 0 < failures < attempts else shown.status
+    return replace(shown, status=status, attempts=attempts, failures=failures)

@@ -1,0 +1,170 @@
+"""Repeats the runs that a search's answer rests on, until chance is ruled out.
+
+One failure shows that a value has the bug, but one pass does not show that it is free of it. So
+both sides of each boundary run again. If that changes what a value stands for, the search goes on.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen, search
+
+__all__ = ["CONFIDENCE", "Confirmed", "Sample", "Samples", "confirmed_search"]
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+CONFIDENCE = 0.99
+"""At least this share of searches on a script that fails at random report no boundary."""
+_CHANCE = 0.005
+_CHANCE_IF_FLAKY = 0.001
+"""A flaky script offers many false boundaries, so each of them must meet a higher bar."""
+_PASSES_IF_FLAKY = 6
+"""Runs before the search builds on a pass. A mistake here costs time, and is caught later."""
+_PASSES_TO_INSIST = 14
+"""A bug that shows 30% of the time gets through as many runs in under 1% of searches."""
+_VALUES_BEFORE_THE_ENDS = 8
+_MOST_REPEATS = 200
+_RUNS_TO_SEE_IT_AGAIN = 40
+
+
+class Sample(NamedTuple):
+    """One run of one value."""
+
+    seen: Seen
+    seconds: float = 1.0
+
+
+class Confirmed(NamedTuple):
+    found: Found
+    """With the confirmed boundaries alone."""
+    unconfirmed: list[Boundary]
+    """Those whose sides the repeats could not tell apart."""
+    runs: dict[int, list[Seen]]
+    """What came of each run, by position."""
+
+
+def confirmed_search(
+    count: int,
+    run: Callable[[int], Sample],
+    budget: int,
+    *,
+    bug: Seen | None = None,
+    suspects: Sequence[int] = (),
+    repeat: int = 1,
+) -> Confirmed:
+    """Searches as `search` does, and confirms the answer.
+
+    Each value runs at least `repeat` times. Repeats do not count against the budget.
+    """
+    samples = Samples(run, bug, repeat)
+    limit = min(budget, _VALUES_BEFORE_THE_ENDS)
+    while True:
+        known = samples.outcomes()
+        found = search(count, samples.probe, limit, bug=bug, suspects=suspects, known=known)
+        ran = [position for position, seen in found.seen.items() if seen != SKIP]
+        if len(ran) > 1 and all(found.seen[position] == PASS for position in ran):
+            samples.insist(ran[-1])
+            samples.insist(ran[0])
+        if samples.outcomes() != found.seen:
+            continue
+        if not found.finished and limit < budget:
+            limit = budget
+            continue
+        confirmed = [
+            boundary
+            for boundary in found.boundaries
+            if samples.outcomes() == found.seen and samples.differ(*boundary)
+        ]
+        if samples.outcomes() == found.seen:
+            unconfirmed = [each for each in found.boundaries if each not in confirmed]
+            runs = {position: samples.seen(position) for position in found.seen}
+            return Confirmed(found._replace(boundaries=confirmed), unconfirmed, runs)
+
+
+def chance(shown: int, runs: int, other_runs: int) -> float:
+    """The one-sided p-value of Fisher's exact test.
+
+    That is the chance that all `shown` failures fall among one value's `runs`, and none among the
+    `other_runs` of another, if both fail equally often.
+    """
+    return math.comb(runs, shown) / math.comb(runs + other_runs, shown)
+
+
+class Samples(Generic[_Key]):
+    """Every run of every value so far, and the decisions to make more."""
+
+    def __init__(self, run: Callable[[_Key], Sample], bug: Seen | None, repeat: int = 1) -> None:
+        self.bug = bug
+        self.flaky = False
+        """Some value has disagreed with itself."""
+        self._run, self._repeat = run, repeat
+        self._samples: dict[_Key, list[Sample]] = {}
+        self._selected_by: dict[tuple[_Key, _Key], tuple[int, int]] = {}
+
+    def seen(self, key: _Key) -> list[Seen]:
+        return [sample.seen for sample in self._samples.get(key, ())]
+
+    def outcome(self, key: _Key) -> Seen:
+        """What a value stands for. Values that showed the same outcomes stand for the same."""
+        return min(self.seen(key), key=self._rank)
+
+    def outcomes(self) -> dict[_Key, Seen]:
+        return {key: self.outcome(key) for key in self._samples}
+
+    def probe(self, key: _Key) -> Seen:
+        """Runs a value as often as a search needs to build on it, and returns its outcome."""
+        self.repeat(key, self._repeat)
+        self._repeat_while_it_passes(key, _PASSES_IF_FLAKY if self.flaky else 1)
+        return self.outcome(key)
+
+    def repeat(self, key: _Key, runs: int) -> None:
+        """Makes sure that a value has run so often, unless it cannot run."""
+        while len(self.seen(key)) < runs and self.seen(key) != [SKIP]:
+            self._add(key)
+
+    def insist(self, key: _Key) -> None:
+        """Looks for a bug that shows only sometimes in a value that passed, if none is known."""
+        if not self.flaky:
+            self._repeat_while_it_passes(key, _PASSES_TO_INSIST)
+
+    def differ(self, first: _Key, second: _Key) -> bool:
+        """Runs two values until they differ beyond chance. Stops if an outcome changes."""
+        failing, other = sorted((first, second), key=lambda key: self._rank(self.outcome(key)))
+        sides = failure, otherwise = self.outcome(failing), self.outcome(other)
+        any_failure = otherwise == PASS and self.bug is None
+        # The runs that made these two look different are no evidence that they are.
+        so_far = len(self.seen(failing)), len(self.seen(other))
+        old = self._selected_by.setdefault((failing, other), so_far if self.flaky else (1, 1))
+        while (self.outcome(failing), self.outcome(other)) == sides:
+            again = [seen for seen in self.seen(failing)[old[0] :] if seen != SKIP]
+            others = sum(seen != SKIP for seen in self.seen(other)[old[1] :])
+            shown = sum(seen != PASS if any_failure else seen == failure for seen in again)
+            if chance(shown, len(again), others) <= (_CHANCE_IF_FLAKY if self.flaky else _CHANCE):
+                return True
+            spent = (
+                max(len(self.seen(failing)) - old[0], len(self.seen(other)) - old[1])
+                >= _MOST_REPEATS
+            )
+            if spent or (not shown and len(again) >= _RUNS_TO_SEE_IT_AGAIN):
+                break
+            # A side that is slow, as a hang is, runs less often than the other.
+            ratio = min(max(math.sqrt(self._cost(failing) / self._cost(other)), 0.25), 4)
+            self._add(failing if not shown or len(again) * ratio <= others else other)
+        return False
+
+    def _repeat_while_it_passes(self, key: _Key, runs: int) -> None:
+        while self.outcome(key) == PASS and len(self.seen(key)) < runs:
+            self._add(key)
+
+    def _add(self, key: _Key) -> None:
+        sample = self._run(key)
+        self._samples.setdefault(key, []).append(sample)
+        self.flaky |= len(set(self.seen(key)) - {SKIP}) > 1
+
+    def _rank(self, seen: Seen) -> tuple[bool, bool, bool, str]:
+        """The named bug first, then other failures, then a pass."""
+        return seen != self.bug, seen == SKIP, seen == PASS, seen.failure
+
+    def _cost(self, key: _Key) -> float:
+        return max(min(sample.seconds for sample in self._samples[key]), 0.1)

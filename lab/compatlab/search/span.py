@@ -1,0 +1,108 @@
+"""Reads `--over`, and lists the values between its ends."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from compatlab import axes
+from compatlab.axes.package import is_path, is_url
+from compatlab.config import values
+from compatlab.errors import BadInput, LabError
+from compatlab.model.availability import Unavailable
+from compatlab.model.cell import without_credentials
+from compatlab.model.status import Reason
+from compatlab.packages import commits, index
+from compatlab.packages.context import Context
+from compatlab.provision.catalog import LiveCatalog
+from compatlab.report.text import printable
+from compatlab.toolchains import releases
+
+_COMMITS = re.compile(
+    r"(?P<repository>.+?)@(?P<first>[^@]+?)\.\.(?:(?P=repository)@)?([^@#]+)(#.*)?"
+)
+
+
+class Span(NamedTuple):
+    axis: str
+    values: list[str]
+    """Oldest first."""
+    labels: dict[str, str]
+    """Shorter names, where a value is long: a commit's hash and subject."""
+    suspects: list[int]
+    """Where a bug that lived in one release is most likely."""
+
+    def name(self, position: int) -> str:
+        value = self.values[position]
+        return printable(self.labels.get(value) or without_credentials(value))
+
+
+def axis_of(over: str) -> str:
+    name, equals, _ = over.partition("=")
+    if not equals:
+        raise BadInput(f"--over {over}: write AXIS=FROM..TO, as in pkg.numpy=1.26.0..2.1.0")
+    return axes.clean_name(name)
+
+
+def read_span(context: Context, over: str, day: str | None) -> Span:
+    """`day` is the date at which a range that ends in `latest` ends."""
+    try:
+        span = _read(context, axis_of(over), over.partition("=")[2].strip(), day)
+    except Unavailable as failure:
+        error = BadInput if failure.reason is Reason.NO_RELEASE else LabError
+        raise error(f"--over {axis_of(over)}: {failure.summary}") from None
+    if len(span.values) < 2:
+        raise BadInput(
+            f"--over {span.axis}: there is only {''.join(span.values) or 'nothing'} to try; "
+            "write FROM..TO, URL@FROM..TO, or values in order with commas"
+        )
+    return span
+
+
+def _read(context: Context, axis: str, text: str, day: str | None) -> Span:
+    is_source = axis.startswith("pkg.") and (is_url(text) or is_path(text))
+    if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
+        place, first, last, fragment = found.groups("")
+        repository = Path(place).resolve().as_uri() if is_path(place) else place
+        history = commits.between(context, repository, first, last)
+        labels = {f"{each.url}{fragment}": f"{each.id[:10]} {each.subject}" for each in history}
+        return Span(axis, list(labels), labels, [])
+
+    listed: list[str] = []
+    for value in values.axis_flags([f"{axis}={text}"])[axis]:
+        ends = axes.split_range(axis, value)
+        listed += _releases(context, axis, *ends, day) if ends else [value]
+    listed = list(dict.fromkeys(listed))
+    from_index = axis.startswith("pkg.") and ".." in text and not is_source
+    return Span(axis, listed, {}, _suspects(context, axis, listed) if from_index else [])
+
+
+def _releases(context: Context, axis: str, first: str, last: str, day: str | None) -> list[str]:
+    if axis == "python":
+        return releases.between(context, axis, first, last, precision=3)
+    found = LiveCatalog(context, {}, Path.cwd()).expand(axis, first, last, day)
+    if found is None and context.settings.wheels:
+        raise Unavailable(Reason.NO_RELEASE, f"{context.settings.wheels} has no release of it")
+    if found is None:
+        raise Unavailable(Reason.NETWORK, "its releases cannot be looked up")
+    return found
+
+
+def _suspects(context: Context, axis: str, listed: list[str]) -> list[int]:
+    """Yanked releases, then the first of each major and minor series."""
+    published = index.releases(context, axis.removeprefix("pkg."))
+    yanked = {each.version for each in published if each.yanked}
+    ranks: dict[int, int] = {}
+    previous: Version | None = None
+    for position, value in enumerate(listed):
+        release = axes.split(axis, value)
+        version = release.version if release else None
+        if version in yanked:
+            ranks[position] = 0
+        elif version and previous and version.major != previous.major:
+            ranks[position] = 1
+        elif version and previous and version.minor != previous.minor and previous.micro:
+            ranks[position] = 2
+        previous = version
+    return sorted(ranks, key=lambda position: ranks[position])

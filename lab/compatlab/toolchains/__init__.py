@@ -1,0 +1,1 @@
+"""Interpreters and compilers: finding, fetching and measuring them."""

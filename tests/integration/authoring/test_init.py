@@ -1,0 +1,118 @@
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from compatlab.authoring.init import WORKFLOW, scaffold, source_url
+from compatlab.errors import BadInput
+
+ROOT = Path(__file__).parents[3]
+
+
+def call(folder, module, *arguments):
+    command = [sys.executable, "-m", module, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_new_lab_runs_and_has_its_sessions_and_jobs(tmp_path):
+    call(tmp_path, "compatlab", "init", "--from", str(ROOT))
+    assert (tmp_path / "compatlab-requirements.txt").read_text() == f"compatlab @ {ROOT.as_uri()}\n"
+
+    call(tmp_path, "compatlab", "run", "-a", "python=system")
+    assert json.loads(call(tmp_path, "compatlab", "export"))["status"] == "pass"
+    listed = call(tmp_path, "nox", "--list", "--json", "-s", "local", "nightly", "publish")
+    assert [each["name"] for each in json.loads(listed)] == ["local", "nightly", "publish"]
+    runners = [job["runner"] for job in json.loads(call(tmp_path, "compatlab", "jobs"))]
+    assert runners == [["ubuntu-24.04"], ["ubuntu-24.04-arm"], ["macos-15"]]
+
+
+def test_a_flat_project_gets_nothing_that_its_build_would_discover(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "mylib"\nversion = "1"')
+    (tmp_path / "mylib.py").touch()
+    call(tmp_path, "compatlab", "init", "--from", str(ROOT))
+    top = {path.name for path in tmp_path.iterdir()}
+    assert top == {"pyproject.toml", "mylib.py", "noxfile.py", ".github", "compat-lab"}
+    scripts = set(re.findall(r"python3 (\S+)", (tmp_path / WORKFLOW).read_text()))
+    assert scripts == {"compat-lab/bootstrap.py"}
+    assert (tmp_path / "compat-lab/compatlab-requirements.txt").is_file()
+    assert "* local" in call(tmp_path, "nox", "--list")
+    assert len(json.loads(call(tmp_path, "compatlab", "jobs"))) == 3
+
+
+def test_no_file_is_replaced(tmp_path):
+    (tmp_path / "noxfile.py").write_text("mine")
+    assert scaffold(tmp_path, "file:///x").kept == ["noxfile.py"]
+    assert scaffold(tmp_path, "file:///x")[:2] == ([], ["noxfile.py"])
+    assert (tmp_path / "noxfile.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("flags", "setting"), [([], "false"), (["--pages"], "true")])
+def test_pages_is_a_choice_and_its_effects_are_told(tmp_path, flags, setting):
+    said = call(tmp_path, "compatlab", "init", "--from", str(ROOT), *flags)
+    assert "replaces the repository's one Pages site" in said and "is private" in said
+    workflow = yaml.safe_load((tmp_path / WORKFLOW).read_text())
+    assert workflow["env"]["COMPATLAB_PAGES"] == setting
+    jobs = workflow["jobs"]
+    assert [name for name in jobs if {"pages", "id-token"} & {*jobs[name]["permissions"]}] == [
+        "pages"
+    ]
+    assert "&& needs.publish.outputs.pages == 'true'" in jobs["pages"]["if"]
+    assert jobs["publish"]["outputs"]["pages"] == "${{ env.COMPATLAB_PAGES }}"
+
+
+def test_this_repository_deploys_its_dashboard():
+    assert yaml.safe_load((ROOT / WORKFLOW).read_text())["env"]["COMPATLAB_PAGES"] == "true"
+
+
+def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
+    (tmp_path / WORKFLOW).parent.mkdir(parents=True)
+    for name in ("bootstrap.py", WORKFLOW):
+        (tmp_path / name).write_text("mine")
+    done = scaffold(tmp_path, "file:///x")
+    assert done.workflow == ".github/workflows/compatlab-nightly.yml"
+    jobs = yaml.safe_load((tmp_path / done.workflow).read_text())["jobs"].values()
+    commands = "\n".join(step.get("run", "") for job in jobs for step in job["steps"])
+    assert set(re.findall(r"python3 (\S+ \S+)", commands)) == {"compatlab-bootstrap.py compatlab"}
+    assert "compatlab-requirements.txt" in (tmp_path / "compatlab-bootstrap.py").read_text()
+    assert scaffold(tmp_path, "file:///x") == ([], [], done.workflow)
+
+
+@pytest.mark.parametrize(
+    ("pyproject", "pythons"),
+    [
+        ('project.requires-python = ">=3.12.4"', ["3.12", "3.13", "3.14"]),
+        ('project.requires-python = ">=3.8,<3.12"', ["3.10", "3.11"]),
+        ('project.requires-python = "newest"', ["3.10", "3.12", "3.14"]),
+        ("project = 1", ["3.10", "3.12", "3.14"]),
+        ("not TOML", ["3.10", "3.12", "3.14"]),
+    ],
+)
+def test_the_nightly_pythons_follow_the_project(tmp_path, pyproject, pythons):
+    (tmp_path / "pyproject.toml").write_text(pyproject)
+    scaffold(tmp_path, "file:///x")
+    (profile,) = tmp_path.rglob("matrix/nightly.toml")
+    assert tomllib.loads(profile.read_text())["axes"] == {"python": pythons}
+
+
+@pytest.mark.parametrize(
+    ("written", "url"),
+    [
+        ("https://git.example/lab.git@v1", "git+https://git.example/lab.git@v1"),
+        ("git+https://me:secret@git.example/lab.git", "git+https://git.example/lab.git"),
+        ("git+ssh://git@git.example/lab.git", "git+ssh://git@git.example/lab.git"),
+    ],
+)
+def test_a_git_url_is_kept_without_its_credentials(written, url):
+    assert source_url(written) == url
+
+
+def test_compatlab_is_never_asked_of_an_index():
+    with pytest.raises(BadInput, match="neither a git URL"):
+        source_url("compatlab")

@@ -1,0 +1,39 @@
+"""The choice of CUDA wheels, from what nvidia-smi prints."""
+
+import pytest
+
+from compatlab.devices import cuda
+from compatlab.model.availability import Unavailable
+from compatlab.model.outcome import Needs
+
+
+def wheels(monkeypatch, listed, platform="host"):
+    monkeypatch.setattr(cuda, "nvidia_node", lambda: "/dev/nvidiactl")
+    monkeypatch.setattr(cuda, "_listed_gpus", lambda: listed)
+    return cuda.requirements(Needs(platform=platform, device="cuda", requires=("refrt",)))
+
+
+@pytest.mark.parametrize(
+    ("listed", "major"),
+    [
+        ("580.178.04, 9.0\n", 13),
+        ("550.54.15, 8.9\n", 12),
+        ("580.95.05, 7.0\n", 12),
+        ("580.95.05, 8.6\n580.95.05, 6.1\n", 12),
+        ("535.104.05, 8.0\n535.104.05, 3.7\n", 12),
+    ],
+)
+def test_the_wheels_suit_the_driver_and_every_gpu(monkeypatch, listed, major):
+    binding, compiler = wheels(monkeypatch, listed)
+    assert binding == f"cuda-bindings>={major},<{major + 1}"
+    assert compiler.endswith("-cu12") == (major == 12)
+
+
+@pytest.mark.parametrize("listed", ["470.256.02\n", "525.60.13, 3.7\n"])
+def test_a_machine_that_no_wheel_suits_is_told_the_requirement(monkeypatch, listed):
+    with pytest.raises(Unavailable, match=f"driver 525 or later .* has driver {listed[:3]}"):
+        wheels(monkeypatch, listed)
+
+
+def test_another_machine_is_not_judged_by_this_ones_driver(monkeypatch):
+    assert wheels(monkeypatch, "470.256.02\n", "ssh:gpu")[0] == "cuda-bindings>=12,<13"

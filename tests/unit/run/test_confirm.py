@@ -1,0 +1,134 @@
+"""Confirmation, against simulated scripts that fail by chance or beside a neighbour."""
+
+import itertools
+import random
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from cells import result
+from compatlab.analyse.rules.chance import VARIES
+from compatlab.analyse.rules.explain import explain
+from compatlab.judge import Judged
+from compatlab.model.case import Case
+from compatlab.model.status import FAILING
+from compatlab.run.confirm import BUDGET, NOT_ALONE, Confirmation, Repeats
+
+CASES = {"bug": Case(name="bug", title="", subjects={})}
+
+
+def attempt(axes, outcome, seconds):
+    made = result(axes, outcome)
+    failed = made.status in FAILING
+    phase = "run" if failed else None
+    return replace(made, attempts=1, failures=int(failed), phase=phase, seconds=seconds)
+
+
+def tried(count, script, *, first=None, repeats=Repeats.BOTH_SIDES, crowded=True, seconds=0.1):
+    """The final results of cells 0 to `count` - 1, and how often each ran again."""
+    reruns = Counter()
+
+    def run(cell):
+        reruns[number := int(cell.axes["env.N"])] += 1
+        return Judged(attempt(cell.axes, script(number), seconds), {})
+
+    results = [attempt({"env.N": str(n)}, (first or script)(n), seconds) for n in range(count)]
+    confirmation = Confirmation(results, run, CASES, repeats)
+    confirmation.run_alone(crowded=crowded)
+    confirmation.repeat_rules()
+    revised = {judged.result.cell: judged.result for judged in confirmation.revised()}
+    return [revised.get(each.cell, each) for each in results], reruns
+
+
+def stated_rules(results):
+    """The values that rules blame, where the rule is not marked as unconfirmed."""
+    return [
+        rule.conditions[0].values
+        for each in explain(results)
+        for rule in each.rules
+        if rule.conditions and "not confirmed" not in each.text
+    ]
+
+
+def false_rules(count, rate, trials, **keywords):
+    """How many of the trials blame an axis for a failure that has one rate in all cells."""
+    rng = random.Random(count)
+
+    def coin(_):
+        return "boom" if rng.random() < rate else "pass"
+
+    return sum(bool(stated_rules(tried(count, coin, **keywords)[0])) for _ in range(trials))
+
+
+@pytest.mark.parametrize(
+    ("count", "rate", "keywords"),
+    [
+        (2, 0.5, {}),
+        (2, 0.8, {"crowded": False}),
+        (6, 0.5, {}),
+        (2, 0.5, {"repeats": Repeats.SURPRISES}),
+    ],
+)
+def test_chance_gets_a_rule_in_under_one_percent_of_tries(count, rate, keywords):
+    assert false_rules(count, rate, 400, **keywords) < 4
+
+
+def test_a_flaky_bug_of_some_cells_gets_its_rule():
+    rng = random.Random(1)
+
+    def script(number):
+        return "boom" if number < 2 and rng.random() < 0.5 else "pass"
+
+    for _ in range(20):
+        results, _ = tried(4, script, first=lambda n: "boom" if n == 0 else "pass", crowded=False)
+        assert stated_rules(results) == [("0", "1")]
+
+
+def test_a_steady_rule_costs_four_repeats_on_each_side():
+    results, reruns = tried(2, lambda n: "boom" if n else "pass")
+    assert reruns == {0: 4, 1: 4}
+    assert explain(results)[0].text == "fails when env.N is 1"
+
+
+def test_run_repeats_no_expected_result():
+    _, reruns = tried(3, lambda n: "boom" if n == 1 else "pass", repeats=Repeats.SURPRISES)
+    assert reruns == {1: 8}
+    assert not tried(3, lambda _: "pass")[1]
+
+
+def test_slow_cells_run_again_once_and_the_rule_says_that_it_is_unconfirmed():
+    results, reruns = tried(2, lambda n: "boom" if n else "pass", seconds=2 * BUDGET)
+    assert reruns == {1: 1}
+    (found,) = explain(results)
+    assert found.text == "fails when env.N is 1; not confirmed" and "--repeat" in found.open[0]
+
+
+def test_a_large_grid_stays_within_the_budget():
+    results, reruns = tried(1000, lambda n: "boom" if n % 2 else "pass", seconds=1)
+    assert reruns.total() <= 2 * BUDGET
+    assert all(each.confirmed or NOT_ALONE in each.notes for each in results[1::2])
+
+
+def test_every_cell_that_a_neighbour_failed_runs_alone_whatever_it_costs():
+    results, _ = tried(9, lambda _: "pass", first=lambda n: "timeout" if n else "pass", seconds=50)
+    assert [each.status for each in results] == ["pass"] * 9
+    assert all("beside other cells it gave [timeout" in each.notes[0] for each in results[1:])
+
+
+def test_a_cell_that_disagrees_with_itself_alone_is_flaky():
+    outcomes = itertools.cycle(["pass", "boom"])
+    (cell,), _ = tried(1, lambda _: next(outcomes), first=lambda _: "boom")
+    assert (cell.status, cell.verdict, cell.notes) == ("flaky", "unexpected", ())
+
+
+def test_a_failure_whose_message_varies_is_noted_and_not_blamed_on_a_neighbour():
+    numbers = itertools.count()
+    (cell,), _ = tried(1, lambda _: f"message {next(numbers)}")
+    assert (cell.status, cell.signature, cell.notes) == ("fail", "message 0", (VARIES,))
+
+
+def test_a_message_that_varies_gets_no_rule_of_its_own():
+    numbers = itertools.count()
+    results, _ = tried(2, lambda _: f"message {next(numbers)}")
+    assert [each.status for each in results] == ["fail", "fail"] and not stated_rules(results)
