@@ -1,18 +1,10 @@
-"""A value of an ordered axis, taken apart."""
+"""Moved to `compatlab.model.versions`."""
 
-from typing import NamedTuple
+from packaging.version import Version
 
-from packaging.version import InvalidVersion, Version
+from compatlab.model import versions
+from compatlab.model.versions import version_or_none
 
+__all__ = ["Release", "version_or_none"]
 
-class Release(NamedTuple):
-    family: str
-    """`clang`, `pypy`, ... Empty for a package and for the ordinary CPython."""
-    version: Version | None
-
-
-def version_or_none(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except (InvalidVersion, ValueError):  # ValueError: more digits than int() takes
-        return None
+Release = versions.Release[Version]

@@ -5,13 +5,14 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from compatlab.axes.selector import Selector
 from compatlab.model.status import Reason, Status
 
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_MEMORY = 4 << 30
 
 AxisValues = dict[str, tuple[str, ...]]
+Selector = dict[str, tuple[str, ...]]
+"""For each axis or measured fact, patterns of which any may fit; see `axes.selector`."""
 
 
 class File(Struct, frozen=True, omit_defaults=True):
