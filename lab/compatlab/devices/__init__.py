@@ -4,10 +4,18 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
-from compatlab.axes.place import DEVICES
 from compatlab.model.availability import Finding
 from compatlab.model.outcome import Environment, Needs, Outcome
 from compatlab.packages.context import Context
+
+DEVICES = {
+    "interp": "processor",
+    "cpu": "processor",
+    "opencl": "opencl",
+    "webgpu": "webgpu",
+    "cuda": "cuda",
+    "metal": "metal",
+}
 
 
 class Bench(NamedTuple):

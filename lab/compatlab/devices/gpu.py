@@ -64,8 +64,8 @@ class Api(Struct, frozen=True, kw_only=True):
     ) -> Environment:
         prober = environment
         if not self.requirements(needs):
-            own = Needs(platform=needs.platform, python="system", requires=("refrt", *self.binding))
-            prober = bench.prepare(own)
+            own = Needs(platform=needs.platform, requires=("refrt", *self.binding))
+            prober = bench.prepare(own.with_toolchain("python", "system"))
         options = {
             f"COMPATLAB_OPT_{name.upper()}": value
             for name, value in needs.options

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 from compatlab.agent_client import Agent, Channel
-from compatlab.axes.place import platform_kind
 from compatlab.model.availability import Finding
 from compatlab.model.outcome import Environment, Needs
 from compatlab.packages.context import Context
@@ -24,5 +23,26 @@ class Platform(Protocol):
     def findings(self, context: Context) -> list[Finding]: ...
 
 
+class PlatformKind(NamedTuple):
+    module: str
+    argument: str = ""
+    local: bool = True
+    optional: bool = False
+
+
+MACHINES = {
+    "host": PlatformKind("local"),
+    "qemu-aarch64": PlatformKind("qemu", "CPU", optional=True),
+    "qemu-x86_64": PlatformKind("qemu", "CPU"),
+    "android-aarch64": PlatformKind("qemu", "CPU", optional=True),
+    "docker": PlatformKind("docker", "IMAGE", local=False),
+    "ssh": PlatformKind("ssh", "HOST", local=False),
+}
+
+
+def of(value: str) -> PlatformKind:
+    return MACHINES[value.partition(":")[0]]
+
+
 def platform(value: str) -> Platform:
-    return cast(Platform, import_module(f"{__name__}.{platform_kind(value).module}"))
+    return cast(Platform, import_module(f"{__name__}.{of(value).module}"))

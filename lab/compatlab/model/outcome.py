@@ -1,16 +1,20 @@
 """What provisioning and execution hand on, before anything is judged."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compatlab.model.status import Evidence, Reason, Status
 
 
 class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
-    """All that one run asks of its surroundings. Cells with equal needs share an environment."""
+    """What one step of a cell asks for. Steps with equal needs share an environment.
+
+    Each axis writes its value into one field. A new kind of axis adds a field with a default.
+    """
 
     platform: str = "host"
-    python: str | None = None
-    cc: str | None = None
+    toolchains: tuple[tuple[str, str], ...] = ()
+    """Each toolchain's axis and value, sorted: `(("cc", "gcc-13"), ("python", "3.12"))`."""
     device: str = "cpu"
     device_named: bool = False
     """Whether the cell has a `device` axis. Without one, a script may use any device it finds."""
@@ -18,12 +22,36 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The `opt` axes by their short names, where the device is a GPU."""
     packages: tuple[tuple[str, str], ...] = ()
     """The `pkg` axes by their short names, with pinned values."""
+    other_packages: tuple[tuple[str, str, str], ...] = ()
+    """The prefix, name and pinned value of each axis of another package source."""
     requires: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
+    build_packages: tuple[tuple[str, str], ...] = ()
+    """The releases that source builds get of their own dependencies."""
+    lock: str | None = None
+    """The text of a lock file."""
+    resolution: str = "latest"
     as_of: str | None = None
     compile_only: bool = False
     private: str | None = None
-    """Set to get a package environment that no other cell uses."""
+    """Set to get an environment that no other cell uses."""
+
+    def toolchain(self, axis: str) -> str | None:
+        """Return the value of a toolchain's axis, or None if the step does not use it."""
+        return dict(self.toolchains).get(axis)
+
+    def with_toolchain(self, axis: str, value: str) -> "Needs":
+        """Return these needs with a toolchain added or replaced."""
+        chosen = dict(self.toolchains) | {axis: value}
+        return replace(self, toolchains=tuple(sorted(chosen.items())))
+
+    @property
+    def python(self) -> str | None:
+        return self.toolchain("python")
+
+    @property
+    def cc(self) -> str | None:
+        return self.toolchain("cc")
 
 
 class Conditions(Struct, frozen=True, kw_only=True):

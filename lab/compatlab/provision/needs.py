@@ -23,11 +23,14 @@ def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
         on_gpu = device not in ("cpu", "interp")
         uses_python = not subject.command or packages or subject.requires or subject.build or on_gpu
         uses_python = uses_python or subject.command[0] in ("python", "python3")
+        tools = {
+            "cc": axes.get("cc", "system" if _compiles(subject, axes) else None),
+            "python": axes.get("python", "system" if uses_python else None),
+        }
         listed.append(
             Needs(
                 platform=axes.get("platform", "host"),
-                python=axes.get("python", "system" if uses_python else None),
-                cc=axes.get("cc", "system" if _compiles(subject, axes) else None),
+                toolchains=tuple((axis, value) for axis, value in tools.items() if value),
                 device=device,
                 device_named="device" in axes,
                 options=tuple(options) if on_gpu else (),

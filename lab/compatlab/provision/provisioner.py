@@ -159,7 +159,7 @@ def _novel_first(wanted: Iterable[Needs]) -> list[Needs]:
     distinct = dict.fromkeys(wanted)
     first: dict[object, Needs] = {}
     for needs in distinct:
-        first.setdefault(replace(needs, cc=None), needs)
+        first.setdefault(needs.with_toolchain("cc", ""), needs)
         first.setdefault((needs.platform, needs.cc), needs)
     return list(dict.fromkeys([*first.values(), *distinct]))
 
