@@ -23,8 +23,8 @@ def pytest_configure(config: pytest.Config) -> None:
         if handed := config.workerinput.get(WORKER_KEY):
             gc.set_threshold(100_000)  # as the command does, for a quick start and a quick end
             config.add_cleanup(gc.freeze)
-            from compatlab.run.schedulers.items import Cells
-            from compatlab.run.stopping import die_with
+            from compatlab.runner.schedulers.items import Cells
+            from compatlab.runner.stopping import die_with
 
             die_with(handed["parent"])
             config.pluginmanager.register(Cells(handed["sources"], confirms=handed["confirms"]))

@@ -11,11 +11,11 @@ from compatlab.config.lab import Lab
 from compatlab.errors import LabError
 from compatlab.packages.context import Context
 from compatlab.plan.select import keep
-from compatlab.run.planning import plan_cases
-from compatlab.run.progress import Progress
-from compatlab.run.runner import Options, Participant
-from compatlab.run.schedulers.coordinator import Coordinator
-from compatlab.run.schedulers.items import Cells
+from compatlab.runner.planning import plan_cases
+from compatlab.runner.progress import Progress
+from compatlab.runner.runner import Options, Participant
+from compatlab.runner.schedulers.coordinator import Coordinator
+from compatlab.runner.schedulers.items import Cells
 from compatlab.store import new_run_id
 
 

@@ -19,8 +19,8 @@ from compatlab.model.result import Result
 from compatlab.model.status import FAILING, RAN, Status
 from compatlab.packages.context import Context
 from compatlab.provision.provisioner import Provisioner
-from compatlab.run.job import Job, Worker
-from compatlab.run.planning import plan_cases
+from compatlab.runner.job import Job, Worker
+from compatlab.runner.planning import plan_cases
 from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen
 from compatlab.search.confirm import Sample, confirmed_search
 from compatlab.search.span import Span

@@ -13,7 +13,7 @@ from compatlab.analyse.rules.explain import explain
 from compatlab.judge import Judged
 from compatlab.model.case import Case
 from compatlab.model.status import FAILING
-from compatlab.run.confirm import BUDGET, NOT_ALONE, Confirmation, Repeats
+from compatlab.runner.confirm import BUDGET, NOT_ALONE, Confirmation, Repeats
 
 CASES = {"bug": Case(name="bug", title="", subjects={})}
 

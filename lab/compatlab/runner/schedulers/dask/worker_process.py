@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from compatlab import host, interrupts
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Needs
-from compatlab.run.job import Job, Worker
-from compatlab.run.stopping import stop_children
+from compatlab.runner.job import Job, Worker
+from compatlab.runner.stopping import stop_children
 
 
 class Request(Struct, frozen=True):

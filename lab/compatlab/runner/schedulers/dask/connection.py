@@ -19,10 +19,10 @@ from distributed import Client, KilledWorker, Security
 
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
-from compatlab.run.job import Job
-from compatlab.run.schedulers.dask import task
-from compatlab.run.schedulers.dask.address import Cluster
-from compatlab.run.schedulers.dask.worker_process import Request
+from compatlab.runner.job import Job
+from compatlab.runner.schedulers.dask import task
+from compatlab.runner.schedulers.dask.address import Cluster
+from compatlab.runner.schedulers.dask.worker_process import Request
 
 _CONNECT_SECONDS = 10
 

@@ -7,9 +7,9 @@ import pytest
 
 from compatlab import interrupts
 from compatlab.errors import LabError
-from compatlab.run.runner import Participant
-from compatlab.run.schedulers.coordinator import Coordinator
-from compatlab.run.stopping import stop_children
+from compatlab.runner.runner import Participant
+from compatlab.runner.schedulers.coordinator import Coordinator
+from compatlab.runner.stopping import stop_children
 
 # A cell needs none of these, and every worker would pay for them.
 _UNUSED_PLUGINS = (

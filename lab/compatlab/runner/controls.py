@@ -13,7 +13,7 @@ from compatlab.judge import Judged
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.result import Control, Result
 from compatlab.model.status import Status
-from compatlab.run.confirm import outcome_of
+from compatlab.runner.confirm import outcome_of
 
 BUDGET = 60.0
 """Seconds after which no further control starts. Installing its packages counts."""

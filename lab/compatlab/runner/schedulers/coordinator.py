@@ -11,8 +11,8 @@ import pytest
 
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.pytest_plugin import WORKER_KEY
-from compatlab.run.runner import Participant
-from compatlab.run.schedulers.items import CELLS_FILE, JOB_FILE
+from compatlab.runner.runner import Participant
+from compatlab.runner.schedulers.items import CELLS_FILE, JOB_FILE
 
 
 class Coordinator:

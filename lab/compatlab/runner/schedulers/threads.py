@@ -6,7 +6,7 @@ import threading
 
 from compatlab.judge import Judged
 from compatlab.model.cell import Cell
-from compatlab.run.runner import Participant
+from compatlab.runner.runner import Participant
 
 
 def spread(participant: Participant, jobs: int) -> None:

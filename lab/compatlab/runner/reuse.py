@@ -10,7 +10,7 @@ from compatlab.model.status import CONCLUSIVE, Status
 from compatlab.packages.context import Context
 from compatlab.packages.install import refrt_state
 from compatlab.packages.sources import state_of
-from compatlab.run.confirm import awaits_confirmation, was_killed
+from compatlab.runner.confirm import awaits_confirmation, was_killed
 from compatlab.store import Store, StoredPlan
 from compatlab.store.writer import encode_case
 

@@ -15,10 +15,10 @@ from compatlab.judge.exit import is_gap
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Status
-from compatlab.run.confirm import Confirmation, Repeats, awaits_confirmation
-from compatlab.run.job import Job, Worker
-from compatlab.run.progress import describe
-from compatlab.run.turns import queued_turn
+from compatlab.runner.confirm import Confirmation, Repeats, awaits_confirmation
+from compatlab.runner.job import Job, Worker
+from compatlab.runner.progress import describe
+from compatlab.runner.turns import queued_turn
 from compatlab.store import Writer
 
 CELLS_FILE = "cells.json"

@@ -15,10 +15,10 @@ from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Needs
 from compatlab.model.status import Reason, Status
 from compatlab.provision.needs import needs_of
-from compatlab.run.runner import Participant
-from compatlab.run.schedulers.dask.address import Cluster
-from compatlab.run.schedulers.dask.connection import Connection, Reply, connect
-from compatlab.run.schedulers.dask.worker_process import Request
+from compatlab.runner.runner import Participant
+from compatlab.runner.schedulers.dask.address import Cluster
+from compatlab.runner.schedulers.dask.connection import Connection, Reply, connect
+from compatlab.runner.schedulers.dask.worker_process import Request
 
 PATIENCE = 10.0
 """Seconds to wait for a first worker, or for one in the place of a lost one."""

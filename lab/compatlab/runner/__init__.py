@@ -1,0 +1,1 @@
+"""Drives the stages from a plan to stored results, for the command line, pytest and nox."""

@@ -1,0 +1,1 @@
+"""Ways to run many cells side by side."""

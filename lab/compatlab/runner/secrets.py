@@ -1,0 +1,84 @@
+"""Finds again the passwords and tokens that were withheld from a plan or a store."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from compatlab.config.document import inside
+from compatlab.config.lab import Lab
+from compatlab.errors import BadInput
+from compatlab.model.case import AxisValues, Case, Profile
+from compatlab.model.cell import without_credentials
+from compatlab.model.plan import Plan
+from compatlab.model.withheld import is_withheld, public_value, reveal, withhold
+from compatlab.packages.context import Context
+from compatlab.plan.public import revealed_subject
+
+
+def remember(context: Context, tables: Iterable[AxisValues]) -> None:
+    """Keeps the secrets of these axis values in the context's settings, for this run alone."""
+    pairs = [(axis, value) for table in tables for axis in table for value in table[axis]]
+    urls = {
+        public: value for axis, value in pairs if (public := public_value(axis, value)) != value
+    }
+    context.settings = replace(context.settings, urls=context.settings.urls | urls)
+
+
+def tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[AxisValues]:
+    """Every table of axis values in these profiles and cases."""
+    for case in cases:
+        for subject in case.subjects.values():
+            yield subject.values
+            for step in subject.steps:
+                yield {axis: (value,) for axis, value in step.items()}
+    for profile in profiles:
+        yield from (profile.axes, *profile.include, *(job.axes for job in profile.jobs))
+
+
+def with_secrets(context: Context, plan: Plan, lab: Lab) -> Plan:
+    """The plan, ready to give its cells the very values and arguments that were written.
+
+    A withheld secret is looked for in the lab's files and the caller's variables, and recognised
+    by its fingerprint. Raises BadInput if it is in neither.
+    """
+    subjects = {(cell.case, cell.subject): plan.subject_of(cell) for cell in plan.cells}
+    tables = [cell.axes for cell in plan.cells] + [s for e in subjects.values() for s in e.steps]
+    values = {value for table in tables for value in table.values()}
+    words = {w for each in subjects.values() for w in (*each.command, *each.args, each.fail_on)}
+    wanted = {text for text in values | words if text and is_withheld(text)}
+    if not wanted:
+        return plan
+
+    known = dict(context.settings.urls)
+    if wanted - known.keys():
+        places = set(map(without_credentials, wanted))
+        for text in (*os.environ.values(), *_texts_of(lab)):
+            if without_credentials(text) in places and not is_withheld(text):
+                known[withhold(text)] = text
+    urls = {value: reveal(value, known) for value in sorted(values & wanted)}
+    context.settings = replace(context.settings, urls=context.settings.urls | urls)
+    cases = dict(plan.cases)
+    for (case, name), subject in subjects.items():
+        with inside(f"{case}/{name}"):
+            revealed = {name: revealed_subject(subject, known)}
+        cases[case] = replace(cases[case], subjects=cases[case].subjects | revealed)
+    return replace(plan, cases=cases)
+
+
+def _texts_of(lab: Lab) -> Iterator[str]:
+    """The values and arguments in the lab's files. A broken file is passed over."""
+    profiles, cases = [], []
+    for name in lab.profile_paths():
+        with contextlib.suppress(BadInput):
+            profiles.append(lab.profile(name))
+    for name in lab.case_paths():
+        with contextlib.suppress(BadInput):
+            cases.append(lab.case(name))
+    for table in tables_of(profiles, cases):
+        for values in table.values():
+            yield from values
+    for case in cases:
+        for subject in case.subjects.values():
+            yield from (*subject.command, *subject.args, subject.fail_on or "")
