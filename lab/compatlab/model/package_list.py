@@ -1,0 +1,82 @@
+"""An environment as a lock file, a listing or a bug report describes it."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Pin(Struct, frozen=True):
+    """One release of one project."""
+
+    name: str
+    """Normalised, as on PyPI."""
+    version: str
+    """Exact, or like `2.2.*` where a report names only the series."""
+    marker: str = ""
+    extras: tuple[str, ...] = ()
+    origin: str = ""
+    """Where it was read, for the user: `pip list`, `the text`, a file's name."""
+
+    @property
+    def requirement(self) -> str:
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return f"{self.name}{extras}=={self.version}" + (f"; {self.marker}" if self.marker else "")
+
+
+class Skipped(Struct, frozen=True):
+    """A piece of input that could not be followed, to be named to the user."""
+
+    text: str
+    reason: str
+
+    @classmethod
+    def of(cls, text: str, reason: str) -> "Skipped":
+        """Keeps the start of the first line, without control characters or a URL's password."""
+        line = re.sub(r"://[^/@\s]+@", "://", text.strip().partition("\n")[0][:1000])
+        line = "".join(each if each.isprintable() else " " for each in line)
+        return cls(line if len(line) <= 100 else f"{line[:97]}...", reason)
+
+
+class PackageList(Struct, frozen=True, kw_only=True):
+    pins: tuple[Pin, ...] = ()
+    """A project may have several, each with its own marker."""
+    unpinned: tuple[str, ...] = ()
+    """Requirements that name no single release: ranges, bare names and URLs."""
+    constraints: tuple[str, ...] = ()
+    """These limit a project's version, but do not ask for it to be installed."""
+    python: str | None = None
+    """The interpreter that it ran on, such as `3.12` or `3.12.4`."""
+    requires_python: str | None = None
+    system: str | None = None
+    """`linux`, `macos` or `windows`."""
+    machine: str | None = None
+    """`x86_64` or `aarch64`."""
+    skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """All that it asks to install."""
+        return (*(pin.requirement for pin in self.pins), *self.unpinned)
+
+    def pin_of(self, name: str) -> Pin | None:
+        return next((pin for pin in self.pins if pin.name == name), None)
+
+
+def merged(lists: Iterable[PackageList]) -> PackageList:
+    """Combines descriptions of one environment. The first to speak of a thing is believed."""
+    lists = list(lists)
+    pins: list[Pin] = []
+    for listed in lists:
+        taken = {pin.name for pin in pins}
+        pins += [pin for pin in listed.pins if pin.name not in taken]
+    return PackageList(
+        pins=tuple(pins),
+        unpinned=tuple(dict.fromkeys(each for listed in lists for each in listed.unpinned)),
+        constraints=tuple(dict.fromkeys(each for listed in lists for each in listed.constraints)),
+        python=next((listed.python for listed in lists if listed.python), None),
+        requires_python=next((k.requires_python for k in lists if k.requires_python), None),
+        system=next((listed.system for listed in lists if listed.system), None),
+        machine=next((listed.machine for listed in lists if listed.machine), None),
+        skipped=tuple(dict.fromkeys(each for listed in lists for each in listed.skipped)),
+    )
