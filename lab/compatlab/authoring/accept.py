@@ -1,4 +1,4 @@
-"""Takes a run's surprises into the known failures of its cases."""
+"""Updates the known failures of cases, so that they expect what a run found."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -35,12 +35,12 @@ class Amendment(NamedTuple):
     after: str
     accepted: list[Result]
     left: list[Result]
-    """Surprises that no selector can tell from cells that went otherwise."""
+    """Surprises that remain, because no selector separates them from the other cells."""
 
 
 def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterator[Amendment]:
-    """What would change in each named case. Nothing is written."""
-    earlier = [
+    """Yields the edit that each named case needs. Nothing is written."""
+    stored = [
         result
         for run_id in store.run_ids()[-_RUNS_CONSULTED:]
         for result in store.run(run_id).results
@@ -53,8 +53,8 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
         surprises = judge.surprises(case.known, latest)
         if not surprises:
             continue
-        # Cells that this run left out must stay as expected as they were.
-        others = [each for group in subjects(earlier).values() for each in group]
+        # Cells that this run left out, and that were expected before, must stay expected.
+        others = [each for group in subjects(stored).values() for each in group]
         others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
         before = decode(path.read_bytes())
         after = _amended(before, case, subjects([*others, *latest]), judge)
@@ -66,7 +66,7 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
 
 
 class _Judge:
-    """Judges stored results anew, since a case may have been edited after its run."""
+    """Judges stored results again, since a case may have been edited after its run."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -100,12 +100,12 @@ def _amended(
 ) -> str:
     surprises = [each for group in groups.values() for each in judge.surprises(case.known, group)]
     document = tomlkit.parse(text)
-    standing: list[Known] = []
+    kept: list[Known] = []
     added: list[Known] = []
     removed: list[int] = []
     for number, entry in enumerate(case.known):
         if not any(_applies(entry, result) for result in surprises):
-            standing.append(entry)
+            kept.append(entry)
             continue
         rest = [each for group in groups.values() for each in _narrowed(entry, group, judge)]
         if not rest:
@@ -115,18 +115,18 @@ def _amended(
         table[toml_edit.find_key(table, "when")] = when_table(rest[0].when)
         if entry.subject is None and len(case.subjects) > 1:
             table["subject"] = rest[0].subject
-        standing.append(rest[0])
+        kept.append(rest[0])
         added += rest[1:]
 
     for group in groups.values():
-        new = [r for r in judge.surprises([*standing, *added], group) if r.status in FAILING]
+        new = [r for r in judge.surprises([*kept, *added], group) if r.status in FAILING]
         added += known_failures(new, group, fixed_axes(group)) if new else []
     text = toml_edit.remove_tables(document.as_string(), "known", removed)
     return toml_edit.append_tables(text, "known", [table_of(entry) for entry in added])
 
 
 def _narrowed(entry: Known, group: list[Result], judge: _Judge) -> list[Known]:
-    """What is left of an entry, for the cells of one subject in which it still holds."""
-    holding = [result for result in group if judge.covers(entry, result)]
-    selectors = selectors_for(holding, group, entry.when) if holding else []
+    """Narrows an entry to the cells of one subject that still fail as it says."""
+    matching = [result for result in group if judge.covers(entry, result)]
+    selectors = selectors_for(matching, group, entry.when) if matching else []
     return [replace(entry, subject=group[0].subject, when=when) for when in selectors]

@@ -1,4 +1,4 @@
-"""Gives another project a lab of its own."""
+"""Writes the files of a new lab into a project, for `compatlab init`."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
     bootstrap = _name_for(folder, str(lab / _BOOTSTRAP), REQUIREMENTS)
     workflow = _name_for(folder, WORKFLOW, "compatlab jobs")
     places = {_BOOTSTRAP: bootstrap, "noxfile.py": "noxfile.py"}
-    blanks = {
+    placeholders = {
         _BOOTSTRAP: bootstrap,
         "$PYTHONS": json.dumps(_nightly_pythons(folder)),
         _PAGES.format("true"): _PAGES.format(json.dumps(pages)),
@@ -53,11 +53,11 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
     files = {}
     for template in sorted(_FILES.rglob(f"*{_SUFFIX}")):
         name = template.relative_to(_FILES).as_posix().removesuffix(_SUFFIX)
-        files[places.get(name, str(lab / name))] = _filled(template, blanks)
+        files[places.get(name, str(lab / name))] = _filled(template, placeholders)
     files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
     if not lab.parts:  # the store of a lab in a subfolder ignores itself
         files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
-    files[workflow] = _filled(Lab.of_package().root / WORKFLOW, blanks)
+    files[workflow] = _filled(Lab.of_package().root / WORKFLOW, placeholders)
 
     done = Scaffolded([], [], workflow)
     for name, text in files.items():
@@ -74,10 +74,10 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
     return done
 
 
-def _filled(template: Path, blanks: Mapping[str, str]) -> str:
+def _filled(template: Path, placeholders: Mapping[str, str]) -> str:
     text = template.read_text()
-    for blank, value in blanks.items():
-        text = text.replace(blank, value)
+    for placeholder, value in placeholders.items():
+        text = text.replace(placeholder, value)
     return text
 
 
@@ -106,13 +106,15 @@ def _nightly_pythons(folder: Path) -> list[str]:
 
 
 def source_url(written: str) -> str:
-    """A path or a git URL as pip takes it. Never a bare name: no index has compatlab."""
+    """Turns a path or a git URL into the URL that pip takes. No index has compatlab by name."""
     if re.fullmatch(r"(git\+)?(https?|ssh|file)://\S+", written):
         whole = written.startswith(("git+", "file:")) or written.endswith((".whl", ".tar.gz"))
         return without_credentials(written if whole else f"git+{written}")
     if Path(written).is_file() or Path(written, "pyproject.toml").is_file():
         return Path(written).resolve().as_uri()
-    raise BadInput(f"{written!r} is neither a git URL, nor a checkout of compatlab, nor a wheel")
+    raise BadInput(
+        f"cannot install compatlab from {written!r}; give a git URL, a checkout or a wheel"
+    )
 
 
 def own_source() -> str:

@@ -1,4 +1,4 @@
-"""Known failures that fit what was observed, each checked by the judge's own rules."""
+"""Derives a case's `[[known]]` entries from results, and checks each against every cell."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,8 +23,8 @@ from compatlab.model.status import Status
 def known_failures(
     wanted: Sequence[Result], results: Sequence[Result], base: Selector | None = None
 ) -> list[Known]:
-    """Entries for the `wanted` failures among one subject's results, and for no cell that works."""
-    # An entry must not take in a cell whose script declined, so here that counts as a pass.
+    """Entries that match the `wanted` failures among one subject's results, and no passing cell."""
+    # An entry must not match a cell that the script skipped, so here that counts as a pass.
     results = [
         replace(each, status=Status.PASS) if each.status is Status.UNSUPPORTED else each
         for each in results
@@ -40,7 +40,7 @@ def known_failures(
 def selectors_for(
     wanted: Sequence[Result], results: Sequence[Result], base: Selector
 ) -> list[Selector]:
-    """Selectors that take in the wanted ones among a subject's results, however those failed."""
+    """Selectors that match the wanted ones among a subject's results, whatever their status."""
     keys = {(each.cell, each.host) for each in wanted}
     marked = [
         replace(
@@ -55,7 +55,7 @@ def selectors_for(
 
 
 def fixed_axes(results: Sequence[Result]) -> Selector:
-    """The axes that have one value in all these cells, which therefore say nothing of others."""
+    """A selector for the axes that have one value in all these cells, and so were not varied."""
     return {
         axis: (_pattern(axis, value),)
         for axis, value in results[0].axes.items()
@@ -101,7 +101,7 @@ def _entry(explanation: Explanation, when: Selector) -> Known:
 def _selectors(
     explanation: Explanation, wanted: Sequence[Result], results: Sequence[Result], base: Selector
 ) -> Iterator[Selector]:
-    """Each rule's own selector. Where none can say what the rule does, one for each cell."""
+    """Yields a selector for each rule, or for each cell if no selector expresses the rule."""
     undecided = {(each.cell, each.host) for each in explanation.undecided if not each.signature}
     working = [
         facts_of(each)
@@ -116,24 +116,25 @@ def _selectors(
 
     for rule in explanation.rules:
         cells = [each for each in rule.results if (each.cell, each.host) in keys]
-        sayable = {
+        expressible = {
             axis: patterns
             for axis, patterns in rule.selector.items()
             if axis != "host" and UNSET not in patterns
         }
-        if cells and is_right(base | sayable, cells):
-            yield base | sayable
+        if cells and is_right(base | expressible, cells):
+            yield base | expressible
             continue
         for cell in cells:
             moved: Selector = {
                 key: (_pattern(key, cell.measured[key]),)
-                for key in sayable
+                for key in expressible
                 if key in dependencies_of(cell) and key not in cell.axes
             }
-            yield from [when for when in _spellings(cell, moved) if is_right(when, [cell])][:1]
+            yield from [when for when in _cell_selectors(cell, moved) if is_right(when, [cell])][:1]
 
 
-def _spellings(result: Result, moved: Selector) -> Iterator[Selector]:
+def _cell_selectors(result: Result, moved: Selector) -> Iterator[Selector]:
+    """Yields ever narrower selectors for one cell."""
     named: Selector = {axis: (_pattern(axis, value),) for axis, value in result.axes.items()}
     named |= moved
     yield named

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from compatlab.config.document import decode
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput
+from compatlab.files import new_folder
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import AxisValues, Known, Profile
 from compatlab.model.cell import make_cell, without_credentials
@@ -39,11 +39,11 @@ class Saved(NamedTuple):
 
 
 def check_free(root: Path, name: str, draft: Draft) -> None:
-    """Refuses, before any cell runs, what could not be saved afterwards."""
+    """Raises `BadInput` if the case could not be saved. Call it before any cell runs."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise BadInput(f"--save {name!r}: a case's name takes letters, digits, '_', '.' and '-'")
+        raise BadInput(f"--save {name!r}: a case's name may have letters, digits, '_', '.' and '-'")
     if is_installed(root):
-        raise BadInput(f"{root} is part of the installation; save with --lab DIR, or elsewhere")
+        raise BadInput(f"{root} is inside the installed package; name another folder with --lab")
     if any(file.lower() == "case.toml" for file in draft.files):
         raise BadInput("the script's own case.toml cannot be saved with it; rename that file")
     lab = Lab(root)
@@ -56,7 +56,7 @@ def check_free(root: Path, name: str, draft: Draft) -> None:
 
 
 def save(root: Path, name: str, draft: Draft, results: Sequence[Result]) -> Saved:
-    """Writes the case and a profile of its name, and has the default profile run it too."""
+    """Writes the case and a profile of the same name, and adds the case to the default profile."""
     check_free(root, name, draft)
     results = [_as_saved(result, name, root) for result in results]
     values = _tried_values(results)
@@ -77,7 +77,7 @@ def save(root: Path, name: str, draft: Draft, results: Sequence[Result]) -> Save
             about = "Every case" if everything else f"The cells that were tried for {name}"
             given = {key: value for key, value in table.items() if value}
             path.write_text(tomlkit.dumps({"description": about, **given}), encoding="utf-8")
-        _enrol(path, name, values, results)
+        _add_to_profile(path, name, values, results)
     return Saved(known, left_out, is_withheld(text))
 
 
@@ -95,7 +95,7 @@ def _tried_values(results: Sequence[Result]) -> AxisValues:
 
 
 def _as_saved(result: Result, name: str, root: Path) -> Result:
-    """A path among the flags starts at the current folder, and one in a case at the lab."""
+    """Renames a result for the saved case, with paths relative to the lab's folder."""
     values = dict(result.axes)
     for axis, value in result.axes.items():
         if axis.startswith("pkg.") and is_path(value) and not value.startswith("/"):
@@ -120,23 +120,17 @@ def _case_text(draft: Draft, values: AxisValues, known: Sequence[Known]) -> str:
 
 
 def _write_case(folder: Path, draft: Draft, text: str) -> None:
-    """Whole or not at all. A lab does not see a folder whose name begins with a dot."""
-    partial = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}")
-    try:
-        partial.mkdir(parents=True)
+    with new_folder(folder) as partial:
         for name, file in draft.files.items():
             (partial / name).parent.mkdir(parents=True, exist_ok=True)
             (partial / name).write_bytes(file.content)
             if file.executable:
                 (partial / name).chmod(0o755)
         (partial / "case.toml").write_text(text, encoding="utf-8")
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
-def _enrol(path: Path, name: str, values: AxisValues, results: Sequence[Result]) -> None:
-    """Has a profile run the tried cells of the case, and changes nothing for its other cases."""
+def _add_to_profile(path: Path, name: str, values: AxisValues, results: Sequence[Result]) -> None:
+    """Makes a profile run the tried cells of the case, and leaves its other cases as they were."""
     profile = load_profile(path)
     text = before = decode(path.read_bytes())
     if not any(fits_value("case", glob, name) for glob in profile.cases):
@@ -167,6 +161,7 @@ def _count(values: AxisValues) -> int:
 
 
 def _interferes(profile: Profile, name: str, values: AxisValues) -> bool:
+    """Whether the profile's own axes or excludes would give the case other cells."""
     own = {"platform": ("host",)} | values
     overrides = any(set(profile.axes.get(axis, each)) != set(each) for axis, each in own.items())
     return overrides or any(

@@ -83,7 +83,7 @@ def draft(path: Path, axes: Iterable[str], flags: Flags, files: Iterable[Path] =
     root = test_root or whole.parent
     left: dict[str, str] = {}
     copied = script_files.gather(
-        path, files, flags.args, installed, test_root=test_root, on_left=left.setdefault
+        path, files, flags.args, installed, test_root=test_root, on_skipped=left.setdefault
     )
 
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table

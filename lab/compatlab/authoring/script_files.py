@@ -1,4 +1,4 @@
-"""Collects the files that a script needs from its folder, which may hold anything."""
+"""Collects the files that a script needs from its folder, to copy them into its cells."""
 
 import glob
 import itertools
@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from compatlab.authoring import screening
-from compatlab.authoring.mentions import PYTEST_SETTINGS, Mention, mentions
+from compatlab.authoring import copy_filters
+from compatlab.authoring.file_references import PYTEST_SETTINGS, FileReference, references
 from compatlab.config import limits, project
 from compatlab.config.case import read_files
 from compatlab.config.document import children, read_bytes
@@ -23,8 +23,8 @@ TOO_MANY = "too much for the limit"
 WORKING_COPY = "a working copy of"
 UNREADABLE = "cannot be read"
 
-OnLeft = Callable[[str, str], object]
-"""Told the name of a file that the script seems to need and that is not copied, and why."""
+OnSkipped = Callable[[str, str], object]
+"""Called with the name of a file that the script seems to need but is not copied, and why."""
 
 
 def gather(
@@ -34,7 +34,7 @@ def gather(
     installed: Collection[str],
     *,
     test_root: Path | None = None,
-    on_left: OnLeft = lambda name, why: None,
+    on_skipped: OnSkipped = lambda name, why: None,
 ) -> dict[str, File]:
     """The script, the `extra` paths, and all that these import or name in the script's folder.
 
@@ -44,13 +44,13 @@ def gather(
     script, arguments = Path(os.path.abspath(script)), list(arguments)
     root = test_root or script.parent
     name = script.relative_to(root).as_posix()
-    copies = screening.WorkingCopies(root, installed, name)
+    copies = copy_filters.WorkingCopies(root, installed, name)
     files = {name: _read(script)}
     for path in extra:
         for new, file in given_files(root, path).items():
             package = copies.package_of(new) if path.is_dir() else None
             if package and not copies.named_alike(new):
-                on_left(new, _copy_of(package))
+                on_skipped(new, _copy_of(package))
             else:
                 files[new] = file
     for each in files:
@@ -58,10 +58,12 @@ def gather(
             top = PurePosixPath(each).parts[0]
             raise BadInput(f"{top} would be imported in place of the package {package}; rename it")
 
-    wanted = [Mention(each.rpartition("=")[2]) for each in arguments] + [*map(Mention, arguments)]
+    wanted = [FileReference(each.rpartition("=")[2]) for each in arguments] + [
+        *map(FileReference, arguments)
+    ]
     if test_root:
-        wanted += map(Mention, _read_by_pytest(root, name))
-    return _Collector(script, root, copies, on_left, files).follow(wanted)
+        wanted += map(FileReference, _read_by_pytest(root, name))
+    return _Collector(script, root, copies, on_skipped, files).follow(wanted)
 
 
 def given_files(folder: Path, path: Path) -> dict[str, File]:
@@ -82,7 +84,7 @@ def root_of_tests(test_file: Path, installed: Collection[str]) -> Path:
         if folder != start and _is_shared(folder):
             break
         name = (start / test_file.name).relative_to(folder).as_posix()
-        if folder != start and screening.WorkingCopies(folder, installed, name).package_of(name):
+        if folder != start and copy_filters.WorkingCopies(folder, installed, name).package_of(name):
             return start
         has_settings = any(_has_settings(folder / name) for name in PYTEST_SETTINGS)
         is_top = has_settings or project.is_project(folder) or (folder / ".git").exists()
@@ -101,7 +103,7 @@ def not_copied(root: Path, files: Collection[str]) -> list[str]:
     return [
         path.name + "/" * os.path.isdir(path)
         for path in listed
-        if not (path.name in tops or path.name.startswith(".") or screening.is_clutter(path))
+        if not (path.name in tops or path.name.startswith(".") or copy_filters.is_clutter(path))
     ]
 
 
@@ -115,31 +117,33 @@ class _Collector:
         self,
         script: Path,
         root: Path,
-        copies: screening.WorkingCopies,
-        on_left: OnLeft,
+        copies: copy_filters.WorkingCopies,
+        on_skipped: OnSkipped,
         files: dict[str, File],
     ) -> None:
         self._script = script
         self._root = root
         self._copies = copies
-        self._on_left = on_left
+        self._on_skipped = on_skipped
         self._files = files
 
-    def follow(self, wanted: list[Mention]) -> dict[str, File]:
-        """Adds what is mentioned, and what that mentions in turn."""
-        pending = wanted + [m for n, file in self._files.items() for m in mentions(n, file.content)]
-        looked_at = set()
-        for mention in pending:
-            name = posixpath.normpath(mention.path)
-            if (name, mention.is_pattern) in looked_at or name.startswith("/") or "\0" in name:
+    def follow(self, wanted: list[FileReference]) -> dict[str, File]:
+        """Adds the files that are referred to, and those that they refer to in turn."""
+        pending = wanted + [
+            m for n, file in self._files.items() for m in references(n, file.content)
+        ]
+        seen = set()
+        for reference in pending:
+            name = posixpath.normpath(reference.path)
+            if (name, reference.is_pattern) in seen or name.startswith("/") or "\0" in name:
                 continue
-            looked_at.add((name, mention.is_pattern))
-            for new in self._add(name, mention.is_pattern):
-                pending += mentions(new, self._files[new].content)
+            seen.add((name, reference.is_pattern))
+            for new in self._add(name, reference.is_pattern):
+                pending += references(new, self._files[new].content)
         return self._files
 
-    def _add(self, mention: str, is_pattern: bool) -> list[str]:
-        found = self._matches(mention) if is_pattern else [mention]
+    def _add(self, reference: str, is_pattern: bool) -> list[str]:
+        found = self._matches(reference) if is_pattern else [reference]
         walked = (each for name in found for each in self._walk(name) if each not in self._files)
         names = list(itertools.islice(walked, limits.CASE_FILES + 1))
         size = sum((self._root / name).stat().st_size for name in names)
@@ -147,24 +151,24 @@ class _Collector:
         if names and not _fits(len(self._files) + len(names), size):
             if not is_pattern:
                 raise _too_much(self._script)
-            self._on_left(mention, TOO_MANY)
+            self._on_skipped(reference, TOO_MANY)
             return []
         for name in names:
             file = _read(self._root / name)
-            if screening.holds_private_key(file.content):
-                self._on_left(name, SECRET)
+            if copy_filters.holds_private_key(file.content):
+                self._on_skipped(name, SECRET)
             else:
                 self._files[name] = file
         return [name for name in names if name in self._files]
 
     def _matches(self, pattern: str) -> list[str]:
         wide = pattern.startswith(("*", "?")) and _is_shared(self._root)
-        if wide and "/" in pattern:  # even to look would walk through all that the user has
+        if wide and "/" in pattern:  # the search alone would walk through all the user's files
             return []
         every = glob.iglob(pattern, root_dir=self._root, recursive=True)
         found = sorted(set(itertools.islice(every, 2 * limits.CASE_FILES)) - self._files.keys())
         if wide and found:
-            self._on_left(pattern, PERSONAL)
+            self._on_skipped(pattern, PERSONAL)
             return []
         if pattern.startswith("*"):
             return [name for name in found if not os.path.isdir(self._root / name)]
@@ -176,26 +180,26 @@ class _Collector:
             return
         if top.partition("/")[0] == "..":
             if not self._script.is_relative_to(os.path.abspath(self._root / top)):
-                self._on_left(top, OUTSIDE)
+                self._on_skipped(top, OUTSIDE)
             return
         pending, visited = [top], set()
         for name in pending:
             path = self._root / name
-            if screening.is_clutter(path):
+            if copy_filters.is_clutter(path):
                 continue
-            if why := self._objection(name, path):
-                self._on_left(name, why)
+            if why := self._reason_to_skip(name, path):
+                self._on_skipped(name, why)
             elif path.is_file():
                 yield name
             elif path.is_dir() and path.resolve() not in visited:
                 visited.add(path.resolve())
                 pending += [f"{name}/{child.name}" for child in children(path)]
 
-    def _objection(self, name: str, path: Path) -> str | None:
+    def _reason_to_skip(self, name: str, path: Path) -> str | None:
         top = self._root / PurePosixPath(name).parts[0]
-        if screening.is_secret_name(name, path):
+        if copy_filters.is_secret_name(name, path):
             return SECRET
-        if screening.is_personal(path) or (top.name[0] == "." and screening.is_personal(top)):
+        if copy_filters.is_personal(path) or (top.name[0] == "." and copy_filters.is_personal(top)):
             return PERSONAL
         if not (os.access(path, os.R_OK) and name.isprintable()):
             return UNREADABLE
@@ -227,7 +231,7 @@ def _has_settings(path: Path) -> bool:
 def _is_shared(folder: Path) -> bool:
     """Whether a folder holds all sorts of things that have nothing to do with a script in it."""
     temporary = {Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
-    return screening.is_personal(folder) or folder.resolve() in temporary
+    return copy_filters.is_personal(folder) or folder.resolve() in temporary
 
 
 def _fits(count: int, size: int) -> bool:

@@ -1,8 +1,6 @@
 """Changes TOML files that people wrote, and keeps their comments and their layout."""
 
-import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +10,7 @@ import tomlkit
 from tomlkit.items import AoT, Array
 
 import compatlab
+from compatlab.files import write_atomically
 
 _STRINGS = (r'"{3}(?:\\.|[^\\])*?"{3,5}', r"'{3}.*?'{3,5}", r'"(?:\\.|[^"\\])*"', r"'[^']*'")
 _STRING_OR_COMMENT = re.compile("|".join([*_STRINGS, r"(#[^\n]*)"]), re.DOTALL)
@@ -24,7 +23,7 @@ def is_installed(root: Path) -> bool:
 
 
 def find_key(table: Mapping[str, Any], key: str) -> str:
-    """The key as the file spells it, since the lab forgives letter case."""
+    """The key as the file spells it, since the lab ignores letter case in keys."""
     return next((each for each in table if each.strip().lower() == key), key)
 
 
@@ -35,7 +34,7 @@ def assignment(pair: tuple[str, Any]) -> str:
 
 
 def tables_of(document: tomlkit.TOMLDocument, key: str) -> AoT | Array:
-    """The list of tables under `key`. A lone table, which the lab forgives, becomes one."""
+    """The list of tables under `key`. A single table is turned into a list of one."""
     key = find_key(document, key)
     found = document[key]
     if isinstance(found, dict):
@@ -62,7 +61,11 @@ def append_tables(text: str, key: str, tables: Sequence[Mapping[str, Any]]) -> s
 
 
 def remove_tables(text: str, key: str, numbers: Collection[int]) -> str:
-    """Their comments stay. To tomlkit, the one above a table belongs to the table before it."""
+    """Removes tables from a list by their positions, and keeps their comments.
+
+    tomlkit counts the comment above a table as part of the table before it, so each table is
+    emptied and marked, and its header is then cut from the text.
+    """
     if not numbers:
         return text
     document = tomlkit.parse(text)
@@ -82,7 +85,7 @@ def remove_tables(text: str, key: str, numbers: Collection[int]) -> str:
 
 
 def _comments(table: Any) -> list[str]:
-    """Those within and beside a table's values, which would go with the values."""
+    """The comments within and beside a table's values, which would be deleted with them."""
     found = [table.trivia.comment]
     for key, item in table.value.body:
         if key is not None:
@@ -95,19 +98,15 @@ def _comments_in(text: str) -> list[str]:
 
 
 def with_comments_of(before: str, after: str) -> str:
-    """`after`, and at its end any comment that had no place left, as one within a replaced list."""
+    """Returns `after`, followed by any comment of `before` that the edit lost."""
     lost = Counter(_comments_in(before)) - Counter(_comments_in(after))
     return "\n".join([after, *lost.elements(), ""]) if lost else after
 
 
 def rewrite(path: Path, text: str) -> None:
-    """At once or not at all, and with the line ends that the file had."""
+    """Replaces a file atomically, and keeps its line ends and its permissions."""
     path = path.resolve()
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    mode = path.stat().st_mode
     newline = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
-    try:
-        partial.write_text(text, encoding="utf-8", newline=newline)
-        shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_atomically(path, text.replace("\n", newline).encode())
+    path.chmod(mode)

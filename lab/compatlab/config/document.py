@@ -1,4 +1,4 @@
-"""From a TOML file to a checked record, with errors that name the file and the place."""
+"""Reads a TOML file into a checked record, with errors that name the file and the key."""
 
 import codecs
 import os
@@ -29,7 +29,7 @@ _PLAIN_TYPES = {
 
 @contextmanager
 def inside(place: object) -> Iterator[None]:
-    """Names a file, or a place in one, in every `BadInput` raised within."""
+    """Prefixes the message of any `BadInput` in the block with a file's or a key's name."""
     try:
         yield
     except BadInput as error:
@@ -55,7 +55,7 @@ def children(folder: Path) -> list[Path]:
 
 
 def decode(content: bytes) -> str:
-    """Text as editors save it: UTF-8 with or without a BOM, or UTF-16, with any line ends."""
+    """Decodes UTF-8, with or without a BOM, or UTF-16, and makes all line ends LF."""
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if wide else "utf-8-sig")
@@ -72,7 +72,7 @@ def load(path: Path, form: type[_Form]) -> _Form:
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Decimals stay text as written, so that `python = [3.10]` is never 3.1."""
+    """Parses TOML. Decimals stay text, so that `python = [3.10]` is never 3.1."""
     too_deep = BadInput(f"nested deeper than the limit of {limits.NESTING} levels")
     if re.search(r"^[\[ \t]*(?:[\w-]+\.){200}", text, re.MULTILINE):
         raise too_deep  # the parser takes quadratic time over such a key
@@ -105,7 +105,7 @@ def convert(data: dict[str, Any], form: type[_Form]) -> _Form:
 
 
 def _tidy(value: Any, form: Any) -> Any:
-    """Forgives letter case in keys and one value for a list, and refuses unknown keys."""
+    """Lowers the case of keys, wraps a single value in a list, and refuses unknown keys."""
     origin, arguments = typing.get_origin(form), typing.get_args(form)
     if origin is typing.Annotated:
         return _tidy(value, arguments[0])

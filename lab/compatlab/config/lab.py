@@ -1,4 +1,4 @@
-"""A lab: a folder with cases/ and matrix/."""
+"""Finds a lab, the folder with cases/ and matrix/, and loads its cases and profiles."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ DEFAULT_PROFILE = "local"
 HIDDEN_STORE = ".compatlab-reports"
 """The default store of a Python project, whose build might take reports/ for a package."""
 LAB_FOLDER = "compat-lab"
-"""Holds the lab where cases/ and matrix/ would be taken so. No package can have this name."""
+"""Holds the lab in such a project. With its hyphen, it cannot be taken for a package."""
 
 _CASE_FILE = "case.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -36,7 +36,9 @@ class Lab:
         lab = cls.in_project(folder or Path.cwd())
         if folder is not None:
             if not (lab.root / "cases").is_dir():
-                raise BadInput(f"{folder} is not a lab: it has no folder cases/")
+                raise BadInput(
+                    f"{folder} is not a lab: it has no folder cases/; run `compatlab init` there"
+                )
             return lab
         is_lab = all((lab.root / part).is_dir() for part in ("cases", "matrix"))
         return lab if is_lab else cls.of_package()
@@ -53,7 +55,7 @@ class Lab:
 
     @classmethod
     def of_package(cls) -> "Lab":
-        """The wheel carries the lab within the package. A checkout has it at its top."""
+        """The bundled lab: inside the package in a wheel, and at the top of a checkout."""
         packed = _PACKAGE / "bundled"
         return cls(packed if packed.is_dir() else _PACKAGE.parent.parent, bundled=True)
 
@@ -138,6 +140,6 @@ def _is_store(folder: Path) -> bool:
 
 
 def _visible(folder: Path) -> list[Path]:
-    """Unlike a glob, this does not pass over a folder that cannot be read."""
+    """The entries that are not hidden. Unlike a glob, it reports an unreadable folder."""
     found = children(folder) if os.path.isdir(folder) else []
     return [path for path in found if not path.name.startswith(".")]

@@ -23,7 +23,7 @@ def is_in_project(folder: Path) -> bool:
 
 
 def settings_text(folder: Path) -> str:
-    """The text of all the project's build files. Empty if the folder is no project."""
+    """The text of all the project's build files. Empty if the folder is not a project."""
     return "\n".join(_text(folder / name) for name in PROJECT_FILES)
 
 

@@ -21,7 +21,7 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 
 def _one_or_many(node: Any) -> Any:
-    """The lab takes one value where it expects a list, so an editor must too."""
+    """Lets a single value stand for a list, as the lab does."""
     if not isinstance(node, dict):
         return node
     node = {key: _one_or_many(value) for key, value in node.items()}

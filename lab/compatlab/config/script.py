@@ -1,4 +1,4 @@
-"""What a script's own text says: how to start it, and what it requires."""
+"""Reads from a script's name and text how to start it, and what its header requires."""
 
 import codecs
 import re
@@ -18,7 +18,7 @@ _COMPILERS = {".c": "cc", ".cc": "c++", ".cpp": "c++"}
 
 class Script(NamedTuple):
     content: bytes
-    """As its interpreter takes it: a shell chokes on a BOM or CRLF, and Python on UTF-16."""
+    """Without a BOM or CRLF, which a shell rejects, and never UTF-16, which Python rejects."""
     command: tuple[str, ...] = ()
     """Empty for Python, which the cell's interpreter runs."""
     requires: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ def read(name: str, content: bytes) -> Script:
 
 
 def _shebang(text: str) -> list[str]:
-    """The interpreter by its bare name, since a phone keeps it in another folder."""
+    """The interpreter by its bare name, since Android keeps it in another folder."""
     words = text.partition("\n")[0][2:].split() if text.startswith("#!") else []
     if words and words[0].endswith("/env"):
         words = [word for word in words[1:] if word != "-S"]
@@ -71,6 +71,8 @@ def _header(text: str) -> tuple[tuple[str, ...], str | None]:
     try:
         SpecifierSet(python)
     except InvalidSpecifier:
-        raise BadInput(f"{python!r} is no version specifier") from None
+        raise BadInput(
+            f"requires-python {python!r} is not valid; write one like '>=3.10'"
+        ) from None
     listed = requires if isinstance(requires, list) else [requires]
     return tuple(values.requirement(str(each)) for each in listed), python or None

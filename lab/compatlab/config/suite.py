@@ -38,7 +38,7 @@ _OPTIONS = ["-q", "--tb=short", "--capture=no", "--confcutdir=."]
 
 
 def parse(text: str) -> ast.Module | None:
-    """None if this Python cannot parse it. It may be written for a newer one."""
+    """Parses Python source. None if that fails, as it does for a newer Python's syntax."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
@@ -47,7 +47,7 @@ def parse(text: str) -> ast.Module | None:
 
 
 def pytest_options(text: str) -> list[str] | None:
-    """For a file whose tests nothing in it runs and reports, its own options to pytest; else None.
+    """The options for pytest if the file needs pytest to run its tests, and otherwise None.
 
     A bare `pytest.main([...])` runs them, but drops their exit status.
     """

@@ -114,5 +114,5 @@ def test_a_git_url_is_kept_without_its_credentials(written, url):
 
 
 def test_compatlab_is_never_asked_of_an_index():
-    with pytest.raises(BadInput, match="neither a git URL"):
+    with pytest.raises(BadInput, match="give a git URL"):
         source_url("compatlab")

@@ -39,7 +39,7 @@ def test_it_prints_the_grid_the_failures_and_why(lab):
         ("r", '#!/usr/bin/env python3\nimport sys; assert sys.argv[1] in open("n.h").read()'),
     ],
 )
-def test_other_languages_get_their_arguments_and_siblings(lab, tried, name, script):
+def test_other_languages_get_their_arguments_and_files(lab, tried, name, script):
     need(shutil.which("cc") or name != "r.c", "a C compiler")
     lab.write("n.h", "#define N '7'\n")
     assert tried(script, "--", "7", name=name)[""].status == "pass"

@@ -57,7 +57,7 @@ def test_a_script_that_lists_its_folder_gets_its_files(drafted, code):
     assert set(drafted({"r.py": code}, others=["a", ".hidden", "sub/b"]).files) == {"r.py", "a"}
 
 
-def test_text_that_is_no_file_name_copies_nothing(drafted):
+def test_text_that_is_not_a_file_name_copies_nothing(drafted):
     code = "print(f'{n}s', f'{a}.{b}', '%s' % x, '*', a * b, 'what?'); os.listdir(tmp)"
     assert set(drafted({"r.py": code}, others=["notes", "a.jpg"]).files) == {"r.py"}
 

@@ -1,4 +1,4 @@
-"""Decides which files are not copied unasked: secrets, personal folders and working copies."""
+"""Recognises what is never copied with a script unasked: secrets, personal folders, checkouts."""
 
 import os
 import re
@@ -86,7 +86,7 @@ class WorkingCopies:
 
     @cached_property
     def _usual_names(self) -> dict[str, str]:
-        """`python-zzy`, `zzy-python` and `py-zzy` most likely install `zzy`."""
+        """The likely module of each package: `python-zzy` and `py-zzy` install `zzy`."""
         bare = {
             re.sub(r"^(?:python|py)_|_(?:python|py)$", "", m): p for m, p in self._projects.items()
         }
@@ -98,7 +98,7 @@ class WorkingCopies:
         return any(each.suffix in _MODULE_SUFFIXES for each in files)
 
     def _shipped_from(self, folder: Path) -> dict[str, str]:
-        """In a package's own checkout, its modules may have any name: PyYAML's is `yaml`."""
+        """The modules in a package's checkout, which may have any name: PyYAML's is `yaml`."""
         if folder not in self._shipped:
             is_source = folder.name in ("src", "lib", "python") and not project.is_project(folder)
             settings = project.settings_text(folder.parent if is_source else folder)

@@ -1,4 +1,4 @@
-"""Reads from a file's text which other files it may need. Most of the answers do not exist."""
+"""Finds the paths that a source file may refer to. These are guesses, and most do not exist."""
 
 import ast
 import contextlib
@@ -40,21 +40,21 @@ _TOOLS = {
 _LISTS_A_FOLDER = {"listdir", "scandir", "walk", "iterdir"}
 
 
-class Mention(NamedTuple):
+class FileReference(NamedTuple):
     path: str
     is_pattern: bool = False
 
 
-def mentions(name: str, content: bytes) -> Iterator[Mention]:
-    """Each path both from the top folder, where the script starts, and from the file's own."""
+def references(name: str, content: bytes) -> Iterator[FileReference]:
+    """Yields each path twice: relative to where the script starts, and to the file's folder."""
     path = PurePosixPath(name)
-    for mention in _mentions(path, content):
-        yield mention
-        folder = glob.escape(str(path.parent)) if mention.is_pattern else str(path.parent)
-        yield mention._replace(path=posixpath.join(folder, mention.path))
+    for reference in _references(path, content):
+        yield reference
+        folder = glob.escape(str(path.parent)) if reference.is_pattern else str(path.parent)
+        yield reference._replace(path=posixpath.join(folder, reference.path))
 
 
-def _mentions(path: PurePosixPath, content: bytes) -> Iterator[Mention]:
+def _references(path: PurePosixPath, content: bytes) -> Iterator[FileReference]:
     first_line = content.partition(b"\n")[0] if content.startswith(b"#!") else b""
     is_python = path.suffix.lower() == ".py" or b"python" in first_line
     is_source = path.suffix.lower() in _SOURCES or path.name.lower().endswith("makefile")
@@ -67,7 +67,7 @@ def _mentions(path: PurePosixPath, content: bytes) -> Iterator[Mention]:
         yield from _in_python(text)
     elif path.name in PYTEST_SETTINGS:
         for line in re.findall(r"(?m)^\s*pythonpath\s*=(.*)", text):
-            yield from map(Mention, _WORD.findall(line))
+            yield from map(FileReference, _WORD.findall(line))
     elif path.suffix.lower() in {".c", ".cc", ".cpp", ".h", ".hpp"}:
         yield from (each for each in _in_words(text) if not each.is_pattern)
         for literal in re.findall(r'"([^"\n]*)"', text):
@@ -76,40 +76,40 @@ def _mentions(path: PurePosixPath, content: bytes) -> Iterator[Mention]:
         yield from _in_command(re.sub(r"(?m)(?:^|\s)#.*", "", text))
 
 
-def _in_words(text: str) -> Iterator[Mention]:
-    """A bare word is more likely prose or a command than the name of a file."""
+def _in_words(text: str) -> Iterator[FileReference]:
+    """Yields the words that have a dot or a slash. Others are more likely prose or commands."""
     for word in _WORD.findall(_SHELL_VARIABLE.sub("*", _LEADING_VARIABLE.sub(" ./", text))):
         if "." in word or "/" in word:
-            yield Mention(word)
+            yield FileReference(word)
             yield from _pattern(word)
 
 
-def _in_command(text: str) -> Iterator[Mention]:
+def _in_command(text: str) -> Iterator[FileReference]:
     yield from _in_words(text)
     for module in re.findall(r"\s-m\s+([\w.]+)", text):
         yield from _module(module)
     for tool in re.findall(r"(?m)(?:^|[;&|(]|\s-m|\bexec)\s*(\w+)(?=\s|$)", text):
-        yield from (Mention(each, True) for each in _TOOLS.get(tool, ()))
+        yield from (FileReference(each, True) for each in _TOOLS.get(tool, ()))
 
 
-def _pattern(text: str) -> Iterator[Mention]:
-    """A name with unknown parts, if enough of it is known: `part*.csv`, but not `*s` or `*.*`."""
+def _pattern(text: str) -> Iterator[FileReference]:
+    """Yields a glob pattern if it is specific enough: `part*.csv`, but not `*s` or `*.*`."""
     text = re.sub(r"\*{3,}|(?<=[^/])\*\*|\*\*(?=[^/])", "*", text)
     if rest := re.fullmatch(r"\*/(.+)", text):  # most often the script's own folder
-        yield Mention(rest[1])
+        yield FileReference(rest[1])
         yield from _pattern(rest[1])
     is_specific = re.search(r"^(?:\./)?\w\w|\.\w+$", text) and not re.search(r"\s", text)
     if is_specific and re.search(r"[*?[]", text) and len(text) < 200:
-        yield Mention(text, True)
+        yield FileReference(text, True)
 
 
-def _module(name: str, level: int = 0) -> Iterator[Mention]:
+def _module(name: str, level: int = 0) -> Iterator[FileReference]:
     top = "../" * (level - 1) + name.partition(".")[0]
-    yield from map(Mention, (top, f"{top}.py", f"{top}.pyc", f"{top}.so"))
-    yield Mention(f"{top}.*.so", True)
+    yield from map(FileReference, (top, f"{top}.py", f"{top}.pyc", f"{top}.so"))
+    yield FileReference(f"{top}.*.so", True)
 
 
-def _in_python(text: str) -> Iterator[Mention]:
+def _in_python(text: str) -> Iterator[FileReference]:
     tree = suite.parse(text)
     if tree is None:
         for module in re.findall(r"(?m)^\s*(?:from|import)\s+\.?(\w+)", text):
@@ -134,21 +134,23 @@ def _in_python(text: str) -> Iterator[Mention]:
             yield from _in_string(node.value)
 
 
-def _in_string(text: str) -> Iterator[Mention]:
+def _in_string(text: str) -> Iterator[FileReference]:
     if text.isprintable() and len(text) < 200:
-        yield Mention(text)
+        yield FileReference(text)
         yield from _pattern(_PLACEHOLDER.sub("*", text))
         if re.fullmatch(r"\w+(?:\.\w+)*", text):  # as importlib takes it
-            yield from _module(text) if "." not in text else [Mention(f"{text.split('.')[0]}.py")]
+            yield from (
+                _module(text) if "." not in text else [FileReference(f"{text.split('.')[0]}.py")]
+            )
     yield from _in_words(text)
 
 
-def _in_call(call: ast.Call, here: set[str]) -> Iterator[Mention]:
+def _in_call(call: ast.Call, here: set[str]) -> Iterator[FileReference]:
     """Calls that read files which the text does not name."""
     function = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
     first = _shape(call.args[0]) if call.args else ""
     if function == "discover":
-        yield from (Mention(each, True) for each in _TESTS)
+        yield from (FileReference(each, True) for each in _TESTS)
     elif function == "rglob":
         yield from _pattern(f"**/{first}")
     elif function in ("system", "run", "call", "check_call", "check_output", "Popen") and call.args:
@@ -156,13 +158,13 @@ def _in_call(call: ast.Call, here: set[str]) -> Iterator[Mention]:
         yield from _in_command(" ".join(_shape(word) for word in words))
     elif function == "main" and ast.unparse(call.func) == "pytest.main":
         names = _TOOLS["pytest"] if "__file__" not in ast.unparse(call) else ("conftest.py",)
-        yield from (Mention(each, True) for each in names)
+        yield from (FileReference(each, True) for each in names)
     elif function in _LISTS_A_FOLDER or (function in ("glob", "iglob") and _is_star(call)):
         place = call.args[0] if call.args and function in _LISTS_A_FOLDER else call.func
         if ast.unparse(place) in ("os.listdir", "os.scandir", "glob.glob", "glob", "listdir"):
             place = ast.Constant(".")
         if _is_own_folder(place, here):
-            yield Mention("*", True)
+            yield FileReference("*", True)
 
 
 def _is_star(call: ast.Call) -> bool:
