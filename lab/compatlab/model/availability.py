@@ -53,9 +53,18 @@ class BuildFailed(Exception):
         self.measured = dict(measured or {})
 
 
-class Finding(NamedTuple):
+class Capability(NamedTuple):
+    """One line of `compatlab doctor`."""
+
     name: str
     state: Literal["present", "fetchable", "absent", "broken"]
     """`absent` only leaves some cells unavailable. `broken` keeps the lab from working."""
     detail: str
-    mend: str = ""
+    remedy: str = ""
+
+    @property
+    def mend(self) -> str:
+        return self.remedy
+
+
+Finding = Capability

@@ -26,11 +26,12 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The prefix, name and pinned value of each axis of another package source."""
     requires: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
-    build_packages: tuple[tuple[str, str], ...] = ()
-    """The releases that source builds get of their own dependencies."""
-    lock: str | None = None
-    """The text of a lock file."""
+    build_pins: tuple[tuple[str, str], ...] = ()
+    """The `build.NAME` axes: versions of build dependencies, not installed in the cell."""
+    locked: tuple[str, ...] = ()
+    """Requirement lines of the `lock` axis. A `pkg` axis overrides its package's line."""
     resolution: str = "latest"
+    """`latest`, `lowest` or `pre`."""
     as_of: str | None = None
     compile_only: bool = False
     private: str | None = None
@@ -129,3 +130,5 @@ class Trial(Struct, frozen=True, kw_only=True):
     """Each attempt's runs, up to the first that did not succeed."""
     blocked: Blocked | None = None
     notes: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    """Notes that help only when the outcome is new or unexpected."""

@@ -27,6 +27,7 @@ Prepared = Environment | Blocked
 class Provisioner:
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.cache = context.cache
         self.prepared: dict[Needs, Prepared] = {}
         self._closed = False
         self._agents: dict[tuple[int, str], Agent] = {}
