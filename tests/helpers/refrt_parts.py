@@ -15,12 +15,13 @@ def _context():
     return Context()
 
 
-def environment(**needs):
+def environment(python=None, cc=None, **needs):
     from compatlab.model.outcome import Blocked, Needs
     from compatlab.provision.provisioner import Provisioner
 
     with closing(Provisioner(_context())) as provisioner:
-        prepared = provisioner.get(Needs(**needs))
+        tools = tuple(pair for pair in (("cc", cc), ("python", python)) if pair[1])
+        prepared = provisioner.get(Needs(toolchains=tools, **needs))
     if isinstance(prepared, Blocked):
         assert prepared.reason, prepared.summary
         missing(prepared.summary)

@@ -46,7 +46,7 @@ def provided(context):
 
     def provide(*requires, build=(), as_of=None, wheels=None, **packages):
         axes = tuple((name, str(value)) for name, value in packages.items())
-        needs = Needs(python="system", requires=requires, build=build, as_of=as_of, packages=axes)
-        return Provisioner(context(wheels=wheels)).get(needs)
+        needs = Needs(requires=requires, build=build, as_of=as_of, packages=axes)
+        return Provisioner(context(wheels=wheels)).get(needs.with_toolchain("python", "system"))
 
     return provide
