@@ -1,144 +1,233 @@
-"""The axes: their names, the clean spelling of their values, and their order."""
+"""The table of axes, and the spelling, order and effect of their values.
 
+`of(name)` returns the `Axis` of a name. The other functions are what callers most often want of it.
+"""
+
+import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
-from compatlab.axes import cc, package, place, python
-from compatlab.axes.release import Release
-from compatlab.errors import BadInput, unknown
+from compatlab.axes.axis import Axis, Catalog, Fact
+from compatlab.axes.dependencies import PYTHON_PACKAGES, PackageAxis
+from compatlab.axes.release import Release as Release
+from compatlab.axes.runtime import (
+    DeviceAxis,
+    OptionAxis,
+    PlatformAxis,
+    ToolchainAxis,
+    VariableAxis,
+)
+from compatlab.errors import BadInput
+from compatlab.model import versions
+from compatlab.model.cell import without_credentials
+from compatlab.model.outcome import Needs
+from compatlab.model.withheld import withhold
 
 __all__ = [
-    "Release",
+    "AXES",
+    "IMPLIED",
+    "Axis",
+    "Catalog",
+    "add_needs",
+    "applicable",
+    "applies",
     "clean_name",
     "clean_value",
-    "default_of",
     "is_ordered",
-    "join",
-    "option_variable",
+    "is_package",
+    "is_toolchain",
+    "names",
+    "of",
+    "public_value",
+    "python_package",
     "sort_key",
     "split",
     "split_range",
+    "variables",
 ]
 
-
-class _Kind(NamedTuple):
-    clean: Callable[[str], str]
-    default: str | None = None
-    split: Callable[[str], Release | None] | None = None
-    join: Callable[[Release], str] | None = None
-
-
-_KINDS = {
-    "python": _Kind(python.clean, "system", python.split, python.join),
-    "cc": _Kind(cc.clean, "system", cc.split, cc.join),
-    "device": _Kind(place.clean_device, "cpu"),
-    "platform": _Kind(place.clean_platform, "host"),
-    "pkg.": _Kind(package.clean, "latest", package.split, package.join),
-    "env.": _Kind(str),
-    "opt.": _Kind(str),
+AXES: dict[str, Callable[[str], Axis]] = {
+    "platform": PlatformAxis,
+    "device": DeviceAxis,
+    "env.": VariableAxis,
+    "opt.": OptionAxis,
 }
-_NAMES = {
-    "pkg": r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?",
-    "env": r"[A-Za-z_][A-Za-z0-9_]*",
-    "opt": r"[A-Za-z][A-Za-z0-9_-]*",
-}
+"""Each axis by its name, or by its prefix and a dot. Each entry of `toolchains.TOOLCHAINS` and
+each prefix in `packages.sources.SOURCES` is an axis too, without an entry here."""
+
+IMPLIED = {"platform": "host", "device": "cpu"}
+"""Where a cell runs if it lacks these axes."""
+
 _SYNONYMS = {"compiler": "cc", "clang": "cc", "gcc": "cc", "py": "python", "gpu": "device"}
 
 
-def _kind(axis: str) -> _Kind | None:
-    prefix, dot, _ = axis.partition(".")
-    return _KINDS.get(prefix + dot)
+def of(name: str) -> Axis:
+    """Return the axis of a name. Any other key, such as `host`, gets one without order or effect."""
+    prefix, dot, _ = name.partition(".")
+    if make := AXES.get(prefix + dot):
+        return make(name)
+    if dot:
+        return PackageAxis(name) if prefix == PYTHON_PACKAGES else Fact(name)
+    from compatlab.toolchains import TOOLCHAINS
+
+    return ToolchainAxis(name, TOOLCHAINS[name]) if name in TOOLCHAINS else Fact(name)
 
 
-def clean_name(name: str) -> str:
-    """The axis that `name` means, as cell ids spell it."""
+def names() -> list[str]:
+    """Return the name of every axis. One that ends in a dot is a prefix, as `pkg.` is."""
+    from compatlab.toolchains import TOOLCHAINS
+
+    return [*TOOLCHAINS, f"{PYTHON_PACKAGES}.", *AXES]
+
+
+def clean_name(name: str, also: tuple[str, ...] = ()) -> str:
+    """Return a typed name as cell ids spell it. The error may suggest a word of `also`."""
     prefix, dot, rest = name.strip().partition(".")
-    prefix = prefix.lower()
-    if prefix + dot not in _KINDS:
-        if prefix in _SYNONYMS:
-            raise BadInput(f"unknown axis {name!r}; did you mean {_SYNONYMS[prefix]!r}?")
-        choices = [kind + (rest or "NAME") if kind.endswith(".") else kind for kind in _KINDS]
-        raise unknown("axis", name, choices)
-    if not dot:
-        return prefix
-    if not re.fullmatch(_NAMES[prefix], rest):
-        raise BadInput(f"the axis {name!r} needs a plain name after {prefix + dot!r}")
-    if prefix == "pkg":
-        rest = re.sub(r"[-_.]+", "-", rest).lower()
-        if rest == "refrt":
-            raise BadInput("pkg.refrt is no axis: the lab brings its own refrt; use `requires`")
-    return f"{prefix}.{rest.lower() if prefix == 'opt' else rest}"
+    axis = of(prefix.lower() + dot + rest)
+    if isinstance(axis, Fact):
+        raise BadInput(f"unknown axis {name!r}; {_suggestion(name.strip(), also)}")
+    return axis.clean_name()
 
 
 def clean_value(axis: str, value: str) -> str:
-    """The value, or the range of values, as cell ids spell it."""
-    kind = _kind(axis)
-    assert kind, axis
+    """Return a typed value, or range of values, as cell ids spell it. Raises BadInput."""
     if "\0" in value or re.search("[\ud800-\udfff]", value):
         raise BadInput(f"{axis}: the value {value!r} is not text")
-    if kind.default is None:
-        return value
     ends = split_range(axis, value.strip())
-    if ends is None:
-        return kind.clean(value.strip())
-    first = kind.clean(ends[0].strip())
-    low, last = split(axis, first), ends[1].strip()
-    if low and (bare := split(axis, last)) and not bare.family:
-        last = join(axis, Release(low.family, bare.version))
-    last = kind.clean(last)
-    if last == "latest" and low:
-        return f"{first}..{last}"
-    high = split(axis, last)
-    if not (low and high and low.version and high.version and low.family == high.family):
-        raise BadInput(f"{axis}: the range {value!r} needs two releases of one kind as its ends")
-    if low.version > high.version:
-        raise BadInput(f"{axis}: the range {value!r} is backwards; write {last}..{first}")
-    return f"{first}..{last}"
+    return _clean_range(of(axis), *ends) if ends else of(axis).clean(value)
 
 
-def split_range(axis: str, value: str) -> tuple[str, str] | None:
-    """The two ends of FROM..TO, or None for a single value."""
-    if ".." not in value or not is_ordered(axis) or package.is_path(value) or package.is_url(value):
-        return None
-    first, _, last = value.partition("..")
-    return first, last
+def public_value(axis: str, value: str) -> str:
+    """Return a value without its password or token. A package is the same whoever fetches it."""
+    return without_credentials(value) if is_package(axis) else withhold(value)
 
 
-def default_of(axis: str) -> str | None:
-    kind = _kind(axis)
-    return kind.default if kind else None
+def is_package(axis: str) -> bool:
+    """Whether an axis, or a measured key, names one package of any source."""
+    return of(axis).kind == "package"
 
 
-def option_variable(axis: str) -> str:
-    """The variable through which a script reads an `opt` axis."""
-    return f"COMPATLAB_OPT_{axis.removeprefix('opt.').upper().replace('-', '_')}"
+def is_toolchain(axis: str) -> bool:
+    """Whether an axis, or a measured key, names an interpreter or a compiler."""
+    return of(axis).kind == "toolchain"
+
+
+def python_package(axis: str) -> str | None:
+    """Return `numpy` for `pkg.numpy`, and None for any axis that names no Python package."""
+    prefix, _, name = axis.partition(".")
+    return name if prefix == PYTHON_PACKAGES else None
 
 
 def is_ordered(axis: str) -> bool:
-    kind = _kind(axis)
-    return bool(kind and kind.split)
+    return of(axis).scheme is not None
 
 
-@lru_cache(maxsize=65536)
-def split(axis: str, value: str) -> Release | None:
-    """The family and version of a value. None for `system`, `latest`, a path or plain text."""
-    kind = _kind(axis)
-    return kind.split(value) if kind and kind.split else None
+def split(axis: str, value: str) -> versions.Release[Any] | None:
+    """Return a value's family and version. None for `system`, `latest`, a path or plain text."""
+    scheme = of(axis).scheme
+    return _parse(scheme, value) if scheme else None
 
 
-def join(axis: str, release: Release) -> str:
-    kind = _kind(axis)
-    assert kind and kind.join, axis
-    return kind.join(release)
+def split_range(axis: str, value: str) -> tuple[str, str] | None:
+    """Return the two ends of FROM..TO, or None for a single value."""
+    scheme = of(axis).scheme if ".." in value else None
+    return scheme.split_range(value) if scheme else None
 
 
 def sort_key(axis: str, value: str) -> tuple[object, ...]:
-    """Orders the values of one axis as people expect: 3.9 before 3.10, `latest` last."""
+    """Order the values of one axis as people expect: 3.9 before 3.10, `latest` last."""
     release = split(axis, value)
-    if release and release.version:
+    if release and release.version is not None:
         return (1, release.family, release.version, value)
     words = re.split(r"([0-9]{1,18})", value)
     natural = [int(word) if index % 2 else word for index, word in enumerate(words)]
     return (2 if value == "latest" else 0, natural, value)
+
+
+def applies(axis: str, values: Mapping[str, str]) -> bool:
+    """Whether an axis means anything in a cell with these values, as `cc` does not on a GPU."""
+    only = of(axis).only
+    return all(values.get(key, IMPLIED.get(key)) == wanted for key, wanted in only.items())
+
+
+def applicable(values: Mapping[str, str]) -> dict[str, str]:
+    """Return the values without the axes that do not apply to them."""
+    return {axis: value for axis, value in values.items() if applies(axis, values)}
+
+
+def add_needs(needs: Needs, values: Mapping[str, str]) -> Needs:
+    """Return `needs` with what the pinned values of one step ask of its environment."""
+    for axis, value in sorted(values.items()):
+        needs = of(axis).add_to(needs, value)
+    return needs
+
+
+def variables(values: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables through which a script learns of one step's values."""
+    found: dict[str, str] = {}
+    for axis, value in {**IMPLIED, **values}.items():
+        found |= of(axis).variables(value)
+    return found
+
+
+@lru_cache(maxsize=65536)
+def _parse(scheme: versions.Scheme[Any], value: str) -> versions.Release[Any] | None:
+    return scheme.parse(value)
+
+
+def _clean_range(axis: Axis, first: str, last: str) -> str:
+    scheme = axis.scheme
+    assert scheme
+    first = axis.clean(first)
+    low, bare = scheme.parse(first), scheme.parse(last.strip())
+    if low and bare and not bare.family:  # clang-14..19
+        last = scheme.spell(versions.Release(low.family, bare.version))
+    last = axis.clean(last)
+    if last == "latest" and low:
+        return f"{first}..{last}"
+    high = scheme.parse(last)
+    if not (low and high and low.family == high.family) or None in (low.version, high.version):
+        raise BadInput(
+            f"{axis.name}: both ends of the range {first}..{last} must be numbered releases of "
+            "the same thing; correct them, or list the values with commas"
+        )
+    if high.version < low.version:
+        raise BadInput(
+            f"{axis.name}: the range {first}..{last} is backwards; write {last}..{first}"
+        )
+    return f"{first}..{last}"
+
+
+def _suggestion(name: str, also: tuple[str, ...]) -> str:
+    """Return what to type in place of an unknown axis."""
+    prefix, dot, rest = name.partition(".")
+    known = [*also, *names()]
+    if dot:
+        close = difflib.get_close_matches(prefix.lower() + dot, known, n=1, cutoff=0.7)
+    else:
+        close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)
+    meant = _SYNONYMS.get(prefix.lower()) or next(iter(close), None)
+    if meant:
+        return f"did you mean {meant + (rest or 'NAME') if meant.endswith('.') else meant!r}?"
+    listed = ", ".join(f"{each}NAME" if each.endswith(".") else each for each in known)
+    if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
+        return f"did you mean 'env.{name}'? The axes are {listed}"
+    if re.fullmatch(r"\w[\w.-]*(\[.*\])?", name):
+        return f"did you mean '{PYTHON_PACKAGES}.{name.partition('[')[0]}'? The axes are {listed}"
+    return f"choose from {listed}"
+
+
+def default_of(axis: str) -> str | None:
+    return of(axis).default
+
+
+def option_variable(axis: str) -> str:
+    return next(iter(of(axis).variables("")))
+
+
+def join(axis: str, release: versions.Release[Any]) -> str:
+    scheme = of(axis).scheme
+    assert scheme
+    return scheme.spell(release)

@@ -1,86 +1,79 @@
-"""The one selector behind `when`, `only`, `include` and `exclude`.
+"""The selectors of `when`, `only`, `include` and `exclude`.
 
-Per key it holds patterns, any of which may fit: a value, a glob, or a version specifier.
-Answers have three values. None means that the facts are too vague to tell, as `python=3.12`
-is for `>=3.12.1`.
+For each key a selector holds patterns, any of which may fit: a value, a glob, a range or
+comparisons. Answers have three values. None means that the facts are too vague to tell, as
+`python=3.12` is for `>=3.12.1`.
 """
 
-import operator
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from packaging.version import Version
 
 from compatlab import axes
-from compatlab.axes.release import version_or_none
 from compatlab.errors import BadInput, choose
+from compatlab.model.case import Selector as Selector
 from compatlab.model.status import Evidence
+from compatlab.model.versions import Release, Scheme, Series, all_of, any_of, has_operator, is_glob
 
-Selector = dict[str, tuple[str, ...]]
 Facts = Mapping[str, Sequence[str]]
-"""Per key, every true way to say its value: `system` and `gcc-12.2.0`."""
+"""For each key, every true way to say its value: `system` and `gcc-12.2.0`."""
 
 MACHINE_KEYS = ("os", "arch", "libc", "evidence", "python.sdk")
 """Facts that are measured where a cell runs, for `when` and `only`."""
 SYSTEM_PYTHON = "system.python"
 """The key by which a profile asks which release `python=system` is on the machine that plans."""
 
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-_CLAUSE = re.compile(r"\s*([a-z-]*)\s*(<=|>=|==|!=|~=|<|>)\s*([^\s<>=!~]+?)(?:\.\*)?\s*")
+_NAME_KEYS = ("case", "subject")
 _ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64", "darwin": "macos"}
 
 
-class _Specifier(NamedTuple):
-    family: str | None
-    clauses: tuple[tuple[str, Version], ...]
+class _Libc(Series):
+    """glibc-2.36, musl."""
+
+    def parse(self, value: str) -> Release[Version] | None:
+        family, _, number = value.partition("-")
+        return None if is_glob(value) else Release(family, self.version(number))
+
+
+_NUMBERS = Series()
+_MEASURED_SCHEMES: dict[str, Scheme[Any]] = {"libc": _Libc(), "python.sdk": _NUMBERS}
 
 
 def is_literal(key: str, pattern: str) -> bool:
     """Whether a pattern could stand as a value of the axis."""
-    return not _is_glob(pattern) and not (axes.is_ordered(key) and _has_operator(pattern))
+    return not is_glob(pattern) and not (axes.is_ordered(key) and has_operator(pattern))
 
 
 def clean_pattern(key: str, pattern: str) -> str:
-    """The pattern in its clean spelling. One that could never fit is refused."""
-    if key.startswith(("env.", "opt.", "device.")) or key in ("case", "subject"):
+    """Return a pattern in its clean spelling. Raises BadInput for one that could never fit."""
+    axis = axes.of(_axis_of(key))
+    if axis.kind == "script" or key.startswith("device.") or key in _NAME_KEYS:
         return pattern
     pattern = pattern.strip()
-    if key == SYSTEM_PYTHON:
-        key = "python"
     if key in MACHINE_KEYS:
-        pattern = _ALIASES.get(pattern.lower(), pattern.lower())
-        if key == "evidence" and not _is_glob(pattern):
-            return choose("evidence", pattern, [kind.value for kind in Evidence])
-        if _has_operator(pattern) and not _specifier(key, pattern):
-            raise BadInput(f"{key}: {pattern!r} is no version specifier")
-        if key == "python.sdk" and not (_is_glob(pattern) or _specifier(key, pattern)):
-            raise BadInput(f"{key}: {pattern!r} is not an SDK version; write one like 11 or <14")
-        return pattern
-    if axes.is_ordered(key) and _has_operator(pattern):
-        specifier = _specifier(key, pattern.lower())
-        if not specifier or (specifier.family and not axes.split(key, specifier.family)):
-            raise BadInput(f"{key}: {pattern!r} is no specifier; write one like <0.12 or clang>=17")
+        return _clean_measured(key, _ALIASES.get(pattern.lower(), pattern.lower()))
+    if axis.scheme and has_operator(pattern):
+        specifier = axis.scheme.specifier(pattern.lower())
+        if not specifier or (specifier.family and not axis.scheme.parse(specifier.family)):
+            raise BadInput(
+                f"{axis.name}: {pattern!r} is not a valid comparison; "
+                "write one like <0.12 or clang>=17"
+            )
         return pattern.lower()
-    if _is_glob(pattern):
+    if is_glob(pattern):
         return pattern if key == "platform" or "/" in pattern else pattern.lower()
-    if key == "python" and pattern.lower() in ("pypy", "conda"):
-        return pattern.lower()
-    return axes.clean_value(key, pattern)
+    release = axes.split(axis.name, pattern)
+    if release and release.version is None and release.family == pattern.lower():
+        return release.family  # every release of `pypy`
+    return axes.clean_value(axis.name, pattern)
 
 
 def fits(selector: Selector, facts: Facts) -> bool | None:
     """Whether every key fits. A key that the facts lack does not."""
-    return _all(_fits_key(key, patterns, facts.get(key, ())) for key, patterns in selector.items())
+    return all_of(_fits_key(key, selector[key], facts.get(key, ())) for key in selector)
 
 
 def allows(only: Selector, facts: Facts) -> bool | None:
@@ -88,47 +81,58 @@ def allows(only: Selector, facts: Facts) -> bool | None:
     return fits({key: patterns for key, patterns in only.items() if key in facts}, facts)
 
 
+@lru_cache(maxsize=65536)
+def fits_value(key: str, pattern: str, value: str) -> bool | None:
+    """Whether one value fits one pattern."""
+    if key in _NAME_KEYS:
+        pattern, value = pattern.casefold(), value.casefold()
+    if pattern == value:
+        return True
+    axis = axes.of(_axis_of(key))
+    scheme = axis.scheme or _MEASURED_SCHEMES.get(key)
+    if scheme is None:
+        if has_operator(pattern) and _NUMBERS.specifier(pattern):
+            return _NUMBERS.matches(pattern, value) if ".." not in value else False
+        return fnmatchcase(value, pattern)
+    if axis.is_floating(value) and scheme.specifier(pattern):
+        return None
+    return scheme.matches(pattern, value)
+
+
 def spellings(key: str, value: str) -> list[str]:
-    """Every true way to say a value. Apple's compiler is a `clang`, but its numbers are its own."""
-    return [value, "clang"] if key == "cc" and value.startswith("apple-clang") else [value]
+    """Return every true way to say a value."""
+    scheme = axes.of(key).scheme
+    return scheme.names(value) if scheme else [value]
 
 
 def measured_facts(values: Mapping[str, str], measured: Mapping[str, str]) -> Facts:
-    """The facts of a cell whose environment has been measured."""
+    """Return the facts of a cell: what was measured in its environment, and its labels."""
     facts = {key: spellings(key, value) for key, value in measured.items()}
     if measured.get("python.origin") == "conda":
         facts["python"].append("conda-" + measured["python"])
-    for key, value in {"platform": "host", **values}.items():
+    for key, value in {"platform": axes.IMPLIED["platform"], **values}.items():
         facts.setdefault(key, []).append(value)
     return facts
 
 
 def describe(selector: Selector) -> str:
+    """Return a selector in words."""
     return " and ".join(f"{key} is {' or '.join(patterns)}" for key, patterns in selector.items())
 
 
-@lru_cache(maxsize=65536)
-def fits_value(key: str, pattern: str, value: str) -> bool | None:
-    if key == SYSTEM_PYTHON:
-        key = "python"
-    if key in ("case", "subject"):
-        pattern, value = pattern.casefold(), value.casefold()
-    if pattern == value:
-        return True
-    specifier = _specifier(key, pattern)
-    if specifier is None:
-        return fnmatchcase(value, pattern)
-    if axes.split_range(key, value):
-        return None
-    release = _release(key, value)
-    if release is None:
-        return None if value in ("system", "latest") else False
-    if specifier.family is not None and specifier.family != release.family:
-        return False
-    exact = key.startswith("pkg.")
-    return _all(
-        _compare(release.version, sign, written, exact) for sign, written in specifier.clauses
-    )
+def _axis_of(key: str) -> str:
+    return "python" if key == SYSTEM_PYTHON else key
+
+
+def _clean_measured(key: str, pattern: str) -> str:
+    scheme = _MEASURED_SCHEMES.get(key, _NUMBERS)
+    if key == "evidence" and not is_glob(pattern):
+        return choose("evidence", pattern, [kind.value for kind in Evidence])
+    if has_operator(pattern) and not scheme.specifier(pattern):
+        raise BadInput(f"{key}: {pattern!r} is not a valid comparison; write one like <14")
+    if key == "python.sdk" and not (is_glob(pattern) or scheme.specifier(pattern)):
+        raise BadInput(f"{key}: {pattern!r} is not an SDK version; write one like 11 or <14")
+    return pattern
 
 
 def _fits_key(key: str, patterns: Sequence[str], values: Sequence[str]) -> bool | None:
@@ -137,77 +141,4 @@ def _fits_key(key: str, patterns: Sequence[str], values: Sequence[str]) -> bool 
     for pattern in patterns:
         seen = {fits_value(key, pattern, value) for value in values}
         answers.append(None if seen == {None} else True in seen)
-    return _any(answers)
-
-
-def _is_glob(pattern: str) -> bool:
-    return any(mark in pattern for mark in "*?[")
-
-
-def _has_operator(pattern: str) -> bool:
-    return "://" not in pattern and any(mark in pattern for mark in "<>=")
-
-
-def _release(key: str, value: str) -> axes.Release | None:
-    if axes.is_ordered(key):
-        return axes.split(key, value)
-    if key == "libc" and not _is_glob(value):
-        family, _, number = value.partition("-")
-        return axes.Release(family, version_or_none(number))
-    version = version_or_none(value)
-    return axes.Release("", version) if version else None
-
-
-@lru_cache(maxsize=4096)
-def _specifier(key: str, pattern: str) -> _Specifier | None:
-    if _has_operator(pattern):
-        return _parse_clauses(pattern)
-    if not axes.is_ordered(key) and key not in ("libc", "python.sdk"):
-        return None
-    if ends := axes.split_range(key, pattern):
-        low, high = axes.split(key, ends[0]), axes.split(key, ends[1])
-        bounds = [(">=", low and low.version), ("<=", high and high.version)]
-        clauses = tuple((sign, end) for sign, end in bounds if isinstance(end, Version))
-        return _Specifier(low.family, clauses) if low else None
-    if release := _release(key, pattern):
-        return _Specifier(release.family, (("==", release.version),) if release.version else ())
-    return None
-
-
-def _parse_clauses(pattern: str) -> _Specifier | None:
-    family = None
-    clauses = []
-    for part in pattern.split(","):
-        found = _CLAUSE.fullmatch(part)
-        version = version_or_none(found[3]) if found else None
-        if not found or version is None:
-            return None
-        family = found[1].rstrip("-") or family
-        if found[2] == "~=":
-            series = ".".join(map(str, version.release[:-1] or version.release))
-            clauses += [(">=", version), ("==", Version(series))]
-        else:
-            clauses.append((found[2], version))
-    return _Specifier(family, tuple(clauses))
-
-
-def _compare(version: Version | None, sign: str, written: Version, exact: bool) -> bool | None:
-    """Compares at the precision written, so that `<=18` includes 18.1.8."""
-    if version is None:
-        return None
-    have, precision = version.release, len(written.release)
-    if len(have) > precision and written == Version(written.base_version):
-        return _OPERATORS[sign]((version.epoch, have[:precision]), (written.epoch, written.release))
-    if not exact and len(have) < precision and have == written.release[: len(have)]:
-        return None
-    return _OPERATORS[sign](version if written.local else Version(version.public), written)
-
-
-def _all(answers: Iterable[bool | None]) -> bool | None:
-    seen = set(answers)
-    return False if False in seen else None if None in seen else True
-
-
-def _any(answers: Iterable[bool | None]) -> bool | None:
-    seen = set(answers)
-    return True if True in seen else None if None in seen else False
+    return any_of(answers)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab import axes
-from compatlab.axes.place import platform_kind
+from compatlab import axes, machines
+from compatlab.axes import Catalog
 from compatlab.axes.selector import (
     SYSTEM_PYTHON,
     Facts,
@@ -26,8 +26,6 @@ from compatlab.errors import BadInput, unknown
 from compatlab.model.case import AxisValues, Case, Profile, Subject
 from compatlab.model.cell import Cell, make_cell, without_credentials
 from compatlab.model.plan import Plan, day_of, pin_key
-from compatlab.model.withheld import public_value
-from compatlab.plan.catalog import Catalog
 from compatlab.plan.excludes import warn_of_idle_excludes
 from compatlab.plan.public import with_public_steps
 
@@ -119,7 +117,7 @@ def _blocks(
     values |= {
         axis: (default,)
         for axis in used
-        if axis not in given and (default := axes.default_of(axis))
+        if axis not in given and (default := axes.of(axis).default)
     }
     values = {axis: values[axis] for axis in used if axis in values}
     day = day_of(profile.as_of or subject.as_of)
@@ -161,7 +159,7 @@ def _expanded(block: _Block, catalog: Catalog) -> AxisValues:
         single: list[str] = []
         for value in listed:
             ends = axes.split_range(axis, value)
-            single += (catalog.expand(axis, *ends, block.day) if ends else None) or [value]
+            single += (ends and axes.of(axis).releases(*ends, block.day, catalog)) or [value]
         expanded[axis] = tuple(dict.fromkeys(single))
     return expanded
 
@@ -172,20 +170,24 @@ def _pins(block: _Block, catalog: Catalog) -> dict[str, str]:
     return {
         pin_key(axis, without_credentials(value), block.day): without_credentials(pinned)
         for axis, value in pairs
-        if axis.startswith("pkg.") and (pinned := catalog.pin(axis, value, block.day))
+        if (pinned := axes.of(axis).pin(value, block.day, catalog))
     }
 
 
 def _cells(block: _Block, pins: Mapping[str, str], catalog: Catalog) -> Iterator[Cell]:
     subject = block.subject
-    columns = [[public_value(axis, v) for v in listed] for axis, listed in block.values.items()]
+    columns = [
+        [axes.public_value(axis, v) for v in listed] for axis, listed in block.values.items()
+    ]
     _check_steps(block)
     selectors = [subject.only, *block.exclude]
     asked = {key for selector in selectors for key in selector}
+    conditional = [axis for axis in block.values if axes.of(axis).only]
     for combination in itertools.product(*columns):
         values = dict(zip(block.values, combination, strict=True))
-        if values.get("device", "cpu") != "cpu":
-            values.pop("cc", None)
+        for axis in conditional:
+            if not axes.applies(axis, values):
+                del values[axis]
         if asked:
             facts = _facts(block, values, asked, pins, catalog)
             if allows(subject.only, facts) is False:
@@ -207,7 +209,7 @@ def _facts(
     meanings = {}
     for axis, value in labels.items():
         meaning = pins.get(pin_key(axis, value, block.day))
-        if value == "system" and axis in ("python", "cc") and values["platform"] == "host":
+        if value == "system" and axes.is_toolchain(axis) and values["platform"] == "host":
             meaning = catalog.measure(axis)
         meanings[axis] = meaning or value
     names = _names(block.case, block.subject) | _planner(asked, catalog)
@@ -220,7 +222,7 @@ def _check_steps(block: _Block) -> None:
         if allows(block.subject.only, {"platform": [platform]}) is False:
             continue
         visited = {step.get("platform", platform) for step in block.subject.steps}
-        if len(visited) > 1 and not all(platform_kind(each).local for each in visited):
+        if len(visited) > 1 and not all(machines.of(each).local for each in visited):
             raise BadInput(
                 f"{block.case}/{block.subject.name}: its steps cannot share one HOME across "
                 f'{" and ".join(sorted(visited))}; narrow it with only = {{ platform = "host" }}'

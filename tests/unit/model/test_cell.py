@@ -84,7 +84,7 @@ def test_axis_names_are_normalised(written, clean):
     [
         ("cc", "clnag-14", "did you mean 'clang-14'"),
         ("cc", "14", "clang-14 or gcc-14"),
-        ("python", "3", "is no Python"),
+        ("python", "3", "is not a Python version"),
         ("device", "metl", "did you mean 'metal'"),
         ("platform", "ssh:-oProxyCommand=x", "write ssh:HOST"),
         ("pkg.x", "2.0..1.0", "backwards; write 1.0..2.0"),
