@@ -64,7 +64,7 @@ _SYNONYMS = {"compiler": "cc", "clang": "cc", "gcc": "cc", "py": "python", "gpu"
 
 
 def of(name: str) -> Axis:
-    """Return the axis of a name. Any other key, such as `host`, gets one without order or effect."""
+    """Return the axis of a name. Any other key, such as `host`, gets an inert one."""
     prefix, dot, _ = name.partition(".")
     if make := AXES.get(prefix + dot):
         return make(name)
