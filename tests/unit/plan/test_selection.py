@@ -7,7 +7,7 @@ from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.packages.context import Context, Settings
 from compatlab.plan.select import word_filter
-from compatlab.run.planning import plan_cases
+from compatlab.runner.planning import plan_cases
 
 
 def plan(lab, name=None, *flags):
