@@ -1,0 +1,67 @@
+"""What `compatlab why` found: the record that is stored beside its run, and printed as JSON."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from compatlab.model.plan import SCHEMA
+
+WHY = "why"
+"""The profile of its runs."""
+
+WhyOutcome = Literal["verified", "likely", "not-reproduced", "unexplained"]
+
+
+class Cause(Struct, frozen=True):
+    """One axis, with the nearest values at which the script passes and fails."""
+
+    axis: str
+    good: str
+    bad: str
+
+
+class Fix(Struct, frozen=True):
+    """The first later value of an axis with which the script passes."""
+
+    axis: str
+    value: str
+
+
+class TrailStep(Struct, frozen=True, kw_only=True):
+    """A cell that the search ran."""
+
+    cell: str
+    purpose: str
+    """Why it first ran: `reproducing`, `earlier releases`, `narrowing`, `proof`, ..."""
+    outcome: Literal["pass", "bug", "other failure", "no result"]
+    runs: int
+    failures: int
+    changes: dict[str, str]
+    """How it differs from the failing environment, or from the start if none failed."""
+
+
+class ProofPair(Struct, frozen=True):
+    """Two cells that differ in the causes, and in nothing that the causes do not force."""
+
+    passing: str
+    failing: str
+
+
+class WhyRecord(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    outcome: WhyOutcome
+    tried: int
+    """How many distinct cells ran."""
+    run: str
+    causes: tuple[Cause, ...]
+    fixes: tuple[Fix, ...]
+    case: str
+    subject: str
+    symptom: str | None
+    """The failure that was explained."""
+    failing: str | None
+    """The id of the cell that shows it."""
+    lines: tuple[str, ...]
+    """The answer in words."""
+    proof: tuple[ProofPair, ...]
+    trail: tuple[TrailStep, ...]
