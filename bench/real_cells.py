@@ -16,7 +16,7 @@ from compatlab.model.outcome import Environment
 from compatlab.packages.context import Context
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
-from compatlab.run.planning import plan_cases
+from compatlab.runner.planning import plan_cases
 
 AXES = {
     "python": ["3.11", "3.12"],

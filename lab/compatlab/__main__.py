@@ -4,8 +4,8 @@ import signal
 
 
 def main() -> None:
-    # Until the lab listens for it, Ctrl-C just ends the process. Python's own handler would print
-    # a traceback, or lose the interrupt in an import.
+    # Until `enter` installs its handler, Ctrl-C just ends the process. Python's own
+    # handler would print a traceback, or lose the interrupt in an import.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     from compatlab.cli.entry import enter
 

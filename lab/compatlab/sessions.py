@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import nox
 import nox.registry
 
+from compatlab.api.planning import list_parts
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.errors import BadInput, LabError
-from compatlab.packages.context import Context, Settings
-from compatlab.plan.select import part_of
-from compatlab.run.planning import plan_cases
 from compatlab.store import new_run_id
 
 __all__ = ["register"]
@@ -82,18 +80,19 @@ def _sessions(lab: Lab) -> Iterator[_Session]:
         _compatlab(session, "publish")
 
     for name in lab.profile_paths():
-        yield _profile(lab, name)
-    yield from _fan_out(lab, os.environ.get("COMPATLAB_PROFILE", DEFAULT_PROFILE))
+        yield _profile_session(lab, name)
+    yield from _cells_session(lab, os.environ.get("COMPATLAB_PROFILE", DEFAULT_PROFILE))
     yield _Session("report", report)
     yield _Session("publish", publish)
 
 
 def _compatlab(session: nox.Session, *arguments: str, run_id: str | None = None) -> None:
+    """Run the command line, so that a session takes the same flags and prints the same."""
     command = [sys.executable, "-m", "compatlab", *arguments, *session.posargs]
     session.run(*command, env={"COMPATLAB_RUN_ID": run_id} if run_id else None, external=True)
 
 
-def _profile(lab: Lab, name: str) -> _Session:
+def _profile_session(lab: Lab, name: str) -> _Session:
     def run(session: nox.Session) -> None:
         _compatlab(session, "run", name, "--lab", str(lab.root), "--xdist")
 
@@ -105,17 +104,13 @@ def _profile(lab: Lab, name: str) -> _Session:
     return _Session(label, run, default=name == DEFAULT_PROFILE)
 
 
-def _fan_out(lab: Lab, name: str) -> Iterator[_Session]:
-    """The session `cells`, with a parameter for each part of a profile, if that can be planned."""
+def _cells_session(lab: Lab, name: str) -> Iterator[_Session]:
+    """Yield the session `cells`, with a parameter for each part of a profile that plans."""
     try:
-        profile = lab.profile(name)
-        plan = plan_cases(
-            Context(Settings(offline=True)), profile, lab.cases(profile), {}, lab.root
-        )
+        parts = list_parts(lab, name)
     except LabError as error:
-        log.warning("no fan-out: %s", error)
+        log.warning("the session `cells` is left out: %s", error)
         return
-    parts = sorted({part_of(cell) for cell in plan.cells})
     # Under `nox -j` every session is a new process. They inherit this, and so are one run.
     shared = os.environ.setdefault("COMPATLAB_FAN_OUT_RUN", new_run_id())
 

@@ -1,59 +1,46 @@
-"""The commands. Each returns its exit code, and imports what it needs only when it runs."""
+"""The command line. A command parses its flags, calls `compatlab.api`, and prints.
+
+Each returns its exit code, and imports what it needs only when it runs, so that `--help` is quick.
+"""
 
 import click
 
 from compatlab import __version__
-from compatlab.cli import (
-    accept,
-    bisect,
-    cache,
-    diagnose,
-    diff,
-    doctor,
-    explain,
-    export,
-    history,
-    init,
-    jobs,
-    listing,
-    merge,
-    plan,
-    prune,
-    publish,
-    report,
-    repro,
-    run,
-    try_script,
+from compatlab.cli import investigate, machine, matrix, nightly, stores
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Investigate a bug": investigate.COMMANDS,
+    "Run a lab of cases": matrix.COMMANDS,
+    "Read stored results": stores.COMMANDS,
+    "Run every night": nightly.COMMANDS,
+    "Look after this machine": machine.COMMANDS,
+}
+
+
+class _SectionedGroup(click.Group):
+    """Lists the commands by job, each with its whole first sentence and its example."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                for command in commands:
+                    summary = command.get_short_help_str(limit=200)
+                    formatter.write_dl([(f"{command.name:<{width}}", summary)])
+                    example = (command.epilog or "").splitlines()[-1].strip()
+                    formatter.write(f"{'':<{width + 6}}{example}\n")
+
+
+@click.group(
+    cls=_SectionedGroup,
+    commands=[command for commands in SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`compatlab COMMAND --help` lists a command's flags.",
 )
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, "--version", message="compatlab %(version)s")
 def cli() -> None:
-    """Where a reproducer fails, why there, and since when."""
+    """Find where a script fails, why there, and since when.
 
-
-for _command in (
-    run.run,
-    try_script.try_script,
-    explain.explain,
-    bisect.bisect,
-    diagnose.diagnose,
-    accept.accept,
-    plan.plan,
-    listing.listing,
-    repro.repro,
-    merge.merge,
-    report.report,
-    export.export,
-    diff.diff,
-    history.history,
-    prune.prune,
-    init.init,
-    jobs.jobs,
-    publish.publish,
-    publish.deploy,
-    doctor.doctor,
-    cache.cache,
-):
-    cli.add_command(_command)
+    A cell is one script in one environment, such as Python 3.12 with numpy 2.0. An axis is
+    something that varies between cells, such as python or pkg.numpy.
+    """

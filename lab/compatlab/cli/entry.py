@@ -1,4 +1,4 @@
-"""Runs a command. Errors end here, as one line and an exit code."""
+"""Runs the command line, and turns each error into one line and an exit code."""
 
 import gc
 import logging
@@ -16,6 +16,7 @@ INTERRUPTED = 130
 
 
 def enter() -> None:
+    """Run the command in `sys.argv`, and exit. Only this sets up signals and logging."""
     gc.set_threshold(100_000)  # imports, plans and stores make many objects and almost no cycles
     logging.basicConfig(format="warning: %(message)s", level=logging.ERROR)
     debugging = bool(os.environ.get("COMPATLAB_DEBUG"))
@@ -41,7 +42,7 @@ def enter() -> None:
     except Exception as error:
         if debugging:
             raise
-        # Python's own exit code for this is 1, which would mean "a cell surprised us".
+        # Python's own exit code for this is 1, which would mean that a cell failed unexpectedly.
         click.echo(f"compatlab: internal error: {error!r}; COMPATLAB_DEBUG=1 shows where", err=True)
         code = LabError.exit_code
     gc.freeze()  # nothing is gained by collecting on the way out

@@ -1,41 +1,55 @@
-"""Options that several commands share."""
+"""Flags that several commands share. Each is named as its keyword in `compatlab.api` is."""
 
-import os
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from compatlab.packages.context import Context
-    from compatlab.run.progress import Progress
-    from compatlab.store import Store
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
+PATH = click.Path(path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return len(usable(0)) if usable else os.cpu_count() or 1
+def example(arguments: str) -> str:
+    """Return the end of a command's help. `compatlab --help` shows its last line too."""
+    return f"\b\nExample:\n  $ compatlab {arguments}"
 
 
-def _label(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    if value is not None and not (value.strip() and value.isprintable() and len(value) <= 100):
-        raise click.BadParameter("give 1 to 100 printable characters")
-    return value
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    """End an interrupted run with a line on how to continue it."""
+    from compatlab.api.results import Interrupted
+
+    try:
+        yield
+    except Interrupted as stopped:
+        click.echo(f"interrupted: {stopped}; add --resume to the command to continue", err=True)
+        raise click.Abort from stopped
+
+
+def together(*flags: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+    """Combine several flags into one decorator, which keeps their order in the help."""
+
+    def add(command: _Function) -> _Function:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return add
 
 
 lab = click.option(
     "--lab",
-    "lab_folder",
     type=FOLDER,
     metavar="DIR",
-    help="The folder with cases/ and matrix/. Default: this one, else the bundled lab.",
+    help="The folder with cases/ and matrix/. Default: this one, else compatlab's own examples.",
 )
 store = click.option(
     "--store",
-    "store_folder",
     type=FOLDER,
     metavar="DIR",
     help="Where results are kept. Default: reports/, or .compatlab-reports/ in a Python project.",
@@ -43,71 +57,112 @@ store = click.option(
 axes = click.option(
     "-a",
     "--axis",
-    "axis_flags",
+    "axes",
     multiple=True,
     metavar="NAME=V1,V2",
     help="The values of an axis: python, cc, device, platform, pkg.NAME, env.NAME or opt.NAME.",
 )
-words = click.option("-k", "words", metavar="WORDS", help="Only cells whose id has these words.")
-cells = click.option("--cell", "cell_ids", multiple=True, metavar="ID", help="Only this cell.")
+k = click.option("-k", metavar="WORDS", help="Only cells whose id has these words.")
+cells = click.option("--cell", "cells", multiple=True, metavar="ID", help="Only this cell.")
 jobs = click.option(
     "-j",
     "--jobs",
     type=click.IntRange(1, 1024),
-    default=_cores,
     metavar="N",
-    help="Cells at a time. Default: one for each core.",
+    help="How many cells run at a time. Default: one for each core.",
 )
 repeat = click.option(
     "--repeat",
     type=click.IntRange(1, 10_000),
     metavar="N",
-    help="Try each cell N times, each in a fresh HOME, to find flakiness.",
+    help="Run each cell N times, each in a fresh HOME, to find flaky failures.",
 )
 as_of = click.option(
     "--as-of",
     metavar="DATE",
-    help="Resolve dependencies as of a date, or with `release` as of each release's own date.",
+    help="Install dependencies as they were on a date. `release` is each release's own date.",
 )
 wheels = click.option(
     "--wheels",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True),
-    envvar="COMPATLAB_WHEELS",
+    type=FOLDER,
     metavar="DIR",
     help="Work offline, with packages from this folder of wheels.",
 )
 run_id = click.option(
-    "--run-id", envvar="COMPATLAB_RUN_ID", metavar="ID", help="Join or name a run."
+    "--run-id",
+    envvar="COMPATLAB_RUN_ID",
+    metavar="ID",
+    help="The id to store the results under. Commands with the same id make one run.",
 )
+stored_run = click.option("--run", "run_id", metavar="ID", help="This run. Default: the latest.")
 host_label = click.option(
     "--host-label",
-    envvar="COMPATLAB_HOST_LABEL",
-    callback=_label,
     metavar="NAME",
-    help="The kind of machine. Default: its system, architecture and GPU.",
+    help="This kind of machine's name in the results. Default: its system, architecture and GPU.",
 )
 allow_unavailable = click.option(
-    "--allow-unavailable", is_flag=True, help="Exit 0 although some cells cannot be had here."
+    "--allow-unavailable",
+    is_flag=True,
+    help="Exit 0 even if some cells' environments cannot be set up on this machine.",
 )
 sample = click.option(
     "--sample",
     type=click.Choice(["pairwise"]),
-    help="Only a few cells, in which every pair of axis values still meets.",
+    help="Only a few cells, chosen so that every pair of axis values still occurs.",
+)
+changed = click.option(
+    "--changed", is_flag=True, help="Reuse stored results of cells whose inputs have not changed."
+)
+resume = click.option(
+    "--resume", is_flag=True, help="Continue an interrupted run of the same command."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+markdown = click.option(
+    "--markdown", is_flag=True, help="Print Markdown, to paste into a bug report."
+)
 
-
-def open_store(store_folder: Path | None, lab_folder: Path | None = None) -> "Store":
-    from compatlab.config.lab import Lab
-    from compatlab.store import Store
-
-    return Store(store_folder or Lab.find(lab_folder).default_store)
-
-
-def start(wheels: str | None = None) -> "tuple[Context, Progress]":
-    """What every command that provisions begins with."""
-    from compatlab.packages.context import Context, Settings
-    from compatlab.run.progress import Progress
-
-    progress = Progress()
-    return Context(Settings(wheels=wheels), progress.announce), progress
+script = together(
+    click.argument("args", nargs=-1, metavar="[-- ARGUMENT...]"),
+    axes,
+    click.option(
+        "--with",
+        "requires",
+        multiple=True,
+        metavar="REQUIREMENT",
+        help="A package to install, such as numpy or 'numpy<2'.",
+    ),
+    click.option(
+        "--build",
+        multiple=True,
+        metavar="PACKAGE",
+        help="Build this package from source, with the cell's C compiler.",
+    ),
+    click.option(
+        "--file",
+        "files",
+        multiple=True,
+        type=PATH,
+        metavar="PATH",
+        help="A file or folder that the script needs, and neither imports nor names.",
+    ),
+    click.option(
+        "--runs",
+        type=click.IntRange(1, 100),
+        metavar="N",
+        help="Run the script N times in a row in one HOME, for bugs in what it leaves behind.",
+    ),
+    repeat,
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
+        metavar="S",
+        help="The time limit of the script, in seconds. Default: 120.",
+    ),
+    click.option("--memory", metavar="SIZE", help="The memory limit of the script. Default: 4G."),
+    click.option("--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."),
+    as_of,
+    wheels,
+    lab,
+    store,
+)
+"""How the commands that take a script describe it."""

@@ -1,4 +1,4 @@
-"""From a profile's [[jobs]] to a plan for each host and the workflow's job matrix."""
+"""Turns a profile's [[jobs]] into a plan for each host, and into the workflow's job matrix."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,19 +16,19 @@ from compatlab.packages.context import Context
 from compatlab.plan.file import write_plan
 from compatlab.plan.select import keep
 from compatlab.provision.catalog import require_pinned
-from compatlab.run.planning import plan_cases
+from compatlab.runner.planning import plan_cases
 from compatlab.store import Writer
 
-__all__ = ["chosen_jobs", "job_matrix", "plan_jobs", "write_night"]
+__all__ = ["JobPlans", "chosen_jobs", "job_matrix", "plan_jobs", "write_night"]
 
 _MOST_JOBS = 256
 """GitHub's limit for one matrix."""
 
-Planned = Sequence[tuple[NightlyJob, Plan]]
+JobPlans = Sequence[tuple[NightlyJob, Plan]]
 
 
 def chosen_jobs(profile: Profile, enabled: Iterable[str]) -> list[NightlyJob]:
-    """The profile's jobs, less the opt-in ones whose host is not among `enabled`."""
+    """Return the profile's jobs, without the opt-in ones whose host is not in `enabled`."""
     hosts = [job.host for job in profile.jobs]
     if not hosts:
         raise BadInput("it has no [[jobs]]; give it one with `host` and `runner`")
@@ -38,12 +38,12 @@ def chosen_jobs(profile: Profile, enabled: Iterable[str]) -> list[NightlyJob]:
     wanted = {choose("host", name, hosts) for name in enabled}
     jobs = [job for job in profile.jobs if job.host in wanted or not job.opt_in]
     if not jobs:
-        raise BadInput("all its jobs are opt-in, and none is enabled")
+        raise BadInput("all its jobs are opt-in, and none is enabled; name one with --enable HOST")
     return jobs
 
 
-def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[NightlyJob]) -> Planned:
-    """Each job's cells. All plans bear the name of `nightly`, since they make one run."""
+def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[NightlyJob]) -> JobPlans:
+    """Plan each job's cells. All plans get the name of `nightly`, since they make one run."""
     planned = []
     for job in jobs:
         profile = lab.profile(job.profile) if job.profile else nightly
@@ -55,10 +55,13 @@ def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[Night
         plan = replace(keep(whole, cells), profile=nightly.name, advisory=job.advisory)
         require_pinned(context, plan)
         planned.append((job, plan))
+    if (count := len(job_matrix(planned))) > _MOST_JOBS:
+        raise BadInput(f"that makes {count} jobs, and GitHub takes {_MOST_JOBS}; lower `shards`")
     return planned
 
 
-def job_matrix(planned: Planned) -> list[dict[str, object]]:
+def job_matrix(planned: JobPlans) -> list[dict[str, object]]:
+    """Return an entry for each shard of each job, for the workflow's `strategy.matrix`."""
     entries: list[dict[str, object]] = []
     for job, plan in planned:
         count = min(job.shards, len(plan.cells))
@@ -72,12 +75,10 @@ def job_matrix(planned: Planned) -> list[dict[str, object]]:
             }
             for index in range(1, count + 1)
         ]
-    if len(entries) > _MOST_JOBS:
-        raise BadInput(f"that makes {len(entries)} jobs, and GitHub takes {_MOST_JOBS}")
     return entries
 
 
-def write_night(planned: Planned, out: Path, run_id: str) -> None:
+def write_night(planned: JobPlans, out: Path, run_id: str) -> None:
     """Write plans/HOST.json, and store each plan, so that cells with no result are `missing`."""
     writer = Writer(out, run_id)
     for job, plan in planned:

@@ -106,7 +106,7 @@ def deploy(site: Path, run_id: str, artifact: int, branch: str, seconds: float) 
 
 
 def _data_of_run(path: Path, run_id: str) -> bytes:
-    """The content of a site's data.json, which must name the run."""
+    """Return the content of a site's data.json, which must name the run."""
     try:
         content = path.read_bytes()
         runs = msgspec.json.decode(content, type=_Data).runs
@@ -118,7 +118,7 @@ def _data_of_run(path: Path, run_id: str) -> bytes:
 
 
 def _difference(url: str, wanted: bytes, version: str) -> str:
-    """Why `url` does not serve `wanted`, or nothing if it does.
+    """Return why `url` does not serve `wanted`, or nothing if it does.
 
     All bytes are compared, since a run keeps its id when a repeated job adds results to it.
     """
@@ -132,7 +132,7 @@ def _difference(url: str, wanted: bytes, version: str) -> str:
 
 
 class _GitHub:
-    """The services that GitHub Actions names in a job's variables."""
+    """A client for the API and the token service that a GitHub Actions job is given."""
 
     def __init__(self) -> None:
         self._base = f"{_variable('GITHUB_API_URL')}/repos/{_variable('GITHUB_REPOSITORY')}"
@@ -153,7 +153,7 @@ class _GitHub:
         return self._ask(f"{self._base}/{path}", self._token, form, body, advice)
 
     def oidc(self) -> str:
-        """The token that proves to Pages which workflow deploys."""
+        """Return the token that proves to Pages which workflow deploys."""
         url = _variable("ACTIONS_ID_TOKEN_REQUEST_URL")
         return self._ask(url, _variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"), _Token).value
 

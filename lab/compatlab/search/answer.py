@@ -1,9 +1,13 @@
-"""What a bisection found, in words and as JSON."""
+"""Puts what a bisection found into a record, and into words."""
 
 import itertools
+import json
 from collections.abc import Iterator
-from typing import Any
 
+import msgspec
+from msgspec import Struct, field
+
+from compatlab import axes
 from compatlab.analyse.nearest import Difference, differences
 from compatlab.model.cell import without_credentials
 from compatlab.model.result import Result
@@ -16,44 +20,88 @@ from compatlab.search.confirm import CONFIDENCE
 _MOST_DIFFERENCES = 8
 
 
-def as_json(bisection: Bisection) -> dict[str, Any]:
+class ValuePair(Struct, frozen=True):
+    """Two values of the axis that was searched. In JSON they are `from` and `to`."""
+
+    old: str = field(name="from")
+    new: str = field(name="to")
+
+
+class ConfirmedChange(ValuePair, frozen=True):
+    """Two values at which the script behaves differently, in repeated runs."""
+
+    before: Status
+    after: Status
+    before_signature: str | None
+    after_signature: str | None
+    between: list[str]
+    """The values that lie between the two, and could not be told apart. Mostly there are none."""
+    moved_with_it: list[str]
+    """Other packages that differ between the two, and may be the real cause."""
+
+
+class TriedValue(Struct, frozen=True):
+    value: str
+    status: Status
+    signature: str | None
+    attempts: int
+    failures: int
+
+
+class BisectAnswer(Struct, frozen=True, kw_only=True):
+    """What `bisect` found. Up to `cells`, the fields are the keys of `bisect --json`."""
+
+    tried: int
+    changes: list[ConfirmedChange]
+    unconfirmed: list[ValuePair]
+    axis: str
+    values: int
+    finished: bool
+    """False if the budget ran out first."""
+    cells: list[TriedValue]
+    exit_code: int
+    """0 if there is a change, 1 if there is none, and 3 if it cannot tell."""
+    text: str
+    """The answer as the command prints it."""
+
+    def to_json(self) -> str:
+        record = msgspec.to_builtins(self)
+        del record["exit_code"], record["text"]
+        return json.dumps(record, indent=2)
+
+
+def answer_of(bisection: Bisection, budget: int) -> BisectAnswer:
     values = [without_credentials(value) for value in bisection.span.values]
     results = bisection.results
-    return {
-        "tried": len(results),
-        "changes": [
-            {
-                "from": values[low],
-                "to": values[high],
-                "before": results[low].status,
-                "after": results[high].status,
-                "before_signature": results[low].signature,
-                "after_signature": results[high].signature,
-                "between": values[low + 1 : high],
-                "moved_with_it": [each.key for each in _moved(bisection, Boundary(low, high))],
-            }
+    return BisectAnswer(
+        tried=len(results),
+        changes=[
+            ConfirmedChange(
+                old=values[low],
+                new=values[high],
+                before=results[low].status,
+                after=results[high].status,
+                before_signature=results[low].signature,
+                after_signature=results[high].signature,
+                between=values[low + 1 : high],
+                moved_with_it=[each.key for each in _moved(bisection, Boundary(low, high))],
+            )
             for low, high in bisection.found.boundaries
         ],
-        "unconfirmed": [
-            {"from": values[low], "to": values[high]} for low, high in bisection.unconfirmed
+        unconfirmed=[ValuePair(values[low], values[high]) for low, high in bisection.unconfirmed],
+        axis=bisection.span.axis,
+        values=len(values),
+        finished=bisection.found.finished,
+        cells=[
+            TriedValue(values[position], each.status, each.signature, each.attempts, each.failures)
+            for position, each in results.items()
         ],
-        "axis": bisection.span.axis,
-        "values": len(values),
-        "finished": bisection.found.finished,
-        "cells": [
-            {
-                "value": values[position],
-                "status": result.status,
-                "signature": result.signature,
-                "attempts": result.attempts,
-                "failures": result.failures,
-            }
-            for position, result in results.items()
-        ],
-    }
+        exit_code=bisection.exit_code,
+        text="\n".join(_lines(bisection, budget)),
+    )
 
 
-def as_lines(bisection: Bisection, budget: int) -> Iterator[str]:
+def _lines(bisection: Bisection, budget: int) -> Iterator[str]:
     yield from _stretches(bisection)
     for boundary in bisection.found.boundaries:
         yield ""
@@ -68,9 +116,9 @@ def as_lines(bisection: Bisection, budget: int) -> Iterator[str]:
 
 
 def _stretches(bisection: Bisection) -> Iterator[str]:
-    """The tried values in order, with neighbours that fared alike on one line.
+    """List the tried values in order, with neighbours that had the same result on one line.
 
-    A line says so where it spans values that were not tried, since those may fare otherwise.
+    A line says so where it spans values that were not tried, since their results may differ.
     """
     seen, results = bisection.found.seen, bisection.results
     rows = []
@@ -116,16 +164,20 @@ def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
 
 
 def _moved(bisection: Bisection, boundary: Boundary) -> list[Difference]:
-    """The packages that differ, unasked, between the failing side and the passing one."""
+    """Return the dependencies that differ between the failing side and the passing one."""
     failing, passing = sorted(boundary, key=lambda end: bisection.found.seen[end] == PASS)
     if bisection.found.seen[passing] != PASS:
         return []
     changed = differences(bisection.results[failing], bisection.results[passing])
-    return [each for each in changed if not each.asked and each.key.startswith(("pkg.", "build."))]
+    return [each for each in changed if not each.asked and _is_dependency(each.key)]
+
+
+def _is_dependency(key: str) -> bool:
+    return axes.of(key).kind in ("package", "build")
 
 
 def _counts(bisection: Bisection, boundary: Boundary) -> str:
-    """`1.0 failed 0 of 6 runs, and 1.1 failed 6 of 6 runs`."""
+    """Count the runs, as in `1.0 failed 0 of 6 runs, and 1.1 failed 6 of 6 runs`."""
     return ", and ".join(
         f"{bisection.span.name(end).partition(' ')[0]} {_failed([bisection.results[end]])}"
         for end in boundary
@@ -144,13 +196,13 @@ def _doubts(bisection: Bisection, boundary: Boundary) -> str:
         "failed in another way, which may hide the bug": sum(
             each is not None and each.kind == "fail" for each in inside
         ),
-        "went untried": inside.count(None),
+        "not tried": inside.count(None),
     }
     return ", and ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
 def _has_other_failure(bisection: Bisection) -> bool:
-    """Whether a failure was seen of which no boundary speaks."""
+    """Whether a failure was seen that is at neither side of any boundary."""
     seen, boundaries = bisection.found.seen, bisection.found.boundaries
     told = {seen[end] for boundary in boundaries for end in boundary}
     return bool(told) and any(each.kind == "fail" for each in set(seen.values()) - told)
@@ -162,11 +214,11 @@ def _conclusion(bisection: Bisection, budget: int) -> str:
     if not found.boundaries and any(r.status is Status.FLAKY for r in bisection.results.values()):
         count += ". It is flaky: the same value both passes and fails"
     if not found.finished:
-        return f"{count}. Inconclusive: the budget of {budget} cells is spent; --budget raises it."
+        return f"{count}. Inconclusive: all {budget} cells of the budget ran; raise --budget."
     if found.boundaries:
         return f"{count}."
     if bisection.unconfirmed:
-        return f"{count}. Inconclusive: the failure is too rare to place."
+        return f"{count}. Inconclusive: the failure is too rare to locate."
     if bisection.exit_code == 1:
         return f"{count}. No boundary."
     return f"{count}. Inconclusive: too few of them could run."

@@ -85,7 +85,7 @@ def test_a_new_labs_night_is_green_but_loud_when_packages_drop_a_python(lab, tmp
         pip_index(index.url)
         *codes, summary = night(lab)
     assert codes == [0, 0]
-    assert "> [!WARNING]\n> `mac` excused 2 of its 3 cells" in summary
+    assert "> [!WARNING]\n> `mac` did not run 2 of its 3 cells" in summary
 
 
 class Overloaded(BaseHTTPRequestHandler):

@@ -1,7 +1,10 @@
-"""A run's grid and its explained failures, for a terminal, for a bug's thread, and as JSON."""
+"""A run's grid and its explained failures: as plain text, as Markdown and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
+
+import click
 
 from compatlab.analyse.nearest import Difference, Nearest, nearest_pair
 from compatlab.analyse.rules.condition import listed
@@ -17,19 +20,70 @@ _MOST_FAILURES = 10
 _MOST_DIFFERENCES = 8
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class ExplainedFailure:
+    """One failure of one subject, and the cells in which it occurs."""
+
     letter: str
     """Marks the failure in its case's grid."""
     explanation: Explanation
     nearest: Nearest | None
+    """The passing cell that differs least from a failing one."""
     controls: list[str]
-    """The cells outside the grid that decided between an axis and a dependency."""
+    """The extra cells that were run to decide between an axis and a dependency."""
+
+    def __repr__(self) -> str:
+        return f"<ExplainedFailure {self.signature!r}: {self.text}>"
+
+    @property
+    def case(self) -> str:
+        return self.explanation.case
+
+    @property
+    def subject(self) -> str:
+        return self.explanation.subject
+
+    @property
+    def status(self) -> Status:
+        return self.explanation.status
+
+    @property
+    def signature(self) -> str | None:
+        return self.explanation.signature
+
+    @property
+    def results(self) -> Sequence[Result]:
+        return self.explanation.results
+
+    @property
+    def cells(self) -> list[str]:
+        return [result.cell for result in self.results]
+
+    @property
+    def text(self) -> str:
+        """The rule in words."""
+        return self.explanation.text
+
+    @property
+    def rules(self) -> list[dict[str, list[str | None]]]:
+        """The alternatives, each with the values of its axes. None stands for an unset axis."""
+        return [_values_of(rule) for rule in self.explanation.rules]
+
+    @property
+    def confirmed(self) -> bool:
+        return self.explanation.confirmed
+
+    @property
+    def open(self) -> Sequence[str]:
+        """What the results leave undecided."""
+        return self.explanation.open
 
 
-def collect(results: Sequence[Result], most: int | None = _MOST_FAILURES) -> list[Finding]:
+def collect(results: Sequence[Result], most: int | None = _MOST_FAILURES) -> list[ExplainedFailure]:
+    """Explain the distinct failures among the results, up to `most` for each subject."""
     letter_of = {case: letters(own) for case, own in by_case(results).items()}
     return [
-        Finding(
+        ExplainedFailure(
             letter_of[each.case][signature_of(each.results[0]) or ""],
             each,
             nearest_pair(each.results, _without(group, each.undecided)),
@@ -46,7 +100,7 @@ def _without(results: Sequence[Result], left_out: Sequence[Result]) -> list[Resu
 
 
 def _controls(explanation: Explanation, results: Sequence[Result]) -> Iterator[str]:
-    """`[python=3.11] with pkg.numpy 2.0.2: pass`."""
+    """Describe each control cell, as in `[python=3.11] with pkg.numpy 2.0.2: pass`."""
     sides = (each for rule in explanation.rules for each in (*rule.results, *rule.neighbours))
     cells = {each.cell for each in sides}
     for base in results:
@@ -59,7 +113,7 @@ def _controls(explanation: Explanation, results: Sequence[Result]) -> Iterator[s
 
 
 def grid(results: Sequence[Result]) -> list[str]:
-    """One subject's cells as a table, with a line of headings for each axis that goes across."""
+    """Return one subject's cells as a table, with a heading line for each axis across."""
     table = make_grid(results, default_layout(results))
     letter_of = letters(results)
 
@@ -83,14 +137,25 @@ def grid(results: Sequence[Result]) -> list[str]:
     return [printable(line).rstrip() for line in padded]
 
 
-def as_lines(found: Sequence[Finding], *, named: bool = False) -> Iterator[str]:
-    """`named` gives each failure's case and subject, in place of its letter in a grid."""
-    for letter, explanation, nearest, controls in found:
+def as_text(results: Sequence[Result]) -> str:
+    """Return the grid and the failures of each subject that has any."""
+    blocks = []
+    for names, own in subjects(results).items():
+        if found := collect(own):
+            blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own)]
+            blocks += [list(as_lines([each])) for each in found]
+    return "\n\n".join(map("\n".join, blocks))
+
+
+def as_lines(found: Sequence[ExplainedFailure], *, named: bool = False) -> Iterator[str]:
+    """Describe each failure, headed by its letter in a grid, or if `named` by its subject."""
+    for failure in found:
+        letter, explanation, nearest = failure.letter, failure.explanation, failure.nearest
         name = f"{explanation.case}/{explanation.subject}," if named else f"{letter} "
         lines = [
             f"{name} {plural(len(explanation.results), 'cell')}: {explanation.signature}",
             *(f"   {remark}" for remark in _remarks(explanation)),
-            *(f"   control: {control}" for control in controls),
+            *(f"   control: {control}" for control in failure.controls),
         ]
         if nearest:
             lines.append(f"   nearest pass: [{axes_text(nearest.passing.axes)}]")
@@ -98,15 +163,14 @@ def as_lines(found: Sequence[Finding], *, named: bool = False) -> Iterator[str]:
         yield from (printable(f"{'  ' * named}{line}") for line in lines)
 
 
-def as_markdown(found: Sequence[Finding]) -> str:
-    """What follows the Markdown export, which has the grid, the rules and what they leave open."""
-    several = len({(each.explanation.case, each.explanation.subject) for each in found}) > 1
+def as_markdown(found: Sequence[ExplainedFailure]) -> str:
+    """Return the section "What differs", which follows the Markdown export of a run."""
+    several = len({(each.case, each.subject) for each in found}) > 1
     lines = []
-    for letter, explanation, nearest, controls in found:
-        name = (
-            f"**{letter}**"
-            + f" in {code_span(f'{explanation.case}/{explanation.subject}')}" * several
-        )
+    for failure in found:
+        nearest, controls = failure.nearest, failure.controls
+        where = f" in {code_span(f'{failure.case}/{failure.subject}')}" if several else ""
+        name = f"**{failure.letter}**{where}"
         if nearest:
             apart = ", ".join(map(code_span, _differences(nearest)))
             lines.append(f"- {name}, against the nearest passing cell: {apart}")
@@ -115,35 +179,34 @@ def as_markdown(found: Sequence[Finding]) -> str:
     return "\n".join(["", "### What differs", "", *lines, ""]) if lines else ""
 
 
-def as_json(found: Sequence[Finding]) -> dict[str, Any]:
-    failures = [
-        {
-            "case": explanation.case,
-            "subject": explanation.subject,
-            "status": explanation.status,
-            "signature": explanation.signature,
-            "cells": [result.cell for result in explanation.results],
-            "text": explanation.text,
-            "rules": [_values_of(rule) for rule in explanation.rules],
-            "moved": [
-                {"axis": move.axis, "with": move.keys}
-                for rule in explanation.rules
-                for move in rule.moves
-            ],
-            "controls": controls,
-            "masked": [result.cell for result in explanation.masked],
-            "confirmed": explanation.confirmed,
-            "open": explanation.open,
-            "nearest": nearest
-            and {
-                "failing": nearest.failing.cell,
-                "passing": nearest.passing.cell,
-                "differences": [each._asdict() for each in nearest.differences],
-            },
-        }
-        for _, explanation, nearest, controls in found
-    ]
-    return {"failures": failures}
+def as_json(found: Sequence[ExplainedFailure]) -> dict[str, Any]:
+    """Return what `explain --json` prints."""
+    return {"failures": [_record(failure) for failure in found]}
+
+
+def _record(failure: ExplainedFailure) -> dict[str, Any]:
+    explanation, nearest = failure.explanation, failure.nearest
+    moves = [move for rule in explanation.rules for move in rule.moves]
+    return {
+        "case": failure.case,
+        "subject": failure.subject,
+        "status": failure.status,
+        "signature": failure.signature,
+        "cells": failure.cells,
+        "text": failure.text,
+        "rules": failure.rules,
+        "moved": [{"axis": move.axis, "with": move.keys} for move in moves],
+        "controls": failure.controls,
+        "masked": [result.cell for result in explanation.masked],
+        "confirmed": failure.confirmed,
+        "open": failure.open,
+        "nearest": nearest
+        and {
+            "failing": nearest.failing.cell,
+            "passing": nearest.passing.cell,
+            "differences": [each._asdict() for each in nearest.differences],
+        },
+    }
 
 
 def _values_of(rule: Rule) -> dict[str, list[str | None]]:
@@ -165,7 +228,7 @@ def _remarks(explanation: Explanation) -> Iterator[str]:
 
 
 def _differences(nearest: Nearest) -> list[str]:
-    """How one compiler or interpreter was built goes without saying, once its version differs."""
+    """List what differs, without build details of a tool whose version differs anyway."""
     keys = {each.key for each in nearest.differences}
 
     def follows(difference: Difference) -> bool:

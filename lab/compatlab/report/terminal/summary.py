@@ -1,82 +1,74 @@
 """What a run prints at its end."""
 
-import contextlib
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import click
 
-from compatlab.analyse.unmatched import unmatched
-from compatlab.axes.selector import describe
-from compatlab.config.lab import Lab
-from compatlab.errors import BadInput
-from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, advisory_surprises, exit_code, is_gap
-from compatlab.model.case import Case
+from compatlab import axes
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, is_gap
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
-from compatlab.report.dashboard.site import render
 from compatlab.report.terminal import failures
 from compatlab.report.text import plural, printable
-from compatlab.run.workflow import Finished
-from compatlab.store import Store
 
-INTERRUPTED = 130
 _MOST_LISTED = 20
 
 
-def conclude(finished: Finished, store: Store, allowed: Collection[Reason]) -> int:
-    """Prints the summary, renders the matrix, and returns the exit code."""
-    results = finished.results
-    if finished.interrupted:
-        return interrupted(results)
-    show(by_subject(results), surprises(results), explanations(results), gaps(results, allowed))
-    show(notes(results), mostly_excused(results, allowed))
-    code = exit_code(results, allowed, finished.plan)
-    advisory = len(advisory_surprises(results, finished.plan))
-    click.echo(f"\n{headline(results, code, advisory)}")
-    click.echo(f"Matrix: {render(store, store.root / 'site').resolve()}")
-    return code
+def show_run(
+    results: Sequence[Result], allowed: Collection[Reason], exit_code: int, advisory: int
+) -> None:
+    """Print the summary of `run`. `advisory` is how many surprises do not fail the run."""
+    show(by_subject(results), surprises(results), explanations(results), not_run(results, allowed))
+    show(notes(results), mostly_unavailable(results, allowed))
+    show([headline(results, exit_code, advisory)])
 
 
-def interrupted(results: Sequence[Result]) -> int:
-    done = sum(result.status is not Status.MISSING for result in results)
-    said = f"{done} of {len(results)} results are stored; the same command with --resume goes on"
-    click.echo(f"interrupted: {said}", err=True)
-    return INTERRUPTED
+def show_script(results: Sequence[Result]) -> None:
+    """Print the summary of `try`: the grid, each failure, and the counts."""
+    found = [list(failures.as_lines([each])) for each in failures.collect(results)]
+    show(failures.grid(results), *found, unsupported(results))
+    show(not_run(results, []), notes(results))
+    show([f"{plural(len(results), 'cell')}: {counts(results, verdicts=False)}."])
+
+
+def one_cell(result: Result) -> list[str]:
+    """Return the summary of `repro`: the versions that the cell ran with, and how it went."""
+    versions = [
+        f"{key} {value}"
+        for key, value in result.measured.items()
+        if axes.is_toolchain(key) or axes.is_package(key) or key == "device.name"
+    ]
+    lines = [click.style(result.cell, bold=True)]
+    lines += [f"  measured: {', '.join(versions)}"] if versions else []
+    known = f"; known failure: {result.known}" if result.known else ""
+    return [*lines, f"  {outcome_line(result)}", f"  {result.verdict}{known}"]
 
 
 def show(*blocks: Sequence[str], err: bool = False) -> None:
+    """Print each block of lines that is not empty, after a blank line."""
     for block in blocks:
         if block:
             click.echo("\n".join(["", *block]), err=err)
 
 
-def warn_of_unmatched(lab: Lab, cases: Mapping[str, Case], results: Sequence[Result]) -> None:
-    """For the results of a whole profile, with no selection."""
-    profiles = []
-    for name in lab.profile_paths() if any(case.known for case in cases.values()) else ():
-        with contextlib.suppress(BadInput):  # whoever runs that profile will hear of it
-            profiles.append(lab.profile(name))
-    for case, number, entry in unmatched(cases, results, profiles):
-        where = f"known failure {number} of {case.name}"
-        click.echo(f"warning: {where} matches no cell: {describe(entry.when)}", err=True)
-
-
 def explanations(results: Sequence[Result]) -> list[str]:
-    """The rules behind the failures that were a surprise. `compatlab explain` has all of them."""
+    """Return the rules behind the failures that were a surprise."""
     surprising = {(each.case, each.subject) for each in results if each.verdict in SURPRISES}
     found = failures.collect([r for r in results if (r.case, r.subject) in surprising])
-    new = [f for f in found if any(r.verdict in SURPRISES for r in f.explanation.results)]
+    new = [f for f in found if any(r.verdict in SURPRISES for r in f.results)]
     return [click.style("Why", bold=True), *failures.as_lines(new, named=True)] if new else []
 
 
-def counts(results: Iterable[Result]) -> str:
-    """`8 pass, 4 fail (known)`."""
+def counts(results: Iterable[Result], *, verdicts: bool = True) -> str:
+    """Count the results by status, as in `8 pass, 4 fail (known)`."""
     order = list(Status)
     tally = Counter((order.index(result.status), _remark(result)) for result in results)
     return ", ".join(
-        click.style(f"{count:,} {order[index]}{remark}", fg=_colour(order[index], remark))
+        click.style(
+            f"{count:,} {order[index]}{remark * verdicts}", fg=_colour(order[index], remark)
+        )
         for (index, remark), count in sorted(tally.items())
     )
 
@@ -96,17 +88,17 @@ def surprises(results: Sequence[Result]) -> list[str]:
         lines.append(f"  {result.verdict}: {result.cell}")
         lines.append(f"    {outcome_line(result)}")
         if result.known:
-            lines.append(f"    known here: {result.known}")
+            lines.append(f"    known failure: {result.known}")
     if len(found) > _MOST_LISTED:
         lines.append(f"  and {len(found) - _MOST_LISTED:,} more")
     if found:
-        lines.append(f"  To watch one: compatlab repro {shlex.quote(found[0].cell)}")
-        lines.append("  To expect these from now on: compatlab accept")
+        lines.append(f"  To see one's output: compatlab repro {shlex.quote(found[0].cell)}")
+        lines.append("  To record these results as expected: compatlab accept")
     return lines
 
 
-def gaps(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
-    """Why cells did not run, each cause once."""
+def not_run(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """Return why cells did not run, with each cause once."""
     tally = Counter(
         (result.status, result.reason, is_gap(result, allowed), result.signature)
         for result in results
@@ -122,7 +114,7 @@ def gaps(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
 
 
 def unsupported(results: Sequence[Result]) -> list[str]:
-    """Why the script does not apply to some cells, each cause once."""
+    """Return why the script does not apply to some cells, with each cause once."""
     causes = _cells_by_text(
         (each.signature or "", each) for each in results if each.status is Status.UNSUPPORTED
     )
@@ -130,7 +122,7 @@ def unsupported(results: Sequence[Result]) -> list[str]:
 
 
 def notes(results: Sequence[Result]) -> list[str]:
-    """Each distinct note of the results once, with the cells that it is about."""
+    """Return each distinct note of the results once, with the cells that it is about."""
     found = _cells_by_text((note, each) for each in results for note in each.notes)
     lines = [printable(f"  {_which(cells)}: {note}") for note, cells in found.items()]
     if len(lines) > _MOST_LISTED:
@@ -138,26 +130,26 @@ def notes(results: Sequence[Result]) -> list[str]:
     return [click.style("Notes", bold=True), *lines] if lines else []
 
 
-def mostly_excused(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
-    """A warning if more cells were allowed to be unavailable than ran."""
-    excused = Counter(
+def mostly_unavailable(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
+    """Return a warning if more cells were allowed to be unavailable than ran."""
+    skipped = Counter(
         r.reason for r in results if r.status not in CONCLUSIVE and not is_gap(r, allowed)
     )
     ran = sum(result.status in RAN for result in results)
-    if excused.total() <= ran:
+    if skipped.total() <= ran:
         return []
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in excused.most_common())
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in skipped.most_common())
     lines = [
         f"WARNING: Only {ran:,} of {plural(len(results), 'cell')} ran.",
-        f"Most of the matrix is untested: {excused.total():,} unavailable cells were excused "
-        f"({reasons}).",
+        f"Most of the matrix is untested: {skipped.total():,} cells are unavailable here "
+        f"({reasons}), which does not fail this run.",
     ]
     advice = 'Their causes are under "Not run"; `compatlab doctor` says what this machine lacks.'
     return [*(click.style(line, fg="yellow", bold=True) for line in lines), advice]
 
 
 def outcome_line(result: Result) -> str:
-    """`fail in run 2: OSError: ...`."""
+    """Describe how a cell went, as in `fail in run 2: OSError: ...`."""
     where = ""
     if result.status is Status.FLAKY:
         where = f", {result.failures} of {result.attempts} attempts failed"
@@ -172,9 +164,9 @@ def outcome_line(result: Result) -> str:
 
 
 def headline(results: Sequence[Result], code: int, advisory: int = 0) -> str:
-    """The counts and the verdict. `advisory` is how many surprises do not fail the run."""
+    """Return the last line of a run: its counts, and whether it went as expected."""
     reused = sum(bool(result.reused) for result in results)
-    total = f"{len(results):,} cell{'s' * (len(results) != 1)}"
+    total = plural(len(results), "cell")
     total += f" ({reused:,} reused)" if reused else ""
     if code == AS_EXPECTED and advisory:
         said = f"{plural(advisory, 'advisory surprise')}; the run does not fail."

@@ -1,0 +1,96 @@
+"""One cell by its id, outside any run: to watch it, to open its shell, or to print its commands."""
+
+from pathlib import Path
+
+from compatlab.api import arguments
+from compatlab.api._bridge import Runner
+from compatlab.api.arguments import PathLike
+from compatlab.api.planning import new_context
+from compatlab.errors import LabError
+from compatlab.events import OnEvent, ignore
+from compatlab.model.outcome import Blocked
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result
+from compatlab.plan.public import public_case
+from compatlab.plan.select import clean_cell
+from compatlab.report import standalone
+from compatlab.runner.runner import Options
+from compatlab.runner.single import plan_cell
+from compatlab.store import Store
+
+
+def repro(
+    cell: str,
+    *,
+    lab: PathLike | None = None,
+    store: PathLike | None = None,
+    wheels: PathLike | None = None,
+    on_event: OnEvent | None = None,
+) -> tuple[Result, str]:
+    """Run a cell, and return its result and its logs. `on_event` gets its output as it comes."""
+    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    with runner:
+        (done,) = runner.evaluate(plan, live=True)
+    return done.result, "".join(done.logs.values())
+
+
+def open_shell(
+    cell: str,
+    *,
+    lab: PathLike | None = None,
+    store: PathLike | None = None,
+    wheels: PathLike | None = None,
+    on_event: OnEvent | None = None,
+) -> int:
+    """Open an interactive shell in a cell's environment, and return the shell's exit status."""
+    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    with runner:
+        return runner.shell(plan)
+
+
+def repro_commands(
+    cell: str,
+    *,
+    lab: PathLike | None = None,
+    store: PathLike | None = None,
+    wheels: PathLike | None = None,
+    on_event: OnEvent | None = None,
+) -> str:
+    """Return shell commands that reproduce a cell without compatlab. The cell is not run.
+
+    They repeat its newest stored result. If there is none, its environment is set up in order to
+    learn the exact versions.
+    """
+    if stored := _stored_commands(arguments.open_store(store, lab), clean_cell(cell).id):
+        return stored
+    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    (planned,) = plan.cells
+    with runner:
+        environments = runner.environments(plan, planned)
+    for each in environments:
+        if isinstance(each, Blocked) and not each.measured:
+            raise LabError(f"the versions of {planned.id} are unknown: {each.summary}")
+    case = public_case(plan.cases[planned.case])
+    return standalone.commands(planned, case, [each.measured for each in environments])
+
+
+def _stored_commands(store: Store, cell: str) -> str | None:
+    for run in map(store.run, reversed(store.run_ids())):
+        for result in run.results:
+            if result.cell == cell and result.runs:
+                plans = [plan for plan in run.plans if cell in plan.cells]
+                if plans and (case := store.case(plans[-1].cases[result.case])):
+                    return standalone.commands_for(result, case)
+    return None
+
+
+def _runner_and_plan(
+    cell: str,
+    lab: PathLike | None,
+    store: PathLike | None,
+    wheels: PathLike | None,
+    on_event: OnEvent | None,
+) -> tuple[Runner, Plan]:
+    context = new_context(wheels, on_event)
+    plan = plan_cell(context, arguments.find_lab(lab), arguments.open_store(store, lab), cell)
+    return Runner(context, Options(store=Path()), on_event or ignore), plan

@@ -1,0 +1,98 @@
+"""Searches for what makes a script fail."""
+
+import os
+import re
+from datetime import date
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from compatlab.api import arguments
+from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
+from compatlab.api.planning import new_context
+from compatlab.authoring.script import SUBJECT, Flags, check_requirements, draft, with_files
+from compatlab.config import values
+from compatlab.events import Message, OnEvent, ignore
+from compatlab.model.cell import make_cell
+from compatlab.model.plan import Plan, day_of
+from compatlab.runner.single import plan_cell
+from compatlab.search import bisect as bisection
+from compatlab.search.answer import BisectAnswer, answer_of
+from compatlab.search.span import axis_of, read_span
+
+
+@raises_lab_error
+def bisect(
+    script: PathLike,
+    *,
+    over: str,
+    bug: str | None = None,
+    budget: int = 40,
+    axes: Axes | None = None,
+    requires: Values | None = None,
+    args: Values | None = None,
+    build: Values | None = None,
+    files: Values | None = None,
+    runs: int | None = None,
+    repeat: int | None = None,
+    timeout: float | None = None,
+    memory: str | int | None = None,
+    fail_on: str | None = None,
+    as_of: str | date | None = None,
+    wheels: PathLike | None = None,
+    lab: PathLike | None = None,
+    store: PathLike | None = None,
+    on_event: OnEvent | None = None,
+) -> BisectAnswer:
+    """Find the release or commit that broke or fixed a script, as `compatlab bisect` does.
+
+    `script` is a file, or the id of a cell of the lab or the store. `over` is a range such as
+    "pkg.numpy=1.26.0..2.1.0". The cells that ran are stored only if `store` is given.
+    """
+    target, over = arguments.text("script", script), arguments.text("over", over)
+    given, extra_files = arguments.axis_values(axes), arguments.paths("files", files)
+    pattern = values.pattern(arguments.optional_text("bug", bug))
+    budget = arguments.count("budget", budget, 2, 10_000)
+    repeat = arguments.optional_count("repeat", repeat, 10_000) or 1
+    flags = arguments.script_flags(
+        args=args,
+        requires=requires,
+        build=build,
+        runs=runs,
+        timeout=timeout,
+        memory=memory,
+        fail_on=fail_on,
+        as_of=as_of,
+    )
+    context, notify = new_context(wheels, on_event), on_event or ignore
+    varied = [*given, axis_of(over)]
+    remarks: tuple[str, ...] = ()
+    if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
+        opened = arguments.open_store(store, lab)
+        base = plan_cell(context, arguments.find_lab(lab), opened, target)
+        base = _adapted(base, varied, flags, extra_files)
+    else:
+        drafted = draft(Path(target), varied, flags, extra_files)
+        case, remarks = drafted.case, drafted.remarks
+        cells = (make_cell(case.name, SUBJECT, {}),)
+        base = Plan(profile="bisect", cases={case.name: case}, cells=cells)
+    cell = base.cells[0]
+    span = read_span(context, over, day_of(base.as_of or base.subject_of(cell).as_of))
+    plan = replace(bisection.plan_span(context, base, given, span), repeat=repeat)
+    check_requirements(context, plan.subject_of(cell))
+
+    for remark in remarks:
+        notify(Message(remark))
+    notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
+    found = bisection.bisect(
+        context, plan, span, budget=budget, bug=pattern, say=lambda text: notify(Message(text))
+    )
+    return answer_of(found, budget)
+
+
+def _adapted(plan: Plan, axes: list[str], flags: Flags, files: tuple[Path, ...]) -> Plan:
+    """Return the plan of one existing cell, with more axes, and the caller's flags and files."""
+    cell = plan.cells[0]
+    subject = flags.applied_to(bisection.with_axes(plan.subject_of(cell), axes))
+    case = with_files(replace(plan.cases[cell.case], subjects={cell.subject: subject}), files)
+    return replace(plan, cases={cell.case: case}, as_of=None if flags.as_of else plan.as_of)

@@ -1,0 +1,149 @@
+"""The commands on a store: `report`, `export`, `diff`, `history`, `merge` and `prune`."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from compatlab.cli import options
+from compatlab.report.exports import FORMATS
+
+
+@click.command(epilog=options.example("report --single-file matrix.html"))
+@options.lab
+@options.store
+@click.option("--out", type=options.FOLDER, metavar="DIR", help="Default: site/ in the store.")
+@click.option("--single-file", type=options.FILE, help="Write one HTML file, to attach to a bug.")
+@click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case in that file.")
+def report(**flags: Any) -> None:
+    """Render the dashboard, and print the path of its front page."""
+    from compatlab.api import stores
+
+    for page in stores.report(**flags):
+        click.echo(page)
+
+
+@click.command(epilog=options.example("export --format csv"))
+@options.lab
+@options.store
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default=FORMATS[0],
+    show_default=True,
+)
+@options.stored_run
+@click.option("--matrix", is_flag=True, help="The dashboard's matrix, from all runs and profiles.")
+def export(**flags: Any) -> None:
+    """Print the results of the latest run, for another program."""
+    from compatlab.api import stores
+
+    click.echo(stores.export(**flags).encode(), nl=False)
+
+
+@click.command(epilog=options.example("diff"))
+@click.argument("runs", nargs=-1, metavar="[OLD NEW]")
+@options.lab
+@options.store
+@options.as_json
+def diff(as_json: bool, **flags: Any) -> int:
+    """Show what changed between two runs.
+
+    By default these are the latest run and the run of the same profile before it. Exits 1 if a
+    cell got worse.
+    """
+    from compatlab.api import stores
+    from compatlab.report.changes import as_record
+    from compatlab.report.terminal import changes
+
+    found = stores.diff(**flags)
+    if as_json:
+        record = {"old": found.old, "new": found.new} | as_record(found.changes)
+        click.echo(json.dumps(record, indent=2))
+    else:
+        click.echo("\n".join(changes.between_runs(found.old, found.new, found.changes)))
+    return found.exit_code
+
+
+@click.command(epilog=options.example("history --by pkg.numpy"))
+@options.lab
+@options.store
+@click.option("-k", metavar="WORDS", help="Only cells whose id or host has these words.")
+@options.cells
+@click.option("--flaky", is_flag=True, help="Only cells that passed and failed on equal inputs.")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="NAME",
+    help="Count failures over all runs by an axis or a measured fact, such as pkg.numpy.",
+)
+@options.as_json
+def history(as_json: bool, **flags: Any) -> None:
+    """Show when each cell first failed and last passed.
+
+    With --cell, it lists that cell's changes too.
+    """
+    from compatlab.analyse import frames
+    from compatlab.api import stores
+    from compatlab.report.terminal import changes
+    from compatlab.report.text import printable
+
+    table, tracks = stores.history(**flags)
+    if as_json:
+        click.echo(table.to_json(orient="records", indent=2))
+        return
+    click.echo(printable(frames.as_text(table)) if len(table) else "No cell fits.")
+    for track in tracks if flags["cells"] else ():
+        for line in changes.of_one_cell(track.changes):
+            click.echo(line)
+
+
+@click.command(epilog=options.example("merge shard-1 shard-2 --store reports"))
+@click.argument("sources", nargs=-1, required=True, type=options.FOLDER, metavar="STORE...")
+@options.lab
+@options.store
+def merge(sources: tuple[Path, ...], lab: Path | None, store: Path | None) -> None:
+    """Combine stores, such as those of shards, into one.
+
+    Missing cells and conflicting results are listed. They do not change the exit code.
+    """
+    from compatlab.api.arguments import open_store
+    from compatlab.report.terminal import changes
+    from compatlab.store.merge import merge as merge_stores
+
+    target = open_store(store, lab).root
+    merged = merge_stores(sources, target)
+    for line in changes.merged_runs(merged.runs):
+        click.echo(line)
+    click.echo(f"{merged.files:,} files added to {target}")
+
+
+@click.command(epilog=options.example("prune --older-than 90"))
+@options.lab
+@options.store
+@click.option(
+    "--older-than",
+    "days",
+    type=click.IntRange(0, 100_000),
+    default=30,
+    show_default=True,
+    metavar="DAYS",
+    help="Keep the logs of results from this many days.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+def prune(lab: Path | None, store: Path | None, days: int, dry_run: bool) -> None:
+    """Delete the store's old logs, and keep its results."""
+    from compatlab.api.arguments import open_store
+    from compatlab.report.text import plural
+    from compatlab.store.prune import prune_logs
+
+    opened = open_store(store, lab)
+    opened.latest()  # refuses a folder that is not a store
+    pruned = prune_logs(opened, timedelta(days=days), dry_run=dry_run)
+    verb = "would delete" if dry_run else "deleted"
+    click.echo(f"{verb} {plural(pruned.logs, 'log')}, {pruned.size / 2**20:,.1f} MiB")
+
+
+COMMANDS: list[click.Command] = [report, export, diff, history, merge, prune]

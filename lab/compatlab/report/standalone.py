@@ -1,0 +1,197 @@
+"""Writes shell commands that reproduce a cell with uv, and without compatlab."""
+
+import base64
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from compatlab import axes
+from compatlab.agent_client import FIXED_VARIABLES
+from compatlab.model.case import Case, File, Subject
+from compatlab.model.cell import Cell, parse_cell
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+from compatlab.model.versions import is_path, is_url
+from compatlab.model.withheld import is_withheld
+from compatlab.packages.sources import split_git_url
+from compatlab.report.text import printable
+
+Facts = Mapping[str, str]
+"""What was measured of one run's environment, as in `Result.measured`."""
+
+
+def commands_for(result: Result, case: Case, *, with_files: bool = True) -> str:
+    """Return commands that repeat a stored result's cell, with the versions that it measured.
+
+    Without `with_files`, they expect the case's files in the current folder.
+    """
+    steps = case.subjects[result.subject].steps
+    facts = [step.measured or result.measured for step in result.runs] or [result.measured]
+    remarks = list(_about_result(result, case.subjects[result.subject], len(steps) - len(facts)))
+    return commands(parse_cell(result.cell), case, facts, remarks, with_files=with_files)
+
+
+def commands(
+    cell: Cell,
+    case: Case,
+    facts: Sequence[Facts],
+    remarks: Sequence[str] = (),
+    *,
+    with_files: bool = True,
+) -> str:
+    """Return a POSIX shell script that runs the cell in a temporary folder, with its exit status.
+
+    `facts` has an entry for each run of the cell. The opening comments say what the script cannot
+    reproduce.
+    """
+    subject = case.subjects[cell.subject]
+    lines = ["set -e", "top=$(mktemp -d)", 'mkdir "$top/home" "$top/tmp"']
+    if with_files:
+        lines += ['mkdir "$top/work"', 'cd "$top/work"']
+        lines += [line for name, file in case.files.items() for line in _write_file(name, file)]
+    limits: list[str] = []
+    folders: list[tuple[Facts, str]] = []
+    for changes, measured in zip(subject.steps, facts, strict=False):
+        values = axes.applicable(cell.axes | changes)
+        folder = next((folder for known, folder in folders if known == measured), None)
+        if folder is None:
+            folder = f"$top/env{len(folders) + 1 if folders else ''}"
+            folders.append((measured, folder))
+            lines += _set_up(folder, subject, values, measured)
+        lines.append(_run_line(folder, subject, values))
+        limits += _limits(subject, values, measured)
+    comments = [cell.id, *remarks, *(f"Not reproduced: {each}" for each in dict.fromkeys(limits))]
+    header = [f"# {printable(' '.join(comment.split()))}" for comment in comments]
+    return "\n".join([*header, "(", *lines, ")", ""])
+
+
+def _write_file(name: str, file: File) -> Iterator[str]:
+    path = shlex.quote(f"./{name}")
+    if "/" in name:
+        yield f"mkdir -p {shlex.quote(f'./{PurePosixPath(name).parent}')}"
+    text = file.content.decode(errors="replace")
+    if text.encode() != file.content or printable(text) != text:
+        yield f"base64 -d > {path} <<'END_'\n{base64.encodebytes(file.content).decode()}END_"
+    elif text.endswith("\n"):
+        end = "END"
+        while end in text:
+            end += "_"
+        yield f"cat > {path} <<'{end}'\n{text}{end}"
+    else:
+        yield f"printf %s {shlex.quote(text)} > {path}"
+    if file.executable:
+        yield f"chmod +x {path}"
+
+
+def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
+    """Yield the commands that put the interpreter, compiler and packages into `folder`."""
+    if python := measured.get("python"):
+        request = shlex.quote(python.removeprefix("conda-"))
+        yield f'uv venv -q --no-project --python {request} "{folder}"'
+    else:
+        yield f'mkdir -p "{folder}/bin"'
+    if compiler := _compiler(values, measured):
+        cxx = compiler.replace("gcc", "g++").replace("clang", "clang++")
+        yield f'cc=$(command -v {compiler}) || {{ echo "install {compiler}" >&2; exit 127; }}'
+        yield f"cxx=$(command -v {cxx}) || cxx=$cc"
+        yield f'for name in cc gcc clang; do ln -s "$cc" "{folder}/bin/$name"; done'
+        yield f'for name in c++ g++ clang++; do ln -s "$cxx" "{folder}/bin/$name"; done'
+    if not (python and (packages := _requirements(subject, values, measured))):
+        return
+    install = f'uv pip install -q --python "{folder}" --no-deps'
+    if subject.build:  # uv's cache may hold a wheel from another compiler
+        install = f'PATH="{folder}/bin:$PATH" CC=cc CXX=c++ {install} --no-cache'
+        install += "".join(f" --no-binary {shlex.quote(name)}" for name in subject.build)
+    if pins := [f"{name}=={version}" for name, version in _named("build", measured).items()]:
+        yield f"printf '%s\\n' {shlex.join(pins)} > \"$top/build.txt\""
+        install += ' --build-constraints "$top/build.txt"'
+    yield f"{install} {shlex.join(packages)}"
+
+
+def _compiler(values: Facts, measured: Facts) -> str | None:
+    """Return the usual program name of the compiler that the cell asked for, such as `gcc-12`."""
+    found = re.match(r"(gcc|clang)-\d+", measured.get("cc", ""))
+    return found[0] if found and values.get("cc", "system") != "system" else None
+
+
+def _requirements(subject: Subject, values: Facts, measured: Facts) -> list[str]:
+    """Return an exact requirement for every installed package whose origin is known."""
+    places, states = _places(subject, values), _named("source", measured)
+    exact = {name: f"{name}=={version}" for name, version in _named("pkg", measured).items()}
+    exact = {name: pin for name, pin in exact.items() if name not in states}
+    for name, place in places.items():
+        commit = states.get(name, "")
+        if is_url(place) and re.fullmatch("[0-9a-f]{40}", commit):
+            repository, _, fragment = split_git_url(place)
+            exact[name] = f"{name} @ git+{repository}@{commit}{fragment}"
+        else:
+            exact[name] = f"{name} @ {place}" if is_url(place) else place
+    return list(exact.values())
+
+
+def _places(subject: Subject, values: Facts) -> dict[str, str]:
+    """Return the URL or path of each package that does not come from an index."""
+    required = map(Requirement, subject.requires)
+    places: dict[str, str] = {canonicalize_name(r.name): r.url for r in required if r.url}
+    return places | {n: v for n, v in _named("pkg", values).items() if is_url(v) or is_path(v)}
+
+
+def _named(prefix: str, facts: Facts) -> dict[str, str]:
+    parts = ((*key.partition(".")[::2], value) for key, value in facts.items())
+    return {name: value for kind, name, value in parts if kind == prefix and name}
+
+
+def _run_line(folder: str, subject: Subject, values: Facts) -> str:
+    variables = {"LANG": FIXED_VARIABLES["LANG"]}
+    if values.get("cc"):
+        variables |= {"CC": "cc", "CXX": "c++"}
+    variables |= axes.variables(values)
+    fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:$PATH"'
+    command = [*(subject.command or ("python", subject.script or "")), *subject.args]
+    words = [*(f"{name}={value}" for name, value in variables.items()), *command]
+    return f"env -i {fresh} {shlex.join(words)} < /dev/null"
+
+
+def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
+    """Yield each part of one run's environment that the commands leave to the reader."""
+    if "platform" in values:
+        yield f"the platform {values['platform']}. Run these commands there."
+    if (device := values.get("device", "cpu")) != "cpu":
+        yield f"the device {measured.get('device.name', device)} and its driver."
+    if measured.get("python.origin") == "conda":
+        yield f"conda-forge's build of Python {measured.get('python')}. uv picks its own."
+    if "cc" in measured:
+        program = _compiler(values, measured) or "cc"
+        yield f"the exact compiler, {measured['cc']}. The commands use your {program}."
+    places = _places(subject, values)
+    for name in sorted(_named("source", measured).keys() - places.keys()):
+        yield f"the package {name}, which came from no index. Add it to the environment."
+    for name, place in places.items():
+        if is_path(place) or place.startswith("file:"):
+            yield f"{name} as it was in {place}. Check that path, or make it absolute."
+    for axis in values:
+        kind = axis.partition(".")[0]
+        if kind not in ("python", "cc", "device", "platform", "pkg", "env", "opt"):
+            yield f"{axis}={values[axis]}, beyond the Python packages that it chose."
+    if any(map(is_withheld, (*values.values(), *subject.command, *subject.args))):
+        yield "a password or token, which was not stored. Put it in place of `withheld-...`."
+
+
+def _about_result(result: Result, subject: Subject, runs_left: int) -> Iterator[str]:
+    system = " ".join(result.measured[key] for key in ("os", "arch") if key in result.measured)
+    outcome = f"{result.status}: {result.signature}" if result.signature else result.status
+    yield f"On {system or result.host}, the result was {outcome}"
+    if result.status is Status.TIMEOUT:
+        yield f"Not reproduced: the time limit of {subject.timeout:g} s. Press Ctrl-C to stop it."
+    if result.status is Status.CRASH:
+        yield f"Not reproduced: the memory limit of {subject.memory >> 20:,} MiB."
+    if result.status is Status.FLAKY:
+        yield f"It failed in {result.failures} of {result.attempts} attempts, so repeat it."
+    if subject.fail_on:
+        yield f"Output that matches this counted as a failure, even on exit 0: {subject.fail_on}"
+    if runs_left > 0:
+        yield f"The cell stopped before its last {runs_left} of {len(subject.steps)} runs."

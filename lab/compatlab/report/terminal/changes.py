@@ -1,0 +1,55 @@
+"""What changed in a store, as text: between two runs, in one cell's history, or by a merge."""
+
+from collections.abc import Iterable, Iterator
+
+import click
+
+from compatlab.analyse.diff import Change
+from compatlab.model.status import Status
+from compatlab.report.changes import group_changes, summary
+from compatlab.report.text import plural, printable
+from compatlab.store import Run
+
+_COLOURS = {"worse": "red", "changed": "magenta", "better": "green"}
+_MOST_MINOR = 10
+"""How many cells are listed for a change that is neither better nor worse."""
+
+
+def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[str]:
+    """Yield the lines of `diff`, with equal changes grouped."""
+    if old is None:
+        yield printable(f"{new} is the first run of its profile, so nothing can be compared.")
+        return
+    for group in group_changes(changes):
+        title = click.style(group.title, fg=_COLOURS.get(group.kind), bold=True)
+        yield f"{title}: {group.course} in {plural(len(group.results), 'cell')}"
+        listed = group.results if group.kind in _COLOURS else group.results[:_MOST_MINOR]
+        yield from (printable(f"  {result.cell} on {result.host}") for result in listed)
+        if len(listed) < len(group.results):
+            yield f"  and {len(group.results) - len(listed):,} more"
+        yield from (printable(f"    {name}: {note}") for name, note in group.notes.items())
+        yield ""
+    yield f"From {old} to {new}. {summary(changes)}."
+
+
+def of_one_cell(changes: Iterable[Change]) -> Iterator[str]:
+    """Yield a paragraph for each change, with the run in which it happened."""
+    for change in changes:
+        (group,) = group_changes([change])
+        result = change.result
+        yield printable(f"\n{result.run}: {group.course}, {result.cell} on {result.host}")
+        yield from (printable(f"  {name}: {note}") for name, note in group.notes.items())
+
+
+def merged_runs(runs: Iterable[Run]) -> Iterator[str]:
+    """Yield each run's counts, and the cells for which it has conflicting results."""
+    for run in runs:
+        missing = sum(result.status is Status.MISSING for result in run.results)
+        yield f"{run.id}: {len(run.results) - missing:,} results, {missing:,} missing"
+        for conflict in run.conflicts:
+            statuses = ", then ".join(conflict.statuses)
+            alike = " in different ways" if len(set(conflict.statuses)) == 1 else ""
+            yield (
+                f"  conflict: {conflict.cell} on {conflict.host}: {statuses}{alike}; "
+                "the last result is used"
+            )
