@@ -6,7 +6,6 @@ lives on, and a folder that was altered or damaged later is built again.
 """
 
 import contextlib
-import fcntl
 import logging
 import os
 import time
@@ -19,9 +18,11 @@ import msgspec
 import platformdirs
 from msgspec import Struct
 
+from compatlab import files
 from compatlab.agent.fingerprint import fingerprint
 from compatlab.agent.scratch import is_noexec, remove
 from compatlab.errors import LabError
+from compatlab.memo import Memo
 from compatlab.model.case import digest
 
 log = logging.getLogger(__name__)
@@ -34,12 +35,18 @@ PRIVATE = "private"
 
 class Entry(NamedTuple):
     path: Path
-    seal: str
+    fingerprint: str
+
+    @property
+    def seal(self) -> str:  # Old form.
+        return self.fingerprint
 
 
-class Ready(Struct):
+class Ready(Struct, rename={"fingerprint": "seal"}):
+    """The content of `ready.json`."""
+
     folder: str
-    seal: str
+    fingerprint: str
     label: str
 
 
@@ -49,14 +56,16 @@ def default_root() -> Path:
 
 
 class Cache:
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = (root or default_root()).resolve()
+        self._checked: Memo[Path, Entry] = Memo()
 
     def downloads(self, name: str) -> Path:
-        """A folder in which an installer keeps a cache of its own."""
+        """Returns a folder in which an installer keeps a cache of its own."""
         return self.root / DOWNLOADS / name
 
     def find(self, kind: str, key: object, *, hardlinked: bool = False) -> Entry | None:
+        """Returns the folder for `key` if it is there and intact."""
         return self._intact(self._slot(kind, key, None), hardlinked)
 
     def obtain(
@@ -70,37 +79,35 @@ class Cache:
         private: str | None = None,
         on_damage: Callable[[Path], None] | None = None,
     ) -> Entry:
-        """The folder for `key`. If there is none, or it is not intact, `build` fills a new one."""
-        slot = self._slot(kind, key, private)
-        if entry := self._intact(slot, hardlinked):
-            return entry
-        from filelock import FileLock  # slow to import, and a warm run never comes here
+        """Returns the folder for `key`. If it is missing or damaged, `build` fills a new one.
 
-        slot.mkdir(parents=True, exist_ok=True)
-        with FileLock(slot.with_suffix(".lock")):
+        A folder is checked once, and then trusted until `forget` is called.
+        """
+        slot = self._slot(kind, key, private)
+
+        def check_or_build() -> Entry:
             if entry := self._intact(slot, hardlinked):
                 return entry
-            if ready := read_ready(slot):
-                log.warning("the cached %s was altered or damaged; building it again", label)
-                if on_damage:
-                    on_damage(slot / ready.folder)
-            remove(str(slot))
-            folder = slot / os.urandom(4).hex()
-            folder.mkdir(parents=True)
-            try:
-                build(folder)
-                seal = fingerprint(str(folder), hardlinked=hardlinked)
-                _write(slot / "ready.json", Ready(folder.name, seal, label))
-            except BaseException:
-                remove(str(slot))
-                raise
-        return Entry(folder, seal)
+            with files.lock(slot.with_suffix(".lock")):
+                if entry := self._intact(slot, hardlinked):  # another process built it meanwhile
+                    return entry
+                if ready := read_ready(slot):
+                    log.warning("the cached %s was altered or damaged; building it again", label)
+                    if on_damage:
+                        on_damage(slot / ready.folder)
+                return _build(slot, label, build, hardlinked)
+
+        return self._checked.get(slot, check_or_build)
+
+    def forget(self) -> None:
+        """Makes `obtain` check every folder again."""
+        self._checked.clear()
 
     def drop_private(self, token: str) -> None:
         remove(str(self.root / PRIVATE / token))
 
     def recall(self, key: object) -> Any:
-        """A small remembered value, or None."""
+        """Returns a small value that `remember` stored, or None."""
         try:
             return msgspec.json.decode((self.root / MEMOS / digest(key)).read_bytes())
         except (OSError, ValueError, msgspec.DecodeError):
@@ -108,25 +115,23 @@ class Cache:
 
     def remember(self, key: object, value: object) -> None:
         with contextlib.suppress(OSError):
-            _write(self.root / MEMOS / digest(key), value)
+            files.write_atomically(self.root / MEMOS / digest(key), msgspec.json.encode(value))
 
     @contextlib.contextmanager
     def in_use(self, *, alone: bool = False) -> Iterator[None]:
-        """Runs share the cache. Pruning needs it alone, and does not wait for it."""
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            lock = (self.root / "in-use.lock").open("a")
-        except OSError as error:
-            raise LabError(
-                f"cannot use the cache {self.root}: {error.strerror}; COMPATLAB_CACHE moves it"
-            ) from None
-        with lock:
-            if not alone and is_noexec(str(self.root)):  # a shell would pass over a cell's tools
-                raise LabError(f"the cache {self.root} is mounted noexec; COMPATLAB_CACHE moves it")
+        """Keeps the cache from being pruned. With `alone`, it fails if a run is using it."""
+        remedy = "set COMPATLAB_CACHE to another folder"
+        with contextlib.ExitStack() as held:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+                path = self.root / "in-use.lock"
+                held.enter_context(files.lock(path, shared=not alone, wait=not alone))
             except BlockingIOError:
                 raise LabError(f"a run is using the cache {self.root}; try again later") from None
+            except OSError as error:
+                message = f"cannot use the cache {self.root}: {error.strerror}; {remedy}"
+                raise LabError(message) from None
+            if not alone and is_noexec(str(self.root)):  # a shell would skip a cell's tools
+                raise LabError(f"the cache {self.root} is mounted noexec; {remedy}")
             yield
 
     def _slot(self, kind: str, key: object, private: str | None) -> Path:
@@ -135,11 +140,13 @@ class Cache:
 
     def _intact(self, slot: Path, hardlinked: bool) -> Entry | None:
         ready = read_ready(slot)
-        if not ready or fingerprint(str(slot / ready.folder), hardlinked=hardlinked) != ready.seal:
+        if ready is None:
+            return None
+        if fingerprint(str(slot / ready.folder), hardlinked=hardlinked) != ready.fingerprint:
             return None
         with contextlib.suppress(OSError):
             os.utime(slot / "ready.json", (time.time(),) * 2)  # pruning goes by the last use
-        return Entry(slot / ready.folder, ready.seal)
+        return Entry(slot / ready.folder, ready.fingerprint)
 
 
 def read_ready(slot: Path) -> Ready | None:
@@ -149,14 +156,21 @@ def read_ready(slot: Path) -> Ready | None:
         return None
 
 
-def _write(path: Path, value: object) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}")
-    partial.write_bytes(msgspec.json.encode(value))
-    partial.replace(path)
+def _build(slot: Path, label: str, build: Callable[[Path], None], hardlinked: bool) -> Entry:
+    remove(str(slot))
+    folder = slot / os.urandom(4).hex()
+    folder.mkdir(parents=True)
+    try:
+        build(folder)
+        ready = Ready(folder.name, fingerprint(str(folder), hardlinked=hardlinked), label)
+        files.write_atomically(slot / "ready.json", msgspec.json.encode(ready))
+    except BaseException:
+        remove(str(slot))
+        raise
+    return Entry(folder, ready.fingerprint)
 
 
-class Item(NamedTuple):
+class StoredItem(NamedTuple):
     path: Path
     label: str
     size: int
@@ -164,22 +178,26 @@ class Item(NamedTuple):
     """None for downloads, which have no single date."""
 
 
-def contents(cache: Cache) -> list[Item]:
-    """A file with several links is counted where it is first met."""
+def contents(cache: Cache) -> list[StoredItem]:
+    """Lists what the cache holds. A file with several links counts where it is first met."""
     counted: set[int] = set()
     items = []
     for slot in sorted((cache.root / ENTRIES).glob("*/")):
         ready = read_ready(slot)
         used = (slot / "ready.json").stat().st_mtime if ready else 0
         label = ready.label if ready else "an unfinished build"
-        items.append(Item(slot, label, _size(slot, counted), datetime.fromtimestamp(used, UTC)))
+        items.append(
+            StoredItem(slot, label, _size(slot, counted), datetime.fromtimestamp(used, UTC))
+        )
     for folder in sorted((cache.root / DOWNLOADS).glob("*/")):
-        items.append(Item(folder, f"downloads of {folder.name}", _size(folder, counted), None))
+        items.append(
+            StoredItem(folder, f"downloads of {folder.name}", _size(folder, counted), None)
+        )
     return items
 
 
-def prune(cache: Cache, unused_for: timedelta | None) -> list[Item]:
-    """Removes what has not been used for so long, or everything. Only the lab's own folders."""
+def prune(cache: Cache, unused_for: timedelta | None) -> list[StoredItem]:
+    """Removes what was not used for that long, or everything. Other files stay."""
     with cache.in_use(alone=True):
         now = datetime.now(UTC)
         removed = [

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from compatlab import host
+from compatlab import host, processes
 from compatlab.errors import LabError
 from compatlab.model.cell import without_credentials
 
@@ -40,7 +40,7 @@ def run(
     options += ["-C", str(folder)] if folder else []
     variables = {k: v for k, v in os.environ.items() if k not in _CALLERS_REPOSITORY}
     try:
-        done = subprocess.run(
+        done: subprocess.CompletedProcess[bytes] = processes.run(
             [program, *options, *arguments],
             env=variables | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from compatlab import processes
 from compatlab.agent import machine_info
 from compatlab.model.case import digest
 
@@ -20,7 +21,7 @@ _processor = cache(machine_info.processor)
 
 @cache
 def facts() -> dict[str, str]:
-    """The entries of a result's `measured` that describe the machine."""
+    """Returns the entries of a result's `measured` that describe the machine."""
     return machine_info.facts()
 
 
@@ -30,13 +31,13 @@ def identity() -> str:
 
 @cache
 def host_label() -> str:
-    """The kind of machine: its system, its architecture and its GPU's model."""
+    """Returns the kind of machine: its system, its architecture and its GPU's model."""
     words = re.findall(r"[a-z0-9_.]+", f"{system()} {arch()} {_gpu_model()}".lower())
     return "-".join(words)
 
 
 def search_path() -> tuple[str, ...]:
-    """The caller's PATH, less relative folders and virtual environments, the lab's among them."""
+    """Returns the caller's PATH without relative folders and virtual environments."""
     folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
     kept = [each for each in folders if not os.path.exists(Path(each).parent / "pyvenv.cfg")]
     return tuple(dict.fromkeys([*kept, *os.defpath.split(os.pathsep)]))
@@ -47,23 +48,23 @@ def which(name: str) -> str | None:
 
 
 def output_of(argv: Sequence[str], timeout: float = 60) -> str | None:
-    """What a program prints, or None if it fails in any way."""
+    """Returns what a program prints, or None if it fails in any way."""
     try:
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
+        done = processes.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired):
         return None
     return done.stdout.decode(errors="replace") if done.returncode == 0 else None
 
 
 def stamp(program: str) -> tuple[str, int, int]:
-    """Changes whenever the program is replaced."""
+    """Returns a value that changes whenever the program is replaced."""
     real = os.path.realpath(program)
     status = os.stat(real)
     return real, status.st_size, status.st_mtime_ns
 
 
 def is_binary(program: str) -> bool:
-    """False for a script, which may start something else tomorrow. So may macOS's stubs."""
+    """Whether a program is compiled, and not a script or a macOS stub that starts another."""
     with open(program, "rb") as file:
         return file.read(2) != b"#!" and not (
             system() == "macos" and program.startswith("/usr/bin")

@@ -1,14 +1,13 @@
-"""A store that lives on a git branch."""
+"""Keeps a store on a git branch, and pushes changes to it."""
 
 import os
 import random
-import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from compatlab.errors import BadInput, LabError
-from compatlab.model.cell import without_credentials
+from compatlab import git
+from compatlab.errors import BadInput
 from compatlab.store import layout
 
 _TRIES = 10
@@ -23,8 +22,6 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
 )
-_OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-"""Set within a git hook, and meant for the caller's repository."""
 
 
 class Branch:
@@ -33,36 +30,37 @@ class Branch:
     def __init__(self, remote: str, name: str, folder: Path) -> None:
         self.folder = folder
         self._ref = f"refs/heads/{name}"
-        if _git(folder, "check-ref-format", self._ref).returncode:
-            raise BadInput(f"{name!r} is no name for a git branch")
-        self._url = _address(remote)
         self._run("init", "--quiet")
+        if git.output("check-ref-format", self._ref) is None:
+            raise BadInput(f"{name!r} is not a valid name for a git branch")
+        self._url = _address(remote)
 
     def update(self, change: Callable[[Path], str]) -> None:
-        """Lets `change` edit the store and word the commit, then pushes. It never forces.
+        """Commits and pushes what `change` does to the store. `change` returns the message.
 
-        If another publisher got there first, it starts again from what that one pushed.
+        If another publisher got there first, it starts again from what that one pushed. It never
+        forces a push.
         """
-        for attempt in range(_TRIES):
+        for attempt in range(1, _TRIES + 1):
             tip = self._check_out()
             message = change(self.folder)
             self._run("add", "--all", "--force")
             if not self._run("status", "--porcelain"):
                 return
             self._run("commit", "--quiet", "--message", message)
-            pushed = _git(self.folder, "push", "--quiet", "--", self._url, f"HEAD:{self._ref}")
-            if not pushed.returncode:
+            try:
+                self._run("push", "--quiet", "--", self._url, f"HEAD:{self._ref}")
                 return
-            time.sleep(random.uniform(0.1, 0.5 * (attempt + 1)))
-            if self._tip() == tip:
-                break
-        raise _failure("push", pushed)
+            except git.GitError:
+                time.sleep(random.uniform(0.1, 0.5 * attempt))
+                if attempt == _TRIES or self._tip() == tip:
+                    raise
 
     def _tip(self) -> str:
         return self._run("ls-remote", "--", self._url, self._ref).partition("\t")[0]
 
     def _check_out(self) -> str:
-        """The commit that the folder now holds. Empty if the branch is yet to be made."""
+        """Checks out the branch, and returns its commit. Empty if the branch does not exist."""
         if not self._tip():
             return ""
         self._run("fetch", "--quiet", "--depth=1", "--", self._url, self._ref)
@@ -73,42 +71,15 @@ class Branch:
         return self._run("rev-parse", "HEAD")
 
     def _run(self, *arguments: str) -> str:
-        done = _git(self.folder, *arguments)
-        if done.returncode:
-            raise _failure(arguments[0], done)
-        return done.stdout.strip()
+        return git.run(*arguments, folder=self.folder, settings=_SETTINGS, timeout=_TIMEOUT).strip()
 
 
 def _address(remote: str) -> str:
-    """Where a remote of the current repository, a path or a URL leads."""
-    named = _git(Path.cwd(), "remote", "get-url", "--push", "--", remote)
-    address = remote if named.returncode else named.stdout.strip()
+    """Returns where a remote of the current repository, a path or a URL leads."""
+    named = git.output("remote", "get-url", "--push", "--", remote)
+    address = named.strip() if named else remote
     if os.path.exists(address):
         return os.path.abspath(address)
     if ":" not in address:
         raise BadInput(f"{remote!r} is neither a git remote here, nor a path, nor a URL")
     return address
-
-
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    variables = {name: value for name, value in os.environ.items() if name not in _OF_THE_CALLER}
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    try:
-        return subprocess.run(
-            ["git", *settings, *arguments],
-            cwd=folder,
-            env=variables | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT,
-        )
-    except FileNotFoundError:
-        raise LabError("publishing needs git, which is not on PATH") from None
-    except subprocess.TimeoutExpired:
-        raise LabError(f"git {arguments[0]} did not end within {_TIMEOUT} s") from None
-
-
-def _failure(verb: str, done: subprocess.CompletedProcess[str]) -> LabError:
-    return LabError(f"git {verb} failed: {without_credentials(' '.join(done.stderr.split()))}")

@@ -1,90 +1,133 @@
-"""Interpreters, compilers and drivers from conda-forge, with no conda and no root."""
+"""Fetches interpreters, compilers and drivers from conda-forge, without conda and without root."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct
 
-from compatlab import host
+from compatlab import host, processes
 from compatlab.agent.scratch import remove
+from compatlab.cache import Cache
 from compatlab.errors import LabError
+from compatlab.memo import Memo
 from compatlab.model.availability import Unavailable
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
+from compatlab.packages.network import Announce, Network
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
+
+
+class _Reply(Struct):
+    """What `conda_process.py` prints."""
+
+    versions: list[str] = []
+    failure: str | None = None
+    text: str = ""
+    index: bool = False
+    """Whether it was the channel's index that could not be fetched."""
 
 
 def host_subdir() -> str:
-    """conda's name for this machine: linux-64, linux-aarch64, osx-arm64."""
+    """Returns conda's name for this kind of machine: linux-64, linux-aarch64, osx-arm64."""
     if host.system() == "macos":
         return "osx-arm64" if host.arch() == "aarch64" else "osx-64"
     return "linux-64" if host.arch() == "x86_64" else f"linux-{host.arch()}"
 
 
-def cached(context: Context, specs: Sequence[str], subdir: str | None = None) -> Path | None:
-    """The prefix for `specs`, if it was fetched before."""
-    entry = context.cache.find("conda", (specs, subdir or host_subdir()), hardlinked=True)
-    return entry.path if entry else None
+class Conda:
+    """The conda channel. `subdir` names a kind of machine, and defaults to this one."""
 
+    def __init__(self, cache: Cache, network: Network, announce: Announce) -> None:
+        self._cache, self._network, self._announce = cache, network, announce
+        self._versions: Memo[tuple[tuple[str, ...], str], list[str]] = Memo()
+        self._unsolvable: dict[tuple[tuple[str, ...], str], _Reply] = {}
 
-def prefix(context: Context, label: str, specs: Sequence[str], subdir: str | None = None) -> Path:
-    """A prefix that holds `specs`, for this machine or for the foreign `subdir`."""
-    key = (tuple(specs), subdir or host_subdir())
+    def cached(self, specs: Sequence[str], subdir: str | None = None) -> Path | None:
+        """Returns the prefix for `specs` if it was fetched before."""
+        entry = self._cache.find("conda", (specs, subdir or host_subdir()), hardlinked=True)
+        return entry.path if entry else None
 
-    def build(folder: Path) -> None:
-        with context.announce(f"fetching {label} from conda-forge"):
-            _ask(context, label, {"specs": specs, "subdir": key[1], "prefix": str(folder)})
+    def prefix(self, label: str, specs: Sequence[str], subdir: str | None = None) -> Path:
+        """Returns a folder in which `specs` are installed. Raises `Unavailable`."""
+        key = (tuple(specs), subdir or host_subdir())
 
-    def drop_packages(folder: Path) -> None:
-        # A prefix is hard links into the unpacked packages, which its damage may have reached.
-        for record in (folder / "conda-meta").glob("*.json"):
-            remove(str(context.cache.downloads("conda") / "packages" / record.stem))
+        def build(folder: Path) -> None:
+            with self._announce(f"fetching {label} from conda-forge"):
+                self._ask(label, *key, prefix=folder)
 
-    def obtain() -> Path:
-        cache = context.cache
-        return cache.obtain(
+        def drop_packages(folder: Path) -> None:
+            # A prefix is hard links into the unpacked packages, so they may be damaged too.
+            for record in (folder / "conda-meta").glob("*.json"):
+                remove(str(self._cache.downloads("conda") / "packages" / record.stem))
+
+        return self._cache.obtain(
             "conda", key, label, build, hardlinked=True, on_damage=drop_packages
         ).path
 
-    return context.once(("conda", key), obtain)
+    def versions(self, names: Sequence[str], subdir: str | None = None) -> list[str]:
+        """Returns every version of the packages that these names or match specs select."""
+        key = (tuple(names), subdir or host_subdir())
+        return self._versions.get(key, lambda: self._ask(", ".join(names), *key).versions)
+
+    def _ask(
+        self, label: str, specs: tuple[str, ...], subdir: str, prefix: Path | None = None
+    ) -> _Reply:
+        """Installs into `prefix`, or lists versions if there is none."""
+        unreachable = f"{label} is not here, and conda-forge is out of reach"
+        if self._network.offline or self._network.is_down("conda"):
+            raise Unavailable(Reason.NETWORK, unreachable)
+        known = self._unsolvable.get((specs, subdir)) if prefix else None
+        reply = known or self._run(label, specs, subdir, prefix)
+        match reply.failure:
+            case None:
+                return reply
+            case "solve":
+                self._unsolvable[specs, subdir] = reply
+                summary = f"conda-forge has no {label} for {subdir}"
+                raise Unavailable(Reason.NO_TOOL, summary, reply.text)
+            case "network":
+                if reply.index:
+                    self._network.mark_down("conda")
+                raise Unavailable(Reason.NETWORK, unreachable, reply.text)
+        raise LabError(f"cannot install {label}: {' '.join(reply.text.split())}")
+
+    def _run(self, label: str, specs: Sequence[str], subdir: str, prefix: Path | None) -> _Reply:
+        request = {
+            "specs": specs,
+            "subdir": subdir,
+            "prefix": prefix and str(prefix),
+            "channel": os.environ.get("COMPATLAB_CONDA_CHANNEL") or "conda-forge",
+            "cache": str(self._cache.downloads("conda")),
+            "cross": subdir != host_subdir(),
+        }
+        # A process of its own can be interrupted, and keeps rattler's threads out of the lab.
+        done = processes.run(
+            [sys.executable, "-P", str(Path(__file__).with_name("conda_process.py"))],
+            input=msgspec.json.encode(request),
+            capture_output=True,
+        )
+        if done.returncode != 0:
+            last_line = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
+            cause = "".join(last_line) or f"exit code {done.returncode}"
+            raise LabError(f"fetching {label} failed: {cause}")
+        return msgspec.json.decode(done.stdout, type=_Reply)
 
 
-def versions(context: Context, names: Sequence[str], subdir: str | None = None) -> list[str]:
-    """Every version that the channel has of the packages that `names` or match specs select."""
-    request = {"specs": names, "subdir": subdir or host_subdir()}
-    return list(_ask(context, ", ".join(names), request)["versions"])
+# Old forms.
+def cached(context: "Services", specs: Sequence[str], subdir: str | None = None) -> Path | None:
+    return context.conda.cached(specs, subdir)
 
 
-def _ask(context: Context, label: str, request: dict[str, Any]) -> dict[str, Any]:
-    if context.offline or "conda" in context.unreachable:
-        raise Unavailable(Reason.NETWORK, f"{label} is not here, and conda-forge is out of reach")
-    request |= {
-        "channel": os.environ.get("COMPATLAB_CONDA_CHANNEL") or "conda-forge",
-        "cache": str(context.cache.downloads("conda")),
-        "foreign": request["subdir"] != host_subdir(),
-    }
-    # A process of its own can be interrupted, and keeps rattler's threads out of the lab.
-    done = subprocess.run(
-        [sys.executable, "-P", str(Path(__file__).with_name("conda_process.py"))],
-        input=msgspec.json.encode(request),
-        capture_output=True,
-    )
-    if done.returncode != 0:
-        said = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        raise LabError(f"fetching {label} broke off: {''.join(said) or done.returncode}")
-    reply: dict[str, Any] = msgspec.json.decode(done.stdout)
-    match reply.get("failure"):
-        case None:
-            return reply
-        case "solve":
-            summary = f"conda-forge has no {label} for {request['subdir']}"
-            raise Unavailable(Reason.NO_TOOL, summary, reply["text"])
-        case "network":
-            if reply["index"]:
-                context.unreachable.add("conda")
-            summary = f"{label} is not here, and conda-forge is out of reach"
-            raise Unavailable(Reason.NETWORK, summary, reply["text"])
-    raise LabError(f"cannot install {label}: {' '.join(reply['text'].split())}")
+def prefix(
+    context: "Services", label: str, specs: Sequence[str], subdir: str | None = None
+) -> Path:
+    return context.conda.prefix(label, specs, subdir)
+
+
+def versions(context: "Services", names: Sequence[str], subdir: str | None = None) -> list[str]:
+    return context.conda.versions(names, subdir)

@@ -1,4 +1,4 @@
-"""Does one piece of work with py-rattler for `conda.py`: JSON in, JSON out."""
+"""Lists or installs conda packages with py-rattler, for `conda.py`: JSON in, JSON out."""
 
 import asyncio
 import json
@@ -11,14 +11,14 @@ from typing import Any
 import rattler
 from rattler.exceptions import GatewayError, InstallerError, SolverError
 
-_FOREIGN_MACHINE = {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}
+_OTHER_MACHINE = {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}
 
 
 async def _work(request: dict[str, Any]) -> dict[str, Any]:
     cache, subdir = Path(request["cache"]), rattler.Subdir(request["subdir"])
     gateway = rattler.Gateway(cache_dir=cache / "index")
     channels, subdirs = [request["channel"]], [subdir, rattler.Subdir("noarch")]
-    if "prefix" not in request:
+    if request["prefix"] is None:
         found = await gateway.query(channels, subdirs, request["specs"], recursive=False)
         return {"versions": sorted({str(record.version) for each in found for record in each})}
     records = await rattler.solve(
@@ -26,7 +26,7 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
         request["specs"],
         gateway=gateway,
         platforms=subdirs,
-        virtual_packages=_virtual_packages(request["foreign"]),
+        virtual_packages=_virtual_packages(request["cross"]),
     )
     await rattler.install(
         records,
@@ -39,13 +39,13 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _virtual_packages(foreign: bool) -> list[rattler.GenericVirtualPackage]:
-    if not foreign:
+def _virtual_packages(cross: bool) -> list[rattler.GenericVirtualPackage]:
+    if not cross:
         return [package.into_generic() for package in rattler.VirtualPackage.detect()]
     build = rattler.BuildString("0")
     return [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
-        for name, version in _FOREIGN_MACHINE.items()
+        for name, version in _OTHER_MACHINE.items()
     ]
 
 

@@ -1,26 +1,31 @@
-"""A package's releases, from the indexes that uv would search. Yanked ones are releases too."""
+"""Lists a package's releases, from the indexes that uv would search. Yanked ones count too."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
-from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from compatlab.axes.release import version_or_none
+from compatlab.cache import Cache
 from compatlab.errors import BadInput
+from compatlab.memo import Memo
 from compatlab.model.availability import Refused, Unavailable
 from compatlab.model.case import digest
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import IndexConfig, index_config
+from compatlab.model.versions import version_or_none
+from compatlab.packages.index_settings import IndexConfig
+from compatlab.packages.network import Network
+from compatlab.packages.urls import local_path
+from compatlab.packages.uv import Uv
 from compatlab.packages.uv_settings import Index
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
+
+    from compatlab.packages.services import Services
 
 _T = TypeVar("_T")
 
@@ -28,15 +33,16 @@ _FORBIDS_WHAT_IT_LACKS = "pytorch.org"
 """uv takes a 403 from this domain's indexes to mean that the package is not there."""
 
 
-class Published(NamedTuple):
+class IndexRelease(NamedTuple):
     version: Version
     yanked: bool
     uploaded: datetime | None
+    requires_python: str | None = None
 
 
 class _File(NamedTuple):
     name: str
-    release: Published
+    release: IndexRelease
     content: object
     """Changes with the file, as far as its index shows that."""
 
@@ -46,121 +52,194 @@ class _Denied(Exception):
         self.status = status
 
 
-def releases(context: Context, name: str) -> list[Published]:
-    """Oldest first, and empty if no index has the package. Raises `Unavailable` or `Refused`."""
-    return context.once(("releases", name), lambda: _releases(context, name))
+class PackageIndex:
+    """The user's indexes, as one. A method that has to ask raises `Unavailable` or `Refused`."""
 
+    def __init__(self, cache: Cache, network: Network, uv: Uv) -> None:
+        self._cache, self._network, self._uv = cache, network, uv
+        self._found_files: Memo[str, list[_File]] = Memo()
+        self._releases: Memo[str, list[IndexRelease]] = Memo()
 
-def has_release(context: Context, name: str, version: str) -> bool:
-    """Answers from memory where the release was seen before."""
-    seen = context.cache.recall(_memo_key(context, name)) or []
-    return version in seen or any(Version(version) == r.version for r in releases(context, name))
+    def releases(self, name: str) -> list[IndexRelease]:
+        """Returns the releases, oldest first. The list is empty if no index has the package."""
+        return self._releases.get(name, lambda: self._group_by_version(name))
 
+    def latest(self, name: str, day: str | None) -> Version:
+        """Returns the newest final release that is not yanked, on `day` or now."""
+        published = self._published(name, day)
+        return max(published, key=lambda r: (not r.yanked, not r.version.is_prerelease, r)).version
 
-def is_known(context: Context, name: str) -> bool:
-    """Answers from memory where the package was seen before."""
-    return bool(context.cache.recall(_memo_key(context, name)) or releases(context, name))
+    def between(self, name: str, first: str, last: str | None, day: str | None) -> list[Version]:
+        """Returns the releases from `first` to `last`, or without `last` those out by `day`.
 
-
-def is_compiled(context: Context, name: str, version: str) -> bool:
-    """Whether the release has a wheel for some particular platform."""
-
-    def look() -> bool:
-        names = [f.name for f in _files(context, name) if f.release.version == Version(version)]
-        return any(each.endswith(".whl") and not each.endswith("-any.whl") for each in names)
-
-    return _or_remembered(context, ("compiled", name, version), look)
-
-
-def state(context: Context, name: str, before: datetime | None) -> str:
-    """A hash of the package's files, which changes with any upload or yank up to that time."""
-
-    def look() -> str:
-        listed = [
-            (file.name, file.release.yanked, file.content)
-            for file in _files(context, name)
-            if not (before and file.release.uploaded and file.release.uploaded > before)
+        A pre-release is included only as an end of the range.
+        """
+        versions = [each.version for each in self._published(name, None if last else day)]
+        low, high = Version(first), Version(last) if last else None
+        inside = [
+            version
+            for version in versions
+            if low <= version
+            and (high is None or _is_at_most(version, high))
+            and (not version.is_prerelease or {version, Version(version.public)} & {low, high})
         ]
-        return digest(sorted(listed, key=str))
+        if not inside:
+            raise BadInput(
+                f"no release lies in {first}..{last or 'latest'}; "
+                f"they go from {versions[0]} to {versions[-1]}"
+            )
+        return inside
 
-    return _or_remembered(context, ("state", name, before), look)
+    def require_known(self, name: str) -> None:
+        """Raises `BadInput` for a package that no index has. It asks only about a new name."""
+        if not self._cache.recall(("releases", name, self._uv.config)):
+            self._published(name, None)
 
+    def is_compiled(self, name: str, version: str) -> bool:
+        """Whether the release has a wheel for some particular platform."""
 
-def local_path(url: str) -> Path | None:
-    if url.startswith("file:"):
-        return Path(unquote(urlsplit(url).path))
-    return None if "://" in url else Path(url)
+        def ask() -> bool:
+            names = [f.name for f in self._files(name) if f.release.version == Version(version)]
+            return any(each.endswith(".whl") and not each.endswith("-any.whl") for each in names)
 
+        return self._or_last_answer(("compiled", name, version), ask)
 
-def _memo_key(context: Context, name: str) -> object:
-    return "releases", name, index_config(context)
+    def state(self, name: str, before: datetime | None) -> str:
+        """Returns a hash of the package's files, which any upload or yank up to then changes."""
 
+        def ask() -> str:
+            listed = [
+                (file.name, file.release.yanked, file.content)
+                for file in self._files(name)
+                if not (before and file.release.uploaded and file.release.uploaded > before)
+            ]
+            return digest(sorted(listed, key=str))
 
-def _or_remembered(context: Context, key: object, look: Callable[[], _T]) -> _T:
-    """The index's answer, or its last one while it is out of reach."""
-    memo = (key, index_config(context))
-    try:
-        answer = look()
-    except Unavailable:
-        remembered: _T | None = context.cache.recall(memo)
-        if remembered is None:
-            raise
-        return remembered
-    context.cache.remember(memo, answer)
-    return answer
+        return self._or_last_answer(("state", name, before), ask)
 
+    def _published(self, name: str, day: str | None) -> list[IndexRelease]:
+        """Returns the releases that were uploaded by the end of `day`, in UTC. Never empty."""
+        releases = self.releases(name)
+        if not releases and self._network.offline:
+            raise Unavailable(Reason.NETWORK, f"{name} is not available offline")
+        if not releases:
+            raise BadInput(f"the package index has no package named {name!r}")
+        if day is None:
+            return releases
+        days = {each: each.uploaded.astimezone(UTC).date() for each in releases if each.uploaded}
+        if not days:
+            raise BadInput(f"the index gives no dates, so `latest` as of {day} is unknown")
+        out = [each for each, uploaded in days.items() if uploaded <= date.fromisoformat(day)]
+        if not out:
+            raise BadInput(f"no release as of {day}; the first is of {min(days.values())}")
+        return out
 
-def _releases(context: Context, name: str) -> list[Published]:
-    by_version: dict[Version, list[Published]] = {}
-    for file in _files(context, name):
-        by_version.setdefault(file.release.version, []).append(file.release)
-    found = [
-        Published(
-            version,
-            all(file.yanked for file in each),
-            min((file.uploaded for file in each if file.uploaded), default=None),
-        )
-        for version, each in sorted(by_version.items())
-    ]
-    context.cache.remember(_memo_key(context, name), [str(each.version) for each in found])
-    return found
-
-
-def _files(context: Context, name: str) -> list[_File]:
-    return context.once(("index files", name), lambda: _search(context, name))
-
-
-def _search(context: Context, name: str) -> list[_File]:
-    config = index_config(context)
-    pinned = _pinned_index(config, name)
-    first_only = config.strategy == "first-index"
-    files: list[_File] = []
-    unauthorized = None
-    for index in [pinned] if pinned else _searched(config):
+    def _or_last_answer(self, question: object, ask: Callable[[], _T]) -> _T:
+        """Returns the index's answer, or the last one that it gave while it is out of reach."""
+        key = (question, self._uv.config)
         try:
-            files += _listed(context, index, name)
-        except _Denied as denied:
-            if denied.status in _ignored_codes(index):
-                continue
-            refused = Refused(index.url, denied.status)
-            if first_only or index.default or pinned:
-                raise refused from None
-            if denied.status == 401:
-                unauthorized = refused
-        if files and first_only:
-            break
-    for link in () if pinned else config.find_links:
+            answer = ask()
+        except Unavailable:
+            remembered: _T | None = self._cache.recall(key)
+            if remembered is None:
+                raise
+            return remembered
+        self._cache.remember(key, answer)
+        return answer
+
+    def _group_by_version(self, name: str) -> list[IndexRelease]:
+        by_version: dict[Version, list[IndexRelease]] = {}
+        for file in self._files(name):
+            by_version.setdefault(file.release.version, []).append(file.release)
+        found = [
+            IndexRelease(
+                version,
+                all(file.yanked for file in files),
+                min((file.uploaded for file in files if file.uploaded), default=None),
+                next((file.requires_python for file in files if file.requires_python), None),
+            )
+            for version, files in sorted(by_version.items())
+        ]
+        self._cache.remember(("releases", name, self._uv.config), bool(found))
+        return found
+
+    def _files(self, name: str) -> list[_File]:
+        return self._found_files.get(name, lambda: self._search(name))
+
+    def _search(self, name: str) -> list[_File]:
+        config = self._uv.config
+        pinned = _pinned_index(config, name)
+        first_only = config.strategy == "first-index"
+        files: list[_File] = []
+        unauthorized = None
+        for index in [pinned] if pinned else _searched(config):
+            try:
+                files += self._listed(index, name)
+            except _Denied as denied:
+                if denied.status in _ignored_codes(index):
+                    continue
+                refused = Refused(index.url, denied.status)
+                if first_only or index.default or pinned:
+                    raise refused from None
+                if denied.status == 401:
+                    unauthorized = refused
+            if files and first_only:
+                break
+        for link in () if pinned else config.find_links:
+            try:
+                files += self._listed(Index(url=link, format="flat"), name)
+            except _Denied as denied:
+                raise Refused(link, denied.status) from None
+        if unauthorized and not files:
+            raise unauthorized
+        return files
+
+    def _listed(self, index: Index, name: str) -> list[_File]:
+        url = index.url if index.format == "flat" else f"{index.url.rstrip('/')}/{name}/"
+        path = local_path(url)
+        files = []
+        for package in _read(path, name) if path else self._fetch(index, url, name):
+            version = version_or_none(package.version or "")
+            installable = package.package_type in ("wheel", "sdist")
+            if version and installable and canonicalize_name(package.project or "") == name:
+                content: object = package.digests or package.upload_time
+                if package.url.startswith("file:") and (file := local_path(package.url)):
+                    content = file.exists() and file.stat().st_ctime_ns
+                release = IndexRelease(
+                    version, package.is_yanked, package.upload_time, package.requires_python
+                )
+                files.append(_File(package.filename, release, content))
+        return files
+
+    def _fetch(self, index: Index, url: str, name: str) -> "list[DistributionPackage]":
+        import pypi_simple
+
+        from compatlab.packages import index_http
+
+        response = index_http.get(self._network, self._uv, index, url)
+        if response.status_code in index_http.DENIED:
+            raise _Denied(response.status_code)
+        if response.status_code in (404, *_ignored_codes(index)):
+            return []
+        if not response.ok:
+            summary = f"the package index answered {response.status_code} {response.reason}"
+            raise Unavailable(Reason.NETWORK, summary)
         try:
-            files += _listed(context, Index(url=link, format="flat"), name)
-        except _Denied as denied:
-            raise Refused(link, denied.status) from None
-    if unauthorized and not files:
-        raise unauthorized
-    return files
+            return pypi_simple.ProjectPage.from_response(response, name).packages
+        except (ValueError, pypi_simple.UnsupportedRepoVersionError):
+            summary = "the package index answered with something that is not a list of files"
+            raise Unavailable(Reason.NETWORK, summary) from None
+
+
+def _is_at_most(version: Version, high: Version) -> bool:
+    """Compares as `<=2.5.1` does, which includes `2.5.1+cpu`."""
+    return (version if high.local else Version(version.public)) <= high
 
 
 def _pinned_index(config: IndexConfig, name: str) -> Index | None:
-    """The index that `[tool.uv.sources]` names for the package on this machine."""
+    """Returns the index that `[tool.uv.sources]` names for the package on this machine."""
+    from packaging.markers import InvalidMarker, Marker  # slow to import
+
     for source in config.sources.get(name, []):
         try:
             if "index" in source and (
@@ -190,22 +269,6 @@ def _ignored_codes(index: Index) -> tuple[int, ...]:
     return (403,) if host.endswith(f".{_FORBIDS_WHAT_IT_LACKS}") else ()
 
 
-def _listed(context: Context, index: Index, name: str) -> list[_File]:
-    url = index.url if index.format == "flat" else f"{index.url.rstrip('/')}/{name}/"
-    path = local_path(url)
-    files = []
-    for package in _read(path, name) if path else _fetch(context, index, url, name):
-        version = version_or_none(package.version or "")
-        installable = package.package_type in ("wheel", "sdist")
-        if version and installable and canonicalize_name(package.project or "") == name:
-            content: object = package.digests or package.upload_time
-            if package.url.startswith("file:") and (file := local_path(package.url)):
-                content = file.exists() and file.stat().st_ctime_ns
-            release = Published(version, package.is_yanked, package.upload_time)
-            files.append(_File(package.filename, release, content))
-    return files
-
-
 def _read(path: Path, name: str) -> "list[DistributionPackage]":
     from pypi_simple import ProjectPage
 
@@ -218,21 +281,6 @@ def _read(path: Path, name: str) -> "list[DistributionPackage]":
     return ProjectPage.from_html(name, html, base_url=page.as_uri()).packages
 
 
-def _fetch(context: Context, index: Index, url: str, name: str) -> "list[DistributionPackage]":
-    import pypi_simple
-
-    from compatlab.packages import index_http
-
-    response = index_http.get(context, index, url)
-    if response.status_code in index_http.DENIED:
-        raise _Denied(response.status_code)
-    if response.status_code in (404, *_ignored_codes(index)):
-        return []
-    if not response.ok:
-        summary = f"the package index answered {response.status_code} {response.reason}"
-        raise Unavailable(Reason.NETWORK, summary)
-    try:
-        return pypi_simple.ProjectPage.from_response(response, name).packages
-    except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-        summary = "the package index answered with something that is not a list of files"
-        raise Unavailable(Reason.NETWORK, summary) from None
+# Old forms.
+def releases(context: "Services", name: str) -> list[IndexRelease]:
+    return context.index.releases(name)

@@ -15,13 +15,13 @@ from requests.auth import HTTPBasicAuth
 from urllib3.exceptions import InsecureRequestWarning
 from urllib3.util import Retry
 
-from compatlab import host as machine
+from compatlab import host
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
-from compatlab.packages import uv
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import Connection, index_config
+from compatlab.packages.index_settings import Connection
+from compatlab.packages.network import Network
+from compatlab.packages.uv import Uv, http_setting
 from compatlab.packages.uv_settings import Index
 
 DENIED = (401, 403)
@@ -29,14 +29,14 @@ DENIED = (401, 403)
 warnings.filterwarnings("ignore", category=InsecureRequestWarning)  # only for trusted hosts
 
 
-def get(context: Context, index: Index, url: str) -> requests.Response:
-    """The answer, whatever its status. Raises `Unavailable` if there is none."""
+def get(network: Network, uv: Uv, index: Index, url: str) -> requests.Response:
+    """Returns the answer, whatever its status. Raises `Unavailable` if there is none."""
     parts = urlsplit(url)
     server = urlsplit(without_credentials(url)).netloc
     down = Unavailable(Reason.NETWORK, "the package index is out of reach")
-    if context.offline or server in context.unreachable:
+    if network.offline or network.is_down(server):
         raise down
-    connection = index_config(context).connection
+    connection = uv.config.connection
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name or "").upper()
     user = os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or "")
     password = os.environ.get(f"{prefix}_PASSWORD") or unquote(parts.password or "")
@@ -45,10 +45,12 @@ def get(context: Context, index: Index, url: str) -> requests.Response:
         if response.status_code in (*DENIED, 404) and not password:
             if secret := _from_keyring(connection, index.url, user):
                 return _request(connection, url, secret, {})
-            if headers := _from_uv_login(context, url):
+            if headers := _from_uv_login(uv, url):
                 return _request(connection, url, None, headers)
     except OSError as error:
-        context.unreachable |= {server} if index.explicit else {server, "uv"}
+        network.mark_down(server)
+        if not index.explicit:
+            uv.mark_down()
         raise down from error
     return response
 
@@ -56,7 +58,7 @@ def get(context: Context, index: Index, url: str) -> requests.Response:
 def _request(
     connection: Connection, url: str, auth: tuple[str, str] | None, headers: dict[str, str]
 ) -> requests.Response:
-    retries = uv.http_setting("UV_HTTP_RETRIES")
+    retries = http_setting("UV_HTTP_RETRIES")
     retry = Retry(
         total=retries,
         connect=min(retries, 1),
@@ -79,16 +81,16 @@ def _request(
             proxies=proxies,
             verify=_authorities(connection, url),
             cert=connection.client_certificate,
-            timeout=uv.http_setting("UV_HTTP_TIMEOUT"),
+            timeout=http_setting("UV_HTTP_TIMEOUT"),
         )
 
 
 def _authorities(connection: Connection, url: str) -> str | bool:
-    """What verifies the server's certificate, as requests takes it."""
+    """Returns what verifies the server's certificate, as requests takes it."""
     parts = urlsplit(url)
-    for host in connection.trusted_hosts:
-        trusted = urlsplit(host if "://" in host else f"//{host}")
-        if host == "*" or (
+    for entry in connection.trusted_hosts:
+        trusted = urlsplit(entry if "://" in entry else f"//{entry}")
+        if entry == "*" or (
             trusted.hostname == parts.hostname and trusted.port in (None, parts.port)
         ):
             return False
@@ -102,15 +104,15 @@ def _from_keyring(connection: Connection, url: str, user: str) -> tuple[str, str
     url = without_credentials(url)
     for service in (url, urlsplit(url).netloc) if program else ():
         arguments = [user] if user else ["--mode", "creds"]
-        lines = (machine.output_of([str(program), "get", service, *arguments]) or "").splitlines()
+        lines = (host.output_of([str(program), "get", service, *arguments]) or "").splitlines()
         if lines:
             return user or lines[0], lines[-1]
     return None
 
 
-def _from_uv_login(context: Context, url: str) -> dict[str, str]:
-    """The header for credentials that `uv auth login` has stored."""
+def _from_uv_login(uv: Uv, url: str) -> dict[str, str]:
+    """Returns the header for credentials that `uv auth login` has stored."""
     arguments = ["auth", "helper", "--protocol=bazel", "get"]
-    done = uv.run(context, arguments, stdin=json.dumps({"uri": url}))
+    done = uv.run(arguments, stdin=json.dumps({"uri": url}))
     headers = json.loads(done.stdout).get("headers", {}) if done.ok else {}
     return {name: values[0] for name, values in headers.items()}

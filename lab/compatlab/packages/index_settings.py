@@ -1,4 +1,4 @@
-"""Where the user's packages come from and how to connect: uv's settings, else pip's.
+"""Reads which indexes the user has and how to connect: from uv's settings, else from pip's.
 
 uv is not left to find its files itself, because they also hold settings that would change what a
 cell runs (`override-dependencies`) or write to the project (`output-file`). Their index tables are
@@ -11,15 +11,17 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 from msgspec import Struct
 
 from compatlab.errors import BadInput
 from compatlab.packages import uv_settings
-from compatlab.packages.context import Context, is_set
-from compatlab.packages.uv_settings import Index, Settings, Table, located
+from compatlab.packages.uv_settings import Index, Table, UvSettings, is_set, located
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
 
 class Connection(Struct, frozen=True, kw_only=True):
@@ -55,13 +57,10 @@ class IndexConfig(Struct, frozen=True, kw_only=True):
         return [each for each in self.indexes if not each.default and not each.explicit]
 
 
-def index_config(context: Context) -> IndexConfig:
-    if context.settings.wheels:
-        return IndexConfig(find_links=(located(context.settings.wheels),), no_index=True)
-    return context.once("index", _read)
-
-
-def _read() -> IndexConfig:
+def read_config(wheels: str | None = None) -> IndexConfig:
+    """Returns the index settings for the current folder. `wheels` replaces every index."""
+    if wheels:
+        return IndexConfig(find_links=(located(wheels),), no_index=True)
     pip, overriding = _pip_settings(), _uv_variables()
     layers = [overriding, *uv_settings.settings()]
     indexes = _indexes([overriding]) + _indexes(layers[1:])
@@ -90,7 +89,7 @@ def _first(values: Iterable[Any]) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _indexes(layers: list[Settings]) -> list[Index]:
+def _indexes(layers: list[UvSettings]) -> list[Index]:
     found = [Index.of(table) for layer in layers for table in layer.index]
     found += [Index.at(url) for layer in layers for url in layer.extra_index_url]
     return found + [Index.at(layer.index_url, default=True) for layer in layers if layer.index_url]
@@ -107,7 +106,7 @@ def _without_overridden(indexes: list[Index]) -> tuple[Index, ...]:
     return tuple(kept)
 
 
-def _connection(layers: list[Settings], pip: Mapping[str, str]) -> Connection:
+def _connection(layers: list[UvSettings], pip: Mapping[str, str]) -> Connection:
     proxies = {
         "http": _first(layer.http_proxy for layer in layers) or pip.get("proxy"),
         "https": _first(layer.https_proxy for layer in layers) or pip.get("proxy"),
@@ -130,7 +129,7 @@ def _connection(layers: list[Settings], pip: Mapping[str, str]) -> Connection:
     )
 
 
-def _uv_variables() -> Settings:
+def _uv_variables() -> UvSettings:
     def table(text: str, **more: bool) -> Table:
         named = re.fullmatch(r"([\w.-]+)=(.+)", text)
         place = {"name": named[1], "url": located(named[2])} if named else {"url": located(text)}
@@ -139,7 +138,7 @@ def _uv_variables() -> Settings:
     def words(name: str) -> list[str]:
         return os.environ.get(name, "").split()
 
-    return Settings(
+    return UvSettings(
         index=[table(each, default=True) for each in words("UV_DEFAULT_INDEX")]
         + [table(each) for each in words("UV_INDEX")],
         index_url=os.environ.get("UV_INDEX_URL") or None,
@@ -174,3 +173,8 @@ def _pip_settings() -> dict[str, str]:
 
 def _pip_key(optionstr: str) -> str:
     return optionstr.lower().replace("_", "-")
+
+
+# Old forms.
+def index_config(context: "Services") -> IndexConfig:
+    return context.uv.config

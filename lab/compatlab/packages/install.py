@@ -1,97 +1,154 @@
 """Installs resolved packages into a cached folder that many cells share."""
 
-import hashlib
-import shutil
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from compatlab.agent.fingerprint import make_room_for_bytecode
 from compatlab.agent_client import startup_files
 from compatlab.errors import LabError
+from compatlab.memo import Memo
 from compatlab.model.availability import BuildFailed, NoWheel
 from compatlab.model.case import digest
-from compatlab.packages import builds, uv, uv_errors
-from compatlab.packages.builds import Built
-from compatlab.packages.context import Context
-from compatlab.packages.lock import Lock, Target, pylock
+from compatlab.model.outcome import Needs
+from compatlab.packages import builds, bundled, uv_errors
+from compatlab.packages.builds import BuiltWheel
+from compatlab.packages.lock import BuildTools, Lock, Target, pylock
 
-_REFRT = Path(__file__).parents[2] / "refrt"
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
 
 class Installed(NamedTuple):
     folder: Path
-    seal: str
+    fingerprint: str
     identity: str
     measured: dict[str, str]
     notes: tuple[str, ...] = ()
 
+    @property
+    def seal(self) -> str:  # Old form.
+        return self.fingerprint
 
-def install(
-    context: Context, lock: Lock, target: Target, *, venv: bool = True, private: str | None = None
-) -> Installed:
-    """A virtual environment, or else a plain folder for a foreign interpreter's PYTHONPATH."""
-    built = _build_sources(context, lock, target)
-    contents = [
-        (each.name, built[each.name].identity if each.name in built else each.content)
-        for each in lock.packages
-    ]
-    refrt = lock.refrt and refrt_state()
-    identity = digest(contents, lock.measured, target.identity, refrt, startup_files())
-    key = (identity, target, venv)
 
-    def build(folder: Path) -> None:
+class Installer:
+    """Resolves a cell's Python packages, builds those without a wheel, and installs them."""
+
+    def __init__(self, services: "Services") -> None:
+        self._services = services
+        self._locks: Memo[tuple[object, ...], Lock] = Memo()
+
+    def resolve(
+        self,
+        needs: Needs,
+        target: Target,
+        tools: BuildTools | None,
+        preferred: Mapping[str, str] | None = None,
+    ) -> Lock:
+        """Returns the exact files to install. It asks the index in every run, so none goes stale.
+
+        `tools` is needed where `resolve.builds_from_source` says so. A package keeps its version
+        in `preferred` unless the requirements exclude that.
+        """
+        from compatlab.packages.resolve import Resolver  # slow to import; planning never resolves
+
+        preferred = preferred or {}
+        wanted = (needs.packages, needs.requires, needs.locked, needs.build, needs.build_pins)
+        choice = (needs.as_of, needs.resolution, frozenset(preferred.items()))
+        return self._locks.get(
+            (wanted, choice, target, tools and tools.identity),
+            lambda: Resolver(self._services, needs, target, tools, preferred).lock(),
+        )
+
+    def install(
+        self, lock: Lock, target: Target, *, venv: bool = True, private: str | None = None
+    ) -> Installed:
+        """Returns a virtual environment, or without `venv` a plain folder for PYTHONPATH."""
+        built = self._build_sources(lock, target)
+        contents = [
+            (each.name, built[each.name].identity if each.name in built else each.content)
+            for each in lock.packages
+        ]
+        identity = digest(contents, lock.measured, target.identity, startup_files())
+        entry = self._services.cache.obtain(
+            "env",
+            (identity, target, venv),
+            f"environment with {lock.label}",
+            lambda folder: self._fill(folder, lock, built, target, venv),
+            private=private,
+        )
+        measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
+        measured |= _build_dependencies(built)
+        notes = lock.notes + _build_notes(lock, built)
+        return Installed(entry.path, entry.fingerprint, identity, measured, notes)
+
+    def _build_sources(self, lock: Lock, target: Target) -> dict[str, BuiltWheel]:
+        built = {}
+        for package in lock.packages:
+            if not package.needs_build:
+                continue
+            try:
+                wheel = self._services.builder.wheel_of(package, lock.builds, target)
+            except BuildFailed as failure:
+                pins = {f"pkg.{name}": version for name, version in lock.versions.items()}
+                measured = {**pins, **lock.measured, **failure.measured}
+                raise BuildFailed(failure.output, measured) from None
+            if target.flags and not wheel.is_pure:
+                raise NoWheel((package.name,), f"{package.name} has compiled code and no wheel")
+            built[package.name] = wheel
+        return built
+
+    def _fill(
+        self, folder: Path, lock: Lock, built: Mapping[str, BuiltWheel], target: Target, venv: bool
+    ) -> None:
+        place = [f"--target={folder}", f"--python={target.python}", *target.flags]
         if venv:
-            made = uv.run(context, ["venv", "--no-project", "--python", target.python, str(folder)])
+            place = [f"--python={folder}/bin/python"]
+            arguments = ["venv", "--no-project", "--python", target.python, str(folder)]
+            made = self._services.uv.run(arguments)
             if not made.ok:
                 raise LabError(f"cannot make an environment: {' '.join(made.stderr.split())}")
         if lock.packages:
-            place = [f"--python={folder}/bin/python"]
-            if not venv:
-                place = [f"--target={folder}", f"--python={target.python}", *target.flags]
-            with context.announce(f"installing {lock.label}"):
-                _pip_install(context, lock, built, place, dict(target.variables))
-        if lock.refrt:
-            ignore = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(_REFRT, _site(folder, venv) / "refrt", ignore=ignore)
+            with self._services.announce(f"installing {lock.label}"):
+                self._pip_install(lock, built, place, dict(target.variables))
+        for name in lock.bundled:
+            bundled.copy_into(_site(folder, venv), name)
         for name, text in startup_files().items():
             (_site(folder, venv) / name).write_text(text, encoding="utf-8")
         make_room_for_bytecode(str(folder))
 
-    def obtain() -> Installed:
-        label = f"environment with {lock.label}{' and refrt' * lock.refrt}"
-        entry = context.cache.obtain("env", key, label, build, private=private)
-        measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
-        if lock.refrt:
-            measured["source.refrt"] = refrt_state()
-        return Installed(entry.path, entry.seal, identity, measured | _build_dependencies(built))
+    def _pip_install(
+        self,
+        lock: Lock,
+        built: Mapping[str, BuiltWheel],
+        flags: list[str],
+        variables: Mapping[str, str],
+    ) -> None:
+        uv = self._services.uv
+        tables = (
+            built[it.name].table(it.name) if it.name in built else it.table for it in lock.packages
+        )
+        files = pylock(*tables)
+        # Copies, not hard links: a script that writes to its packages must not reach uv's cache.
+        arguments = ["pip", "install", "--requirements=pylock.toml", "--link-mode=copy", *flags]
+        offline = self._services.network.offline or uv.is_down
+        # uv's cache may hold an older file of the same name, which the lock's hash then rejects.
+        for retry in ([], *([] if offline else [["--refresh"]]), ["--no-cache"]):
+            done = uv.run(arguments + retry, files=files, variables=variables, offline=offline)
+            if done.ok:
+                return
+            if "Hash mismatch" not in done.stderr:
+                raise uv_errors.failure(done.stderr, lock.label)
+        raise LabError(
+            f"cannot install {lock.label}: a file does not have the hash that its index gave; "
+            "run again if it was just replaced"
+        )
 
-    installed = context.once(("env", key, private), obtain)
-    return installed._replace(notes=lock.notes + _build_notes(lock, built))
 
-
-def _build_sources(context: Context, lock: Lock, target: Target) -> dict[str, Built]:
-    built = {}
-    for package in lock.packages:
-        if not package.needs_build:
-            continue
-        try:
-            wheel = built[package.name] = builds.wheel_of(context, package, lock.builds, target)
-        except BuildFailed as failure:
-            pins = {f"pkg.{each.name}": each.version for each in lock.packages if each.from_index}
-            raise BuildFailed(
-                failure.output, {**pins, **lock.measured, **failure.measured}
-            ) from None
-        if target.flags and not wheel.is_pure:
-            raise NoWheel((package.name,), f"{package.name} has compiled code and no wheel")
-    return built
-
-
-def _build_dependencies(built: Mapping[str, Built]) -> dict[str, str]:
-    """The `build.NAME` entries. One lists several versions if the builds differed in it."""
+def _build_dependencies(built: Mapping[str, BuiltWheel]) -> dict[str, str]:
+    """Returns the `build.NAME` entries. One lists several versions if the builds differed."""
     versions: dict[str, dict[str, None]] = {}
     for each in built.values():
         for key, version in builds.as_measured(each.record.dependencies).items():
@@ -99,7 +156,7 @@ def _build_dependencies(built: Mapping[str, Built]) -> dict[str, str]:
     return {key: " and ".join(listed) for key, listed in sorted(versions.items())}
 
 
-def _build_notes(lock: Lock, built: Mapping[str, Built]) -> tuple[str, ...]:
+def _build_notes(lock: Lock, built: Mapping[str, BuiltWheel]) -> tuple[str, ...]:
     notes = [
         f"{name} {each.version} has no wheel, so it was built from source"
         for name, each in built.items()
@@ -110,36 +167,13 @@ def _build_notes(lock: Lock, built: Mapping[str, Built]) -> tuple[str, ...]:
         for name, each in built.items()
         for axis in each.record.unpinned
     ]
+    used = _build_dependencies(built)
+    notes += [
+        f"build.{name} had no effect, since no source build needed {name}"
+        for name in lock.builds.required_pins
+        if f"build.{name}" not in used
+    ]
     return tuple(notes)
-
-
-def _pip_install(
-    context: Context,
-    lock: Lock,
-    built: Mapping[str, Built],
-    flags: list[str],
-    variables: Mapping[str, str],
-) -> None:
-    tables = (
-        built[it.name].table(it.name) if it.name in built else it.table for it in lock.packages
-    )
-    files = pylock(*tables)
-    # Copies, not hard links: a script that writes to its packages must not reach uv's cache.
-    arguments = ["pip", "install", "--requirements=pylock.toml", "--link-mode=copy", *flags]
-    offline = context.offline or "uv" in context.unreachable
-    # uv's cache may hold an older file of the same name, which the lock's hash then rejects.
-    for cache_flags in ([], *([] if offline else [["--refresh"]]), ["--no-cache"]):
-        done = uv.run(
-            context, arguments + cache_flags, files=files, variables=variables, offline=offline
-        )
-        if done.ok:
-            return
-        if "Hash mismatch" not in done.stderr:
-            raise uv_errors.failure(done.stderr, lock.label)
-    raise LabError(
-        f"cannot install {lock.label}: a file does not have the hash that its index gave; "
-        "run again if it was just replaced"
-    )
 
 
 def _site(folder: Path, venv: bool) -> Path:
@@ -147,15 +181,22 @@ def _site(folder: Path, venv: bool) -> Path:
 
 
 def _versions(site: Path) -> dict[str, str]:
-    """Read from what was installed, not from what was asked for."""
+    """Returns the versions that were installed, which may not be those that were asked for."""
     found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
     return dict(sorted((f"pkg.{canonicalize_name(name)}", version) for name, _, version in found))
 
 
-@cache
+# Old forms.
+def install(
+    context: "Services",
+    lock: Lock,
+    target: Target,
+    *,
+    venv: bool = True,
+    private: str | None = None,
+) -> Installed:
+    return context.installer.install(lock, target, venv=venv, private=private)
+
+
 def refrt_state() -> str:
-    total = hashlib.sha256()
-    for path in sorted(_REFRT.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            total.update(path.relative_to(_REFRT).as_posix().encode() + path.read_bytes())
-    return total.hexdigest()[:16]
+    return bundled.content_hash(bundled.RUNTIME)

@@ -10,21 +10,23 @@ from compatlab.packages.uv_settings import Table
 
 
 class Target(NamedTuple):
-    """The interpreter that packages are for."""
+    """The interpreter that packages are installed for."""
 
     python: str
     """An interpreter that runs here."""
     identity: str
     flags: tuple[str, ...] = ()
-    """For a foreign interpreter: `--python-version` and `--python-platform`."""
+    """For an interpreter that uv cannot start: `--python-version` and `--python-platform`."""
     variables: tuple[tuple[str, str], ...] = ()
-    """What uv reads the rest of a foreign platform from."""
+    """What uv reads the rest of another machine's platform from."""
     constraints: tuple[str, ...] = ()
     """Requirements that hold for a package only if something needs it."""
+    version: str = ""
+    """The interpreter's version, such as 3.12.4."""
 
 
-class Toolchain(NamedTuple):
-    """What builds packages from source."""
+class BuildTools(NamedTuple):
+    """The compiler and the variables with which packages are built from source."""
 
     identity: str
     variables: Mapping[str, str]
@@ -85,9 +87,11 @@ class BuildPlan(NamedTuple):
 
     requested: frozenset[str]
     """The packages whose build is under test. Any other build is only set-up."""
-    toolchain: Toolchain | None
+    tools: BuildTools | None
     pins: Mapping[str, str]
     """The requirement of each `pkg` axis, which also holds for build dependencies."""
+    required_pins: Mapping[str, str]
+    """The requirement of each `build` axis. Unlike those above, these are never dropped."""
     cutoff: Cutoff
     resolver_cache: Path
     """The cache of the uv that resolves, and that may build a source to read its metadata."""
@@ -95,20 +99,29 @@ class BuildPlan(NamedTuple):
 
 class Lock(NamedTuple):
     packages: tuple[Package, ...]
-    refrt: bool
+    bundled: tuple[str, ...]
     builds: BuildPlan
     measured: Mapping[str, str]
     """The commit or file hash of each package that is not a release."""
     notes: tuple[str, ...] = ()
 
     @property
+    def versions(self) -> dict[str, str]:
+        """The version of each package that comes from an index."""
+        return {each.name: each.version for each in self.packages if each.from_index}
+
+    @property
     def label(self) -> str:
         names = (f"{it.name}=={it.version}" if it.from_index else it.name for it in self.packages)
-        return ", ".join(names) or "no packages"
+        return ", ".join([*names, *self.bundled]) or "no packages"
 
 
 def pylock(*tables: Table) -> dict[str, Table]:
-    """The file that `uv pip install -r pylock.toml` reads."""
+    """Returns the file that `uv pip install -r pylock.toml` reads."""
     return {
         "pylock.toml": {"lock-version": "1.0", "created-by": "compatlab", "packages": [*tables]}
     }
+
+
+# Old forms.
+Toolchain = BuildTools

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from compatlab import host
-from compatlab.config.lab import HIDDEN_STORE, LAB_FOLDER
+from compatlab import git
+from compatlab.model.folders import HIDDEN_STORE, LAB_FOLDER
 
 _TOOL_OUTPUT = re.compile(
     r"\.(git|hg|venv|nox|tox|eggs|hypothesis|idea|vscode|DS_Store|\w+_cache)"
@@ -39,7 +39,7 @@ class ProjectFiles(NamedTuple):
 
 
 def project_files(root: Path, cache: Path) -> ProjectFiles:
-    """What git sees, edits and new files included, and the ignored files that look like source."""
+    """Returns the files that git sees, new ones too, and ignored files that look like source."""
     chooser = _Chooser(root, cache)
     found = sorted(chooser.walk(root, visible=not chooser.visible))
     return ProjectFiles(
@@ -57,7 +57,7 @@ class _Chooser:
         self.build_settings = _build_settings(root)
 
     def walk(self, folder: Path, visible: bool) -> Iterator[tuple[str, bool]]:
-        """Each name, and whether it is taken. `visible` is for a folder that git does not enter."""
+        """Yields each name, and whether it is taken. `visible` marks a folder that git skips."""
         own = self._lab_entries(folder)
         for path in folder.iterdir():
             name = path.relative_to(self.root).as_posix()
@@ -106,7 +106,7 @@ class _Chooser:
         return [self.root / each for each in path.relative_to(self.root).parents]
 
     def _lab_entries(self, folder: Path) -> set[str]:
-        """The names in the folder that belong to a store or a lab, and not to the project."""
+        """Returns the names in the folder that belong to a store or a lab, not to the project."""
         own = {HIDDEN_STORE, LAB_FOLDER}
         if any(folder.glob("runs/*/plan-*.json")) or any(
             folder.glob("recorded/runs/*/plan-*.json")
@@ -126,7 +126,7 @@ class _Chooser:
 
 
 def _git_files(root: Path, *which: str) -> set[str]:
-    listed = host.output_of(["git", "-C", str(root), "ls-files", "-z", *which]) or ""
+    listed = git.output("ls-files", "-z", *which, folder=root) or ""
     return {name.rstrip("/") for name in listed.split("\0") if name}
 
 
@@ -135,7 +135,7 @@ def _with_parents(names: set[str]) -> set[str]:
 
 
 def _build_settings(root: Path) -> str:
-    """The text in which the project's build names files and folders."""
+    """Returns the text in which the project's build names files and folders."""
     texts = []
     for name in _BUILD_SCRIPTS:
         with contextlib.suppress(OSError):

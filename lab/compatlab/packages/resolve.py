@@ -1,295 +1,274 @@
-"""From what a cell asks for to the exact files that it gets, as uv would choose them."""
+"""Asks uv for the exact files that meet a cell's requirements."""
 
 import contextlib
 import copy
 import tomllib
-from datetime import UTC, datetime, time, timedelta
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from compatlab import axes
-from compatlab.axes.package import is_path, is_url
-from compatlab.model.availability import BuildFailed, Unavailable
+from compatlab.model.availability import BuildFailed, NoWheel, Unavailable, Unsupported
 from compatlab.model.case import digest
 from compatlab.model.cell import without_credentials
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
-from compatlab.packages import builds, index, sources, uv, uv_errors
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import index_config
-from compatlab.packages.lock import BuildPlan, Cutoff, Lock, Package, Target, Toolchain
-from compatlab.packages.uv_settings import Table
+from compatlab.model.versions import PEP440, is_path, is_url
+from compatlab.packages import builds, bundled, sources, urls, uv_errors
+from compatlab.packages.lock import BuildPlan, BuildTools, Lock, Package, Target, pylock
+from compatlab.packages.requirements import Requirements, name_of, written
+from compatlab.packages.uv import UvResult, short_timeouts
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
 OFFLINE_NOTE = "the index was out of reach, so packages were resolved from the download cache"
 
 
 def builds_from_source(needs: Needs) -> bool:
     """Whether the cell asks for a build, with `build`, a folder or the URL of a source."""
-    direct = [value for _, value in needs.packages if is_path(value) or is_url(value)]
-    direct += [value for _, value in needs.packages if value.startswith("~/")]
-    direct += [url for each in needs.requires if (url := Requirement(each).url)]
-    return bool(needs.build) or not all(map(sources.is_wheel, direct))
+    values = [value for _, value in needs.packages]
+    direct = [each for each in values if is_path(each) or is_url(each) or each.startswith("~/")]
+    direct += [each.url for each in written(needs) if each.url]
+    return bool(needs.build) or not all(map(urls.is_wheel, direct))
 
 
-def resolve(context: Context, needs: Needs, target: Target, toolchain: Toolchain | None) -> Lock:
-    """Asks the index on every run, so that no environment goes stale.
-
-    `toolchain` is needed where `builds_from_source` says so.
-    """
-    key = (needs.packages, needs.requires, needs.build, needs.as_of, target)
-    key_with_tools = ("lock", *key, toolchain and toolchain.identity)
-    return context.once(
-        key_with_tools, lambda: _Resolution(context, needs, target, toolchain).lock()
-    )
+def uses_resolver(needs: Needs) -> bool:
+    """Whether the cell needs any package besides bundled ones."""
+    lines = (*needs.requires, *needs.locked)
+    return bool(needs.packages or needs.build) or not all(map(bundled.is_bundled, lines))
 
 
-class _Resolution:
-    """One cell's requirements, as they are put to uv."""
+class Resolver:
+    """Resolves the packages of one cell."""
 
     def __init__(
-        self, context: Context, needs: Needs, target: Target, toolchain: Toolchain | None
+        self,
+        services: "Services",
+        needs: Needs,
+        target: Target,
+        tools: BuildTools | None,
+        preferred: Mapping[str, str],
     ) -> None:
-        self.context, self.needs, self.target = context, needs, target
-        self.config = index_config(context)
-        self.tools = digest(target.identity, toolchain and toolchain.identity)[:12]
-        self.measured: dict[str, str] = {}
-        self.notes: list[str] = []
-        self.axes = {name: self._axis(name, value) for name, value in needs.packages}
-        required = [Requirement(each) for each in needs.requires]
-        self.refrt = any(_name(each) == "refrt" for each in required)
-        self.asked = [self._required(each) for each in required if _name(each) != "refrt"]
-        self.asked += self.axes.values()
-        self.forced = {canonicalize_name(name) for name in needs.build}
-        self.asked += [Requirement(name) for name in sorted(self.forced - self._names())]
-        from_source = {_name(it) for it in self.asked if it.url and not sources.is_wheel(it.url)}
-        pins = {name: str(requirement) for name, requirement in self.axes.items()}
-        requested = frozenset(self.forced | from_source)
-        cache = context.cache.downloads("uv")
-        if toolchain:  # uv would reuse what it built with another compiler or other pins
-            releases = [pin for name, pin in pins.items() if not self.axes[name].url]
-            cache = context.cache.downloads("builds") / digest(self.tools, releases)[:12]
-        self.builds = BuildPlan(requested, toolchain, pins, self._cutoff(), cache)
-        self.wanted = without_credentials(
-            ", ".join(each.name if each.url else str(each) for each in self.asked)
+        self._services, self._needs, self._target = services, needs, target
+        self._preferred = preferred
+        self._config = services.uv.config
+        identity = digest(target.identity, tools and tools.identity)[:12]
+        self._wanted = wanted = Requirements(services, needs, identity)
+        self._label = wanted.label
+        cache = services.cache.downloads("uv")
+        if tools or wanted.build_axes:  # uv would reuse what it built with other tools or pins
+            releases = [str(each) for each in wanted.axes.values() if not each.url]
+            key = digest(identity, releases, needs.build_pins)[:12]
+            cache = services.cache.downloads("builds") / key
+        self._builds = BuildPlan(
+            requested=wanted.requested_builds,
+            tools=tools,
+            pins={name: str(each) for name, each in wanted.axes.items()},
+            required_pins={name: str(each) for name, each in wanted.build_axes.items()},
+            cutoff=wanted.cutoff(),
+            resolver_cache=cache,
         )
+        self._held: dict[str, str] = {}
+        """Versions that an earlier pass chose, and later passes keep."""
 
     def lock(self) -> Lock:
-        packages = tuple(map(self._completed, self._packages())) if self.asked else ()
-        for name in self.axes.keys() - {each.name for each in packages}:
+        wanted = self._wanted
+        packages = tuple(map(self._completed, self._choose())) if wanted.listed else ()
+        for name in wanted.axes.keys() - {each.name for each in packages}:
             summary = f"what pkg.{name} points to is not the package {name}"
             raise Unavailable(Reason.NO_RELEASE, summary)
-        unbuilt = [it for it in packages if it.needs_build and it.name not in self.builds.requested]
         compiled = {
             each.name: each.version
-            for each in unbuilt
-            if each.from_index and index.is_compiled(self.context, each.name, each.version)
+            for each in packages
+            if each.needs_build
+            and each.from_index
+            and each.name not in self._builds.requested
+            and self._services.index.is_compiled(each.name, each.version)
         }
         if compiled:
-            raise uv_errors.no_wheel(compiled)
-        notes = tuple(dict.fromkeys(self.notes))
-        return Lock(packages, self.refrt, self.builds, self.measured, notes)
+            pins = [Requirement(f"{name}=={version}") for name, version in compiled.items()]
+            raise self._unsupported(pins) or uv_errors.no_wheel(compiled)
+        # Builds follow the release that a value such as `oldest` turned out to mean.
+        chosen = {name for name, value in self._needs.packages if sources.is_chosen_per_cell(value)}
+        exact = {it.name: f"{it.name}=={it.version}" for it in packages if it.name in chosen}
+        plan = self._builds._replace(pins={**self._builds.pins, **exact})
+        notes = tuple(dict.fromkeys(wanted.notes))
+        return Lock(packages, tuple(wanted.bundled), plan, wanted.measured, notes)
 
-    def _names(self) -> set[str]:
-        return set(map(_name, self.asked))
+    def _choose(self) -> list[Package]:
+        """Resolves to the newest releases, and then lowers those that should be the oldest.
 
-    def _axis(self, name: str, value: str) -> Requirement:
-        if value.startswith("file:") and sources.is_archive(value):
-            value = str(index.local_path(value))
-        if is_path(value) or value.startswith("~/"):
-            return Requirement(f"{name} @ {self._snapshot(name, Path(value).expanduser())}")
-        if is_url(value):
-            url = sources.with_credentials(self.context, value)
-            if not sources.is_archive(value):
-                url = sources.pin_git_url(url)
-                self.measured[f"source.{name}"] = sources.split_git_url(url)[1] or ""
-            return Requirement(f"{name} @ {url}")
-        if axes.split(f"pkg.{name}", value) is None:
-            index.releases(self.context, name)  # if the index still fails, this says how
-            summary = f"the index was out of reach at planning, so {name} {value} is not known"
-            raise Unavailable(Reason.NETWORK, summary)
-        return Requirement(f"{name}=={value}")
+        uv can only lower all direct requirements at once, so the others are held meanwhile.
+        """
+        self._check_main_index()
+        newest = self._packages()
+        axes = dict(self._needs.packages)
+        oldest = {name for name, value in axes.items() if value == sources.OLDEST}
+        all_lowest = self._needs.resolution == "lowest"
+        if not oldest and not all_lowest:
+            return newest
+        held = (axes.keys() if all_lowest else self._wanted.names) - oldest
+        self._held = _versions(newest, held)
+        # An old release that needs a build is most likely one from before this interpreter.
+        with_wheels = {each.name for each in newest if each.from_index and not each.needs_build}
+        lowest = self._packages(
+            "--resolution=lowest-direct",
+            *(f"--only-binary={name}" for name in sorted(with_wheels - self._wanted.forced_builds)),
+        )
+        if all_lowest:
+            return lowest
+        self._held = _versions(lowest, oldest)
+        return self._packages()  # a local project's own dependencies were lowered too
 
-    def _required(self, requirement: Requirement) -> Requirement:
-        if requirement.url and requirement.url.startswith("file:"):
-            path = Path(str(index.local_path(requirement.url)))
-            requirement.url = self._snapshot(_name(requirement), path)
-        return requirement
-
-    def _snapshot(self, name: str, path: Path) -> str:
-        """The URL of a copy of a local project or archive."""
-        made = sources.snapshot(self.context, path, self.tools)
-        self.measured[f"source.{name}"] = made.state
-        if made.left_out:
-            more = f" and {len(made.left_out) - 5} more" if len(made.left_out) > 5 else ""
-            self.notes.append(f"{name} was built without {', '.join(made.left_out[:5])}{more}")
-        return made.path.as_uri()
-
-    def _cutoff(self) -> Cutoff:
-        """A date limits what is chosen freely. A release that is asked for by number is exempt."""
-        if self.needs.as_of is None:
-            return Cutoff()
-        if self.needs.as_of == "release":
-            dates = [_uploaded(self.context, name, value) for name, value in self.needs.packages]
-            if not any(dates):
-                return Cutoff()
-            day = max(filter(None, dates)).date()
-        else:
-            day = datetime.fromisoformat(self.needs.as_of).date()
-        exact = tuple(sorted({_name(each) for each in self.asked if _is_exact(each)}))
-        return Cutoff(datetime.combine(day + timedelta(days=1), time(), UTC), exact)
-
-    def _packages(self) -> list[Package]:
+    def _packages(self, *flags: str) -> list[Package]:
         """Resolves until every package that has an entry in `[tool.uv.sources]` comes from there.
 
         uv applies such an entry only to a direct requirement, so a dependency is made one.
         """
-        self._check_main_index()
         while True:
-            done = self._compile()
+            done = self._compile(flags)
             tables = tomllib.loads(done.stdout).get("packages", []) if done.ok else []
             packages = [Package(table) for table in tables]
             met = {each.name for each in packages if each.from_index}
             met.update(() if done.ok else uv_errors.named_in(done.stderr))
-            if indirect := (met & self.config.sources.keys()) - self._names():
-                self.asked += map(Requirement, sorted(indirect))
+            if indirect := (met & self._config.sources.keys()) - self._wanted.names:
+                self._wanted.listed += map(Requirement, sorted(indirect))
             elif done.ok:
                 return packages
             else:
                 raise self._failure(done)
 
     def _check_main_index(self) -> None:
-        """Raises `Refused` where uv, told to search every index, would go on without a word."""
-        if self.config.strategy != "first-index":
+        """Raises `Refused` where uv, told to search every index, would go on silently."""
+        if self._config.strategy != "first-index":
             with contextlib.suppress(Unavailable):
-                for name in sorted(_name(each) for each in self.asked if not each.url):
-                    index.releases(self.context, name)
+                for name in sorted(name_of(each) for each in self._wanted.listed if not each.url):
+                    self._services.index.releases(name)
 
-    def _compile(self) -> uv.Done:
+    def _compile(self, flags: tuple[str, ...]) -> UvResult:
         """Runs uv, from its download cache if the index is out of reach."""
-        online = None
-        if "uv" not in self.context.unreachable:
-            online = self._run(offline=False)
-            failure = None if online.ok else uv_errors.failure(online.stderr, self.wanted)
+        uv, online = self._services.uv, None
+        if not uv.is_down:
+            online = self._run(flags, offline=False)
+            failure = None if online.ok else uv_errors.failure(online.stderr, self._label)
             down = isinstance(failure, Unavailable) and failure.reason is Reason.NETWORK
-            if not down or any(each.url for each in self.asked):
+            if not down or any(each.url for each in self._wanted.listed):
                 return online
             if not uv_errors.server_answered(online.stderr):  # else it may serve the next cell
-                self.context.unreachable.add("uv")
-        done = self._run(offline=True)
+                uv.mark_down()
+        done = self._run(flags, offline=True)
         if not done.ok and not uv_errors.failed_build(done.stderr):
-            summary = f"cannot fetch {self.wanted}: the index is out of reach"
+            summary = f"cannot fetch {self._label}: the index is out of reach"
             raise Unavailable(Reason.NETWORK, summary, (online or done).stderr)
-        self.notes.append(OFFLINE_NOTE)
+        self._wanted.notes.append(OFFLINE_NOTE)
         return done
 
-    def _run(self, offline: bool) -> uv.Done:
-        plan, target = self.builds, self.target
+    def _run(self, flags: tuple[str, ...], *, offline: bool) -> UvResult:
+        plan, target, wanted, services = self._builds, self._target, self._wanted, self._services
+        wheels_only = {
+            name for name, it in wanted.axes.items() if not it.url
+        } - wanted.forced_builds
         # A public package that only shares its name with a private one must never run a build.
-        wheels_only = {name for name, each in self.axes.items() if not each.url} - self.forced
-        wheels_only |= self.config.sources.keys() - self._names()
-        arguments = ["pip", "compile", "--format=pylock.toml", "--no-header"]
+        wheels_only |= self._config.sources.keys() - wanted.names
+        arguments = ["pip", "compile", "--format=pylock.toml", "--no-header", *flags]
         arguments += [f"--python={target.python}", *target.flags, *plan.cutoff.flags]
         arguments += [f"--only-binary={name}" for name in sorted(wheels_only)]
-        arguments += [f"--no-binary={name}" for name in sorted(self.forced)]
-        files = self._input_files()
+        arguments += [f"--no-binary={name}" for name in sorted(wanted.forced_builds)]
+        arguments += ["--prerelease=allow"] * (self._needs.resolution == "pre")
+        files = wanted.input_files()
         arguments += list(files)
-        if target.constraints:
-            files["constraints.txt"] = "\n".join(target.constraints)
+        if constraints := [*target.constraints, *map("==".join, self._held.items())]:
+            files["constraints.txt"] = "\n".join(constraints)
             arguments += ["--constraints=constraints.txt"]
-        variables = {**dict(target.variables), **uv.impatience()}
-        pins = {name: pin for name, pin in plan.pins.items() if plan.requested - {name}}
-        variables |= plan.toolchain.variables if plan.toolchain else {}
+        if self._preferred and not flags:  # uv keeps what its output file already lists
+            files |= pylock(*({"name": n, "version": v} for n, v in self._preferred.items()))
+            arguments += ["--output-file=pylock.toml"]
+        variables = {**dict(target.variables), **short_timeouts()}
+        variables |= plan.tools.variables if plan.tools else {}
         variables["UV_CACHE_DIR"] = str(plan.resolver_cache)
-        memo = ("pylock", arguments.copy(), files, target.identity, self.config)
-        arguments += [] if offline or self.context.offline else ["--refresh"]
-        done, _ = builds.run_pinned(self.context, arguments, files, variables, pins, offline)
+        plan = plan._replace(pins={n: pin for n, pin in plan.pins.items() if plan.requested - {n}})
+        key = ("pylock", arguments.copy(), files, target.identity, self._config)
+        arguments += [] if offline or services.network.offline else ["--refresh"]
+        done, _ = builds.run_with_build_pins(
+            services.uv, arguments, files, variables, plan, offline=offline
+        )
         # Where an index gives no hashes, uv downloads each file to hash it, and caches nothing.
         if done.ok:
-            self.context.cache.remember(memo, without_credentials(done.stdout))
+            services.cache.remember(key, without_credentials(done.stdout))
         elif "--refresh" not in arguments and "to compute missing hashes" in done.stderr:
-            last = self.context.cache.recall(memo)
-            return uv.Done(True, last, "") if last else done
+            last = services.cache.recall(key)
+            return UvResult(True, last, "") if last else done
         return done
 
-    def _input_files(self) -> dict[str, Table | str]:
-        """The requirements: in a project of their own if the user's project gives them a source."""
-        direct = {_name(each) for each in self.asked if each.url}
-        routes: dict[str, list[Table]] = {}
-        for name in sorted((self._names() - direct) & self.config.sources.keys()):
-            entries = self.config.sources[name]
-            if name in self.axes:  # it names a release, which only an index has
-                entries = [each for each in entries if "index" in each]
-            if entries:
-                routes[name] = [self._route(name, each) for each in entries]
-        plain = "\n".join(str(each) for each in self.asked if _name(each) not in routes)
-        files: dict[str, Table | str] = {"requirements.txt": plain} if plain else {}
-        if routes:
-            routed = [str(each) for each in self.asked if _name(each) in routes]
-            named = {it["index"] for entries in routes.values() for it in entries if "index" in it}
-            indexes = [it.table for name, it in self.config.source_indexes.items() if name in named]
-            files["pyproject.toml"] = {
-                "project": {"name": "compatlab-cell", "version": "0", "dependencies": routed},
-                "tool": {"uv": {"workspace": {}, "sources": routes, "index": indexes}},
-            }
-        return files
-
-    def _route(self, name: str, entry: Table) -> Table:
-        if "path" not in entry or "git" in entry:
-            return entry
-        return entry | {"path": str(index.local_path(self._snapshot(name, Path(entry["path"]))))}
-
-    def _failure(self, done: uv.Done) -> Exception:
-        failure = uv_errors.failure(done.stderr, self.wanted)
+    def _failure(self, done: UvResult) -> Exception:
+        failure = uv_errors.failure(done.stderr, self._label)
         if isinstance(failure, BuildFailed):
             name = uv_errors.failed_build(done.stderr)
-            if name and name not in self.builds.requested:
+            if name and name not in self._builds.requested:
                 return builds.unbuildable(name, failure.output)
             # Of several builds at once, uv does not tell which had which dependencies.
             used = done.build_environments[0] if len(done.build_environments) == 1 else {}
-            exact = {f"pkg.{n}": value for n, value in self.needs.packages if not self.axes[n].url}
-            return BuildFailed(failure.output, exact | self.measured | builds.as_measured(used))
-        if self.config.strategy != "first-index":
+            exact = {f"pkg.{n}": value for n, value in self._needs.packages if PEP440.parse(value)}
+            measured = exact | self._wanted.measured | builds.as_measured(used)
+            return BuildFailed(failure.output, measured)
+        if isinstance(failure, NoWheel):
+            listed = [it for it in self._wanted.listed if not it.url and not it.marker]
+            pinned = [Requirement("==".join(it)) for it in uv_errors.pins_in(done.stderr).items()]
+            blamed = [it for it in (*listed, *pinned) if name_of(it) in failure.names]
+            return self._unsupported(blamed) or failure
+        if self._config.strategy != "first-index":
             for name in uv_errors.not_found(done.stderr):
                 with contextlib.suppress(Unavailable):
-                    index.releases(self.context, name)  # raises `Refused`, which uv passed over
+                    self._services.index.releases(name)  # raises `Refused`, which uv ignored
         return failure
 
+    def _unsupported(self, requirements: Iterable[Requirement]) -> Unsupported | None:
+        """Returns the failure for a requirement whose releases all exclude this interpreter.
+
+        uv says only that such a release has no usable wheel, though no build could help.
+        """
+        python = self._target.version and Version(self._target.version).base_version
+        for requirement in requirements if python else ():
+            name = name_of(requirement)
+            with contextlib.suppress(Unavailable, InvalidSpecifier):
+                releases = self._services.index.releases(name)
+                allowed = set(requirement.specifier.filter(each.version for each in releases))
+                asked = [each for each in releases if each.version in allowed]
+                if asked and not any(
+                    python in SpecifierSet(it.requires_python or "") for it in asked
+                ):
+                    first = asked[0]
+                    return Unsupported(
+                        f"{name} {first.version} needs Python {first.requires_python}"
+                    )
+        return None
+
     def _completed(self, package: Package) -> Package:
-        """The package with the credentials that uv leaves out of a lock, and its folder copied."""
-        table = copy.deepcopy(package.table)
-        url = next((it.url for it in self.asked if it.url and _name(it) == package.name), None)
+        """Returns the package with the credentials that uv leaves out, and its folder copied."""
+        table, wanted = copy.deepcopy(package.table), self._wanted
+        url = next((it.url for it in wanted.listed if it.url and name_of(it) == package.name), None)
         if url and "vcs" in table:
-            table["vcs"]["url"] = sources.split_git_url(url)[0]
+            table["vcs"]["url"] = urls.split_git_url(url).repository
         elif url and "url" in table.get("archive", {}):
             table["archive"]["url"] = url.partition("#")[0]
-        elif "directory" in table and f"source.{package.name}" not in self.measured:
-            snapshot = self._snapshot(package.name, Path(table["directory"]["path"]))
-            table["directory"] = {"path": str(index.local_path(snapshot))}
+        elif "directory" in table and f"source.{package.name}" not in wanted.measured:
+            folder = wanted.snapshot(package.name, Path(table["directory"]["path"]))
+            table["directory"] = {"path": str(folder)}
         if "vcs" in table:
-            self.measured.setdefault(f"source.{package.name}", table["vcs"]["commit-id"])
-        if package.name in self.forced and "sdist" in table:
+            wanted.measured.setdefault(f"source.{package.name}", table["vcs"]["commit-id"])
+        if package.name in wanted.forced_builds and "sdist" in table:
             table.pop("wheels", None)
         return Package(table)
 
 
-def _name(requirement: Requirement) -> str:
-    return canonicalize_name(requirement.name)
+def _versions(packages: Iterable[Package], names: set[str]) -> dict[str, str]:
+    return {each.name: each.version for each in packages if each.from_index and each.name in names}
 
 
-def _uploaded(context: Context, name: str, value: str) -> datetime | None:
-    if axes.split(f"pkg.{name}", value) is None:
-        return None
-    for release in index.releases(context, name):
-        if Version(value) in (release.version, Version(release.version.public)):
-            if release.uploaded is None:
-                summary = f"the index gives no date for {name} {value}; use --as-of with a date"
-                raise Unavailable(Reason.NO_RELEASE, summary)
-            return release.uploaded.astimezone(UTC)
-    return None
-
-
-def _is_exact(requirement: Requirement) -> bool:
-    return any(each.operator == "==" and "*" not in each.version for each in requirement.specifier)
+# Old forms.
+def resolve(context: "Services", needs: Needs, target: Target, tools: BuildTools | None) -> Lock:
+    return context.installer.resolve(needs, target, tools)

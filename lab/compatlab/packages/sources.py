@@ -1,191 +1,268 @@
-"""Packages that come from a git repository or a folder, fixed to one state of their files."""
+"""The places that a package axis can point to: an index, a folder, an archive, a repository.
 
-import hashlib
-import json
-import os
+To add one, subclass `PackageSource` and list it in `SOURCES`. A source with a new prefix, such as
+`crate`, brings the axes `crate.NAME`. Every command imports this module, so it must stay light.
+"""
+
 import re
-import shutil
-import subprocess
-from collections.abc import Sequence
+from abc import abstractmethod
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit, urlunsplit
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from compatlab import host
+from compatlab.errors import BadInput
 from compatlab.model.availability import Unavailable
-from compatlab.model.case import digest
-from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
-from compatlab.packages.project_files import ProjectFiles, project_files
+from compatlab.model.versions import PEP440, Scheme, is_path, is_url
+from compatlab.packages import bundled, urls
 
-_ARCHIVES = (".whl", ".tar.gz", ".zip")
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
-
-def is_archive(value: str) -> bool:
-    return value.partition("#")[0].endswith(_ARCHIVES)
-
-
-def is_wheel(value: str) -> bool:
-    return re.split("[#?]", value)[0].endswith(".whl")
+LATEST, OLDEST, NEWEST = "latest", "oldest", "newest"
+_SERIES = re.compile(r"(\d{1,18}!)?\d{1,18}(\.\d{1,18})*\.\*")
 
 
-def split_git_url(value: str) -> tuple[str, str | None, str]:
-    """The repository as git takes it, the ref after `@` if any, and the `#` fragment."""
-    url = re.sub(r"^git@([\w.-]+):", r"ssh://git@\1/", value).removeprefix("git+")
-    parts = urlsplit(url)
-    path, _, ref = parts.path.partition("@")
-    repository = urlunsplit(parts._replace(path=path, fragment=""))
-    return repository, ref or None, f"#{parts.fragment}" if parts.fragment else ""
+class Location(NamedTuple):
+    """Where the installer finds a package."""
+
+    requirement: str | None
+    """A requirement line. None for a bundled package, which is copied in."""
+    state: str | None = None
+    """The commit or the hash of the files, which results record as `source.NAME`."""
+    note: str | None = None
 
 
-def pin_git_url(value: str) -> str:
-    """The URL with the commit that its ref names now. Raises `Unavailable`."""
-    repository, ref, fragment = split_git_url(value)
-    if not re.fullmatch("[0-9a-f]{40}", ref or ""):
-        names = [ref, f"{ref}^{{}}"] if ref else ["HEAD"]
-        refs = git(repository, "ls-remote", "--", repository, *names)
-        listed = dict(line.split()[::-1] for line in refs.splitlines())
-        order = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", names[0]]
-        commit = next((listed[name] for name in order if name in listed), None)
-        if not commit and not re.fullmatch("[0-9a-f]{4,39}", ref or ""):
-            summary = f"{without_credentials(repository)} has no branch or tag {ref or 'HEAD'}"
-            raise Unavailable(Reason.NO_RELEASE, summary)
-        ref = commit or ref
-    return f"git+{repository}@{ref}{fragment}"
+class PackageSource(Protocol):
+    """One kind of value of a package axis."""
+
+    prefix: str = "pkg"
+    """Its axes are named `PREFIX.NAME`."""
+    scheme: Scheme[Any] | None = None
+    """How its releases are spelled and ordered. None if it has no releases."""
+    example: str = ""
+    """How to write one of its values, for messages."""
+
+    @abstractmethod
+    def accepts(self, name: str, value: str) -> bool:
+        """Whether this source provides that value of the package."""
+
+    @abstractmethod
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        """Returns what to install. `tools` identifies the interpreter and compiler."""
+
+    def clean_name(self, name: str) -> str:
+        """Returns a package's name as cell ids spell it. Raises `BadInput`."""
+        return name
+
+    def clean(self, name: str, value: str) -> str:
+        """Returns a value as cell ids spell it."""
+        return value
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        """Returns what a value stands for, on `day` or now. None if it needs no look-up."""
+        return None
+
+    def is_pinned(self, value: str) -> bool:
+        """Whether a saved plan can hold the value as it is."""
+        return True
+
+    def between(
+        self, services: "Services", name: str, first: str, last: str, day: str | None
+    ) -> list[str]:
+        """Returns the releases of a range, oldest first. A source with a scheme must have it."""
+        raise BadInput(f"{self.prefix}.{name}: its values have no order; list them with commas")
+
+    def check_exists(self, services: "Services", name: str, value: str) -> None:
+        """Raises `BadInput` if the package is unknown, which is most likely a typing error."""
+        return
+
+    def current_state(self, services: "Services", name: str, value: str) -> str | None:
+        """Returns the `Location.state` that a value would have now, if an edit can change it."""
+        return None
 
 
-def with_credentials(context: Context, url: str) -> str:
-    """The URL with the credentials that the user gave for exactly that repository or file."""
-    repository = split_git_url(url)[0]
-    given = context.settings.urls
-    for public in sorted(given, key=lambda each: each != url):
-        if split_git_url(public)[0] == repository:
-            return url.replace(repository, split_git_url(given[public])[0], 1)
-    return url
+class Bundled(PackageSource):
+    """A package that ships with the lab, and so has one version and no axis."""
 
+    def accepts(self, name: str, value: str) -> bool:
+        return bundled.is_bundled(name)
 
-class Snapshot(NamedTuple):
-    path: Path
-    state: str
-    """The hash of its files."""
-    left_out: tuple[str, ...]
-    """The project's files that a user might miss in it."""
-
-
-def snapshot(context: Context, path: Path, toolchain: str) -> Snapshot:
-    """Copies a local project or archive into the cache, under a name that its content decides.
-
-    Building in place would write into the user's folder, and reuse the objects that another
-    compiler left there. uv would also miss any edit outside `pyproject.toml`.
-    """
-    if not path.exists():
-        raise Unavailable(Reason.NO_RELEASE, f"{path} does not exist")
-    base, files, state = _survey(context, path)
-
-    def copy() -> Path:
-        from filelock import FileLock
-
-        # The project's version may come from its tags.
-        described = (path / ".git").exists() and host.output_of(
-            ["git", "-C", str(path), "describe", "--tags", "--always"]
-        )
-        folder = context.cache.downloads("sources") / f"{state}-{digest(toolchain, described)[:12]}"
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                partial = folder.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                _copy(base, files.taken, partial)
-                if path.is_dir():
-                    _link_repository(path, partial)
-                folder.with_suffix(".json").write_text(json.dumps(files.taken))
-                partial.rename(folder)
-        return folder if path.is_dir() else folder / path.name
-
-    return Snapshot(context.once(("snapshot", path, toolchain), copy), state, files.left_out)
-
-
-def fresh_copy(folder: Path, destination: Path) -> Path:
-    """Copies a snapshot's own files, without what reading its metadata has added since."""
-    _copy(folder, json.loads(folder.with_suffix(".json").read_text()), destination)
-    if (folder / ".git").exists():
-        (destination / ".git").symlink_to(folder / ".git")
-    return destination
-
-
-def state_of(context: Context, path: Path) -> str | None:
-    """The hash that `snapshot` would give now."""
-    return _survey(context, path)[2] if path.exists() else None
-
-
-def _survey(context: Context, path: Path) -> tuple[Path, ProjectFiles, str]:
-    """A project's folder, its files, and their hash."""
-
-    def look() -> tuple[Path, ProjectFiles, str]:
-        base, files = path.parent, ProjectFiles((path.name,), ())
-        if path.is_dir():
-            base, files = path, project_files(path, context.cache.root)
-        return base, files, _hash(base, files.taken)
-
-    return context.once(("files", path), look)
-
-
-def _copy(base: Path, names: Sequence[str], destination: Path) -> None:
-    destination.mkdir()
-    for name in names:
-        (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(base / name, destination / name)
-
-
-def _link_repository(project: Path, copy: Path) -> None:
-    """Gives the copy the project's history, with an index in which nothing left out is deleted."""
-    if (project / ".git").is_file():  # a work tree or a submodule
-        (copy / ".git").symlink_to(project / ".git")
-    elif (project / ".git").is_dir():
-        (copy / ".git").mkdir()
-        for entry in (project / ".git").iterdir():
-            if entry.is_dir():
-                (copy / ".git" / entry.name).symlink_to(entry)
-            elif entry.is_file() and entry.suffix != ".lock":
-                shutil.copy(entry, copy / ".git")
-        deleted = host.output_of(["git", "-C", str(copy), "ls-files", "-dz"]) or ""
-        left_out = [name for name in deleted.split("\0") if name and (project / name).exists()]
-        if left_out:
-            host.output_of(
-                ["git", "-C", str(copy), "update-index", "--assume-unchanged", "--", *left_out]
+    def clean_name(self, name: str) -> str:
+        if bundled.is_bundled(name):
+            raise BadInput(
+                f"pkg.{name} cannot be an axis: {name} ships with compatlab; list it in `requires`"
             )
+        return name
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        return Location(None, bundled.content_hash(name))
+
+    def current_state(self, services: "Services", name: str, value: str) -> str | None:
+        return bundled.content_hash(name)
 
 
-def git(repository: str, *arguments: str) -> str:
-    """What git prints. Raises `Unavailable`, which names the repository."""
-    program = host.which("git")
-    if program is None:
-        raise Unavailable(Reason.NO_TOOL, "git is not installed")
-    where = without_credentials(repository)
-    try:
-        done = subprocess.run(
-            [program, *arguments],
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=1800 if arguments[0] == "clone" else 120,
-        )
-    except subprocess.TimeoutExpired:
-        raise Unavailable(Reason.NETWORK, f"{where} did not answer") from None
-    if done.returncode == 0:
-        return done.stdout
-    said = without_credentials(done.stderr)
-    if re.search("not found|(not|to be) a git repository|does not exist|cannot change to", said):
-        raise Unavailable(Reason.NO_RELEASE, f"{where} is no git repository", said)
-    raise Unavailable(Reason.NETWORK, f"{where} is out of reach", said)
+class IndexReleases(PackageSource):
+    """A release on a Python package index.
+
+    `latest` is looked up once, at planning. `oldest`, `newest` and a series such as `1.26.*`
+    depend on the cell's interpreter and other requirements, so the resolver chooses for each cell.
+    """
+
+    scheme: Scheme[Any] | None = PEP440
+    example = "a release such as 0.9.2, 0.9.*, 0.9.0..0.14.0, latest, oldest or newest"
+
+    def accepts(self, name: str, value: str) -> bool:
+        value = value.lower().removeprefix("==")
+        if ends := PEP440.split_range(value):
+            return all(self.accepts(name, end) for end in ends)
+        return value == LATEST or is_chosen_per_cell(value) or PEP440.parse(value) is not None
+
+    def clean_name(self, name: str) -> str:
+        return re.sub(r"[-_.]+", "-", name).lower()
+
+    def clean(self, name: str, value: str) -> str:
+        value = value.lower().removeprefix("==")
+        release = PEP440.parse(value)
+        return PEP440.spell(release) if release else value
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        return str(services.index.latest(name, day)) if value == LATEST else None
+
+    def is_pinned(self, value: str) -> bool:
+        return is_chosen_per_cell(value) or PEP440.parse(value) is not None
+
+    def between(
+        self, services: "Services", name: str, first: str, last: str, day: str | None
+    ) -> list[str]:
+        found = services.index.between(name, first, None if last == LATEST else last, day)
+        return list(map(str, found))
+
+    def check_exists(self, services: "Services", name: str, value: str) -> None:
+        if self.is_pinned(value):  # planning has looked up any other value
+            services.index.require_known(name)
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        if not self.is_pinned(value):
+            services.index.releases(name)  # if the index still fails, this says how
+            summary = f"the index was out of reach at planning, so {name} {value} is not known"
+            raise Unavailable(Reason.NETWORK, summary)
+        return Location(name if value in (OLDEST, NEWEST) else f"{name}=={value}")
 
 
-def _hash(base: Path, names: Sequence[str]) -> str:
-    total = hashlib.sha256()
-    for name in names:
-        with (base / name).open("rb") as file:
-            total.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()[:16]
+class LocalPath(PackageSource):
+    """A project's folder or an archive on this machine. What is installed is a copy."""
+
+    example = "a path that begins with ./, ../ or /"
+
+    def accepts(self, name: str, value: str) -> bool:
+        return is_path(value) or value.startswith("~/")
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        path, home = Path(value).expanduser(), Path.home()
+        if not path.exists():
+            raise BadInput(f"{path} does not exist")
+        # Plans are stored and may be published, so they do not show the user's name.
+        return f"~/{path.relative_to(home)}" if home in path.parents else str(path)
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        copy = services.snapshots.take(Path(value).expanduser(), tools)
+        return Location(f"{name} @ {copy.path.as_uri()}", copy.state, copy.note(name))
+
+    def current_state(self, services: "Services", name: str, value: str) -> str | None:
+        return services.snapshots.current_state(Path(value).expanduser())
+
+
+class Archive(PackageSource):
+    """The URL of a wheel or a source archive."""
+
+    example = "the URL of a wheel or a source archive"
+
+    def accepts(self, name: str, value: str) -> bool:
+        return is_url(value) and urls.is_archive(value)
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        if path := urls.local_path(value):
+            return LocalPath().locate(services, name, str(path), tools)
+        return Location(f"{name} @ {urls.with_credentials(value, services.settings.urls)}")
+
+
+class GitRepository(PackageSource):
+    """A git URL, with a commit, a branch or a tag after `@`."""
+
+    example = "a git URL"
+
+    def accepts(self, name: str, value: str) -> bool:
+        return is_url(value)
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        return None if services.network.offline else services.repositories.pin(value)
+
+    def is_pinned(self, value: str) -> bool:
+        return re.fullmatch("[0-9a-f]{4,40}", urls.split_git_url(value).ref or "") is not None
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        url = services.repositories.pin(urls.with_credentials(value, services.settings.urls))
+        return Location(f"{name} @ {url}", urls.split_git_url(url).ref)
+
+
+SOURCES: dict[str, PackageSource] = {
+    "bundled": Bundled(),
+    "index": IndexReleases(),
+    "path": LocalPath(),
+    "archive": Archive(),
+    "git": GitRepository(),
+}
+"""The first source that accepts a value provides it."""
+
+
+def is_chosen_per_cell(value: str) -> bool:
+    """Whether a value is `oldest`, `newest` or a series such as `1.26.*`."""
+    return value in (OLDEST, NEWEST) or _SERIES.fullmatch(value) is not None
+
+
+def prefixes() -> list[str]:
+    """Returns the prefixes of all package axes."""
+    return list(dict.fromkeys(source.prefix for source in SOURCES.values()))
+
+
+def sources_for(prefix: str) -> list[PackageSource]:
+    return [source for source in SOURCES.values() if source.prefix == prefix]
+
+
+def scheme_of(prefix: str) -> Scheme[Any] | None:
+    """Returns the version scheme of the axes with that prefix."""
+    return next((source.scheme for source in sources_for(prefix) if source.scheme), None)
+
+
+def source_of(axis: str, value: str) -> PackageSource | None:
+    """Returns the source of an axis's value. None if the axis or the value is not a package's."""
+    prefix, _, name = axis.partition(".")
+    return next((source for source in sources_for(prefix) if source.accepts(name, value)), None)
+
+
+def clean_name(prefix: str, name: str) -> str:
+    """Returns a package's name as cell ids spell it. Raises `BadInput`."""
+    for source in sources_for(prefix):
+        name = source.clean_name(name)
+    return name
+
+
+def clean_value(axis: str, value: str) -> str:
+    """Returns one value, not a range, as cell ids spell it. Raises `BadInput`."""
+    prefix, _, name = axis.partition(".")
+    source = None if value.startswith("~") else source_of(axis, value)  # only plans hold `~/`
+    if source is None:
+        forms = "; or ".join(each.example for each in sources_for(prefix) if each.example)
+        raise BadInput(f"{value!r} is not a version of {name}; write {forms}")
+    return source.clean(name, value)
+
+
+def current_state(services: "Services", axis: str, value: str) -> str | None:
+    """Returns what `source.NAME` would record now for a path or a bundled package, else None."""
+    source = source_of(axis, value)
+    return source.current_state(services, axis.partition(".")[2], value) if source else None
+
+
+# Old forms.
+def state_of(context: "Services", path: Path) -> str | None:
+    return context.snapshots.current_state(path)

@@ -7,17 +7,20 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from uv import find_uv_bin
-
-from compatlab import host
+from compatlab import host, processes
+from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.model.cell import without_credentials
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import Connection, IndexConfig, index_config
+from compatlab.packages.index_settings import Connection, IndexConfig, read_config
+from compatlab.packages.network import Network
 from compatlab.packages.uv_settings import Table
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
 # Finding uv reads these, and before Python 3.12 a second thread can see them half loaded.
 sysconfig.get_config_vars()
@@ -34,7 +37,7 @@ _FOR_KEYRINGS = re.compile(r"(XDG|DBUS|(PYTHON_)?KEYRING|AWS|AZURE|GOOGLE|CLOUDS
 _BUILD_ENVIRONMENT = re.compile(r"^DEBUG Installing `(.*)` in `(.*)`$", re.MULTILINE)
 
 
-class Done(NamedTuple):
+class UvResult(NamedTuple):
     ok: bool
     stdout: str
     stderr: str
@@ -42,60 +45,79 @@ class Done(NamedTuple):
     """For each source build that began, the version of each of its build dependencies."""
 
 
-def run(
-    context: Context,
-    arguments: Sequence[str],
-    *,
-    stdin: str = "",
-    files: Mapping[str, Table | str] | None = None,
-    variables: Mapping[str, str] | None = None,
-    offline: bool = False,
-) -> Done:
-    """Runs uv in a private temporary folder that holds `files`, with tables written as TOML.
+class Uv:
+    def __init__(self, cache: Cache, network: Network, wheels: str | None = None) -> None:
+        self._cache, self._network, self._wheels = cache, network, wheels
 
-    URLs travel in those files, since a command line would show their credentials.
-    """
-    import tomlkit  # slow to import, and not every command needs uv
+    @cached_property
+    def config(self) -> IndexConfig:
+        """The user's index settings. Raises `BadInput` for a file that cannot be read."""
+        return read_config(self._wheels)
 
-    config = index_config(context)
-    environ = _variables(config.connection) | {"UV_CACHE_DIR": str(context.cache.downloads("uv"))}
-    if offline or context.offline:
-        environ["UV_OFFLINE"] = "1"
-    with tempfile.TemporaryDirectory(prefix="compatlab-uv-") as folder:
-        for name, content in {"uv.toml": _settings(config), **(files or {})}.items():
-            text = content if isinstance(content, str) else tomlkit.dumps(content)
-            Path(folder, name).write_text(text, encoding="utf-8")
-        try:
-            done = subprocess.run(
-                [find_uv_bin(), *arguments, "--config-file=uv.toml", "--color=never"],
-                input=stdin.encode(),
-                env={**environ, **(variables or {})},
-                cwd=folder,
-                capture_output=True,
-                timeout=_TIMEOUT,
-            )
-        except subprocess.TimeoutExpired:
-            raise LabError(f"uv {arguments[0]} {arguments[1]} took more than an hour") from None
-    if done.returncode < 0:
-        raise LabError(f"uv was stopped by signal {-done.returncode}")
-    stderr = without_credentials(done.stderr.decode(errors="replace"))
-    installed = {place: listed for listed, place in _BUILD_ENVIRONMENT.findall(stderr)}
-    return Done(
-        done.returncode == 0,
-        done.stdout.decode(errors="replace"),
-        re.sub(r"(?m)^DEBUG .*\n", "", stderr),
-        tuple(dict(re.findall(r"([\w.-]+)==([\w.!+-]+)", each)) for each in installed.values()),
-    )
+    @property
+    def is_down(self) -> bool:
+        """Whether the index did not answer, so that uv should work from its download cache."""
+        return self._network.is_down("uv")
+
+    def mark_down(self) -> None:
+        self._network.mark_down("uv")
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        *,
+        stdin: str = "",
+        files: Mapping[str, Table | str] | None = None,
+        variables: Mapping[str, str] | None = None,
+        offline: bool = False,
+    ) -> UvResult:
+        """Runs uv in a private temporary folder that holds `files`. Tables are written as TOML.
+
+        URLs travel in those files, since a command line would show their credentials.
+        """
+        import tomlkit  # slow to import, and not every command needs uv
+        from uv import find_uv_bin
+
+        config = self.config
+        environ = _variables(config.connection)
+        environ["UV_CACHE_DIR"] = str(self._cache.downloads("uv"))
+        if offline or self._network.offline:
+            environ["UV_OFFLINE"] = "1"
+        with tempfile.TemporaryDirectory(prefix="compatlab-uv-") as folder:
+            for name, content in {"uv.toml": _settings(config), **(files or {})}.items():
+                text = content if isinstance(content, str) else tomlkit.dumps(content)
+                Path(folder, name).write_text(text, encoding="utf-8")
+            try:
+                done = processes.run(
+                    [find_uv_bin(), *arguments, "--config-file=uv.toml", "--color=never"],
+                    input=stdin.encode(),
+                    env={**environ, **(variables or {})},
+                    cwd=folder,
+                    capture_output=True,
+                    timeout=_TIMEOUT,
+                )
+            except subprocess.TimeoutExpired:
+                raise LabError(f"uv {arguments[0]} {arguments[1]} took more than an hour") from None
+        if done.returncode < 0:
+            raise LabError(f"uv was stopped by signal {-done.returncode}")
+        stderr = without_credentials(done.stderr.decode(errors="replace"))
+        installed = {place: listed for listed, place in _BUILD_ENVIRONMENT.findall(stderr)}
+        return UvResult(
+            done.returncode == 0,
+            done.stdout.decode(errors="replace"),
+            re.sub(r"(?m)^DEBUG .*\n", "", stderr),
+            tuple(dict(re.findall(r"([\w.-]+)==([\w.!+-]+)", each)) for each in installed.values()),
+        )
 
 
 def http_setting(name: str) -> int:
-    """The user's value of UV_HTTP_TIMEOUT or UV_HTTP_RETRIES, or the lab's."""
+    """Returns the user's value of UV_HTTP_TIMEOUT or UV_HTTP_RETRIES, or the lab's."""
     given = os.environ.get(name, "")
     return int(given) if given.isdecimal() else _HTTP[name]
 
 
-def impatience() -> dict[str, str]:
-    """The variables that make uv give up on a stalled index. Downloads keep uv's own limits."""
+def short_timeouts() -> dict[str, str]:
+    """Returns the variables that make uv give up soon on a stalled index."""
     return {name: str(http_setting(name)) for name in _HTTP}
 
 
@@ -134,3 +156,10 @@ def _variables(connection: Connection) -> dict[str, str]:
         "UV_PREVIEW_FEATURES": "pylock",
         "RUST_LOG": "uv_dispatch=debug",  # nothing else tells which build dependencies it took
     }
+
+
+# Old forms.
+def run(
+    context: "Services", arguments: Sequence[str], *, variables: Mapping[str, str] | None = None
+) -> UvResult:
+    return context.uv.run(arguments, variables=variables)

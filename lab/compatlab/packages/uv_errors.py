@@ -40,7 +40,7 @@ _NO_RELEASE = re.compile(
 
 
 def failure(stderr: str, wanted: str) -> Exception:
-    """The exception for what uv wrote. `wanted` names the packages."""
+    """Returns the exception for what uv wrote. `wanted` names the packages."""
     text = re.sub(r"(?m)^warning:.*\n", "", stderr)
     flat = " ".join(text.split())
     said = re.sub(r"\{[^}]*\}", "", flat.partition("hint:")[0])
@@ -74,7 +74,7 @@ def failure(stderr: str, wanted: str) -> Exception:
 
 
 def no_wheel(versions: dict[str, str], output: str = "") -> NoWheel:
-    """The failure for releases that have a source distribution, but no wheel that fits."""
+    """Returns the failure for releases that have a source distribution, but no wheel that fits."""
     listed = " and ".join(f"{name} {version}" for name, version in versions.items())
     flags = " ".join(f"--build {name}" for name in versions)
     summary = (
@@ -84,19 +84,24 @@ def no_wheel(versions: dict[str, str], output: str = "") -> NoWheel:
 
 
 def named_in(stderr: str) -> list[str]:
-    """The words of the resolver's explanation, among which are the packages that it blames."""
+    """Returns the words of the resolver's explanation, which include the packages it blames."""
     explanation = stderr.partition("Because ")[2].partition("hint:")[0]
     return list(dict.fromkeys(re.findall(r"[a-z0-9][a-z0-9-]*", explanation)))
 
 
+def pins_in(stderr: str) -> dict[str, str]:
+    """Returns the version of each package that the resolver's explanation names with `==`."""
+    return dict(re.findall(r"([\w.-]+)(?:\[\S*\])?==([\w.!+*-]*[\w*])", stderr))
+
+
 def not_found(stderr: str) -> list[str]:
-    """The packages that no index has, or not in the wanted version."""
+    """Returns the packages that no index has, or not in the wanted version."""
     pairs = re.findall(r"([\w.-]+) was not found in|no versions? of ([\w.-]+)", stderr)
     return [absent or lacking for absent, lacking in pairs]
 
 
 def failed_build(stderr: str) -> str | None:
-    """The package whose build failed."""
+    """Returns the package whose build failed."""
     found = re.search(r"Failed to (?:download and )?build `([\w.-]+)", stderr)
     return found[1] if found else None
 

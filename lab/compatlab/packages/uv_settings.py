@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from compatlab.errors import BadInput
-from compatlab.packages.context import is_set
 
 Table = dict[str, Any]
 
@@ -40,7 +39,7 @@ class Index(Struct, frozen=True, kw_only=True, rename="kebab"):
         return cls.of({"url": url, "default": default})
 
 
-class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
+class UvSettings(Struct, frozen=True, kw_only=True, rename="kebab"):
     """One layer of uv's configuration."""
 
     index: list[Table] = []
@@ -59,20 +58,25 @@ class Settings(Struct, frozen=True, kw_only=True, rename="kebab"):
     native_tls: bool = False
 
 
+def is_set(flag: str | None) -> bool:
+    """Whether a variable or a setting is switched on."""
+    return (flag or "").lower() in ("1", "true", "yes", "on")
+
+
 def located(place: str, base: Path = Path()) -> str:
-    """A URL for a URL or a path."""
+    """Returns a URL as it is, and a path as a `file:` URL."""
     return place if "://" in place else (base / os.path.expanduser(place)).resolve().as_uri()
 
 
-def settings() -> list[Settings]:
-    """The layers by priority: the project's, the user's and the system's, `[pip]` tables first."""
+def settings() -> list[UvSettings]:
+    """Returns the layers by priority: project, user and system, with `[pip]` tables first."""
     files = list(_configuration_files())
     layers = [(path, table.get("pip", {})) for path, table in files] + files
     return [_settings(path, table) for path, table in layers]
 
 
 def sources() -> tuple[dict[str, list[Table]], dict[str, Index]]:
-    """The current project's `[tool.uv.sources]` by package, and its indexes by name."""
+    """Returns the current project's `[tool.uv.sources]` by package, and its indexes by name."""
     found: dict[str, list[Table]] = {}
     indexes: dict[str, Index] = {}
     projects = [] if is_set(os.environ.get("UV_NO_SOURCES")) else _projects()
@@ -95,7 +99,7 @@ def sources() -> tuple[dict[str, list[Table]], dict[str, Index]]:
 
 
 def _source(name: str, entry: Table, base: Path, root: Path) -> Table:
-    """The entry, in a form that holds outside the project."""
+    """Returns the entry in a form that holds outside the project."""
     kept = {k: v for k, v in entry.items() if k not in ("extra", "group", "editable", "package")}
     if kept.pop("workspace", False):
         for member in (root, *_members(root)):
@@ -106,9 +110,9 @@ def _source(name: str, entry: Table, base: Path, root: Path) -> Table:
     return kept
 
 
-def _settings(path: Path, table: Table) -> Settings:
+def _settings(path: Path, table: Table) -> UvSettings:
     try:
-        read = msgspec.convert(table, Settings)
+        read = msgspec.convert(table, UvSettings)
         return replace(
             read,
             index=[Index.of(each, path.parent).table for each in read.index],
@@ -121,7 +125,7 @@ def _settings(path: Path, table: Table) -> Settings:
 
 
 def _configuration_files() -> Iterator[tuple[Path, Table]]:
-    """The first file that exists at each level. UV_CONFIG_FILE replaces them all."""
+    """Yields the first file that exists at each level. UV_CONFIG_FILE replaces them all."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         levels = [[Path(named)]]
     elif is_set(os.environ.get("UV_NO_CONFIG")):
@@ -143,7 +147,7 @@ def _configuration_files() -> Iterator[tuple[Path, Table]]:
 
 
 def _projects() -> list[Path]:
-    """The nearest pyproject.toml, and then that of the workspace which has it as a member."""
+    """Returns the nearest pyproject.toml, and that of the workspace of which it is a member."""
     candidates = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     found = list(filter(os.path.isfile, candidates))
     return found[:1] + [root for root in found[1:2] if found[0] in _members(root)]
@@ -170,7 +174,7 @@ def _uv_table(path: Path) -> Table | None:
 
 
 def _toml(path: Path) -> Table:
-    """Reads a file. Like uv, it passes over a pyproject.toml that it cannot parse."""
+    """Reads a file. Like uv, it skips a pyproject.toml that it cannot parse."""
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
