@@ -13,6 +13,7 @@ from compatlab.memo import Memo
 from compatlab.model.availability import BuildFailed, NoWheel
 from compatlab.model.case import digest
 from compatlab.model.outcome import Needs
+from compatlab.model.versions import PEP440
 from compatlab.packages import builds, bundled, uv_errors
 from compatlab.packages.builds import BuiltWheel
 from compatlab.packages.lock import BuildTools, Lock, Target, pylock
@@ -80,6 +81,7 @@ class Installer:
             private=private,
         )
         measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
+        _check_versions(lock, measured)
         measured |= _build_dependencies(built)
         notes = lock.notes + _build_notes(lock, built)
         return Installed(entry.path, entry.fingerprint, identity, measured, notes)
@@ -145,6 +147,14 @@ class Installer:
             f"cannot install {lock.label}: a file does not have the hash that its index gave; "
             "run again if it was just replaced"
         )
+
+
+def _check_versions(lock: Lock, measured: Mapping[str, str]) -> None:
+    """Refuses an environment that has another release than the one that was resolved."""
+    for name, version in lock.versions.items():
+        resolved, found = (PEP440.version(it) for it in (version, measured.get(f"pkg.{name}", "")))
+        if resolved and found and resolved not in (found, PEP440.version(found.public)):
+            raise LabError(f"the index's file for {name} {version} holds {name} {found}")
 
 
 def _build_dependencies(built: Mapping[str, BuiltWheel]) -> dict[str, str]:

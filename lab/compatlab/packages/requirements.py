@@ -54,6 +54,16 @@ class Requirements:
         """The requirements in a few words, for messages."""
         return without_credentials(", ".join(it.name if it.url else str(it) for it in self.listed))
 
+    def labelled_versions(self) -> dict[str, Version]:
+        """Returns the versions that the cell's label promises: its lock's and its `pkg` axes'."""
+        lines = {name_of(it): it for it in map(Requirement, self._needs.locked)}
+        return {
+            name: Version(clause.version)
+            for name, line in (lines | self.axes).items()
+            for clause in line.specifier
+            if clause.operator == "==" and "*" not in clause.version
+        }
+
     def cutoff(self) -> Cutoff:
         """Returns the date limit. A release that is asked for by number is exempt from it."""
         if self._needs.as_of is None:

@@ -74,6 +74,7 @@ class Resolver:
         )
         self._held: dict[str, str] = {}
         """Versions that an earlier pass chose, and later passes keep."""
+        self._excluded: list[str] = []
 
     def lock(self) -> Lock:
         wanted = self._wanted
@@ -106,6 +107,9 @@ class Resolver:
         """
         self._check_main_index()
         newest = self._packages()
+        if excluded := self._local_variants(newest):
+            self._excluded = excluded
+            newest = self._packages()
         axes = dict(self._needs.packages)
         oldest = {name for name, value in axes.items() if value == sources.OLDEST}
         all_lowest = self._needs.resolution == "lowest"
@@ -123,6 +127,20 @@ class Resolver:
             return lowest
         self._held = _versions(lowest, oldest)
         return self._packages()  # a local project's own dependencies were lowered too
+
+    def _local_variants(self, packages: list[Package]) -> list[str]:
+        """Returns constraints against 1.1+corp where an axis or a lock says 1.1, which exists.
+
+        To uv, `==1.1` allows both. It stands for the variant only where there is no plain 1.1.
+        """
+        chosen = {each.name: Version(each.version) for each in packages if each.from_index}
+        excluded = []
+        for name, version in self._wanted.labelled_versions().items():
+            if name in chosen and chosen[name] != version:
+                listed = [each.version for each in self._services.index.releases(name)]
+                variants = [it for it in listed if it.local and Version(it.public) == version]
+                excluded += [f"{name}!={each}" for each in variants if version in listed]
+        return excluded
 
     def _packages(self, *flags: str) -> list[Package]:
         """Resolves until every package that has an entry in `[tool.uv.sources]` comes from there.
@@ -181,7 +199,8 @@ class Resolver:
         arguments += ["--prerelease=allow"] * (self._needs.resolution == "pre")
         files = wanted.input_files()
         arguments += list(files)
-        if constraints := [*target.constraints, *map("==".join, self._held.items())]:
+        held = map("==".join, self._held.items())
+        if constraints := [*target.constraints, *self._excluded, *held]:
             files["constraints.txt"] = "\n".join(constraints)
             arguments += ["--constraints=constraints.txt"]
         if self._preferred and not flags:  # uv keeps what its output file already lists
@@ -220,11 +239,24 @@ class Resolver:
             pinned = [Requirement("==".join(it)) for it in uv_errors.pins_in(done.stderr).items()]
             blamed = [it for it in (*listed, *pinned) if name_of(it) in failure.names]
             return self._unsupported(blamed) or failure
+        if self._builds.cutoff.time and (undated := self._undated(done.stderr)):
+            summary = f"the index gives no upload dates for {undated}; leave out the date"
+            return Unavailable(Reason.NO_RELEASE, summary, done.stderr)
         if self._config.strategy != "first-index":
             for name in uv_errors.not_found(done.stderr):
                 with contextlib.suppress(Unavailable):
                     self._services.index.releases(name)  # raises `Refused`, which uv ignored
         return failure
+
+    def _undated(self, stderr: str) -> str | None:
+        """Returns a package that uv ignored under a date, because its files have none."""
+        for name in uv_errors.not_found(stderr) + uv_errors.undated(stderr):
+            with contextlib.suppress(Unavailable):
+                releases = self._services.index.releases(name)
+                undated = releases and not any(each.uploaded for each in releases)
+                if undated and name not in self._builds.cutoff.exempt:
+                    return name
+        return None
 
     def _unsupported(self, requirements: Iterable[Requirement]) -> Unsupported | None:
         """Returns the failure for a requirement whose releases all exclude this interpreter.

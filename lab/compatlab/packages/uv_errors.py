@@ -100,6 +100,11 @@ def not_found(stderr: str) -> list[str]:
     return [absent or lacking for absent, lacking in pairs]
 
 
+def undated(stderr: str) -> list[str]:
+    """Returns the packages of which uv says that they have no upload date."""
+    return re.findall(r"([\w.-]+)[^\s]* ha(?:s|ve) no publish time", stderr)
+
+
 def failed_build(stderr: str) -> str | None:
     """Returns the package whose build failed."""
     found = re.search(r"Failed to (?:download and )?build `([\w.-]+)", stderr)

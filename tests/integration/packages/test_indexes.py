@@ -10,7 +10,6 @@ import pytest
 from uv import find_uv_bin
 
 from compatlab.model.availability import Refused, Unavailable
-from compatlab.packages import index as listing
 from compatlab.provision.catalog import LiveCatalog
 from indexes import Index, make_project
 from support import need
@@ -80,7 +79,7 @@ def configure(lab, index, private, monkeypatch, tmp_path):
 
 
 def listed(context, name="corp"):
-    return [str(each.version) for each in listing.releases(context(), name)]
+    return [str(each.version) for each in context().index.releases(name)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -135,7 +134,7 @@ def test_a_refusal_by_the_main_index_is_an_error(
         assert f"{index.url} answered {status}" in blocked.summary
 
 
-def test_a_403_from_pips_extra_index_is_passed_over(index, private, context, provided, monkeypatch):
+def test_a_403_from_pips_extra_index_is_ignored(index, private, context, provided, monkeypatch):
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
     private.missing = 403
     index.wheel("thing", "1")
@@ -167,7 +166,7 @@ def test_a_stalled_index_is_given_up_and_not_asked_again(index, context, provide
     one_run = context()
     for name in ("corp", "other"):
         with pytest.raises(Unavailable, match="out of reach"):
-            listing.releases(one_run, name)
+            one_run.index.releases(name)
     assert index.requests == 1
     assert provided("corp").reason == "network"
 

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 import refrt_parts
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import index_config
+from compatlab.packages.index_settings import read_config
 from indexes import Index, git, make_project, make_repository
 from labs import make_wheel
 from support import need
@@ -190,7 +189,7 @@ def test_uvs_settings_come_before_pips(index, monkeypatch, tmp_path):
     monkeypatch.delenv("UV_NO_CONFIG")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    assert index_config(Context()).default == index.url
+    assert read_config().default == index.url
     (tmp_path / "pyproject.toml").write_text('[tool.uv]\nindex-url = "./project-index"')
     monkeypatch.chdir(index.folder)
-    assert index_config(Context()).default == (tmp_path / "project-index").as_uri()
+    assert read_config().default == (tmp_path / "project-index").as_uri()

@@ -5,18 +5,12 @@ import os
 
 import pytest
 
-from compatlab.machines.remote import environment, system_packages
-from compatlab.model.availability import NoWheel
-from compatlab.model.outcome import Needs
-from compatlab.packages import sources
-from compatlab.provision import cross_install
-from compatlab.toolchains.python import Interpreter
+from compatlab.packages.urls import with_credentials
 from indexes import git, make_project, value_in
 from labs import make_wheel
 
 NEEDS_OLD_TOOL = "import tool; assert tool.VERSION < '3'; print('TOOL =', repr(tool.VERSION))"
 ELSEWHERE = "cp27-cp27m-win32"
-PYTHON = Interpreter("/usr/bin/python3", "3.12.3", "cpython", False, False, "")
 
 
 def test_a_dependency_that_has_only_source_is_built_and_nothing_goes_back(index, provided):
@@ -144,12 +138,12 @@ def test_a_build_gets_generated_sources_and_sees_a_clean_checkout(index, provide
     assert environment.notes == ("thing was built without .env",)
 
 
-def test_credentials_go_only_to_the_repository_that_they_were_given_for(context):
-    given = context(urls={"git+https://host/org/lib@v1": "git+https://me:pw@host/org/lib@v1"})
-    private = sources.with_credentials(given, "git+https://host/org/lib@abc#subdirectory=x")
+def test_credentials_go_only_to_the_repository_that_they_were_given_for():
+    given = {"git+https://host/org/lib@v1": "git+https://me:pw@host/org/lib@v1"}
+    private = with_credentials("git+https://host/org/lib@abc#subdirectory=x", given)
     assert private == "git+https://me:pw@host/org/lib@abc#subdirectory=x"
     for other in ("git+https://host/org/lib-fork@v1", "git+https://host/org/lib/inner"):
-        assert sources.with_credentials(given, other) == other
+        assert with_credentials(other, given) == other
 
 
 def test_a_wheels_url_keeps_its_credentials_up_to_the_download(index, provided):
@@ -157,35 +151,3 @@ def test_a_wheels_url_keeps_its_credentials_up_to_the_download(index, provided):
     index.password = "s3cret"
     url = index.url.replace("//", "//me:s3cret@").replace("simple", "thing-1-py3-none-any.whl")
     assert provided(thing=url).measured["pkg.thing"] == "1"
-
-
-@pytest.mark.parametrize(("release", "version"), [("13.7", "1"), ("15.3.1", "2"), ("26.0", "3")])
-def test_a_mac_gets_the_wheels_of_its_own_release(index, context, release, version):
-    for number, macos in (("1", 13), ("2", 14), ("3", 26)):
-        index.wheel("metal", number, tag=f"py3-none-macosx_{macos}_0_arm64")
-    facts = {"os": "macos", "arch": "aarch64", "os.release": f"macOS {release}"}
-    installed, _ = cross_install.install(context(), Needs(requires=("metal",)), PYTHON, facts)
-    assert installed.measured["pkg.metal"] == version
-
-
-class PhoneWithItsOwnBuild:
-    def compiled_packages(self, python):
-        return [system_packages.Package("fast", "1.5", [], {"fast": "/usr/lib/fast"}, [0])]
-
-
-def test_a_phone_uses_its_own_build_rather_than_a_prerelease(index, context):
-    index.sdist("fast", "2")
-    index.wheel("fast", "2", tag=ELSEWHERE)
-    index.wheel("fast", "3rc1", tag="py3-none-android_24_arm64_v8a")
-    index.sdist("pure", "1")
-    facts = {"os": "android", "arch": "aarch64", "libc": "bionic"}
-
-    def install(*requires):
-        needs = Needs(platform="ssh:phone", requires=requires)
-        return environment._install(context(), needs, PhoneWithItsOwnBuild(), PYTHON, facts)
-
-    installed, _, links = install("fast", "pure")
-    assert installed.measured == {"pkg.fast": "1.5", "pkg.pure": "1"}
-    assert [link.target for link in links.values()] == ["/usr/lib/fast"]
-    with pytest.raises(NoWheel, match="cannot build fast from source for ssh:phone"):
-        install("fast>=2")

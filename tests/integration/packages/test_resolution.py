@@ -1,0 +1,122 @@
+"""Which releases a cell gets: exact labels, series, oldest and newest, locks and preferences."""
+
+import platform
+import sys
+
+import pytest
+
+from compatlab.model.availability import NoWheel, Unavailable, Unsupported
+from compatlab.model.outcome import Needs
+from compatlab.packages.lock import BuildTools, Target
+from indexes import make_project
+
+HERE = Target(sys.executable, "test", version=platform.python_version())
+TOOLS = BuildTools("test", {})
+ELSEWHERE = "cp27-cp27m-win32"
+
+
+@pytest.fixture
+def resolved(context):
+    """Resolves without installing. `axes` are the `pkg` axes, and keywords are fields of Needs."""
+
+    def resolve(axes=None, preferred=None, **fields):
+        needs = Needs(packages=tuple((axes or {}).items()), **fields)
+        return context().installer.resolve(needs, HERE, TOOLS, preferred).versions
+
+    return resolve
+
+
+@pytest.fixture
+def releases(index):
+    """Only 1.1 to 2.0 of lib fit this interpreter and are final. app 2 needs one of the middle."""
+    index.wheel("lib", "0.9", tag=ELSEWHERE)
+    index.sdist("lib", "0.9", hook="raise SystemExit('too old to build')")
+    index.wheel("lib", "1.0", yanked=True)
+    for version in ("1.1", "1.2.0", "1.2.1", "1.3", "2.0", "2.1rc1"):
+        index.wheel("lib", version, requires=["dep"])
+    index.wheel("lib", "3.0", python=">=3.99")
+    index.wheel("app", "1", requires=["lib"])
+    index.wheel("app", "2", requires=["lib>=1.2,<2"])
+    for version in "123":
+        index.wheel("dep", version)
+
+
+@pytest.mark.parametrize(
+    ("value", "alone", "with_app"),
+    [("oldest", "1.1", "1.2.0"), ("newest", "2.0", "1.3"), ("1.2.*", "1.2.1", "1.2.1")],
+)
+def test_a_value_fits_the_interpreter_and_the_others(releases, resolved, value, alone, with_app):
+    assert resolved({"lib": value}) == {"lib": alone, "dep": "3"}
+    assert resolved({"lib": value}, requires=("app",)) == {"app": "2", "lib": with_app, "dep": "3"}
+
+
+def test_lowest_takes_the_floors_of_direct_requirements_only(releases, resolved):
+    assert resolved(requires=("lib>=0.9",), resolution="lowest") == {"lib": "1.1", "dep": "3"}
+    both = resolved({"lib": "newest"}, requires=("dep>=2",), resolution="lowest")
+    assert both == {"lib": "2.0", "dep": "2"}
+    assert resolved(requires=("lib",), resolution="pre")["lib"] == "2.1rc1"
+
+
+def test_a_local_projects_requirements_are_direct(releases, resolved, tmp_path):
+    path = make_project(tmp_path / "own", "own", "1") / "pyproject.toml"
+    table = '[project]\nname = "own"\nversion = "1"\ndependencies = ["lib>=1.2", "dep>=2"]'
+    path.write_text(path.read_text() + table)
+    own = {"own": str(path.parent)}
+    assert resolved(own, resolution="lowest") == {"lib": "1.2.0", "dep": "2"}
+    assert resolved(own | {"lib": "oldest"}) == {"lib": "1.2.0", "dep": "3"}
+
+
+def test_a_lock_is_followed_and_an_axis_overrides_its_line(releases, resolved):
+    locked = ("Lib==1.1", "dep==1", "absent==1; python_version < '3'")
+    assert resolved(locked=locked) == {"lib": "1.1", "dep": "1"}
+    assert resolved({"lib": "2.0"}, locked=locked) == {"lib": "2.0", "dep": "1"}
+
+
+def test_preferred_versions_stay_unless_a_pin_moves_them(releases, resolved):
+    before = {"app": "1", "lib": "1.1", "dep": "2", "unused": "1"}
+    assert resolved(None, before, requires=("app",)) == {"app": "1", "lib": "1.1", "dep": "2"}
+    assert resolved(None, before, locked=("app==2",)) == {"app": "2", "lib": "1.3", "dep": "2"}
+
+
+def test_a_label_gets_a_local_variant_only_if_there_is_no_plain_release(index, resolved):
+    for version in ("1.1", "1.1+corp", "1.1+other", "1.2+cpu"):
+        index.wheel("lib", version)
+    for label, expected in {"1.1": "1.1", "1.1+corp": "1.1+corp", "1.2": "1.2+cpu"}.items():
+        assert resolved({"lib": label}) == resolved(locked=(f"lib=={label}",)) == {"lib": expected}
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_compiled_release_for_a_later_python_is_unsupported(index, resolved, has_source):
+    index.wheel("fast", "2.0", tag="cp399-cp399-win32", python=">=3.99")
+    index.wheel("fast", "1.0", tag=ELSEWHERE, python=">=2.7")
+    if has_source:
+        index.sdist("fast", "2.0")
+        index.files["fast"][-1]["requires-python"] = ">=3.99"
+    for value in ("2.0", "2.*"):
+        with pytest.raises(Unsupported, match=r"fast 2\.0 needs Python >=3\.99"):
+            resolved({"fast": value})
+    with pytest.raises(NoWheel):
+        resolved({"fast": "1.0"})
+
+
+def test_a_date_on_an_index_without_dates_says_so(index, resolved):
+    index.wheel("lib", "1")
+    del index.files["lib"][0]["upload-time"]
+    with pytest.raises(Unavailable, match="gives no upload dates for lib"):
+        resolved(requires=("lib",), as_of="2024-01-01")
+
+
+def test_a_build_pin_reaches_the_build_and_not_the_cell(index, context):
+    for version in "123":
+        index.wheel("tool", version)
+    index.sdist("thing", "1", build_requires=["tool>=2"])
+
+    def install(name, version):
+        installer = context().installer
+        needs = Needs(requires=("thing",), build_pins=((name, version),))
+        return installer.install(installer.resolve(needs, HERE, None), HERE)
+
+    assert install("tool", "2").measured == {"pkg.thing": "1", "build.tool": "2"}
+    assert "build.other had no effect" in install("other", "1").notes[-1]
+    with pytest.raises(Unavailable, match="exclude tool==1"):
+        install("tool", "1")
