@@ -17,7 +17,7 @@ from compatlab.model.result import Result
 from compatlab.model.status import Status
 from compatlab.model.versions import is_path, is_url
 from compatlab.model.withheld import is_withheld
-from compatlab.packages.sources import split_git_url
+from compatlab.packages.urls import split_git_url
 from compatlab.report.text import printable
 
 Facts = Mapping[str, str]
