@@ -16,18 +16,23 @@ class BadInput(LabError):
     exit_code = 2
 
 
-def unknown(kind: str, word: str, choices: Iterable[str]) -> BadInput:
-    """The error for a word that is not one of `choices`, with the nearest right one."""
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return the end of a message: the nearest of `choices` to a wrong word, or a list of them."""
     by_folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
     if close:
-        return BadInput(f"unknown {kind} {word!r}; did you mean {by_folded[close[0]]!r}?")
-    listed = ", ".join(list(by_folded.values())[:12])
-    return BadInput(f"unknown {kind} {word!r}" + (f"; choose from {listed}" if listed else ""))
+        return f"did you mean {by_folded[close[0]]!r}?"
+    return f"choose from {', '.join(list(by_folded.values())[:12])}" if by_folded else ""
+
+
+def unknown(kind: str, word: str, choices: Iterable[str]) -> BadInput:
+    """Return the error for a word that is not one of `choices`."""
+    advice = suggest(word, choices)
+    return BadInput(f"unknown {kind} {word!r}" + (f"; {advice}" if advice else ""))
 
 
 def choose(kind: str, word: str, choices: Iterable[str]) -> str:
-    """The one of `choices` that `word` names, in any letter case."""
+    """Return the one of `choices` that `word` names, in any letter case. Raises BadInput."""
     choices = list(choices)
     if word in choices:
         return word

@@ -10,10 +10,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from compatlab import axes
+from compatlab.analyse.rules.condition import listed, names_family
+from compatlab.analyse.rules.space import vague_values
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 
-__all__ = ["Line", "Span", "affected_versions"]
+__all__ = ["Line", "VersionRun", "affected_versions"]
 
 State = Literal["known", "surprising", "flaky", "mixed", "passes", "unsupported", "unknown"]
 
@@ -36,7 +38,7 @@ _States = frozenset[tuple[str, State]]
 """How each release fared."""
 
 
-class Span(NamedTuple):
+class VersionRun(NamedTuple):
     """Neighbouring tried values that fare alike. It says nothing of releases between them."""
 
     values: tuple[str, ...]
@@ -52,7 +54,7 @@ class Span(NamedTuple):
 class Line(NamedTuple):
     condition: str
     """`with clang 16 to 19`. Empty if the spans hold in every cell that has the axis."""
-    spans: tuple[Span, ...]
+    spans: tuple[VersionRun, ...]
 
     @property
     def text(self) -> str:
@@ -69,14 +71,14 @@ def affected_versions(results: Sequence[Result]) -> dict[str, list[Line]]:
     points = _points(results)
     names = {axis for result in results for axis in result.axes if axes.is_ordered(axis)}
     found = {}
-    for axis in sorted(names, key=lambda axis: (not axis.startswith("pkg."), axis)):
+    for axis in sorted(names, key=lambda axis: (not axes.is_package(axis), axis)):
         cells = [pair for pair in zip(points, results, strict=True) if axis in pair[0]]
         if len(_values(axis, (point for point, _ in cells))) > 1:
             found[axis] = list(_lines(axis, cells))
     telling = {
         axis: lines
         for axis, lines in found.items()
-        if lines and (axis.startswith("pkg.") or any(map(_has_boundary, lines)))
+        if lines and (axes.is_package(axis) or any(map(_has_boundary, lines)))
     }
     return telling or dict([pair for pair in found.items() if pair[1]][:1])
 
@@ -86,7 +88,7 @@ def _points(results: Sequence[Result]) -> list[_Point]:
 
     Such labels are `system`, `latest`, `gcc`, and `3.12` beside `3.12.4`.
     """
-    points = [{"device": "cpu", "platform": "host", "host": r.host} | r.axes for r in results]
+    points = [axes.IMPLIED | {"host": r.host} | r.axes for r in results]
 
     def measure(axis: str, labels: Collection[str]) -> None:
         for point, result in zip(points, results, strict=True):
@@ -94,10 +96,8 @@ def _points(results: Sequence[Result]) -> list[_Point]:
                 point[axis] = result.measured.get(axis, point[axis])
 
     for axis in {axis for point in points for axis in point if axes.is_ordered(axis)}:
-        measure(axis, {"system", "latest", "gcc", "clang", "apple-clang"})
-        if not axis.startswith("pkg."):
-            values = _values(axis, points)
-            measure(axis, {v for v in values if any(each.startswith(f"{v}.") for each in values)})
+        for _ in range(2):  # what `system` turns out to be can make `3.12` too vague in turn
+            measure(axis, vague_values(axis, _values(axis, points)))
     return points
 
 
@@ -114,14 +114,17 @@ def _lines(axis: str, cells: Sequence[tuple[_Point, Result]]) -> Iterator[Line]:
     def shape_of(point: _Point) -> tuple[str, ...]:
         return tuple(name for name in others if name in point)
 
-    for shape in sorted(set(map(shape_of, points)), key=lambda shape: ("cc" not in shape, shape)):
+    def fullest_first(shape: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
+        return not any(axes.of(name).only for name in shape), shape
+
+    for shape in sorted(set(map(shape_of, points)), key=fullest_first):
         own = [cell for cell in cells if shape_of(cell[0]) == shape]
-        foreign = [point for point in points if shape_of(point) != shape]
+        outside = [point for point in points if shape_of(point) != shape]
         whole = {name: {point[name] for point, _ in own} for name in shape}
         for box, states in _merged(axis, shape, own):
             if any(state != "unknown" for _, state in states):
                 named = [name for name in shape if box[name] != whole[name]]
-                named += _excluding(foreign, box, named, others)
+                named += _excluding(outside, box, named, others)
                 spans = _spans(axis, tried[axis], dict(states))
                 yield Line(_condition(box, named, tried), tuple(spans))
 
@@ -157,14 +160,14 @@ def _merged(
 
 
 def _excluding(
-    foreign: Sequence[_Point], box: _Box, named: Sequence[str], candidates: Sequence[str]
+    outside: Sequence[_Point], box: _Box, named: Sequence[str], candidates: Sequence[str]
 ) -> list[str]:
-    """Return the further axes that a condition must name to rule out the foreign cells."""
+    """Return the further axes that a condition must name to rule out the cells of other shapes."""
 
     def fits(point: _Point, axis: str) -> bool:
         return point.get(axis) in box[axis] if axis in box else axis not in point
 
-    left = [point for point in foreign if all(fits(point, axis) for axis in named)]
+    left = [point for point in outside if all(fits(point, axis) for axis in named)]
     needed = []
     for axis in candidates:
         if not all(fits(point, axis) for point in left):
@@ -174,15 +177,15 @@ def _excluding(
 
 
 def _state(results: Iterable[Result]) -> State:
-    real = [result for result in results if result.status in CONCLUSIVE]
-    statuses = {result.status for result in real}
+    conclusive = [result for result in results if result.status in CONCLUSIVE]
+    statuses = {result.status for result in conclusive}
     if not statuses & FAILING:
-        return "passes" if Status.PASS in statuses else "unsupported" if real else "unknown"
+        return "passes" if Status.PASS in statuses else "unsupported" if conclusive else "unknown"
     if statuses - FAILING:
         return "mixed"
     if Status.FLAKY in statuses:
         return "flaky"
-    return "surprising" if any(result.verdict in SURPRISES for result in real) else "known"
+    return "surprising" if any(result.verdict in SURPRISES for result in conclusive) else "known"
 
 
 def _has_boundary(line: Line) -> bool:
@@ -190,39 +193,34 @@ def _has_boundary(line: Line) -> bool:
     return len(states - {"unknown"}) > 1
 
 
-def _spans(axis: str, tried: Sequence[str], states: dict[str, State]) -> Iterator[Span]:
+def _spans(axis: str, tried: Sequence[str], states: dict[str, State]) -> Iterator[VersionRun]:
     """A value that only other cells had ends a span, so that it does not seem to lie within."""
-    runs = itertools.groupby(tried, lambda value: (_family(axis, value), states.get(value)))
+    runs = itertools.groupby(tried, lambda value: (axes.family(axis, value), states.get(value)))
     for (_, state), run in runs:
         if state:
             values = tuple(run)
-            yield Span(values, state, _range(axis, values))
-
-
-def _family(axis: str, value: str) -> tuple[bool, str]:
-    """Return a key that is equal for values that can form a range."""
-    release = axes.split(axis, value)
-    return (True, release.family) if release and release.version else (False, value)
+            yield VersionRun(values, state, _range(axis, values))
 
 
 def _range(axis: str, values: Sequence[str]) -> str:
-    """`clang 16 to 19`."""
+    """Return neighbouring values in words: `clang 16 to 19`."""
     first, last = values[0] or '""', values[-1]
     low, high = axes.split(axis, first), axes.split(axis, last)
-    if axis == "cc" and low and high and low.version:
+    if names_family(axis) and low and high and low.version:
         first, last = f"{low.family} {low.version}", str(high.version)
     return f"{first} to {last}" if len(values) > 1 else first
 
 
 def _condition(box: _Box, named: Sequence[str], tried: dict[str, list[str]]) -> str:
     def values(axis: str) -> str:
-        runs = itertools.groupby(tried[axis], lambda v: (_family(axis, v), v in box[axis]))
+        runs = itertools.groupby(tried[axis], lambda v: (axes.family(axis, v), v in box[axis]))
         return _listed([_range(axis, list(run)) for (_, inside), run in runs if inside], "or")
 
     def phrase(axis: str) -> str:
         if axis not in box:
             return f"no {axis}"
-        return values(axis) if axis == "cc" else f"{axis.removeprefix('pkg.')} {values(axis)}"
+        name = axes.python_package(axis) or axis
+        return values(axis) if names_family(axis) else f"{name} {values(axis)}"
 
     tools = [phrase(axis) for axis in named if axis not in _PLACES]
     places = [phrase(axis) for axis in _PLACES if axis in named]
@@ -231,4 +229,4 @@ def _condition(box: _Box, named: Sequence[str], tried: dict[str, list[str]]) -> 
 
 
 def _listed(words: Sequence[str], joint: str) -> str:
-    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else words[0]
+    return listed(words, joint, most=len(words))

@@ -1,4 +1,4 @@
-"""The passing cell that is closest to a failing one, and what really differed between them."""
+"""Finds the passing cell that is closest to a failing one, and what differs between them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -37,12 +37,12 @@ class Nearest(NamedTuple):
 
 
 def nearest_pass(failing: Result, results: Iterable[Result]) -> Nearest | None:
-    """Among the same subject's results, which may come from other hosts and earlier runs."""
+    """Return the closest passing cell of the same subject, from any host or run in `results`."""
     return nearest_pair([failing], results)
 
 
 def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Nearest | None:
-    """The closest pair of one of a subject's failing cells and a passing one."""
+    """Return the closest pair of one of a subject's failing cells and a passing one."""
     own = [r for r in results if (r.case, r.subject) == (failing[0].case, failing[0].subject)]
     passing = [result for result in own if result.status is Status.PASS]
     pairs = [(bad, good) for bad in failing[:_MOST_COMPARED] for good in passing]
@@ -66,7 +66,7 @@ def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Neares
 
 
 def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
-    """What was asked for comes first, then packages, then the rest. Measured values are shown."""
+    """Return what differs between two cells, as measured: axes, then packages, then the rest."""
     asked = _changed_axes(failing, passing)
     bad, good = ({"host": each.host} | each.axes | each.measured for each in (failing, passing))
     for axis in asked:
@@ -81,7 +81,7 @@ def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
 
 
 def _interest(each: Difference) -> tuple[bool, ...]:
-    return not each.asked, not each.key.startswith("pkg."), None in (each.failing, each.passing)
+    return not each.asked, not axes.is_package(each.key), None in (each.failing, each.passing)
 
 
 def _changed_axes(first: Result, second: Result) -> set[str]:
@@ -93,7 +93,7 @@ def _place(result: Result, axis: str) -> tuple[str, str]:
 
 
 def _ranks(results: Iterable[Result]) -> dict[tuple[str, str], int]:
-    """Each value's position. Only positions on one axis are ever compared."""
+    """Return each value's position. Only positions on one axis are ever compared."""
     places = {_place(result, axis) for result in results for axis in result.axes}
     ordered = sorted(places, key=lambda place: (place[0], axes.sort_key(*place)))
     return {place: index for index, place in enumerate(ordered)}

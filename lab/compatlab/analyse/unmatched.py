@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from compatlab import axes
 from compatlab.axes.selector import MACHINE_KEYS, Facts, fits
 from compatlab.judge.verdict import facts_of
 from compatlab.model.case import Case, Known, Profile, Subject
@@ -14,7 +15,7 @@ __all__ = ["unmatched"]
 def unmatched(
     cases: Mapping[str, Case], results: Sequence[Result], profiles: Sequence[Profile]
 ) -> Iterator[tuple[Case, int, Known]]:
-    """Each such entry with its number, given the results of a whole profile.
+    """Yield each such entry with its number, given the results of a whole profile.
 
     An entry is in doubt only if its subject ran on its kind of machine and device. Even then a
     value in any of the lab's `profiles` may meet it, and so may a cell that could not run.
@@ -57,11 +58,11 @@ def _misses(
 
 
 def _is_place(key: str) -> bool:
-    return key in (*MACHINE_KEYS, "platform") or key.partition(".")[0] == "device"
+    return key in MACHINE_KEYS or axes.of(key.partition(".")[0]).kind == "place"
 
 
 def _may_fit(key: str, patterns: tuple[str, ...], facts: Facts, others: Iterable[str]) -> bool:
-    """Of the values that did not run, `system`, `latest` and a range may be any release."""
+    """Whether the facts fit, or a value that did not run might, as `latest` or a range can."""
     answers = (fits({key: patterns}, {key: [value]}) for value in others)
     return bool(fits({key: patterns}, facts)) or any(answer is not False for answer in answers)
 

@@ -10,7 +10,14 @@ from functools import lru_cache
 from typing import Any
 
 from compatlab.axes.axis import Axis, Catalog, Fact
-from compatlab.axes.dependencies import PYTHON_PACKAGES, PackageAxis
+from compatlab.axes.dependencies import (
+    PYTHON_PACKAGES,
+    BuildAxis,
+    DateAxis,
+    LockAxis,
+    PackageAxis,
+    ResolutionAxis,
+)
 from compatlab.axes.release import Release as Release
 from compatlab.axes.runtime import (
     DeviceAxis,
@@ -24,10 +31,13 @@ from compatlab.model import versions
 from compatlab.model.cell import without_credentials
 from compatlab.model.outcome import Needs
 from compatlab.model.withheld import withhold
+from compatlab.packages import sources
 
 __all__ = [
     "AXES",
+    "DATE",
     "IMPLIED",
+    "LOCK",
     "Axis",
     "Catalog",
     "add_needs",
@@ -35,6 +45,7 @@ __all__ = [
     "applies",
     "clean_name",
     "clean_value",
+    "family",
     "is_ordered",
     "is_package",
     "is_toolchain",
@@ -48,9 +59,16 @@ __all__ = [
     "variables",
 ]
 
+DATE = "date"
+LOCK = "lock"
+
 AXES: dict[str, Callable[[str], Axis]] = {
     "platform": PlatformAxis,
     "device": DeviceAxis,
+    "resolution": ResolutionAxis,
+    DATE: DateAxis,
+    LOCK: LockAxis,
+    "build.": BuildAxis,
     "env.": VariableAxis,
     "opt.": OptionAxis,
 }
@@ -60,6 +78,7 @@ each prefix in `packages.sources.SOURCES` is an axis too, without an entry here.
 IMPLIED = {"platform": "host", "device": "cpu"}
 """Where a cell runs if it lacks these axes."""
 
+_LAST = {"newest": 2, "latest": 3}
 _SYNONYMS = {"compiler": "cc", "clang": "cc", "gcc": "cc", "py": "python", "gpu": "device"}
 
 
@@ -69,7 +88,7 @@ def of(name: str) -> Axis:
     if make := AXES.get(prefix + dot):
         return make(name)
     if dot:
-        return PackageAxis(name) if prefix == PYTHON_PACKAGES else Fact(name)
+        return PackageAxis(name) if prefix in sources.prefixes() else Fact(name)
     from compatlab.toolchains import TOOLCHAINS
 
     return ToolchainAxis(name, TOOLCHAINS[name]) if name in TOOLCHAINS else Fact(name)
@@ -79,7 +98,7 @@ def names() -> list[str]:
     """Return the name of every axis. One that ends in a dot is a prefix, as `pkg.` is."""
     from compatlab.toolchains import TOOLCHAINS
 
-    return [*TOOLCHAINS, f"{PYTHON_PACKAGES}.", *AXES]
+    return [*TOOLCHAINS, *(f"{prefix}." for prefix in sources.prefixes()), *AXES]
 
 
 def clean_name(name: str, also: tuple[str, ...] = ()) -> str:
@@ -138,12 +157,18 @@ def split_range(axis: str, value: str) -> tuple[str, str] | None:
 
 def sort_key(axis: str, value: str) -> tuple[object, ...]:
     """Order the values of one axis as people expect: 3.9 before 3.10, `latest` last."""
-    release = split(axis, value)
+    release = split(axis, value.removesuffix(".*"))
     if release and release.version is not None:
         return (1, release.family, release.version, value)
     words = re.split(r"([0-9]{1,18})", value)
     natural = [int(word) if index % 2 else word for index, word in enumerate(words)]
-    return (2 if value == "latest" else 0, natural, value)
+    return (_LAST.get(value, 0), natural, value)
+
+
+def family(axis: str, value: str) -> tuple[bool, str]:
+    """Return a key that is equal for values that can form a range, and whether it is a release."""
+    release = split(axis, value)
+    return (True, release.family) if release and release.version is not None else (False, value)
 
 
 def applies(axis: str, values: Mapping[str, str]) -> bool:
@@ -188,7 +213,11 @@ def _clean_range(axis: Axis, first: str, last: str) -> str:
     if last == "latest" and low:
         return f"{first}..{last}"
     high = scheme.parse(last)
-    if not (low and high and low.family == high.family) or None in (low.version, high.version):
+    if (
+        not (low and high and low.family == high.family)
+        or low.version is None
+        or high.version is None
+    ):
         raise BadInput(
             f"{axis.name}: both ends of the range {first}..{last} must be numbered releases of "
             "the same thing; correct them, or list the values with commas"
@@ -204,19 +233,18 @@ def _suggestion(name: str, also: tuple[str, ...]) -> str:
     """Return what to type in place of an unknown axis."""
     prefix, dot, rest = name.partition(".")
     known = [*also, *names()]
-    if dot:
-        close = difflib.get_close_matches(prefix.lower() + dot, known, n=1, cutoff=0.7)
-    else:
-        close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)
-    meant = _SYNONYMS.get(prefix.lower()) or next(iter(close), None)
-    if meant:
-        return f"did you mean {meant + (rest or 'NAME') if meant.endswith('.') else meant!r}?"
-    listed = ", ".join(f"{each}NAME" if each.endswith(".") else each for each in known)
-    if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
-        return f"did you mean 'env.{name}'? The axes are {listed}"
-    if re.fullmatch(r"\w[\w.-]*(\[.*\])?", name):
-        return f"did you mean '{PYTHON_PACKAGES}.{name.partition('[')[0]}'? The axes are {listed}"
-    return f"choose from {listed}"
+    close = difflib.get_close_matches(prefix.lower() + dot, known, n=1, cutoff=0.7)
+    meant = _SYNONYMS.get(prefix.lower()) or next(iter(close), "")
+    guesses = [meant + (rest or "NAME") * meant.endswith(".")] if meant else []
+    if not meant and re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
+        guesses.append(f"env.{name}")
+    elif not (meant and (dot or prefix.lower() in _SYNONYMS)) and (
+        package := re.fullmatch(r"(\w[\w.-]*)(\[.*\])?", name)
+    ):
+        guesses.append(f"{PYTHON_PACKAGES}.{package[1]}")
+    if guesses:
+        return f"did you mean {' or '.join(map(repr, guesses))}?"
+    return "choose from " + ", ".join(each + "NAME" * each.endswith(".") for each in known)
 
 
 def default_of(axis: str) -> str | None:

@@ -11,9 +11,6 @@ from compatlab.model.versions import Scheme
 Kind = Literal["toolchain", "package", "build", "resolver", "place", "script", "other"]
 """What an axis changes. `resolver` chooses all packages at once; `script` installs nothing."""
 
-MOST_IN_RANGE = 10_000
-"""The most values that an axis counts up to, where no index lists them."""
-
 
 class Catalog(Protocol):
     """The package indexes and the tools of this machine, as planning sees them."""

@@ -64,7 +64,7 @@ def clean_pattern(key: str, pattern: str) -> str:
             )
         return pattern.lower()
     if is_glob(pattern):
-        return pattern if key == "platform" or "/" in pattern else pattern.lower()
+        return pattern if key in ("platform", axes.LOCK) or "/" in pattern else pattern.lower()
     release = axes.split(axis.name, pattern)
     if release and release.version is None and release.family == pattern.lower():
         return release.family  # every release of `pypy`
@@ -94,9 +94,12 @@ def fits_value(key: str, pattern: str, value: str) -> bool | None:
         if has_operator(pattern) and _NUMBERS.specifier(pattern):
             return _NUMBERS.matches(pattern, value) if ".." not in value else False
         return fnmatchcase(value, pattern)
-    if axis.is_floating(value) and scheme.specifier(pattern):
-        return None
-    return scheme.matches(pattern, value)
+    answer = scheme.matches(pattern, value)
+    if answer is False and axis.is_floating(value):
+        # `clang-*` is held against the word `system` itself, and `1.*` against `latest`.
+        may_fit = scheme.specifier(pattern) or (is_glob(pattern) and value != axis.default)
+        return None if may_fit else False
+    return answer
 
 
 def spellings(key: str, value: str) -> list[str]:

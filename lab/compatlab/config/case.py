@@ -18,10 +18,11 @@ from compatlab.errors import BadInput, choose
 from compatlab.model.case import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Case, File, Known, Subject
 from compatlab.model.status import CONCLUSIVE, Status
 
-_LEFT_BEHIND = {"__pycache__", ".git", ".venv", ".DS_Store"}
+_NOT_COPIED = {"__pycache__", ".git", ".venv", ".DS_Store"}
 
 
 def load_case(path: Path) -> Case:
+    """Read a `case.toml` and the files of its folder."""
     form = load(path, CaseForm)
     files = read_files(path.parent, [path.parent])
     del files[path.name]  # the settings travel as the case itself; a new comment changes nothing
@@ -30,6 +31,7 @@ def load_case(path: Path) -> Case:
 
 
 def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
+    """Check the settings of a case, and combine them with its files."""
     if not form.subjects:
         raise BadInput("the case has no subject; add a table such as [subjects.NAME]")
     files = dict(files)
@@ -57,14 +59,14 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
 
 
 def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
-    """The given files, and all within the given folders, by their names below `base`."""
+    """Read the given files, and all within the given folders, by their names below `base`."""
     found: list[Path] = []
     pending = list(paths)
     for seen, path in enumerate(pending):
         if len(found) > limits.CASE_FILES or seen > 2 * limits.CASE_FILES:
             raise BadInput(f"{base}: more files than the limit of {limits.CASE_FILES:,}")
         if path.is_dir():
-            pending += [child for child in children(path) if child.name not in _LEFT_BEHIND]
+            pending += [child for child in children(path) if child.name not in _NOT_COPIED]
         elif path.is_file():
             found.append(path)
     for path in found:
@@ -82,11 +84,11 @@ def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
 
 def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File]) -> Subject:
     if not name or "/" in name:
-        raise BadInput("a subject's name must not be empty or hold a slash")
+        raise BadInput("a subject's name must not be empty or contain a slash")
     if bool(form.script) == bool(form.command):
         raise BadInput("give either `script` or `command`")
     if any("\0" in word for word in form.command + form.args):
-        raise BadInput("an argument holds a NUL character")
+        raise BadInput("an argument contains a NUL character")
     with inside("axes"):
         used = tuple(dict.fromkeys(map(axes.clean_name, form.axes)))
         open_values = values.axis_values(case.axes) | values.axis_values(form.values)
@@ -133,19 +135,22 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
 
 
 def _check_overrides(names: set[str]) -> None:
-    """A variable that overrides an axis would make the cell's label untrue."""
-    owners = dict.fromkeys(("env.CC", "env.CXX", "env.PATH"), "cc") if "cc" in names else {}
-    owners["env.COMPATLAB_DEVICE"] = "device"
-    for name in sorted(each for each in names if each.startswith("opt.")):
-        other = owners.setdefault(f"env.{axes.option_variable(name)}", name)
-        if other != name:
-            raise BadInput(f"{other} and {name} would set the same variable; keep one of the two")
-    for name in sorted(names & owners.keys()):
-        raise BadInput(f"{name} would override the axis {owners[name]}; keep one of the two")
+    """Refuse a variable that would override another axis, and so make the cell's label untrue."""
+    owners: dict[str, str] = {}
+    for name in sorted({*names, *axes.IMPLIED}, key=lambda name: (name.startswith("env."), name)):
+        axis = axes.of(name)
+        for variable in (*axis.overridden_by, *axis.variables(axis.default or "")):
+            other = owners.setdefault(variable, name)
+            if other != name and name == f"env.{variable}":
+                raise BadInput(f"{name} would override the axis {other}; keep one of the two")
+            if other != name and variable not in axis.overridden_by:
+                raise BadInput(
+                    f"{other} and {name} would set the same variable; keep one of the two"
+                )
 
 
 def yield_to_axis(text: str, used: tuple[str, ...]) -> str:
-    """A script's header pins the reporter's release. An axis for that package takes over."""
+    """Return a requirement without its version, if one of the `used` axes chooses that."""
     requirement = Requirement(text)
     if f"pkg.{canonicalize_name(requirement.name)}" in used:
         requirement.specifier, requirement.url = SpecifierSet(), None

@@ -1,4 +1,4 @@
-"""The small values that files and flags share: axis tables, selectors, patterns, sizes, dates."""
+"""Reads the values that files and flags share: axes, selectors, patterns, sizes and dates."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,20 +9,20 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 
 from compatlab import axes
-from compatlab.axes.package import is_path
-from compatlab.axes.selector import Selector, clean_pattern, is_literal
+from compatlab.axes.selector import clean_pattern, is_literal
 from compatlab.config.document import inside
-from compatlab.errors import BadInput, unknown
-from compatlab.model.case import AxisValues
-from compatlab.model.withheld import public_value
+from compatlab.errors import BadInput
+from compatlab.model.case import AxisValues, Selector
+from compatlab.model.versions import is_path
 
 
 def axis_values(table: Mapping[str, Any]) -> AxisValues:
+    """Read a TOML table of axes and their values."""
     return _gather((axes.clean_name(name), texts) for name, texts in _flatten(table))
 
 
 def axis_flags(flags: Iterable[str]) -> AxisValues:
-    """Reads `-a NAME=V1,V2` flags. A backslash keeps a comma within a value."""
+    """Read `-a NAME=V1,V2` flags. A backslash keeps a comma within a value."""
     pairs = []
     for flag in flags:
         name, equals, listed = flag.partition("=")
@@ -34,76 +34,72 @@ def axis_flags(flags: Iterable[str]) -> AxisValues:
 
 
 def anchored(values: Mapping[str, Iterable[str]], base: Path) -> dict[tuple[str, str], Path]:
-    """Where each path among the values of `pkg` axes leads, seen from `base`."""
+    """Return where each path among the values of package axes leads, seen from `base`."""
     return {
         (axis, value): (base / value).resolve()
         for axis, listed in values.items()
         for value in listed
-        if axis.startswith("pkg.") and is_path(value)
+        if axes.is_package(axis) and is_path(value)
     }
 
 
 def selector(table: Mapping[str, Any], extra_keys: tuple[str, ...]) -> Selector:
+    """Read a TOML table of patterns. Its keys are axes, or `extra_keys`."""
     read: Selector = {}
     for written, patterns in _flatten(table):
         key = _selector_key(written, extra_keys)
-        spelled_as = re.sub(r"^build\.", "pkg.", key)
-        read[key] = read.get(key, ()) + tuple(clean_pattern(spelled_as, each) for each in patterns)
+        read[key] = read.get(key, ()) + tuple(clean_pattern(key, each) for each in patterns)
     return read
 
 
 def _selector_key(written: str, extra_keys: tuple[str, ...]) -> str:
     key = written.strip().lower()
-    # What was measured, such as device.probed.bf16 or build.cython, is known where `os` is.
-    measured = "os" in extra_keys
-    if key in extra_keys or (measured and key.startswith("device.")):
+    # What was measured, such as device.probed.bf16, is known where `os` is.
+    if key in extra_keys or ("os" in extra_keys and key.startswith("device.")):
         return key
-    if measured and key.startswith("build."):
-        return axes.clean_name(key.replace("build.", "pkg.", 1)).replace("pkg.", "build.", 1)
-    try:
-        return axes.clean_name(written)
-    except BadInput:
-        if "." in key:
-            raise
-        choices = [*extra_keys, "python", "cc", "device", "platform", f"pkg.{key}"]
-        raise unknown("axis", written, choices) from None
+    return axes.clean_name(written, also=extra_keys)
 
 
 def public_selector(written: Selector) -> Selector:
-    """The selector with its plain values spelled as in cell ids, which hold no secrets."""
+    """Return the selector with its plain values spelled as in cell ids, which hold no secrets."""
     return {
-        key: tuple(public_value(key, each) if is_literal(key, each) else each for each in patterns)
+        key: tuple(
+            axes.public_value(key, each) if is_literal(key, each) else each for each in patterns
+        )
         for key, patterns in written.items()
     }
 
 
 def pattern(text: str | None) -> str | None:
+    """Check a regular expression. Return None for an empty one."""
     if not text:
         return None
     try:
         re.compile(text)
     except (re.error, RecursionError, OverflowError) as error:
-        raise BadInput(f"{text!r} is no regular expression: {error}") from None
+        raise BadInput(f"{text!r} is not a regular expression: {error}") from None
     return text
 
 
 def requirement(text: str) -> str:
+    """Check a requirement, and return its usual spelling."""
     try:
         return str(Requirement(text.strip()))
     except InvalidRequirement:
-        raise BadInput(f"{text!r} is no requirement; write one like numpy or numpy<2") from None
+        raise BadInput(f"{text!r} is not a requirement; write one like numpy or numpy<2") from None
 
 
 def size(written: int | str) -> int:
-    """Bytes, from 512M or 4G. A bare number counts mebibytes."""
+    """Return bytes, from 512M or 4G. A bare number counts mebibytes."""
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?", str(written).lower())
     amount = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or "m")) if found else 0
     if not 0 < amount < 1 << 60:
-        raise BadInput(f"{written!r} is no amount of memory; write one like 512M or 4G")
+        raise BadInput(f"{written!r} is not an amount of memory; write one like 512M or 4G")
     return amount
 
 
 def as_of(written: object) -> str | None:
+    """Read a date, or the word `release`."""
     if written is None:
         return None
     if str(written).lower() == "release":
@@ -111,7 +107,9 @@ def as_of(written: object) -> str | None:
     try:
         return date.fromisoformat(str(written)).isoformat()
     except ValueError:
-        raise BadInput(f"{str(written)!r} is no date; write 2024-06-30, or `release`") from None
+        raise BadInput(
+            f"{str(written)!r} is not a date; write one like 2024-06-30, or `release`"
+        ) from None
 
 
 def _gather(pairs: Iterable[tuple[str, list[str]]]) -> AxisValues:
@@ -123,7 +121,7 @@ def _gather(pairs: Iterable[tuple[str, list[str]]]) -> AxisValues:
 
 
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, list[str]]]:
-    """TOML nests `pkg.ruamel.yaml`; this gives the dotted name back, and every value as text."""
+    """Yield each dotted name, which TOML nests, with its values as text."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")

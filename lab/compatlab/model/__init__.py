@@ -1,1 +1,1 @@
-"""The frozen records that the stages share, and the small languages of ids and selectors."""
+"""The frozen records that the stages share, and the spelling of cell ids and versions."""

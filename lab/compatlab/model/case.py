@@ -98,5 +98,5 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 
 def digest(*values: object) -> str:
-    """A short stable hash of anything that JSON can hold."""
+    """Return a short stable hash of anything that JSON can hold."""
     return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:24]

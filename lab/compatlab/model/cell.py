@@ -24,7 +24,7 @@ class Cell(Struct, frozen=True):
 
 
 def without_credentials(text: str) -> str:
-    """`text` less the user and password of every URL in it. Git's fixed user is no secret."""
+    """Remove the user and password from every URL in `text`, except git's fixed user."""
     return _CREDENTIALS.sub("", text)
 
 
@@ -34,11 +34,12 @@ def _encode(text: str) -> str:
 
 
 def axes_text(axes: dict[str, str]) -> str:
-    """Axes as they stand between the brackets of an id."""
+    """Return axes as they stand between the brackets of an id."""
     return ",".join([f"{_encode(name)}={_encode(value)}" for name, value in axes.items()])
 
 
 def make_cell(case: str, subject: str, axes: dict[str, str]) -> Cell:
+    """Return the cell with these values, and its id."""
     kept = dict(sorted(axes.items()))
     if kept.get("platform") == "host":
         del kept["platform"]
@@ -46,7 +47,7 @@ def make_cell(case: str, subject: str, axes: dict[str, str]) -> Cell:
 
 
 def parse_cell(text: str) -> Cell:
-    """The cell that an id names. The order of its axes does not matter."""
+    """Return the cell that an id names. The order of its axes does not matter."""
     found = _ID.fullmatch(text.strip())
     pairs = [pair.split("=") for pair in found[3].split(",")] if found and found[3] else []
     if not found or any(len(pair) != 2 or not pair[0].strip() for pair in pairs):

@@ -30,12 +30,13 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 def pin_key(axis: str, value: str, as_of: str | None = None) -> str:
-    """`latest` stands for another release at each date."""
+    """Return a value's key in `Plan.pins`. `latest` has another at each date."""
     day = value == "latest" and day_of(as_of)
     return f"{axis}={value}" + (f" on {day}" if day else "")
 
 
 def day_of(as_of: str | None) -> str | None:
+    """Return the fixed day of an `as_of`, if it has one."""
     return None if as_of == "release" else as_of
 
 

@@ -57,6 +57,8 @@ class Scheme(ABC, Generic[V]):
 
     example: str
     """Good values, for messages: `1.2.0 or 2.0.0-beta.1`."""
+    named_families = False
+    """Whether every value begins with its family, as `clang-16` does, so comparisons can too."""
 
     @abstractmethod
     def version(self, text: str) -> V | None:
@@ -85,6 +87,11 @@ class Scheme(ABC, Generic[V]):
     def numbers(self, version: V) -> tuple[int, ...]:
         """Return the major, minor and further numbers. Empty if the scheme has none."""
         return ()
+
+    def is_next(self, version: V, following: V) -> bool:
+        """Whether no release can lie between two versions, at the precision written."""
+        numbers = self.numbers(version)
+        return bool(numbers) and self.numbers(following) == (*numbers[:-1], numbers[-1] + 1)
 
     def compare(self, version: V, sign: str, written: V) -> bool | None:
         """Whether `version` stands in the relation `sign` to the version that a user wrote."""
@@ -131,6 +138,11 @@ class Pep440(Scheme[Version]):
 
     def numbers(self, version: Version) -> tuple[int, ...]:
         return version.release
+
+    def is_next(self, version: Version, following: Version) -> bool:
+        if following.post is not None and following.release == version.release:
+            return not version.is_prerelease and following.post <= (version.post or 0) + 1
+        return super().is_next(version, following)
 
     def compare(self, version: Version, sign: str, written: Version) -> bool | None:
         """Compare at the precision written, so that `<=18` includes 18.1.8."""

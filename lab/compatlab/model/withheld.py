@@ -21,7 +21,7 @@ _LONGEST_LOGIN = 19
 
 
 def withhold(text: str) -> str:
-    """`text` with a fingerprint in place of each URL's password or token. Login names stay."""
+    """Return `text` with a fingerprint in place of each URL's password or token."""
 
     def public(found: re.Match[str]) -> str:
         login = _is_login(found["user"])
@@ -38,7 +38,7 @@ def is_withheld(text: str) -> bool:
 
 
 def reveal(text: str, secrets: Mapping[str, str]) -> str:
-    """`text` as it was before `withhold`. `secrets` maps withheld texts to their originals."""
+    """Undo `withhold`. `secrets` maps withheld texts to their originals. Raises BadInput."""
     if not is_withheld(text):
         return text
     if text not in secrets:
@@ -63,7 +63,7 @@ def _is_login(user: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _fingerprint(secret: str, rest: str) -> str:
-    """A slow, salted hash, so that guessing a password from a published id is costly."""
+    """Return a slow, salted hash, so that guessing a password from a published id is costly."""
     return hashlib.scrypt(
         secret.encode(errors="replace"), salt=rest.encode(errors="replace"), n=1 << 14, r=8, p=1
     ).hex()[:8]

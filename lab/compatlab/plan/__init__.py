@@ -1,1 +1,1 @@
-"""Turns profiles and cases into cells. Pure: the outside world comes in as a `Catalog`."""
+"""Turns profiles and cases into cells. Indexes and tools are asked through an `axes.Catalog`."""

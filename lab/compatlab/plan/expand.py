@@ -1,19 +1,21 @@
-"""Multiplies a profile's values by each subject's axes."""
+"""Makes a plan: multiplies a profile's values by each subject's axes."""
 
 import itertools
+import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab import axes, machines
-from compatlab.axes import Catalog
+from compatlab import axes
+from compatlab.axes import DATE, LOCK, Catalog
 from compatlab.axes.selector import (
     SYSTEM_PYTHON,
     Facts,
-    Selector,
     allows,
+    describe,
     fits,
     fits_value,
     is_literal,
@@ -22,12 +24,15 @@ from compatlab.axes.selector import (
 )
 from compatlab.config import limits
 from compatlab.config.values import public_selector
-from compatlab.errors import BadInput, unknown
-from compatlab.model.case import AxisValues, Case, Profile, Subject
-from compatlab.model.cell import Cell, make_cell, without_credentials
+from compatlab.errors import BadInput, suggest
+from compatlab.model.case import AxisValues, Case, Profile, Selector, Subject
+from compatlab.model.cell import Cell, make_cell
 from compatlab.model.plan import Plan, day_of, pin_key
-from compatlab.plan.excludes import warn_of_idle_excludes
-from compatlab.plan.public import with_public_steps
+from compatlab.model.withheld import withhold
+from compatlab.plan.file import with_public_steps
+from compatlab.plan.pins import find_pins, with_lock_files
+
+log = logging.getLogger(__name__)
 
 
 class _Block(NamedTuple):
@@ -42,9 +47,17 @@ class _Block(NamedTuple):
 
 
 def make_plan(
-    profile: Profile, cases: Mapping[str, Case], overrides: AxisValues, catalog: Catalog
+    profile: Profile,
+    cases: Mapping[str, Case],
+    overrides: AxisValues,
+    catalog: Catalog,
+    base: Path = Path(),
 ) -> Plan:
-    """All cells of a profile. `overrides` are the `-a` flags, which replace its values."""
+    """Return the plan of all cells of a profile.
+
+    `overrides` are the `-a` flags, which replace its values. A lock file that a case lacks is read
+    from the current folder if a flag names it, and otherwise from `base`.
+    """
     _check_used(overrides, cases.values())
     blocks = [
         block
@@ -53,19 +66,21 @@ def make_plan(
         for block in _blocks(profile, case.name, subject, overrides, catalog)
     ]
     _check_size(profile, blocks)
+    blocks = [each for block in blocks for each in _by_date(block, catalog)]
     blocks = [block._replace(values=_expanded(block, catalog)) for block in blocks]
     _check_size(profile, blocks)
     excludable = [_names(b.case, b.subject) | b.values for b in blocks if b.exclude]
-    warn_of_idle_excludes(profile, excludable, overrides)
+    _warn_of_idle_excludes(profile, excludable, overrides)
 
     pins: dict[str, str] = {}
     cells: dict[str, Cell] = {}
     for block in blocks:
-        pins |= _pins(block, catalog)
+        pins |= find_pins(block.values, block.subject.steps, block.day, catalog)
         cells |= {cell.id: cell for cell in _cells(block, pins, catalog)}
+    folder = Path() if LOCK in overrides else base
     return Plan(
         profile=profile.name,
-        cases={name: _planned_case(case) for name, case in cases.items()},
+        cases={name: _planned_case(case, cells.values(), folder) for name, case in cases.items()},
         cells=tuple(cells.values()),
         pins=pins,
         allow_unavailable=profile.allow_unavailable,
@@ -73,7 +88,12 @@ def make_plan(
     )
 
 
-def _planned_case(case: Case) -> Case:
+def _planned_case(case: Case, cells: Iterable[Cell], folder: Path) -> Case:
+    """Return a case as the plan holds it: with its lock files, and no secrets in its steps."""
+    tables = [cell.axes for cell in cells if LOCK in cell.axes and cell.case == case.name]
+    tables += [step for subject in case.subjects.values() for step in subject.steps]
+    if locks := [table[LOCK] for table in tables if LOCK in table]:
+        case = with_lock_files(case, dict.fromkeys(locks), folder)
     subjects = {name: with_public_steps(subject) for name, subject in case.subjects.items()}
     return replace(case, subjects=subjects)
 
@@ -82,8 +102,8 @@ def _names(case: str, subject: Subject) -> AxisValues:
     return {"case": (case,), "subject": (subject.name,)}
 
 
-def _planner(keys: Iterable[str], catalog: Catalog) -> AxisValues:
-    """The facts about the planning machine itself, measured only if `keys` asks for them."""
+def _planning_machine(keys: Iterable[str], catalog: Catalog) -> AxisValues:
+    """Return facts about the machine that plans, measured only if `keys` asks for them."""
     if SYSTEM_PYTHON not in keys:
         return {}
     found = catalog.measure("python")
@@ -92,10 +112,10 @@ def _planner(keys: Iterable[str], catalog: Catalog) -> AxisValues:
 
 def _check_used(overrides: AxisValues, cases: Iterable[Case]) -> None:
     used = {axis for case in cases for subject in case.subjects.values() for axis in subject.axes}
+    used.add("platform")
     for axis in overrides:
-        if axis not in used | {"platform"}:
-            hint = str(unknown("axis", axis, sorted(used | {"platform"}))).partition("; ")[2]
-            raise BadInput(f"no subject uses the axis {axis}; {hint}")
+        if axis not in used:
+            raise BadInput(f"no subject uses the axis {axis}; {suggest(axis, sorted(used))}")
 
 
 def _check_size(profile: Profile, blocks: list[_Block]) -> None:
@@ -124,7 +144,7 @@ def _blocks(
     blocks = [_Block(case, subject, values, tuple(map(public_selector, profile.exclude)), day)]
 
     for entry in profile.include:
-        names = _names(case, subject) | _planner(entry, catalog)
+        names = _names(case, subject) | _planning_machine(entry, catalog)
         wanted = {key: patterns for key, patterns in entry.items() if key not in names}
         named = {key: patterns for key, patterns in entry.items() if key in names}
         if fits(named, names) and wanted.keys() <= used.keys():
@@ -139,7 +159,7 @@ def _blocks(
 def _included(
     axis: str, patterns: tuple[str, ...], present: tuple[str, ...], fixed: bool
 ) -> tuple[str, ...]:
-    """A plain value is added as it is. A glob or a specifier picks among the present ones."""
+    """Return the values of an `[[include]]`: plain ones, and present ones that a pattern fits."""
     picked: list[str] = []
     for pattern in patterns:
         if is_literal(axis, pattern) and not fixed:
@@ -153,25 +173,28 @@ def _included(
     return tuple(dict.fromkeys(picked))
 
 
+def _by_date(block: _Block, catalog: Catalog) -> list[_Block]:
+    """Split a block by its dates, since `latest` is another release on each."""
+    if DATE not in block.values:
+        return [block]
+    days = _single_values(DATE, block.values[DATE], None, catalog)
+    return [block._replace(values=block.values | {DATE: (day,)}, day=day) for day in days]
+
+
 def _expanded(block: _Block, catalog: Catalog) -> AxisValues:
-    expanded = {}
-    for axis, listed in block.values.items():
-        single: list[str] = []
-        for value in listed:
-            ends = axes.split_range(axis, value)
-            single += (ends and axes.of(axis).releases(*ends, block.day, catalog)) or [value]
-        expanded[axis] = tuple(dict.fromkeys(single))
-    return expanded
+    values = block.values
+    return {axis: _single_values(axis, values[axis], block.day, catalog) for axis in values}
 
 
-def _pins(block: _Block, catalog: Catalog) -> dict[str, str]:
-    pairs = [(axis, value) for axis, listed in block.values.items() for value in listed]
-    pairs += [pair for step in block.subject.steps for pair in step.items()]
-    return {
-        pin_key(axis, without_credentials(value), block.day): without_credentials(pinned)
-        for axis, value in pairs
-        if (pinned := axes.of(axis).pin(value, block.day, catalog))
-    }
+def _single_values(
+    axis: str, listed: Iterable[str], day: str | None, catalog: Catalog
+) -> tuple[str, ...]:
+    """Replace each range by its releases. One that cannot be looked up now stays as it is."""
+    single: list[str] = []
+    for value in listed:
+        ends = axes.split_range(axis, value)
+        single += (ends and axes.of(axis).releases(*ends, day, catalog)) or [value]
+    return tuple(dict.fromkeys(single))
 
 
 def _cells(block: _Block, pins: Mapping[str, str], catalog: Catalog) -> Iterator[Cell]:
@@ -204,7 +227,7 @@ def _facts(
     pins: Mapping[str, str],
     catalog: Catalog,
 ) -> Facts:
-    """What selectors see of a planned cell, with `latest` and `system` looked up."""
+    """Return what selectors see of a planned cell, with `latest` and `system` looked up."""
     labels = {axis: values[axis] for axis in asked & values.keys() | {"platform"}}
     meanings = {}
     for axis, value in labels.items():
@@ -212,12 +235,14 @@ def _facts(
         if value == "system" and axes.is_toolchain(axis) and values["platform"] == "host":
             meaning = catalog.measure(axis)
         meanings[axis] = meaning or value
-    names = _names(block.case, block.subject) | _planner(asked, catalog)
+    names = _names(block.case, block.subject) | _planning_machine(asked, catalog)
     return {**measured_facts(labels, meanings), **names}
 
 
 def _check_steps(block: _Block) -> None:
-    """The runs of a cell share one HOME, so they must share one machine."""
+    """Refuse steps on different machines: the runs of a cell share one HOME."""
+    from compatlab import machines
+
     for platform in block.values["platform"]:
         if allows(block.subject.only, {"platform": [platform]}) is False:
             continue
@@ -227,3 +252,46 @@ def _check_steps(block: _Block) -> None:
                 f"{block.case}/{block.subject.name}: its steps cannot share one HOME across "
                 f'{" and ".join(sorted(visited))}; narrow it with only = {{ platform = "host" }}'
             )
+
+
+def _warn_of_idle_excludes(
+    profile: Profile, subjects: Sequence[AxisValues], overrides: AxisValues
+) -> None:
+    """Warn of an `[[exclude]]` that can match no cell, which is most often a typo.
+
+    `subjects` has each subject's values, with its names under `case` and `subject`. An exclude
+    that may match under other `-a` flags, in another job or on another machine is fine.
+    """
+    replaced = {*overrides, *(axis for job in profile.jobs for axis in job.axes)}
+    for number, selector in enumerate(profile.exclude, 1):
+        fixed = {
+            key: patterns
+            for key, patterns in selector.items()
+            if key != SYSTEM_PYTHON and replaced.isdisjoint({key, *axes.of(key).only})
+        }
+        if not (selector and any(_may_match(fixed, values) for values in subjects)):
+            log.warning(
+                "[[exclude]] number %d of the profile %s matches no cell (%s); "
+                "correct or remove it",
+                number,
+                profile.name,
+                withhold(describe(selector)) or "it is empty",
+            )
+
+
+def _may_match(selector: Selector, values: Mapping[str, Sequence[str]]) -> bool:
+    for axis, wanted in (pair for key in selector for pair in axes.of(key).only.items()):
+        if wanted not in values.get(axis, [wanted]):
+            return False
+        if axis in values:
+            values = {**values, axis: [wanted]}
+    return all(
+        any(_may_fit(key, patterns, value) for value in values.get(key, ()))
+        for key, patterns in selector.items()
+    )
+
+
+def _may_fit(key: str, patterns: tuple[str, ...], value: str) -> bool:
+    if axes.of(key).is_floating(value) or axes.split_range(key, value):
+        return True
+    return fits({key: patterns}, {key: spellings(key, value)}) is not False

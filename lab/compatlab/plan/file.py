@@ -1,15 +1,19 @@
-"""A plan as a file, cases included, so that many machines run the very same cells."""
+"""Writes a plan and its cases without their secrets, and reads them back on any machine."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from compatlab import axes
 from compatlab.config.document import decode, inside, read_bytes
 from compatlab.errors import BadInput
-from compatlab.model.cell import make_cell
+from compatlab.model.case import Case, Subject
+from compatlab.model.cell import make_cell, without_credentials
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.plan.public import public_case
+from compatlab.model.withheld import reveal, withhold
 
 _LIMIT = 1 << 30
 
@@ -19,6 +23,7 @@ class _Versioned(msgspec.Struct):
 
 
 def write_plan(plan: Plan, path: Path) -> None:
+    """Write a plan as JSON, with its cases and their files. `path` may be a pipe."""
     plan = replace(plan, cases={name: public_case(case) for name, case in plan.cases.items()})
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -29,6 +34,7 @@ def write_plan(plan: Plan, path: Path) -> None:
 
 
 def read_plan(path: Path) -> Plan:
+    """Read and check a file that `write_plan` wrote. Raises BadInput."""
     content = read_bytes(path, _LIMIT)
     with inside(path):
         text = decode(content)
@@ -46,10 +52,50 @@ def read_plan(path: Path) -> Plan:
 def _check(plan: Plan) -> None:
     for cell in plan.cells:
         if cell.case not in plan.cases or cell.subject not in plan.cases[cell.case].subjects:
-            raise BadInput(f"the cell {cell.id} names a subject that the plan lacks")
+            raise BadInput(f"the cell {cell.id} names a subject that is not in the plan")
         if cell != make_cell(cell.case, cell.subject, cell.axes):
-            raise BadInput(f"the cell {cell.id} has other axes than its id says")
+            raise BadInput(f"the cell {cell.id} has axes that differ from its id")
     for case in plan.cases.values():
         for name in map(PurePosixPath, case.files):
             if name.is_absolute() or ".." in name.parts:
                 raise BadInput(f"the file {name} lies outside the case {case.name}")
+
+
+def public_case(case: Case) -> Case:
+    """Return the case without passwords or tokens in its settings. Its files are unchanged."""
+    subjects = {name: _public_subject(subject) for name, subject in case.subjects.items()}
+    settings = msgspec.to_builtins(replace(case, subjects=subjects, files={}))
+    return replace(msgspec.convert(_map_texts(settings, withhold), Case), files=case.files)
+
+
+def revealed_subject(subject: Subject, secrets: Mapping[str, str]) -> Subject:
+    """Put the secrets back into a subject of `public_case`. Raises BadInput if one is unknown."""
+    return replace(
+        subject,
+        command=tuple(reveal(word, secrets) for word in subject.command),
+        args=tuple(reveal(word, secrets) for word in subject.args),
+        fail_on=subject.fail_on and reveal(subject.fail_on, secrets),
+    )
+
+
+def with_public_steps(subject: Subject) -> Subject:
+    """Return the subject with its steps' values spelled as in cell ids, as results record them."""
+    steps = [{axis: axes.public_value(axis, step[axis]) for axis in step} for step in subject.steps]
+    return replace(subject, steps=tuple(steps))
+
+
+def _public_subject(subject: Subject) -> Subject:
+    values = {
+        axis: tuple(axes.public_value(axis, value) for value in listed)
+        for axis, listed in subject.values.items()
+    }
+    requires = tuple(map(without_credentials, subject.requires))
+    return replace(with_public_steps(subject), values=values, requires=requires)
+
+
+def _map_texts(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _map_texts(item, change) for key, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [_map_texts(item, change) for item in data]
+    return change(data) if isinstance(data, str) else data

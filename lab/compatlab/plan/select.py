@@ -1,6 +1,11 @@
-"""Narrows a plan by `-k`, `--cell` or a part of the nox fan-out."""
+"""Chooses some of a plan's cells: by `-k`, `--cell`, `--part`, `--sample` or `--shard`."""
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+import heapq
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -8,12 +13,15 @@ from compatlab import axes
 from compatlab.errors import BadInput, unknown
 from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell, without_credentials
 from compatlab.model.plan import Plan
-from compatlab.model.withheld import public_value
 
 FAN_OUT_AXES = ("python", "cc", "device")
+"""The axes by which `nox -s cells` divides a plan into sessions."""
+
+_Pair = tuple[tuple[str, str], ...]
 
 
 def keep(plan: Plan, cells: Iterable[Cell]) -> Plan:
+    """Return the plan with only these cells, and only their cases."""
     kept = tuple(cells)
     names = {cell.case for cell in kept}
     cases = {name: case for name, case in plan.cases.items() if name in names}
@@ -21,6 +29,7 @@ def keep(plan: Plan, cells: Iterable[Cell]) -> Plan:
 
 
 def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | None = None) -> Plan:
+    """Return the plan with only the cells that pass every filter given."""
     cells: Iterable[Cell] = plan.cells
     if cell_ids:
         planned = {cell.id.casefold(): cell.id for cell in plan.cells}
@@ -44,50 +53,105 @@ def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | N
 
 
 def word_filter(words: str) -> Callable[[str], bool]:
-    """The test that `-k WORDS` stands for, in any letter case. Raises BadInput if malformed."""
+    """Return the test that `-k WORDS` stands for. Raises BadInput if malformed.
+
+    Letter case does not matter, `==` is `=`, and `%2C` in an id also counts as a comma. The
+    dashboard's filter, in `pivot.js`, reads the same language.
+    """
     alternatives = _alternatives(words)
 
     def has_words(text: str) -> bool:
-        text = text.casefold()
+        text = (f"{text} {unquote(text)}" if "%" in text else text).casefold()
         return any(all((word in text) == wanted for word, wanted in each) for each in alternatives)
 
     return has_words
 
 
 def clean_cell(text: str) -> Cell:
-    """The cell that a typed id means, with `clang14` read as `clang-14`."""
+    """Return the cell that a typed id means, with `clang14` read as `clang-14`."""
     cell = parse_cell(text)
     named = {axes.clean_name(axis): value for axis, value in cell.axes.items()}
-    values = {axis: public_value(axis, axes.clean_value(axis, named[axis])) for axis in named}
+    values = {axis: axes.public_value(axis, axes.clean_value(axis, named[axis])) for axis in named}
     return make_cell(cell.case, cell.subject, values)
 
 
 def part_of(cell: Cell) -> str:
-    """The nox session of the fan-out that runs this cell."""
+    """Return the name of the nox session that runs this cell."""
     return (
         axes_text({axis: cell.axes[axis] for axis in FAN_OUT_AXES if axis in cell.axes}) or "rest"
     )
 
 
+def pairwise(plan: Plan) -> Plan:
+    """Thin a plan to a few of its cells in which every pair of values still meets. Repeatable."""
+    subjects: dict[tuple[str, str], list[Cell]] = {}
+    for cell in plan.cells:
+        subjects.setdefault((cell.case, cell.subject), []).append(cell)
+    chosen = {cell.id for cells in subjects.values() for cell in _cover(cells)}
+    return keep(plan, (cell for cell in plan.cells if cell.id in chosen))
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    """Parse I/N. Raises BadInput."""
+    found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise BadInput(f"{text!r} is not a shard; write I/N, where I counts from 1 to N")
+    return int(found[1]), int(found[2])
+
+
+def shard_of(cell_ids: Iterable[str], count: int) -> dict[str, int]:
+    """Return each cell's shard, counted from 1.
+
+    Cells are dealt out in the order of their hashes. So sizes differ by at most one, slow cases
+    spread evenly, and the order of a profile's values does not matter. Stored runs rely on this
+    rule to find their missing cells: it is part of the store's format.
+    """
+    dealt = sorted(cell_ids, key=lambda cell: hashlib.sha256(cell.encode()).digest())
+    return {cell: index % count + 1 for index, cell in enumerate(dealt)}
+
+
+def _cover(cells: Sequence[Cell]) -> Iterator[Cell]:
+    """Yield, each time, the cell with the most pairs that no chosen cell has.
+
+    A cell's gain only ever falls, so one whose old gain is too low need not be looked at again.
+    """
+    covered: set[_Pair] = set()
+    heap = [(-len(_pairs(cell)), index) for index, cell in enumerate(cells)]
+    heapq.heapify(heap)
+    while heap:
+        promised, index = heapq.heappop(heap)
+        new = _pairs(cells[index]) - covered
+        if len(new) == -promised:
+            covered |= new
+            yield cells[index]
+        elif new:
+            heapq.heappush(heap, (-len(new), index))
+
+
+def _pairs(cell: Cell) -> set[_Pair]:
+    values = sorted(({"platform": axes.IMPLIED["platform"]} | cell.axes).items())
+    return set(itertools.combinations(values, min(2, len(values))))
+
+
 def _without_users(cell: Cell) -> str:
-    """The cell's id as the first release spelled it, with no user in any URL."""
+    """Return the cell's id as the first release spelled it, with no user in any URL."""
     values = {axis: without_credentials(value) for axis, value in cell.axes.items()}
     return make_cell(cell.case, cell.subject, values).id
 
 
 def _near(cell_id: str, plan: Plan) -> list[str]:
-    """A few ids to suggest. Comparing with all of a large plan would take long."""
+    """Return a few ids to suggest. Comparing with all of a large plan would take long."""
     subject = cell_id.partition("[")[0]
     ids = [cell.id for cell in plan.cells]
     return ([each for each in ids if each.startswith(subject)] or ids)[:500]
 
 
 def _alternatives(words: str) -> list[list[tuple[str, bool]]]:
-    """`a b or not c`, as alternatives of words that must be there or must not."""
+    """Parse `a b or not c` into alternatives of words that must be there or must not."""
     alternatives: list[list[tuple[str, bool]]] = [[]]
     wanted = True
     operator = None
-    for word in words.casefold().split():
+    for word in words.casefold().replace("==", "=").split():
         if word.startswith("(") or word.endswith(")"):
             raise BadInput("-k takes plain words with `and`, `or` and `not`, but no brackets")
         if word in ("and", "or") and (operator or not alternatives[-1]):

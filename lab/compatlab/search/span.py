@@ -7,13 +7,12 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from compatlab import axes
-from compatlab.axes.package import is_path, is_url
 from compatlab.config import values
 from compatlab.errors import BadInput, LabError
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
-from compatlab.packages import commits, index
+from compatlab.model.versions import is_path, is_url, version_or_none
 from compatlab.packages.context import Context
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.report.text import printable
@@ -25,6 +24,8 @@ _COMMITS = re.compile(
 
 
 class Span(NamedTuple):
+    """The values of one axis that a bisection searches."""
+
     axis: str
     values: list[str]
     """Oldest first."""
@@ -45,10 +46,10 @@ def axis_of(over: str) -> str:
     return axes.clean_name(name)
 
 
-def read_span(context: Context, over: str, day: str | None) -> Span:
-    """`day` is the date at which a range that ends in `latest` ends."""
+def read_span(services: Context, over: str, day: str | None) -> Span:
+    """List the values of `--over`. A range that ends in `latest` ends on `day`, if given."""
     try:
-        span = _read(context, axis_of(over), over.partition("=")[2].strip(), day)
+        span = _read(services, axis_of(over), over.partition("=")[2].strip(), day)
     except Unavailable as failure:
         error = BadInput if failure.reason is Reason.NO_RELEASE else LabError
         raise error(f"--over {axis_of(over)}: {failure.summary}") from None
@@ -60,44 +61,43 @@ def read_span(context: Context, over: str, day: str | None) -> Span:
     return span
 
 
-def _read(context: Context, axis: str, text: str, day: str | None) -> Span:
-    is_source = axis.startswith("pkg.") and (is_url(text) or is_path(text))
+def _read(services: Context, axis: str, text: str, day: str | None) -> Span:
+    is_source = axes.is_package(axis) and (is_url(text) or is_path(text))
     if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
         place, first, last, fragment = found.groups("")
         repository = Path(place).resolve().as_uri() if is_path(place) else place
-        history = commits.between(context, repository, first, last)
+        history = services.repositories.commits_between(repository, first, last)
         labels = {f"{each.url}{fragment}": f"{each.id[:10]} {each.subject}" for each in history}
         return Span(axis, list(labels), labels, [])
 
     listed: list[str] = []
     for value in values.axis_flags([f"{axis}={text}"])[axis]:
         ends = axes.split_range(axis, value)
-        listed += _releases(context, axis, *ends, day) if ends else [value]
+        listed += _releases(services, axis, *ends, day) if ends else [value]
     listed = list(dict.fromkeys(listed))
-    from_index = axis.startswith("pkg.") and ".." in text and not is_source
-    return Span(axis, listed, {}, _suspects(context, axis, listed) if from_index else [])
+    package = axes.python_package(axis) if ".." in text and not is_source else None
+    return Span(axis, listed, {}, _suspects(services, package, listed) if package else [])
 
 
-def _releases(context: Context, axis: str, first: str, last: str, day: str | None) -> list[str]:
-    if axis == "python":
-        return releases.between(context, axis, first, last, precision=3)
-    found = LiveCatalog(context, {}, Path.cwd()).expand(axis, first, last, day)
-    if found is None and context.settings.wheels:
-        raise Unavailable(Reason.NO_RELEASE, f"{context.settings.wheels} has no release of it")
+def _releases(services: Context, axis: str, first: str, last: str, day: str | None) -> list[str]:
+    if axis == "python":  # every patch release, where a matrix would take one of each series
+        return releases.between(services, axis, first, last, precision=3)
+    found = axes.of(axis).releases(first, last, day, LiveCatalog(services, {}, Path.cwd()))
+    if found is None and services.settings.wheels:
+        raise Unavailable(Reason.NO_RELEASE, f"{services.settings.wheels} has no release of it")
     if found is None:
         raise Unavailable(Reason.NETWORK, "its releases cannot be looked up")
     return found
 
 
-def _suspects(context: Context, axis: str, listed: list[str]) -> list[int]:
-    """Yanked releases, then the first of each major and minor series."""
-    published = index.releases(context, axis.removeprefix("pkg."))
+def _suspects(services: Context, package: str, listed: list[str]) -> list[int]:
+    """Return the positions of yanked releases, then of the first of each major and minor series."""
+    published = services.index.releases(package)
     yanked = {each.version for each in published if each.yanked}
     ranks: dict[int, int] = {}
     previous: Version | None = None
     for position, value in enumerate(listed):
-        release = axes.split(axis, value)
-        version = release.version if release else None
+        version = version_or_none(value)
         if version in yanked:
             ranks[position] = 0
         elif version and previous and version.major != previous.major:

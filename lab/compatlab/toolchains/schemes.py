@@ -50,6 +50,7 @@ class CompilerScheme(Series):
     """gcc, gcc-12, clang-19, clang-18.1.8."""
 
     example = "gcc, gcc-12, clang-18.1.8 or system"
+    named_families = True
 
     def parse(self, value: str) -> Release[Version] | None:
         found = _COMPILER.fullmatch(value.lower())

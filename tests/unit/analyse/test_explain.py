@@ -105,8 +105,8 @@ def test_it_says_what_untested_cells_leave_open():
         "another failure may hide it where cc is clang 14 or clang >= 17",
         "no cell ran for cc clang 19 + pkg.tinygrad 0.9.2",
         "not tried there with python 3.12",
-        "any cc between clang 14 and clang 16 is untried",
-        "any pkg.tinygrad between 0.11.0 and 0.12.0 is untried",
+        "no cc between clang 14 and clang 16 was tried",
+        "no pkg.tinygrad between 0.11.0 and 0.12.0 was tried",
     )
 
 

@@ -7,8 +7,7 @@ from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.plan.expand import make_plan
 from compatlab.plan.file import read_plan, write_plan
-from compatlab.plan.select import part_of, select
-from compatlab.plan.shard import parse_shard, shard_of
+from compatlab.plan.select import parse_shard, part_of, select, shard_of
 
 
 class Catalog:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan
-from compatlab.plan.sample import pairwise
+from compatlab.plan.select import pairwise
 
 
 def cells_of(sizes, subject="s"):

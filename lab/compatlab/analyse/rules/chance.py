@@ -20,7 +20,7 @@ def is_steady(result: Result) -> bool:
 
 
 def repeats_of(results: Iterable[Result]) -> int:
-    """The attempts after each cell's first. The first ones chose the rule, so cannot test it."""
+    """Count the attempts after each cell's first, which chose the rule and so cannot test it."""
     return sum(max(result.attempts - 1, 0) for result in results)
 
 
@@ -31,13 +31,13 @@ def is_confirmed(failing: Iterable[Result], passing: Iterable[Result]) -> bool:
 
 
 def flaky_rate(results: Iterable[Result]) -> tuple[int, int]:
-    """The failures and the attempts of the flaky cells among these."""
+    """Count the failures and the attempts of the flaky cells among these."""
     flaky = [result for result in results if result.status is Status.FLAKY]
     return sum(each.failures for each in flaky), sum(each.attempts for each in flaky)
 
 
 def passes_needed(failing: Sequence[Result], cells: int) -> float:
-    """How often a cell must pass to show that it lacks a flaky failure. May be infinite.
+    """Return how often a cell must pass to show that it lacks a flaky failure. May be infinite.
 
     By Fisher's exact test against the flaky cells, corrected for the number of `cells` that
     could each have passed by luck.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compatlab import axes
 from compatlab.analyse.rules.space import UNSET, Space
+from compatlab.model.versions import Series
 
 _MOST_PHRASES = 8
 
@@ -27,13 +28,14 @@ class _Phrase(NamedTuple):
 
 
 def condition(space: Space, axis: str, chosen: Collection[str]) -> Condition:
+    """Return the condition that an axis has one of the `chosen` values."""
     tried = list(space.masks[axis])
     families = [
         list(group) for _, group in itertools.groupby(tried, lambda v: space.family(axis, v))
     ]
-    # A specifier for Python cannot name the ordinary CPython, so it would take in the others.
+    # A comparison that cannot name its family, as for the ordinary CPython, takes in the others.
     kinds = {space.family(axis, value) for value in tried}
-    ranges = axis != "python" or sum(is_release for is_release, _ in kinds) == 1
+    ranges = names_family(axis) or sum(is_release for is_release, _ in kinds) == 1
     ran = {value for value in tried if space.masks[axis][value] & space.ran}
     phrases = [each for own in families for each in _phrases(axis, own, chosen, ran, ranges)]
     words = " or ".join(phrase.text for phrase in phrases[:_MOST_PHRASES])
@@ -48,25 +50,31 @@ def condition(space: Space, axis: str, chosen: Collection[str]) -> Condition:
 
 
 def spoken(axis: str, value: str) -> str:
-    """`clang 16` for `clang-16`."""
+    """Return a value in words: `clang 16` for `clang-16`."""
     if value == UNSET:
-        return "absent" if axis.startswith(("pkg.", "build.")) else "unset"
-    release = axes.split(axis, value) if axis == "cc" else None
+        return "absent" if axes.of(axis).kind in ("package", "build") else "unset"
+    release = axes.split(axis, value) if names_family(axis) else None
     if release and release.version:
         return f"{release.family} {release.version}"
     return value or "empty"
 
 
 def listed(words: Sequence[str], joint: str, most: int = 4) -> str:
-    """`a, b and c`, or `a, b, c and 5 more`."""
+    """Join words as `a, b and c`, or as `a, b, c and 5 more`."""
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else words[0]
 
 
 def literal(value: str) -> str:
-    """The pattern that fits a text and nothing else."""
+    """Return the pattern that fits a text and nothing else."""
     return re.sub(r"[*?\[<>=]", r"[\g<0>]", value)
+
+
+def names_family(axis: str) -> bool:
+    """Whether an axis's values say what they are, as `clang 16` does without the word `cc`."""
+    scheme = axes.of(axis).scheme
+    return scheme is not None and scheme.named_families
 
 
 def _phrases(
@@ -83,7 +91,7 @@ def _phrases(
 
 def _range(axis: str, family: Sequence[str], run: Sequence[str], ran: Collection[str]) -> _Phrase:
     release = axes.split(axis, run[0])
-    name = release.family if release and axis == "cc" else ""
+    name = release.family if release and names_family(axis) else ""
 
     def bound(sign: str, value: str) -> _Phrase:
         return _Phrase(
@@ -112,10 +120,10 @@ def _number(axis: str, value: str) -> str:
 
 
 def _exact(axis: str, value: str, family: Sequence[str]) -> str:
-    """Versions compare at the precision written, so `2.0` beside `2.0.1` must be `2.0.0`."""
+    """Return the pattern for one value. `2.0` beside `2.0.1` must be written `2.0.0`."""
     if axes.split(axis, value) is None:
-        return value if axes.is_ordered(axis) else literal(value)
+        return value if axes.is_ordered(axis) and "*" not in value else literal(value)
     longer = [each.count(".") for each in family if each.startswith(f"{value}.")]
-    if longer and axis.startswith("pkg.") and re.fullmatch(r"[\d.]+", value):
+    if longer and not isinstance(axes.of(axis).scheme, Series) and re.fullmatch(r"[\d.]+", value):
         return value + ".0" * (max(longer) - value.count("."))
     return value

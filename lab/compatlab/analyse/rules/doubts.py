@@ -11,10 +11,10 @@ _MOST_NAMED = 2
 
 
 def indifferent(space: Space, boxes: Sequence[Box], wanted: int) -> Iterator[str]:
-    """Unused axes that were varied alone, through all their values, in each rule's cells."""
+    """Yield the axes outside the rules that were varied alone, through all their values."""
     built = any(result.phase == "build" for result in space.results_of(wanted))
     for axis in _unused(space, boxes):
-        if built and axis.startswith(("env.", "opt.")):
+        if built and axes.of(axis).kind == "script":
             continue  # these reach only the script, so all their cells share one build
         values = [mask for value, mask in space.masks[axis].items() if value != UNSET]
         if len(values) > 1 and all(
@@ -25,17 +25,17 @@ def indifferent(space: Space, boxes: Sequence[Box], wanted: int) -> Iterator[str
 
 
 def untried_values(space: Space, boxes: Sequence[Box], failed: int) -> Iterator[str]:
-    """Values of the unused axes at which no cell inside the rules `failed`, in whatever way."""
+    """Yield the values of other axes at which no cell inside the rules `failed`, in any way."""
     inside = space.union(boxes) & failed
-    on_cpu = any(each.axes.get("device", "cpu") == "cpu" for each in space.results_of(inside))
+    results = space.results_of(inside)
     for axis in _unused(space, boxes):
         values = [v for v, mask in space.masks[axis].items() if v != UNSET and not mask & inside]
-        if values and (on_cpu or axis != "cc"):
+        if values and (not axes.of(axis).only or any(axes.applies(axis, r.axes) for r in results)):
             yield f"not tried there with {axis} {listed([spoken(axis, v) for v in values], 'or')}"
 
 
 def untried_combinations(space: Space, boxes: Sequence[Box]) -> Iterator[str]:
-    """Combinations of the axes that matter at which no cell ran."""
+    """Yield combinations of the axes that matter at which no cell ran."""
     used = [axis for axis in space.asked if any(axis in box for box in boxes)]
     columns = [[value for value in space.masks[axis] if value != UNSET] for axis in used]
     tested = {tuple(space.columns[axis][i] for axis in used) for i in indices(space.ran)}
@@ -51,7 +51,7 @@ def untried_combinations(space: Space, boxes: Sequence[Box]) -> Iterator[str]:
 
 
 def hidden_edges(space: Space, box: Box, passing: int, other_failures: int) -> Iterator[str]:
-    """Values that a rule leaves out although no cell passed there: they fail in another way."""
+    """Yield the values that a rule leaves out because they fail in another way."""
     for axis, inside in box.items():
         values = [
             value
@@ -63,13 +63,13 @@ def hidden_edges(space: Space, box: Box, passing: int, other_failures: int) -> I
 
 
 def gaps(space: Space, box: Box) -> Iterator[str]:
-    """The edges of a rule at which releases may lie that nobody tried."""
+    """Yield the edges of a rule at which releases may lie that nobody tried."""
     for axis, values in box.items():
         for low, high in itertools.pairwise(space.masks[axis]):
             edge = (low in values) != (high in values)
             related = space.family(axis, low) == space.family(axis, high)
             if edge and related and not _adjacent(axis, low, high):
-                yield f"any {axis} between {spoken(axis, low)} and {spoken(axis, high)} is untried"
+                yield f"no {axis} between {spoken(axis, low)} and {spoken(axis, high)} was tried"
 
 
 def _unused(space: Space, boxes: Sequence[Box]) -> list[str]:
@@ -81,7 +81,7 @@ def _unused(space: Space, boxes: Sequence[Box]) -> list[str]:
 
 
 def _lines(space: Space, box: Box, axis: str, wanted: int) -> Iterator[int]:
-    """The wanted cells of a box, in groups that differ in nothing but one axis."""
+    """Yield the wanted cells of a box, in groups that differ in nothing but one axis."""
     held = [name for name in space.asked if name != axis and name not in MACHINE[:-1]]
     cells = space.cells(box) & wanted
     for index in indices(cells):
@@ -93,10 +93,9 @@ def _lines(space: Space, box: Box, axis: str, wanted: int) -> Iterator[int]:
 
 
 def _possible(place: dict[str, str]) -> bool:
-    return "cc" not in place or place.get("device", "cpu") == "cpu"
+    return all(axes.applies(axis, place) for axis in place)
 
 
 def _adjacent(axis: str, low: str, high: str) -> bool:
-    releases = [axes.split(axis, value) for value in (low, high)]
-    first, second = (each.version.release for each in releases if each and each.version)
-    return second == (*first[:-1], first[-1] + 1)
+    scheme, first, second = axes.of(axis).scheme, axes.split(axis, low), axes.split(axis, high)
+    return bool(scheme and first and second and scheme.is_next(first.version, second.version))

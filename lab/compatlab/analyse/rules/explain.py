@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from compatlab.analyse.rules import doubts as explain_open
+from compatlab.analyse.rules import doubts
 from compatlab.analyse.rules.chance import REPEATS, is_confirmed, is_steady, passes_needed
 from compatlab.analyse.rules.condition import Condition, condition, listed
 from compatlab.analyse.rules.moves import Move, moves
 from compatlab.analyse.rules.space import MACHINE, Box, Space, indices
-from compatlab.axes.selector import Selector
 from compatlab.judge.signature import same_failure
+from compatlab.model.case import Selector
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, SURPRISES, Status
 
@@ -73,7 +73,7 @@ class Explanation(NamedTuple):
 
 
 def explain(results: Iterable[Result], most: int | None = None) -> list[Explanation]:
-    """By subject, and within one the commonest failure first, up to `most` of them."""
+    """Explain each subject's failures, the commonest first, up to `most` for each subject."""
     found: list[Explanation] = []
     for group in subjects(results).values():
         if any(result.status in FAILING for result in group):
@@ -83,7 +83,7 @@ def explain(results: Iterable[Result], most: int | None = None) -> list[Explanat
 
 
 def subjects(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
-    """Results by case and subject. Of several for one cell and host, the last stands."""
+    """Group results by case and subject. Of several for one cell and host, keep the last."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for result in {(each.cell, each.host): each for each in results}.values():
         groups.setdefault((result.case, result.subject), []).append(result)
@@ -123,7 +123,7 @@ class _Explainer:
         boxes = [box for box in covers[0] if space.cells(box) & wanted & space.own]
         rules = [self._rule(box, wanted, free, alternatives) for box in boxes]
         masked = space.union(boxes) & other_failures
-        indifferent = list(explain_open.indifferent(space, boxes, wanted))
+        indifferent = list(doubts.indifferent(space, boxes, wanted))
         moved = [move for rule in rules[:MOST_RULES] for move in rule.moves]
         unconfirmed = key[0] is not Status.FLAKY and self._could_be_chance(rules, free)
 
@@ -141,12 +141,12 @@ class _Explainer:
         if indifferent:
             verb = "makes" if len(indifferent) == 1 else "make"
             clauses.append(f"{listed(indifferent, 'and', 10)} {verb} no difference")
-        doubts = [*self._too_few_passes(results, undecided), *_deciding_commands(moved)]
+        questions = [*self._too_few_passes(results, undecided), *_deciding_commands(moved)]
         if unconfirmed:
             clauses.append("not confirmed")
-            doubts.append(f"too few repeats to rule out chance; use --repeat {REPEATS // 2 + 1}")
+            questions.append(f"too few repeats to rule out chance; use --repeat {REPEATS // 2 + 1}")
         if not no_rule:
-            doubts += self._doubts(boxes, covers[1:], free, other_failures)
+            questions += self._doubts(boxes, covers[1:], free, other_failures)
         return Explanation(
             case=results[0].case,
             subject=results[0].subject,
@@ -155,7 +155,7 @@ class _Explainer:
             results=results,
             rules=tuple(rules),
             indifferent=tuple(indifferent),
-            open=tuple(doubts),
+            open=tuple(questions),
             text="; ".join(clauses),
             masked=space.results_of(masked),
             undecided=space.results_of(undecided),
@@ -163,7 +163,7 @@ class _Explainer:
         )
 
     def _free_of(self, key: _Key) -> int:
-        """The cells that were shown not to have a failure."""
+        """Return the cells that were shown not to have a failure."""
         if key[0] is not Status.FLAKY:
             return self._passed
         needed = self._passes_needed(self._space.results_of(self.failures[key]))
@@ -179,7 +179,7 @@ class _Explainer:
         return self._covers[key]
 
     def _alternatives(self, key: _Key) -> int:
-        """The cells of the other failures that the passing cells cannot tell from this one.
+        """Return the cells of other failures that the passing cells cannot tell from this one.
 
         Such failures share one failing region, as when a symptom changes with the compiler, and
         each rule names its own part. A failure that also occurs outside it only masks this one.
@@ -195,7 +195,7 @@ class _Explainer:
         )
 
     def _region(self, key: _Key) -> int:
-        """A failure's rule, stretched along each axis over the values at which no cell passed."""
+        """Return a failure's rule, stretched along each axis over values where no cell passed."""
         if key not in self._regions:
             boxes, free = self._cover(key)[0], self._free_of(key)
             region = self._space.union(boxes)
@@ -225,7 +225,7 @@ class _Explainer:
         return self._space.results_of(sum({cell for _, cell in sorted(found)[:_MOST_NEIGHBOURS]}))
 
     def _could_be_chance(self, rules: Sequence[Rule], free: int) -> bool:
-        """A known failure is confirmed by its case, and a source build runs only once."""
+        """Whether a rule lacks repeats. Known failures and source builds need none."""
         passing = self._space.results_of(free)
         return any(
             rule.conditions
@@ -258,11 +258,11 @@ class _Explainer:
         for rival in _equally_simple(boxes, rivals):
             yield f"it could as well be that {self._text(rival)}"
         if free:
-            edges = (explain_open.hidden_edges(space, box, free, other_failures) for box in said)
+            edges = (doubts.hidden_edges(space, box, free, other_failures) for box in said)
             yield from dict.fromkeys(edge for each in edges for edge in each)
-        yield from explain_open.untried_combinations(space, boxes)
-        yield from explain_open.untried_values(space, boxes, self._failed | self._passed & ~free)
-        gaps = dict.fromkeys(gap for box in boxes for gap in explain_open.gaps(space, box))
+        yield from doubts.untried_combinations(space, boxes)
+        yield from doubts.untried_values(space, boxes, self._failed | self._passed & ~free)
+        gaps = dict.fromkeys(gap for box in boxes for gap in doubts.gaps(space, box))
         yield from list(gaps)[:MOST_RULES]
 
     def _text(self, boxes: Sequence[Box]) -> str:
@@ -273,7 +273,7 @@ class _Explainer:
 
 
 def _reworded(result: Result, current: Sequence[Result]) -> str:
-    """A failure's signature, in the words of a `current` result if an older release stored it."""
+    """Return a failure's signature, as a `current` result words it if it is of an older format."""
     same = () if result.signature_v1 else [each for each in current if same_failure(result, each)]
     return (same[0] if len(same) == 1 else result).signature or ""
 
@@ -304,7 +304,7 @@ def _deciding_commands(moved: Sequence[Move]) -> list[str]:
 
 
 def _equally_simple(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]:
-    """A rule on other axes that is just as simple. The host only restates its system."""
+    """Return a rule on other axes that is as simple. One on the machine does not count."""
     equal = [rival for rival in rivals if len(rival) == len(best) <= MOST_RULES]
     return [rival for rival in equal if not any(set(box) & set(MACHINE) for box in rival)][:1]
 

@@ -21,7 +21,7 @@ class Move(NamedTuple):
     """The two cells across the rule's edge that differ in the fewest dependencies."""
 
     def commands(self) -> Iterator[tuple[str, str]]:
-        """For each key, a command that changes only that dependency in one of the two cells."""
+        """Yield, for each key, a command that changes only that dependency in one of the cells."""
         for key in self.keys:
             axis = axis_of(key)
             pair = [each for each in (self.failing, self.other) if key in each.measured]
@@ -33,19 +33,21 @@ class Move(NamedTuple):
 
 
 def axis_of(key: str) -> str:
-    """The axis that pins a dependency."""
+    """Return the axis that pins a dependency. `pkg.NAME` holds for source builds too."""
     return f"pkg.{key.removeprefix('build.')}" if key.startswith("build.") else key
 
 
 def moves(space: Space, box: Box, wanted: int, passing: int, alternatives: int) -> Iterator[Move]:
-    """The axes of a box that never changed the outcome while all dependencies stayed the same.
+    """Yield the axes of a box that never changed the outcome without a dependency changing too.
 
     The other outcome is a pass. Where no cell passed, it is one of the `alternatives`.
     """
     inside = space.cells(box)
     for axis in box if space.unasked else ():
         slices = space.slices(box, axis)
-        line = sum(cells for value, cells in slices.items() if (axis, value) != ("cc", UNSET))
+        if axes.of(axis).only:  # the cells to which it does not apply are no part of its line
+            slices.pop(UNSET, None)
+        line = sum(slices.values())
         across = line & passing or line & alternatives
         sides = [list(indices(inside & wanted)), list(indices(across))]
         keys = [key for key in space.unasked if key not in box and _counts(space, key, axis, sides)]
@@ -69,7 +71,8 @@ def _counts(space: Space, key: str, axis: str, sides: list[list[int]]) -> bool:
     """Whether a dependency is a rival to the axis, and not just a part of what the axis names.
 
     What only one release or device brings along belongs to it. What only one interpreter gets,
-    such as a backport, does not.
+    such as a backport, does not, and neither does what only one date or lock file has.
     """
-    column = space.columns[key]
-    return axis == "python" or all(any(column[i] != UNSET for i in side) for side in sides)
+    if axis == "python" or axes.of(axis).kind == "resolver":
+        return True
+    return all(any(space.columns[key][i] != UNSET for i in side) for side in sides)

@@ -4,13 +4,14 @@ A set of cells is an integer with one bit for each, so that a large matrix stays
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE
+from compatlab.model.versions import Series
 
 UNSET = "\0"
 """The value of an axis in a cell that lacks it. No real value can hold this character."""
@@ -18,27 +19,29 @@ MACHINE = ("arch", "os", "host")
 """What tells cells apart where their axes do not."""
 
 Box = dict[str, frozenset[str]]
+"""The cells that have, on each of some axes, one of some values."""
 
-_IMPLIED = {"platform": "host", "device": "cpu"}
 _MOST_AXES = 10
 _SEEDS = 4
 
 
 def dependencies_of(result: Result) -> dict[str, str]:
-    """The measured versions of a cell's packages, build requirements, interpreter and compiler."""
+    """Return the measured versions of a cell's packages, build requirements and toolchains."""
     return {
         key: value
         for key, value in result.measured.items()
-        if key in ("python", "cc") or key.startswith(("pkg.", "build."))
+        if axes.of(key).kind in ("toolchain", "package", "build")
     }
 
 
 def indices(cells: int) -> Iterator[int]:
-    """The positions of the cells in a set."""
+    """Yield the positions of the cells in a set."""
     return (index for index, bit in enumerate(reversed(f"{cells:b}")) if bit == "1")
 
 
 class Space:
+    """The cells of one subject, indexed by the values of the axes that vary."""
+
     def __init__(self, results: Sequence[Result], *, dependencies: bool = False) -> None:
         """`dependencies` adds a column for each one that varies, and a point for each control."""
         controls = [
@@ -88,12 +91,12 @@ class Space:
         return inside
 
     def slices(self, box: Box, axis: str) -> dict[str, int]:
-        """For each value of an axis, the cells that have it and fit the rest of the box."""
+        """Return, for each value of an axis, the cells that have it and fit the rest of the box."""
         rest = self.cells({name: values for name, values in box.items() if name != axis})
         return {value: mask & rest for value, mask in self.masks[axis].items()}
 
     def covers(self, wanted: int, others: int) -> list[list[Box]]:
-        """Ways to hold the wanted cells and none of the others, on the fewest axes. Best first.
+        """Return ways to enclose the wanted cells and no others, on the fewest axes, best first.
 
         Dependencies serve only if the axes cannot, as after a control that went the other way.
         A missing value serves only if nothing else does. Cells that nothing tells apart from the
@@ -134,19 +137,19 @@ class Space:
         versions = [dependencies_of(result) for result in self.results]
         for key in sorted({key for each in versions for key in each}):
             # A pkg axis also pins the build requirement of that name.
-            if key.replace("build.", "pkg.", 1) not in self.asked:
+            if {key, key.replace("build.", "pkg.", 1)}.isdisjoint(self.asked):
                 column = [each.get(key, UNSET) for each in versions]
                 if len({column[index] for index in indices(self.ran)}) > 1:
                     self._add(key, column)
 
     def _axis_columns(self, results: Sequence[Result]) -> dict[str, list[str]]:
-        """Each cell's values, with `system` and `latest` placed by what they were measured as.
+        """Return each cell's values, with `system` and `latest` replaced by what was measured.
 
         Where that would put cells with different outcomes in one place, as with two builds of
         one release, the axes in which they differ keep their labels.
         """
         labels = {
-            axis: [result.axes.get(axis, _IMPLIED.get(axis, UNSET)) for result in results]
+            axis: [result.axes.get(axis, axes.IMPLIED.get(axis, UNSET)) for result in results]
             for axis in sorted({axis for result in results for axis in result.axes})
         }
         names = {axis: _measured_names(axis, own, results) for axis, own in labels.items()}
@@ -161,19 +164,18 @@ class Space:
         return {axis: (labels if axis in self.unordered else names)[axis] for axis in labels}
 
     def _points(self, chosen: Sequence[str], cells: int, unset: bool) -> Iterator[tuple[Box, int]]:
-        """The distinct places of some cells, seen along the chosen axes only.
+        """Yield the distinct places of some cells, seen along the chosen axes only.
 
         A place leaves out an axis that does not apply to its cell, as `cc` on a GPU. Unless
         `unset` is true, it leaves out every axis that the cell lacks.
         """
         while cells:
             index = (cells & -cells).bit_length() - 1
-            on_cpu = self.results[index].axes.get("device", "cpu") == "cpu"
             point = {
                 axis: frozenset([value])
                 for axis in chosen
                 if (value := self.columns[axis][index]) != UNSET
-                or (unset and (on_cpu or axis != "cc"))
+                or (unset and axes.applies(axis, self.results[index].axes))
             }
             there = self.cells(point)
             yield point, there
@@ -205,7 +207,7 @@ class Space:
     def _widest(
         self, axis: str, slices: dict[str, int], wanted: int, others: int
     ) -> frozenset[str]:
-        """The values seen only in wanted cells, and untested releases between two of those."""
+        """Return the values seen only in wanted cells, and untested releases between those."""
         kept = set()
         for _, group in itertools.groupby(slices, key=lambda value: self.family(axis, value)):
             for clean, run in itertools.groupby(group, key=lambda v: not slices[v] & others):
@@ -216,9 +218,8 @@ class Space:
         return frozenset(kept)
 
     def family(self, axis: str, value: str) -> tuple[bool, str]:
-        """Equal for values that can form a range. The flag says that this one is a release."""
-        release = None if axis in self.unordered else axes.split(axis, value)
-        return (True, release.family) if release and release.version else (False, value)
+        """As `axes.family`, but no values form a range on an axis that kept its labels."""
+        return (False, value) if axis in self.unordered else axes.family(axis, value)
 
 
 def _measured_names(axis: str, labels: list[str], results: Sequence[Result]) -> list[str]:
@@ -226,7 +227,7 @@ def _measured_names(axis: str, labels: list[str], results: Sequence[Result]) -> 
         return labels
     names = labels
     for _ in range(2):  # what `system` turns out to be can make `3.12` too vague in turn
-        vague = _vague(axis, set(names))
+        vague = vague_values(axis, names)
         names = [
             result.measured.get(axis, name) if name in vague else name
             for name, result in zip(names, results, strict=True)
@@ -234,20 +235,24 @@ def _measured_names(axis: str, labels: list[str], results: Sequence[Result]) -> 
     return names
 
 
-def _vague(axis: str, values: set[str]) -> set[str]:
-    """The values that have no place among the others: `system`, or `3.12` beside `3.12.4`."""
+def vague_values(axis: str, values: Iterable[str]) -> set[str]:
+    """Return the values that have no place in the order: `system`, or `3.12` beside `3.12.4`."""
+    definition = axes.of(axis)
     releases = {value: axes.split(axis, value) for value in values}
-    series = {
-        (release.family, release.version.release[:length])
-        for release in releases.values()
-        if release and release.version and not axis.startswith("pkg.")
-        for length in range(len(release.version.release))
-    }
-    return {"system", "latest"} | {
+    vague = {
         value
         for value, release in releases.items()
-        if release and (not release.version or (release.family, release.version.release) in series)
+        if definition.is_floating(value) or (release and release.version is None)
     }
+    if not isinstance(definition.scheme, Series):
+        return vague
+    numbered = {
+        value: (release.family, *definition.scheme.numbers(release.version))
+        for value, release in releases.items()
+        if release and release.version is not None and value not in vague
+    }
+    series = {parts[:length] for parts in numbered.values() for length in range(len(parts))}
+    return vague | {value for value, parts in numbered.items() if parts in series}
 
 
 def _complexity(boxes: list[Box]) -> tuple[int, int, int, int]:
