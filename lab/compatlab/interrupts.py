@@ -3,6 +3,8 @@
 Python drops an exception that is raised in a finalizer or a weak reference's callback, and every
 import runs one of those. A run would then go on to its end. So the interrupt is raised again
 until some code says that it has `heard` it.
+
+Only a process of the lab's own calls `listening`. Elsewhere, nothing here touches a signal or timer.
 """
 
 import contextlib
@@ -13,37 +15,40 @@ from types import FrameType
 
 _AGAIN = 0.5
 """Seconds between two reminders."""
+_reminding = False
 
 
 @contextlib.contextmanager
 def listening() -> Iterator[None]:
-    """An interrupt that came out as another exception, or not at all, is raised at the end."""
+    """Handle both signals. An interrupt that was lost or disguised is raised at the end."""
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         yield
     finally:
-        if unheard():
+        if _reminding:
             heard()
             raise KeyboardInterrupt
 
 
 def heard() -> None:
-    signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def unheard() -> bool:
-    return signal.getitimer(signal.ITIMER_REAL)[1] > 0
+    """Stop raising the interrupt again."""
+    global _reminding  # noqa: PLW0603
+    if _reminding:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        _reminding = False
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
+    global _reminding  # noqa: PLW0603
+    _reminding = True
     signal.signal(signal.SIGALRM, _remind)
     signal.setitimer(signal.ITIMER_REAL, _AGAIN, _AGAIN)
     _raise_in(frame)
 
 
 def _remind(_: int, frame: FrameType | None) -> None:
-    """Leaves alone the code that is cleaning up after the interrupt."""
+    """Raise the interrupt again, unless code is cleaning up after it."""
     error = sys.exception()
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
@@ -52,6 +57,6 @@ def _remind(_: int, frame: FrameType | None) -> None:
 
 
 def _raise_in(frame: FrameType | None) -> None:
-    """In importlib it could leave the import lock taken, and hang every other thread."""
+    """Raise it, but not in importlib, where it could leave the import lock taken."""
     if frame is None or frame.f_code.co_filename != "<frozen importlib._bootstrap>":
         raise KeyboardInterrupt

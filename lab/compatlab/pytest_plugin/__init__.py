@@ -4,12 +4,9 @@ pytest loads this module in every project that has compatlab installed, so it do
 imports nothing, unless a profile is named on the command line.
 """
 
-import gc
 from pathlib import Path
 
 import pytest
-
-WORKER_KEY = "compatlab"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,18 +17,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if hasattr(config, "workerinput"):
-        if handed := config.workerinput.get(WORKER_KEY):
-            gc.set_threshold(100_000)  # as the command does, for a quick start and a quick end
-            config.add_cleanup(gc.freeze)
-            from compatlab.runner.schedulers.items import Cells
-            from compatlab.runner.stopping import die_with
+        if "compatlab" in config.workerinput:
+            from compatlab.runner.schedulers import pytest_items
 
-            die_with(handed["parent"])
-            config.pluginmanager.register(Cells(handed["sources"], confirms=handed["confirms"]))
+            pytest_items.pytest_configure(config)
     elif profiles := _profiles(config):
-        from compatlab.pytest_plugin.profiles import Door
+        from compatlab.pytest_plugin.profiles import ProfilePlugin
 
-        config.pluginmanager.register(Door(config, profiles))
+        config.pluginmanager.register(ProfilePlugin(config, profiles))
 
 
 def _profiles(config: pytest.Config) -> list[Path]:

@@ -1,22 +1,28 @@
-"""Profiles that are named on pytest's own command line."""
+"""Runs the profiles that are named on pytest's command line."""
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from compatlab.config.lab import Lab
 from compatlab.errors import LabError
+from compatlab.judge import Judged, Origin, judge
+from compatlab.model.cell import parse_cell
+from compatlab.model.outcome import Trial
+from compatlab.model.plan import Plan
 from compatlab.packages.context import Context
 from compatlab.plan.select import keep
 from compatlab.runner.planning import plan_cases
-from compatlab.runner.progress import Progress
-from compatlab.runner.runner import Options, Participant
-from compatlab.runner.schedulers.coordinator import Coordinator
-from compatlab.runner.schedulers.items import Cells
-from compatlab.store import new_run_id
+from compatlab.runner.runner import Options, Runner
+from compatlab.runner.schedulers import Lost, Retries
+from compatlab.runner.schedulers.pytest_items import Exchange, results_in
+from compatlab.runner.worker import Job
 
 
 @contextlib.contextmanager
@@ -27,35 +33,34 @@ def _as_usage_error() -> Iterator[None]:
         raise pytest.UsageError(str(error)) from None
 
 
-class Door(Coordinator):
+class ProfilePlugin:
     """Plans before collection. Stores and provisions what is left after pytest's selection."""
 
-    confirms = True
-
     def __init__(self, config: pytest.Config, profiles: Sequence[Path]) -> None:
-        super().__init__()
-        self._held = contextlib.ExitStack()
-        self._held.enter_context(self.exchange)
-        config.add_cleanup(self._held.close)
-        self._progress = Progress(quiet=True)
-        self._context = Context(announce=self._progress.announce)
+        held = contextlib.ExitStack()
+        config.add_cleanup(held.close)
+        folder = held.enter_context(tempfile.TemporaryDirectory(prefix="compatlab-run-"))
+        self._exchange = Exchange(Path(folder), confirms=True)
+        self._plans: dict[Path, Plan] = {}
+        self._jobs: dict[str, Job] = {}
+        """By the name of the profile's file, which begins the ids of its items."""
+        self._retries = Retries()
         lab = Lab(profiles[0].parent.parent)
-        self._options = Options(
+        options = Options(
             store=config.getoption("compatlab_store") or lab.default_store,
-            run_id=os.environ.get("COMPATLAB_RUN_ID") or new_run_id(),
+            run_id=os.environ.get("COMPATLAB_RUN_ID"),
             host=os.environ.get("COMPATLAB_HOST_LABEL"),
             folders={"<lab>": lab.root},
         )
-        self._plans = {}
         with _as_usage_error():
-            self._held.enter_context(self._context.cache.in_use())
+            services = Context()
             for path in profiles:
                 profile = lab.profile(str(path))
-                self._plans[path] = plan_cases(
-                    self._context, profile, lab.cases(profile), {}, lab.root
-                )
-                self.offer(path, self._plans[path].cells)
-        config.pluginmanager.register(Cells(self.sources, confirms=self.confirms))
+                self._plans[path] = plan_cases(services, profile, lab.cases(profile), {}, lab.root)
+                self._exchange.offer(path, self._plans[path].cells)
+            self._runner = held.enter_context(Runner(services, options))
+        config.pluginmanager.register(self._exchange)
+        config.pluginmanager.register(self._exchange.collector())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -66,24 +71,45 @@ class Door(Coordinator):
         if session.items and not session.config.option.collectonly:
             self._begin([item.nodeid for item in session.items])
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        from compatlab.report.dashboard.site import (
-            render,  # workers load this package, and must not pay
-        )
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for judged in results_in(report):
+            self._record(judged)
 
-        for participant in list(self.participants.values())[:1]:
-            page = render(participant.store, participant.store.root / "site")
-            terminalreporter.write_line(f"compatlab matrix: {page}")
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+        """Run the cell of a worker that died once more, or else record its error."""
+        file, _, cell_id = crashitem.partition("::")
+        job = self._jobs.get(Path(file).name)
+        if job is None:
+            return
+        cell = parse_cell(cell_id)
+        if refusal := self._retries.refusal(Lost(cell)):
+            origin = Origin(job.worker.run, job.worker.host, datetime.now(UTC))
+            trial = Trial(blocked=refusal.blocked)
+            self._record(judge(cell, job.plan.cases[cell.case], trial, origin))
+        else:
+            report.outcome = "skipped"
+            report.longrepr = (crashitem, 0, "its worker died; runs again")
+            sched.mark_test_pending(crashitem)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        from compatlab.report.dashboard.site import render  # slow to import
+
+        if self._jobs and (store := self._runner.store):
+            terminalreporter.write_line(f"compatlab matrix: {render(store, store.root / 'site')}")
 
     def _begin(self, node_ids: Sequence[str]) -> None:
-        selected = {node_id.partition("::")[::2] for node_id in node_ids}
-        selected = {(Path(file).name, cell_id) for file, cell_id in selected}
+        pairs = (node_id.partition("::")[::2] for node_id in node_ids)
+        selected = {(Path(file).name, cell_id) for file, cell_id in pairs}
         for path, plan in self._plans.items():
             cells = [cell for cell in plan.cells if (path.name, cell.id) in selected]
-            if cells and path.name not in self.participants:
+            if cells and path.name not in self._jobs:
                 with _as_usage_error():
-                    participant = Participant(
-                        keep(plan, cells), self._options, self._context, self._progress
-                    )
-                    participant.provision()
-                self.hand_over(path, participant)
+                    self._jobs[path.name] = self._runner.delegate(keep(plan, cells))
+                self._exchange.hand_over(path, self._jobs[path.name])
+
+    def _record(self, judged: Judged) -> None:
+        try:
+            self._runner.record(judged)
+        except LabError as error:
+            pytest.exit(str(error), returncode=pytest.ExitCode.INTERRUPTED)

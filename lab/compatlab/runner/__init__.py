@@ -1,1 +1,1 @@
-"""Drives the stages from a plan to stored results, for the command line, pytest and nox."""
+"""Evaluates cells: `runner.Runner` is the way in, and the other modules are its parts."""

@@ -193,36 +193,41 @@ class Confirmation:
         return _cost(result) <= self._seconds_left
 
     def _attempt(self, result: Result) -> Result | None:
-        """The cell's result when run once more, or None if it could not start."""
+        """Run a cell once more. Return None if it could not start, or not as it did before."""
         again, logs = self._run(make_cell(result.case, result.subject, result.axes))
         self._seconds_left -= again.seconds + _OVERHEAD
         self._logs |= logs
-        return (
-            again if again.status in CONCLUSIVE and again.runs and again.phase != "build" else None
-        )
+        started = again.status in CONCLUSIVE and again.runs and again.phase != "build"
+        # On a cluster, another worker may have taken it.
+        alike = (again.host, again.inputs) == (result.host, result.inputs)
+        return again if started and alike else None
 
     def _combined(self, first: Result, later: Result) -> Result:
-        """One result for the attempts of two. The first failure is the one that is shown."""
-        if first.status not in RAN or later.status not in RAN:
-            return later if later.status in FAILING else first
-        shown = later if later.status in FAILING and first.status not in FAILING else first
-        attempts, failures = first.attempts + later.attempts, first.failures + later.failures
-        flaky = 0 < failures < attempts
-        varies = failures == attempts and outcome_of(first) != outcome_of(later)
-        notes = [*first.notes, *later.notes, *[VARIES] * varies]
-        result = replace(
-            shown,
-            attempts=attempts,
-            failures=failures,
-            seconds=round(first.seconds + later.seconds, 3),
-            notes=tuple(note for note in dict.fromkeys(notes) if note != VARIES or not flaky),
-            reused=None,
-        )
-        if not flaky or shown.status is Status.FLAKY:
-            return result
-        entries = applicable(self._cases[result.case].known, result.subject, facts_of(result))
-        verdict, _ = verdict_of(Status.FLAKY, entries, (), result.signature)
-        return replace(result, status=Status.FLAKY, verdict=verdict)
+        return combine(first, later, self._cases[first.case])
+
+
+def combine(first: Result, later: Result, case: Case) -> Result:
+    """Return one result for the attempts of two. The first failure is the one that is shown."""
+    if first.status not in RAN or later.status not in RAN:
+        return later if later.status in FAILING else first
+    shown = later if later.status in FAILING and first.status not in FAILING else first
+    attempts, failures = first.attempts + later.attempts, first.failures + later.failures
+    flaky = 0 < failures < attempts
+    varies = failures == attempts and outcome_of(first) != outcome_of(later)
+    notes = [*first.notes, *later.notes, *[VARIES] * varies]
+    result = replace(
+        shown,
+        attempts=attempts,
+        failures=failures,
+        seconds=round(first.seconds + later.seconds, 3),
+        notes=tuple(note for note in dict.fromkeys(notes) if note != VARIES or not flaky),
+        reused=None,
+    )
+    if not flaky or shown.status is Status.FLAKY:
+        return result
+    entries = applicable(case.known, result.subject, facts_of(result))
+    verdict, _ = verdict_of(Status.FLAKY, entries, (), result.signature)
+    return replace(result, status=Status.FLAKY, verdict=verdict)
 
 
 def outcome_of(result: Result) -> tuple[Status, str | None]:

@@ -1,7 +1,10 @@
 """What a run takes over from earlier ones, for `--resume` and `--changed`."""
 
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from compatlab.axes.package import is_path
 from compatlab.model.plan import Plan, pin_key
@@ -44,6 +47,11 @@ def edited_since(results: Iterable[Result], plan: Plan, context: Context) -> str
             if then and is_path(place) and then != state_of(context, Path(place)):
                 return name
     return None
+
+
+def taken_over(old: Result, run_id: str) -> Result:
+    """Return a reusable result as a result of the run `run_id`."""
+    return replace(old, run=run_id, finished=datetime.now(UTC), reused=old.reused or old.run)
 
 
 def reusable(store: Store, host: str, inputs: Mapping[str, str], repeat: int) -> dict[str, Result]:

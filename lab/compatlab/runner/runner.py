@@ -1,171 +1,347 @@
-"""One process's part in a run: it stores the plan, provisions, and takes in results."""
+"""The Runner, which evaluates cells for every command and for the pytest plugin."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from compatlab import host as machine
-from compatlab.judge import Judged
+from compatlab import files, host, interrupts
+from compatlab.errors import LabError
+from compatlab.events import CellFinished, CellsPlanned, Message, OnEvent, describe, ignore, working
+from compatlab.judge import Judged, Origin, judge
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Trial
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
-from compatlab.model.status import CONCLUSIVE, Status
+from compatlab.model.status import CONCLUSIVE, SURPRISES, Status
 from compatlab.packages.context import Context
-from compatlab.plan.select import keep
 from compatlab.plan.shard import shard_of
-from compatlab.provision.needs import needs_of
-from compatlab.provision.provisioner import Provisioner
 from compatlab.runner import reuse
-from compatlab.runner.confirm import Repeats
-from compatlab.runner.job import DEFAULT_GPU_JOBS, Job, Worker
-from compatlab.runner.progress import Progress, describe
+from compatlab.runner.confirm import Confirmation, Repeats
+from compatlab.runner.controls import with_controls
+from compatlab.runner.pool import Pool
+from compatlab.runner.recorder import Recorder
 from compatlab.runner.schedulers.dask.address import Cluster
-from compatlab.store import Store, Writer, layout, new_run_id
+from compatlab.runner.worker import DEFAULT_GPU_JOBS, Job, WorkerSettings
+from compatlab.store import Store, layout, new_run_id
+
+_MISSING = Blocked(status=Status.MISSING, summary="planned, but no result was stored")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    store: Path
+    store: Path | None = None
+    """Without one, results and logs are kept in memory."""
     run_id: str | None = None
     host: str | None = None
     jobs: int = 1
     xdist: bool = False
     gpu_jobs: int = DEFAULT_GPU_JOBS
-    shard: tuple[int, int] | None = None
-    changed: bool = False
-    resume: bool = False
     cluster: Cluster | None = None
-    repeats: Repeats = Repeats.SURPRISES
-    controls: bool = False
-    """Whether to run the cells that tell an axis from the dependencies that moved with it."""
+    resume: bool = False
+    """Continue the stored run `run_id`. Without an id, `Runner.run` looks for its plan's run."""
     folders: dict[str, Path] = field(default_factory=dict)
     """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
 
 
-class Participant:
-    """Making one stores the plan, before anything else can go wrong."""
+class Finished(NamedTuple):
+    run_id: str
+    results: list[Result]
+    """One for each cell of the plan or shard, `missing` where the run was cut short."""
+    interrupted: bool
+    plan: Plan
 
-    def __init__(self, plan: Plan, options: Options, context: Context, progress: Progress) -> None:
-        self.options = options
-        self.progress = progress
-        self.store = Store(options.store)
-        self.store.run_ids()  # refuses a store of a newer schema before anything is added to it
-        host = options.host or machine.host_label()
 
-        resumed = None
-        if options.resume:
-            resumed = reuse.plan_to_resume(self.store, plan, host, options.shard, options.run_id)
-            if resumed is None:
-                progress.say("no stored run has these cells and these files, so all of them run")
-            elif name := reuse.edited_since(self.store.run(resumed.run).results, plan, context):
-                progress.say(f"{name} was edited after {resumed.run}, so all cells run")
-                resumed = None
-        self.run_id = resumed.run if resumed else options.run_id or new_run_id()
-        self.folder = options.store / layout.RUNS / self.run_id
-        self._resumed = bool(resumed)
-        self._writer = Writer(options.store, self.run_id)
-        if resumed:
-            plan = replace(plan, pins=plan.pins | resumed.pins)
-        else:
-            self._writer.add_plan(plan, host, shard=options.shard, any_host=bool(options.cluster))
+class Evaluation(NamedTuple):
+    attempt: Result
+    """What this call alone showed."""
+    result: Result
+    """The cell's result in the run. It counts all attempts, and is `flaky` if they disagree."""
+    logs: dict[str, str]
+    """The output that `attempt` names."""
 
-        self.cells = _own_cells(plan, options.shard)
-        folders = {"<store>": options.store.resolve(), **options.folders}
-        job = Job(
-            plan=plan,
-            run=self.run_id,
-            host=host,
-            store=str(options.store.resolve()),
-            settings=context.settings,
-            folders={name: str(folder) for name, folder in folders.items()},
-            gpu_jobs=options.gpu_jobs,
-        )
-        self.worker = Worker(job, Provisioner(context))
-        done = (
-            {each.cell for each in self.results() if each.status in CONCLUSIVE}
-            if resumed
-            else set()
-        )
-        self.pending = [cell for cell in self.cells if cell.id not in done]
-        if resumed:
-            progress.say(f"resuming {self.run_id}: {len(done)} of {len(self.cells)} cells are done")
 
-    def provision(self) -> None:
-        plan = self.worker.job.plan
-        wanted = (needs for cell in self.pending for needs in needs_of(plan, cell))
-        self.worker.provisioner.get_all(wanted)
+class Runner:
+    """Evaluates cells within one run. Use it in a `with` block, and from one thread at a time.
 
-    def settle(self) -> None:
-        """After `provision`, stores the results that need no process: blocked and reused ones."""
-        plan, provisioner = self.worker.job.plan, self.worker.provisioner
-        inputs: dict[str, str] = {}
-        runnable = []
-        for cell in self.pending:
-            prepared = [provisioner.get(needs) for needs in needs_of(plan, cell)]
-            environments = tuple(each for each in prepared if isinstance(each, Environment))
-            if len(environments) < len(prepared):
-                self.record(self.worker.run(cell))
-                continue
-            runnable.append(cell)
-            if self.options.changed:
-                inputs[cell.id] = self.worker.inputs(cell, environments)
-        reused = (
-            reuse.reusable(self.store, self.worker.job.host, inputs, plan.repeat) if inputs else {}
-        )
-        for old in reused.values():
-            now = datetime.now(UTC)
-            result = replace(old, run=self.run_id, finished=now, reused=old.reused or old.run)
-            self.record(Judged(result, {}))
-        self.pending = [cell for cell in runnable if cell.id not in reused]
+    Agents and environments stay warm between calls. An exception stops the processes that this
+    Runner started, and no others; it can be used again afterwards.
+    """
 
-    def job(self) -> Job:
-        """The pending cells, with all that was provisioned for them."""
-        prepared = self.worker.provisioner.prepared.items()
-        return replace(
-            self.worker.job,
-            plan=keep(self.worker.job.plan, self.pending),
-            ready=tuple((n, each) for n, each in prepared if isinstance(each, Environment)),
-            blocked=tuple((n, each) for n, each in prepared if isinstance(each, Blocked)),
-        )
+    def __init__(
+        self, services: Context, options: Options | None = None, on_event: OnEvent = ignore
+    ) -> None:
+        self.options = options = options or Options()
+        self.on_event = on_event
+        self.store = options.store and Store(options.store)
+        self._services = services
+        self._host = options.host or host.host_label()
+        self._recorder = self._new_recorder(options.run_id or new_run_id())
+        self._pool: Pool | None = None
+        self._held: contextlib.ExitStack | None = None
 
-    def had_neighbours(self) -> bool:
-        """Whether cells may have run side by side, here or in another process of this run."""
-        if self._resumed or min(self.options.jobs, len(self.pending)) > 1:
-            return True
-        plans = self.store.run(self.run_id).plans
-        return sum(plan.host == self.worker.job.host for plan in plans) > 1
+    def __enter__(self) -> Self:
+        if self.store:
+            self.store.run_ids()  # refuses a store of a newer schema before anything is added
+        if self.options.resume and self.options.run_id:
+            self._recorder.load()
+        held = contextlib.ExitStack()
+        held.enter_context(self._services.cache.in_use())
+        held.callback(self._stop)
+        self._held = held
+        return self
 
-    def store_result(self, judged: Judged) -> None:
-        self._writer.add_result(*judged)
+    def __exit__(self, *exception: object) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.close()
 
-    def record(self, judged: Judged) -> None:
-        """Stores a cell's first result, and counts the cell as done."""
-        self.store_result(judged)
-        self.progress.advance(describe(judged.result))
+    @property
+    def run_id(self) -> str:
+        return self._recorder.run_id
 
-    def record_error(self, cell: Cell, summary: str) -> None:
-        self.record_blocked(cell, Blocked(status=Status.ERROR, summary=summary))
+    def run(
+        self,
+        plan: Plan,
+        *,
+        shard: tuple[int, int] | None = None,
+        changed: bool = False,
+        repeats: Repeats = Repeats.SURPRISES,
+        controls: bool = False,
+    ) -> Finished:
+        """Run each cell of a plan, and confirm the surprises. Ctrl-C ends it with what is done.
 
-    def record_blocked(self, cell: Cell, blocked: Blocked) -> None:
-        self.record(self.worker.judge(cell, Trial(blocked=blocked)))
+        `changed` reuses stored results with the same inputs. `controls` also runs the cells that
+        tell an axis from the dependencies that moved with it.
+        """
+        resumed = self._resume(plan, shard)
+        if resumed is None:
+            self._recorder.add_plan(plan, shard=shard)
+        pinned, cells = resumed or plan, _cells_of_shard(plan, shard)
+        try:
+            with self._started() as pool:
+                pending = self._left_to_do(cells) if resumed else cells
+                self.on_event(CellsPlanned(tuple(cell.id for cell in pending)))
+                pending = self._record_without_running(pool, pinned, pending, changed)
+                with self._turn(alone=False):
+                    pool.run(pinned, pending, self.record)
+                results = self._results_of(pinned, cells)
+                if any(result.verdict in SURPRISES for result in results):
+                    crowded = bool(resumed) or pool.is_parallel(pending) or self._was_joined()
+                    repeats = repeats if plan.repeat == 1 else Repeats.NONE
+                    self._confirm(pool, pinned, results, repeats, crowded, controls)
+                    results = self._results_of(pinned, cells)
+        except KeyboardInterrupt:
+            interrupts.heard()
+            return Finished(self.run_id, self._results_of(pinned, cells), True, plan)
+        return Finished(self.run_id, results, False, plan)
+
+    def evaluate(
+        self, plan: Plan, cells: Sequence[Cell] | None = None, *, live: bool = False
+    ) -> list[Evaluation]:
+        """Run cells now, whether or not they ran before, and return them in the order given.
+
+        Nothing is confirmed, and the stored run is marked as a search. If a cell's script, files
+        or pins differ from its last evaluation, its attempts are counted apart, and its stored
+        result is that of the latest. With `live`, output is sent as `Output` events.
+        """
+        cells = plan.cells if cells is None else cells
+        distinct = {cell.id: cell for cell in cells}
+        done: dict[str, Evaluation] = {}
+
+        def add(judged: Judged) -> None:
+            cell = distinct[judged.result.cell]
+            result = self._recorder.add_attempt(plan, cell, judged)
+            done[cell.id] = Evaluation(judged.result, result, judged.logs)
+            self.on_event(CellFinished(result))
+
+        with self._started() as pool:
+            self._recorder.expect(plan, [*distinct.values()])
+            self.on_event(CellsPlanned(tuple(distinct)))
+            pool.run(plan, [*distinct.values()], add, live=live)
+        return [done[cell.id] for cell in cells]
+
+    def prepare(self, plan: Plan, cells: Sequence[Cell] | None = None) -> None:
+        """Start to provision cells in the background, and return at once."""
+        with self._started() as pool:
+            pool.provision_in_background(plan, plan.cells if cells is None else cells)
+
+    def environments(self, plan: Plan, cell: Cell) -> tuple[Environment, ...] | Blocked:
+        """Provision a cell from this machine. Each step's environment has what it `measured`."""
+        with self._started() as pool:
+            return pool.worker.environments(plan, cell)
+
+    def shell(self, plan: Plan) -> int:
+        """Open a shell in the environment of the plan's first cell, and return its exit code."""
+        with self._started() as pool:
+            return pool.worker.shell(plan, plan.cells[0], self.on_event)
+
+    def recall(self, plan: Plan, cell: Cell) -> Result | None:
+        """Return what the run has shown of a cell with this very script, without running it."""
+        return self._recorder.recall(plan, cell)
 
     def results(self) -> list[Result]:
-        """This participant's cells, as the store has them now."""
-        own, host = {cell.id for cell in self.cells}, self.worker.job.host
-        stored = self.store.run(self.run_id).results
-        if self.options.cluster is None:
-            return [result for result in stored if result.cell in own and result.host == host]
-        # Workers have labels of their own, and after --resume a cell may have met two of them.
-        ranked = sorted(stored, key=lambda result: (result.status in CONCLUSIVE, result.finished))
-        best = {result.cell: result for result in ranked}
-        return [best[cell.id] for cell in self.cells]
+        """Return the current result of each cell that has one, those of a resumed run included."""
+        return self._recorder.results()
+
+    def log(self, name: str) -> str | None:
+        """Return the output that a result's step names."""
+        return self._recorder.log(name)
+
+    def delegate(self, plan: Plan) -> Job:
+        """Store and provision a plan whose cells the caller schedules, as pytest does."""
+        with self._started() as pool:
+            self._recorder.add_plan(plan)
+            pool.provision(plan, plan.cells)
+            return pool.worker.job(plan)
+
+    def record(self, judged: Judged) -> None:
+        """Store the result of a planned cell."""
+        self._recorder.add(judged)
+        self.on_event(CellFinished(judged.result))
+
+    @contextlib.contextmanager
+    def _started(self) -> Iterator[Pool]:
+        if self._held is None:
+            raise LabError("a Runner works only inside its `with` block")
+        if self._pool is None:
+            options = self.options
+            self._pool = Pool(
+                self._services,
+                self._worker_settings(),
+                self.on_event,
+                jobs=options.jobs,
+                xdist=options.xdist,
+                cluster=options.cluster,
+                cluster_host=options.host,
+            )
+        try:
+            with self._pool.children.active():
+                yield self._pool
+        except BaseException:
+            self._stop()
+            raise
+
+    def _stop(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._pool = None
+
+    def _worker_settings(self) -> WorkerSettings:
+        store = {"<store>": self.store.root.resolve()} if self.store else {}
+        return WorkerSettings(
+            run=self.run_id,
+            host=self._host,
+            settings=self._services.settings,
+            folders={name: str(path) for name, path in (store | self.options.folders).items()},
+            gpu_jobs=self.options.gpu_jobs,
+        )
+
+    def _new_recorder(self, run_id: str) -> Recorder:
+        return Recorder(self.store, run_id, self._host, any_host=bool(self.options.cluster))
+
+    def _resume(self, plan: Plan, shard: tuple[int, int] | None) -> Plan | None:
+        """Switch to the stored run of this plan, if there is one. Return the plan with its pins."""
+        if not (self.options.resume and self.store):
+            return None
+        stored = reuse.plan_to_resume(self.store, plan, self._host, shard, self.options.run_id)
+        if stored is None:
+            self._say("no stored run has these cells and these files, so all of them run")
+            return None
+        if name := reuse.edited_since(self.store.run(stored.run).results, plan, self._services):
+            self._say(f"{name} was edited after {stored.run}, so all cells run")
+            return None
+        if stored.run != self.run_id:
+            self._stop()
+            self._recorder = self._new_recorder(stored.run)
+            self._recorder.load()
+        return replace(plan, pins=plan.pins | stored.pins)
+
+    def _left_to_do(self, cells: Sequence[Cell]) -> list[Cell]:
+        done = {each.cell for each in self.results() if each.status in CONCLUSIVE}
+        left = [cell for cell in cells if cell.id not in done]
+        self._say(
+            f"resuming {self.run_id}: {len(cells) - len(left)} of {len(cells)} cells are done"
+        )
+        return left
+
+    def _record_without_running(
+        self, pool: Pool, plan: Plan, cells: Sequence[Cell], changed: bool
+    ) -> Sequence[Cell]:
+        """Provision the cells, record the blocked and the reusable ones, and return the others."""
+        if self.options.cluster:  # its workers provision for themselves
+            return cells
+        pool.provision(plan, cells)
+        runnable, inputs = [], {}
+        for cell in cells:
+            environments = pool.worker.environments(plan, cell)
+            if isinstance(environments, Blocked):
+                self.record(pool.worker.run(plan, cell))
+                continue
+            runnable.append(cell)
+            if changed:
+                inputs[cell.id] = pool.worker.inputs(plan, cell, environments)
+        if not (inputs and self.store):
+            return runnable
+        reused = reuse.reusable(self.store, self._host, inputs, plan.repeat)
+        for old in reused.values():
+            self.record(Judged(reuse.taken_over(old, self.run_id), {}))
+        return [cell for cell in runnable if cell.id not in reused]
+
+    def _confirm(
+        self,
+        pool: Pool,
+        plan: Plan,
+        results: Sequence[Result],
+        repeats: Repeats,
+        crowded: bool,
+        controls: bool,
+    ) -> None:
+        """Run surprises again alone, repeat the cells of their rules, and store what changed."""
+        run = functools.partial(pool.run_one, plan)
+        confirmation = Confirmation(results, run, plan.cases, repeats)
+        with working(self.on_event, "confirming"), self._turn(alone=True):
+            confirmation.run_alone(crowded=crowded)
+            confirmation.repeat_rules()
+        if controls:
+            confirmation.results |= with_controls([*confirmation.results.values()], run, self._say)
+        before = {result.cell: result.status for result in results}
+        for judged in confirmation.revised():
+            self._recorder.add(judged)
+            if judged.result.status is not before[judged.result.cell]:
+                self._say(f"revised: {describe(judged.result)}")
+
+    def _results_of(self, plan: Plan, cells: Sequence[Cell]) -> list[Result]:
+        stored = self._recorder.stored()
+        origin = Origin(self.run_id, self._host, datetime.now(UTC))
+        return [
+            stored.get(cell.id)
+            or judge(cell, plan.cases[cell.case], Trial(blocked=_MISSING), origin).result
+            for cell in cells
+        ]
+
+    def _turn(self, *, alone: bool) -> contextlib.AbstractContextManager[None]:
+        """Wait for a turn beside the other processes of this run, or for one without them."""
+        if self.store is None:
+            return contextlib.nullcontext()
+        folder = self.store.root / layout.RUNS / self.run_id
+        return files.lock(folder, shared=not alone, optional=True)
+
+    def _was_joined(self) -> bool:
+        """Whether another process on this host has taken part in the run."""
+        plans = self.store.run(self.run_id).plans if self.store else ()
+        return sum(plan.host == self._host for plan in plans) > 1
+
+    def _say(self, text: str) -> None:
+        self.on_event(Message(text))
 
 
-def _own_cells(plan: Plan, shard: tuple[int, int] | None) -> Sequence[Cell]:
+def _cells_of_shard(plan: Plan, shard: tuple[int, int] | None) -> Sequence[Cell]:
     if shard is None:
         return plan.cells
     index = shard_of((cell.id for cell in plan.cells), shard[1])

@@ -1,26 +1,26 @@
-"""Runs the cells that the search asks for. Nothing is stored."""
+"""Finds where a script's result changes along one axis, by evaluating cells on a Runner."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab import host
 from compatlab.axes import is_ordered
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput
+from compatlab.events import Message
 from compatlab.judge import Judged, patterns
 from compatlab.judge.cause import without_quoted_source
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key, step_axes
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING, RAN, Status
+from compatlab.model.status import FAILING, Status
 from compatlab.packages.context import Context
-from compatlab.provision.provisioner import Provisioner
-from compatlab.runner.job import Job, Worker
 from compatlab.runner.planning import plan_cases
+from compatlab.runner.runner import Runner
+from compatlab.runner.worker import BISECT
 from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen
 from compatlab.search.confirm import Sample, confirmed_search
 from compatlab.search.span import Span
@@ -82,7 +82,7 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     # Planning a subject with only these axes checks their values, and pins them.
     bare = Subject(name=cell.subject, axes=tuple(given), as_of=as_of)
     case = replace(base.cases[cell.case], subjects={bare.name: bare})
-    planned = plan_cases(context, Profile(name="bisect"), {case.name: case}, given, Path.cwd())
+    planned = plan_cases(context, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
     if len(planned.cells) != len(span.values):
         raise BadInput(f"-a must leave one cell for each value of {span.axis}")
     cells = [make_cell(cell.case, cell.subject, step_axes(cell, e.axes)) for e in planned.cells]
@@ -91,52 +91,37 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     return replace(base, cells=tuple(cells), pins=base.pins | planned.pins)
 
 
-def bisect(
-    context: Context,
-    plan: Plan,
-    span: Span,
-    *,
-    budget: int,
-    bug: str | None,
-    say: Callable[[str], None],
-) -> Bisection:
-    """Searches the span. `bug` is a regular expression for the failure that is meant."""
-    job = Job(
-        plan=replace(plan, repeat=1),
-        run="bisect",
-        host=host.host_label(),
-        store="",
-        settings=context.settings,
-    )
-    worker = Worker(job, Provisioner(context))
+def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, bug: str | None) -> Bisection:
+    """Search the span. `bug` is a regular expression for the failure that is meant."""
+    once = replace(plan, profile=BISECT, repeat=1)
     runs: dict[int, list[Result]] = {}
+    totals: dict[int, Result] = {}
+
+    def say(text: str) -> None:
+        runner.on_event(Message(text))
 
     def run(position: int) -> Sample:
-        judged = worker.run(plan.cells[position])
-        result, earlier = judged.result, runs.setdefault(position, [])
-        if not earlier:
+        ((result, totals[position], logs),) = runner.evaluate(once, [plan.cells[position]])
+        previous = runs.setdefault(position, [])
+        if not previous:
             say(f"[{len(runs)}] {result.status:<11} {span.name(position)}")
-        elif result.status not in {each.status for each in earlier}:
-            say(f"    {result.status:<11} {span.name(position)}, in run {len(earlier) + 1}")
-        elif len(earlier) == plan.repeat:
+        elif result.status not in {each.status for each in previous}:
+            say(f"    {result.status:<11} {span.name(position)}, in run {len(previous) + 1}")
+        elif len(previous) == plan.repeat:
             say(f"    repeating   {span.name(position)}")
-        earlier.append(result)
-        return Sample(classify(judged, bug), result.seconds)
+        previous.append(result)
+        return Sample(classify(Judged(result, logs), bug), result.seconds)
 
-    try:
-        with context.cache.in_use():
-            found, unconfirmed, seen = confirmed_search(
-                len(plan.cells),
-                run,
-                budget,
-                bug=BUG if bug else None,
-                suspects=span.suspects,
-                repeat=plan.repeat,
-            )
-    finally:
-        worker.close()
+    found, unconfirmed, seen = confirmed_search(
+        len(plan.cells),
+        run,
+        budget,
+        bug=BUG if bug else None,
+        suspects=span.suspects,
+        repeat=plan.repeat,
+    )
     results = {
-        position: _combined(runs[position][seen[position].index(outcome)], runs[position])
+        position: _with_counts(runs[position][seen[position].index(outcome)], totals[position])
         for position, outcome in found.seen.items()
     }
     return Bisection(span, found, results, unconfirmed)
@@ -157,9 +142,7 @@ def classify(judged: Judged, bug: str | None) -> Seen:
     return Seen("fail", signature)
 
 
-def _combined(shown: Result, runs: list[Result]) -> Result:
-    """One result for all the runs of a value: `flaky` if some passed and some failed."""
-    attempts = sum(each.status in RAN for each in runs)
-    failures = sum(each.status in FAILING for each in runs)
-    status = Status.FLAKY if 0 < failures < attempts else shown.status
-    return replace(shown, status=status, attempts=attempts, failures=failures)
+def _with_counts(shown: Result, total: Result) -> Result:
+    """Return the attempt that a value stands for, with the counts of all its attempts."""
+    status = Status.FLAKY if total.status is Status.FLAKY else shown.status
+    return replace(shown, status=status, attempts=total.attempts, failures=total.failures)

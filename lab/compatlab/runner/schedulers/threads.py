@@ -1,50 +1,93 @@
-"""Runs cells side by side from this process. Each thread only waits for its own agent."""
+"""Runs cells in threads of this process. Each thread only waits for its own agent."""
 
 import contextlib
 import queue
 import threading
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from compatlab import processes
+from compatlab.events import OnEvent, Output
 from compatlab.judge import Judged
 from compatlab.model.cell import Cell
-from compatlab.runner.runner import Participant
+from compatlab.model.plan import Plan
+from compatlab.runner.schedulers import Deliver
+from compatlab.runner.worker import Worker
 
 
-def spread(participant: Participant, jobs: int) -> None:
-    """Only the calling thread stores results, so a cell that Ctrl-C cuts short stays missing."""
-    waiting = list(reversed(_far_apart(participant.pending, jobs)))
-    finished: queue.SimpleQueue[Judged | Exception] = queue.SimpleQueue()
+class ThreadScheduler:
+    """Its threads last until it is closed, so their agents stay warm from call to call."""
 
-    def work() -> None:
-        while True:
+    def __init__(self, worker: Worker, jobs: int) -> None:
+        self._worker, self._jobs = worker, jobs
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._threads = 0
+        self._closed = False
+
+    def run(self, plan: Plan, cells: Sequence[Cell], deliver: Deliver) -> None:
+        """Only the calling thread delivers, so a cell that Ctrl-C cuts short gets no result."""
+        finished: queue.SimpleQueue[Judged | Exception] = queue.SimpleQueue()
+
+        def run_cell(cell: Cell) -> None:
             try:
-                cell = waiting.pop()
-            except IndexError:
-                return
-            try:
-                finished.put(participant.worker.run(cell))
+                finished.put(self._worker.run(plan, cell))
             except Exception as error:
                 finished.put(error)
 
-    for _ in range(jobs):
-        threading.Thread(target=work, daemon=True).start()
-    try:
-        for _ in participant.pending:
+        jobs = min(self._jobs, len(cells))
+        while self._threads < jobs:
+            threading.Thread(target=self._serve, args=[processes.same_owner()], daemon=True).start()
+            self._threads += 1
+        for cell in _far_apart(cells, jobs):
+            self._tasks.put(partial(run_cell, cell))
+        for _ in cells:
             judged = _next(finished)
             if isinstance(judged, Exception):
                 raise judged
-            participant.record(judged)
-    finally:
-        waiting.clear()
+            deliver(judged)
+
+    def run_live(
+        self,
+        plan: Plan,
+        cells: Sequence[Cell],
+        deliver: Callable[[Judged], None],
+        on_event: OnEvent,
+    ) -> None:
+        """Run the cells one by one in the calling thread, and send their output as events."""
+        failures: list[Exception] = []
+
+        def echo(cell: Cell, data: bytes) -> None:
+            try:
+                on_event(Output(cell.id, data))
+            except Exception as error:  # it stops the cell, but must not pass for its result
+                failures.append(error)
+                raise
+
+        for cell in cells:
+            judged = self._worker.run(plan, cell, partial(echo, cell))
+            if failures:
+                raise failures[0]
+            deliver(judged)
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in range(self._threads):
+            self._tasks.put(None)
+
+    def _serve(self, adopt_owner: Callable[[], object]) -> None:
+        adopt_owner()
+        while (task := self._tasks.get()) and not self._closed:
+            task()
 
 
-def _far_apart(cells: list[Cell], jobs: int) -> list[Cell]:
-    """Neighbours share their packages, and side by side would each compile the same bytecode."""
+def _far_apart(cells: Sequence[Cell], jobs: int) -> list[Cell]:
+    """Reorder the cells. Neighbours share packages, and would each compile the same bytecode."""
     stride = -(-len(cells) // max(jobs, 1))
     return [cell for start in range(stride) for cell in cells[start::stride]]
 
 
 def _next(finished: queue.SimpleQueue[Judged | Exception]) -> Judged | Exception:
-    """Wakes now and then, since a signal that comes just before a wait does not end it."""
+    """Wait for a result. Wake now and then, since a signal just before a wait does not end it."""
     while True:
         with contextlib.suppress(queue.Empty):
             return finished.get(timeout=0.2)

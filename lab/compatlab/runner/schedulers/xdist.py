@@ -1,64 +1,60 @@
-"""Spreads a participant's cells over this machine's cores with pytest-xdist."""
+"""Runs cells as pytest items on pytest-xdist workers.
 
+pytest changes variables, `sys.path` and more, so it runs in a process of its own: `xdist_process`.
+"""
+
+import contextlib
 import os
-from pathlib import Path
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
 
-import pytest
+import msgspec
 
-from compatlab import interrupts
-from compatlab.errors import LabError
-from compatlab.runner.runner import Participant
-from compatlab.runner.schedulers.coordinator import Coordinator
-from compatlab.runner.stopping import stop_children
-
-# A cell needs none of these, and every worker would pay for them.
-_UNUSED_PLUGINS = (
-    *("terminal", "cacheprovider", "stepwise", "capture", "logging", "warnings", "faulthandler"),
-    *("junitxml", "doctest", "pastebin", "unittest", "tmpdir", "legacypath", "monkeypatch"),
-    *("recwarn", "setuponly", "setupplan", "unraisableexception", "threadexception", "subtests"),
-)
+from compatlab import processes
+from compatlab.judge import Judged
+from compatlab.model.cell import Cell
+from compatlab.model.plan import Plan
+from compatlab.plan.select import keep
+from compatlab.runner.schedulers import Deliver, Lost
+from compatlab.runner.worker import Worker
 
 
-class _Embedded(Coordinator):
-    broke: str | None = None
+class XdistScheduler:
+    """Each call starts new workers, which get the environments that were provisioned here."""
 
-    def pytest_keyboard_interrupt(self) -> None:
-        interrupts.heard()
-        stop_children()  # xdist would wait for each worker to finish its cell
+    def __init__(self, worker: Worker, jobs: int) -> None:
+        self._worker, self._jobs = worker, jobs
 
-    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        self.broke = excinfo.exconly()
-        return True
+    def run(self, plan: Plan, cells: Sequence[Cell], deliver: Deliver) -> None:
+        waiting = {cell.id: cell for cell in cells}
+        job = msgspec.json.encode(self._worker.job(keep(plan, cells)))
+        command = [sys.executable, "-P", "-m", f"{__name__}_process", str(os.getpid())]
+        with (
+            tempfile.TemporaryDirectory(prefix="compatlab-run-") as folder,
+            tempfile.TemporaryFile() as errors,
+        ):
+            with processes.started(
+                [*command, folder, str(min(self._jobs, len(cells)))],
+                env={k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,  # Ctrl-C is for the caller, who then stops it
+            ) as pytest:
+                assert pytest.stdin and pytest.stdout
+                with contextlib.suppress(BrokenPipeError), pytest.stdin:
+                    pytest.stdin.write(job)
+                for line in pytest.stdout:
+                    if line.endswith(b"\n"):
+                        judged = msgspec.json.decode(line, type=Judged)
+                        del waiting[judged.result.cell]
+                        deliver(judged)
+            errors.seek(0)
+            last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        for cell in waiting.values():
+            deliver(Lost(cell, last_line if pytest.returncode else ""))
 
-
-def spread(participant: Participant, jobs: int) -> None:
-    """Returns when every pending cell has its result in the store."""
-    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # the caller's own pytest settings
-        os.environ.pop(name, None)
-    coordinator = _Embedded()
-    with coordinator.exchange as folder:
-        source = Path(folder, "cells")
-        source.touch()
-        coordinator.offer(source, participant.pending)
-        coordinator.hand_over(source, participant)
-        arguments = [
-            str(source),
-            f"--rootdir={folder}",
-            f"--confcutdir={folder}",
-            f"--config-file={os.devnull}",
-            "--noconftest",
-            "--assert=plain",
-            "--disable-plugin-autoload",
-            *("-p", "xdist.plugin", "-p", "compatlab.pytest_plugin"),
-            *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
-            f"--numprocesses={jobs}",
-            "--maxschedchunk=1",
-            f"--max-worker-restart={2 * len(participant.pending) + jobs}",
-        ]
-        status = pytest.main(arguments, plugins=[coordinator])
-    if coordinator.fatal:
-        raise LabError(coordinator.fatal)
-    if status == pytest.ExitCode.INTERRUPTED or interrupts.unheard():
-        raise KeyboardInterrupt
-    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        participant.progress.say(f"the workers broke off ({coordinator.broke or status})")
+    def close(self) -> None:
+        """Nothing is kept between calls."""

@@ -1,1 +1,1 @@
-"""Runs a participant's cells on a Dask cluster. Only `address` can be imported without Dask."""
+"""Runs cells on a Dask cluster. Only `address` can be imported without Dask."""

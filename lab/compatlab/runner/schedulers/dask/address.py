@@ -2,6 +2,8 @@
 
 import contextlib
 import ipaddress
+import logging
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +20,7 @@ class Cluster(NamedTuple):
 
 
 def cluster(address: str, ca: Path | None, certificate: Path | None, key: Path | None) -> Cluster:
-    """Whoever can reach a scheduler can run code on its workers, so only loopback may be plain."""
+    """Check a scheduler's address. Only loopback may go without TLS."""
     secured = any((ca, certificate, key))
     if "://" not in address:
         address = f"{'tls' if secured else 'tcp'}://{address}"
@@ -41,6 +43,17 @@ def cluster(address: str, ca: Path | None, certificate: Path | None, key: Path |
     if find_spec("distributed") is None:
         raise BadInput("--scheduler needs Dask; install compatlab with its extra [dask]")
     return Cluster(address, ca, certificate, key)
+
+
+def silence_dask() -> None:
+    """Drop Dask's logs and warnings in this whole process. It is for the command line alone."""
+    import distributed  # noqa: F401 (importing it installs the handlers that are replaced here)
+
+    if not logging.getLogger("compatlab").isEnabledFor(logging.DEBUG):
+        for name in ("distributed", "tornado", "asyncio"):  # tracebacks for what ends as one line
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
+        warnings.filterwarnings("ignore", module="distributed")
 
 
 def _is_loopback(host: str) -> bool:

@@ -4,14 +4,12 @@ The job and the replies travel as the scheduler's metadata, not as the values of
 a value by connecting to the worker that holds it, and waits for ever if that one is behind NAT.
 """
 
-import logging
 import os
 import queue
 import ssl
-import warnings
 from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,10 +17,11 @@ from distributed import Client, KilledWorker, Security
 
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
-from compatlab.runner.job import Job
+from compatlab.model.result import content_name
 from compatlab.runner.schedulers.dask import task
 from compatlab.runner.schedulers.dask.address import Cluster
 from compatlab.runner.schedulers.dask.worker_process import Request
+from compatlab.runner.worker import Job
 
 _CONNECT_SECONDS = 10
 
@@ -32,31 +31,63 @@ class Reply(NamedTuple):
     worker: str = ""
     data: bytes = b""
     failure: str | None = None
+    died: bool = False
+    """The failure is that the worker's process for cells died."""
 
 
 class Connection:
-    def __init__(self, client: Any, job: Job) -> None:
-        self._client = client
+    def __init__(self, cluster: Cluster) -> None:
+        security = _security(cluster)
+        try:
+            self._client: Any = Client(  # type: ignore[no-untyped-call]
+                cluster.address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except OSError as error:
+            raise LabError(f"cannot reach the scheduler {cluster.address}: {error}") from None
+        self._address = cluster.address
         self._token = f"compatlab-{os.urandom(8).hex()}"
+        self._job_key = ""
         self._count = 0
         self._futures: dict[str, Any] = {}
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        client.set_metadata([self._token, task.JOB], msgspec.json.encode(job))
+
+    @contextmanager
+    def explaining_loss(self) -> Iterator[None]:
+        """Turn the many ways in which Dask reports a lost scheduler into one `LabError`."""
+        try:
+            yield
+        except Exception as error:
+            lost = isinstance(error, OSError | CancelledError) or self._client.status != "running"
+            if lost and not isinstance(error, LabError):
+                advice = "the same command with --resume goes on"
+                raise LabError(f"lost the scheduler {self._address}; {advice}") from error
+            raise
 
     def close(self) -> None:
-        """Free what the scheduler holds for this run, if it is still there."""
-        if self._client.status == "running":
-            with suppress(OSError):
-                self._client.set_metadata([self._token], {})
+        """Free what the scheduler holds for this run, if it is still there, and disconnect."""
+        try:
+            if self._client.status == "running":
+                with suppress(OSError):
+                    self._client.set_metadata([self._token], {})
+        finally:
+            self._client.close()
+
+    def use(self, job: Job) -> None:
+        """Make `job` that of the requests which follow."""
+        data = msgspec.json.encode(job)
+        key = f"job-{content_name(data)}"
+        if key != self._job_key:
+            self._client.set_metadata([self._token, key], data)
+            self._job_key = key
 
     def workers(self) -> dict[str, int]:
-        """Each worker's address and threads."""
+        """Return each worker's address and threads."""
         return dict(self._client.nthreads())
 
     def submit(self, request: Request, workers: Collection[str]) -> str:
         self._count += 1
         key = f"{'cell' if request.cell else 'probe'}-{self._token}-{self._count}"
-        arguments = (__version__, self._token, msgspec.json.encode(request))
+        arguments = (__version__, self._token, self._job_key, msgspec.json.encode(request))
         self._futures[key] = self._client.submit(
             task.ask, *arguments, key=key, workers=sorted(workers), priority=int(not request.cell)
         )
@@ -64,7 +95,7 @@ class Connection:
         return key
 
     def withdraw(self, key: str) -> None:
-        """No reply will come for it."""
+        """Cancel a request. No reply will come for it."""
         self._futures.pop(key).cancel()
 
     def next_reply(self, timeout: float) -> Reply | None:
@@ -76,10 +107,9 @@ class Connection:
             return None
         if future.status == "error":
             error = self._futures.pop(future.key).exception()
-            died = isinstance(error, KilledWorker)
-            return Reply(
-                future.key, failure="each worker that took it died" if died else str(error)
-            )
+            if isinstance(error, KilledWorker):  # Dask has already tried other workers
+                return Reply(future.key, failure="each worker that took it died")
+            return Reply(future.key, failure=str(error), died=isinstance(error, task.ProcessDied))
         place = [self._token, future.key]
         if not (stored := self._client.get_metadata(place, None)):
             raise CancelledError(future.key)
@@ -87,35 +117,6 @@ class Connection:
         del self._futures[future.key]
         worker, data = stored
         return Reply(future.key, worker, data)
-
-
-@contextmanager
-def connect(cluster: Cluster, job: Job) -> Iterator[Connection]:
-    if not logging.getLogger("compatlab").isEnabledFor(logging.DEBUG):
-        for name in ("distributed", "tornado", "asyncio"):  # tracebacks for what ends as one line
-            logger = logging.getLogger(name)
-            logger.handlers, logger.propagate = [logging.NullHandler()], False
-        warnings.filterwarnings("ignore", module="distributed")
-    security = _security(cluster)
-    try:
-        client: Any = Client(  # type: ignore[no-untyped-call]
-            cluster.address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False
-        )
-    except OSError as error:
-        raise LabError(f"cannot reach the scheduler {cluster.address}: {error}") from None
-    try:
-        with closing(Connection(client, job)) as connection:
-            yield connection
-    except Exception as error:
-        lost = isinstance(error, OSError | CancelledError) or client.status != "running"
-        if lost and not isinstance(error, LabError):
-            summary = (
-                f"lost the scheduler {cluster.address}; the same command with --resume goes on"
-            )
-            raise LabError(summary) from error
-        raise
-    finally:
-        client.close()
 
 
 def _security(cluster: Cluster) -> Any:

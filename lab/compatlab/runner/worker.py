@@ -1,0 +1,142 @@
+"""Turns one cell into a judged result, in whichever thread or process a scheduler chose."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compatlab import __version__, host, machines
+from compatlab.errors import BadInput, LabError
+from compatlab.events import Message, OnEvent
+from compatlab.execute.attempt import Work, command_of, variables_of
+from compatlab.execute.scrub import Scrubber
+from compatlab.execute.trial import Executor
+from compatlab.judge import Judged, Origin, judge
+from compatlab.model.case import Case, digest
+from compatlab.model.cell import Cell
+from compatlab.model.outcome import Blocked, Environment, Needs, Trial
+from compatlab.model.plan import TRY, Plan
+from compatlab.model.status import SURPRISES
+from compatlab.packages.context import Context, Settings
+from compatlab.provision.needs import needs_of
+from compatlab.provision.provisioner import Provisioner
+
+DEFAULT_GPU_JOBS = 2
+BISECT, REPRO = "bisect", "repro"
+"""With `TRY`, the profiles of plans that look into one script. All their results get hints."""
+
+Echo = Callable[[bytes], None]
+
+
+class WorkerSettings(Struct, frozen=True, kw_only=True):
+    run: str
+    host: str
+    settings: Settings
+    folders: dict[str, str] = {}
+    """Placeholders such as `<lab>`, and the folders that they replace in stored output."""
+    gpu_jobs: int = DEFAULT_GPU_JOBS
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """All that a worker in another process needs to run the cells of a plan."""
+
+    worker: WorkerSettings
+    plan: Plan
+    ready: tuple[tuple[Needs, Environment], ...] = ()
+    blocked: tuple[tuple[Needs, Blocked], ...] = ()
+    """With `ready`, what was provisioned beforehand. A worker provisions the rest itself."""
+
+
+class Worker:
+    """Provisions, executes and judges cells, and stores nothing. Threads may share one."""
+
+    def __init__(self, settings: WorkerSettings, services: Context | None = None) -> None:
+        services = services or Context(settings.settings)
+        self.settings = settings
+        self.cache = services.cache
+        self.provisioner = Provisioner(services)
+        folders = {name: Path(folder) for name, folder in settings.folders.items()}
+        scrubber = Scrubber(folders | {"<cache>": services.cache.root})
+        self._executor = Executor(self.provisioner, scrubber, settings.gpu_jobs)
+        self._digests: dict[str, tuple[Case, str]] = {}
+
+    @classmethod
+    def for_job(cls, job: Job) -> "Worker":
+        worker = cls(job.worker)
+        worker.provisioner.prepared.update([*job.ready, *job.blocked])
+        return worker
+
+    def job(self, plan: Plan) -> Job:
+        """Return the plan with what is provisioned here, for other processes on this machine."""
+        prepared = self.provisioner.prepared.copy().items()
+        return Job(
+            worker=self.settings,
+            plan=plan,
+            ready=tuple((n, each) for n, each in prepared if isinstance(each, Environment)),
+            blocked=tuple((n, each) for n, each in prepared if isinstance(each, Blocked)),
+        )
+
+    def environments(self, plan: Plan, cell: Cell) -> tuple[Environment, ...] | Blocked:
+        """Provision each step of a cell. Return the environments, or why one cannot be had."""
+        found = []
+        for needs in needs_of(plan, cell):
+            prepared = self.provisioner.get(needs)
+            if isinstance(prepared, Blocked):
+                return prepared
+            found.append(prepared)
+        return tuple(found)
+
+    def run(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Judged:
+        """Run a cell `plan.repeat` times. A fault in the cell becomes its result."""
+        work = self._work(plan, cell, echo)
+        return self.judge(plan, cell, self._executor.trial(work, needs_of(plan, cell), plan.repeat))
+
+    def judge(self, plan: Plan, cell: Cell, trial: Trial) -> Judged:
+        inputs = self.inputs(plan, cell, trial.environments) if trial.environments else None
+        origin = Origin(self.settings.run, self.settings.host, datetime.now(UTC), inputs)
+        result, logs = judge(cell, plan.cases[cell.case], trial, origin)
+        if trial.hints and (result.verdict in SURPRISES or plan.profile in (TRY, BISECT, REPRO)):
+            result = replace(result, notes=(*result.notes, *trial.hints))
+        return Judged(result, logs)
+
+    def inputs(self, plan: Plan, cell: Cell, environments: tuple[Environment, ...]) -> str:
+        """Return a hash of all that the cell's result depends on."""
+        places = [(each.identity, each.measured, each.evidence) for each in environments]
+        return digest(__version__, self._digest(plan.cases[cell.case]), cell.id, places)
+
+    def shell(self, plan: Plan, cell: Cell, on_event: OnEvent) -> int:
+        """Open a shell with the variables and fresh folders of the cell's first step."""
+        work, needs = self._work(plan, cell), needs_of(plan, cell)[0]
+        if not machines.of(needs.platform).local:
+            raise BadInput(f"--shell opens a shell on this machine, and cannot on {needs.platform}")
+        environment = self.provisioner.get(needs)
+        if isinstance(environment, Blocked):
+            raise LabError(f"{environment.status}: {environment.summary}")
+        agent = self.provisioner.agent(environment.machine)
+        attempt = agent.begin(self._digest(work.case), work.case.files)
+        environ = attempt.environ(environment, variables_of(work, work.subject.steps[0]))
+        environ |= {"TERM": os.environ.get("TERM", "dumb"), "PS1": "(cell) $ "}
+        command = shlex.join(["python"] * (not work.subject.command) + command_of(work.subject))
+        on_event(Message(f"The cell runs: {command}\nIts folders are removed when you leave."))
+        shell = [bash, "--norc"] if (bash := host.which("bash")) else ["sh"]
+        return subprocess.run(shell, env=environ, cwd=attempt.variables["PWD"]).returncode
+
+    def close(self) -> None:
+        """End every agent, and with it any cell that is still running."""
+        self.provisioner.close()
+
+    def _work(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Work:
+        case = plan.cases[cell.case]
+        return Work(cell, case, self._digest(case), self.settings.settings.urls, echo)
+
+    def _digest(self, case: Case) -> str:
+        """Hash a case's content, once for as long as its name stands for the same object."""
+        known = self._digests.get(case.name)
+        if known is None or known[0] is not case:
+            known = self._digests[case.name] = case, digest(case)
+        return known[1]
