@@ -4,7 +4,7 @@ Python drops an exception that is raised in a finalizer or a weak reference's ca
 import runs one of those. A run would then go on to its end. So the interrupt is raised again
 until some code says that it has `heard` it.
 
-Only a process of the lab's own calls `listening`. Elsewhere, nothing here touches a signal or timer.
+Only a process of the lab's own calls `listening`. In any other, `heard` does nothing.
 """
 
 import contextlib

@@ -1,3 +1,0 @@
-"""Moved to `compatlab.runner`."""
-
-from compatlab.runner.confirm import Repeats as Repeats

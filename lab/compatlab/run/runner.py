@@ -1,3 +1,0 @@
-"""Moved to `compatlab.runner`."""
-
-from compatlab.runner.runner import Options as Options
