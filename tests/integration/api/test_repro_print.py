@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from indexes import Index, git, make_repository
 from support import need
+
+PRINT_VERSION = "#include <stdio.h>\nint main(void) { puts(__VERSION__); }\n"
 
 
 @pytest.fixture
@@ -16,7 +19,6 @@ def shell(lab, tmp_path):
     """Runs commands in an empty folder, with uv on PATH and the lab's wheels as its index."""
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / "uv.toml").write_text(f"no-index = true\nfind-links = ['{lab.root / 'wheels'}']")
-    (lab.root / "wheels").mkdir(exist_ok=True)
     variables = {
         "PATH": f"{os.environ['PATH']}:{Path(find_uv_bin()).parent}",
         "HOME": os.environ["HOME"],
@@ -67,13 +69,36 @@ def test_a_cell_that_never_ran_is_printed_without_running_it(lab, shell, tmp_pat
     assert "FileExistsError" in shell(commands).stderr and mark.exists()
 
 
-def test_the_commands_use_the_cells_compiler_and_say_what_they_leave_out(lab, shell):
-    found = [f"{name}-{n}" for name in ("clang", "gcc") for n in range(11, 25)]
-    compiler = next(filter(shutil.which, found), None)
-    need(compiler, "a compiler with its version in its name")
-    source = "#include <stdio.h>\nint main(void) { puts(__VERSION__); }\n"
-    lab.cli("try", lab.write("repro.c", source), "-a", f"cc={compiler}")
+@pytest.fixture
+def compiler():
+    names = [f"{name}-{major}" for name in ("clang", "gcc") for major in range(11, 25)]
+    found = next(filter(shutil.which, names), None)
+    need(found, "a compiler with its version in its name")
+    return found
+
+
+def test_the_commands_use_the_cells_compiler_and_say_what_they_leave_out(lab, shell, compiler):
+    lab.cli("try", lab.write("repro.c", PRINT_VERSION), "-a", f"cc={compiler}")
     (result,) = lab.results().values()
     commands = lab.cli("repro", result.cell, "--print").stdout
     assert shell(commands).stdout == lab.output(result)
     assert f"# Not reproduced: the exact compiler, {result.measured['cc']}." in commands
+
+
+def test_a_build_has_its_compiler_and_tools_and_a_branch_its_commit(lab, shell, compiler, tmp_path):
+    index = Index(lab.root / "wheels")
+    lab.use_wheels(("tool", "1.0"))
+    hook = "import tool; print(f'TOOL = {tool.VERSION}')"
+    index.sdist("ext", "1.0", PRINT_VERSION, hook=hook, build_requires=["tool"])
+    repository = tmp_path / "repository"
+    make_repository(repository, "moving", ["N = 1"])
+    script = "import ext, moving; print(ext.TOOL, moving.N, ext.BUILT_BY)"
+    axes = ["-a", f"cc={compiler}", "-a", f"pkg.moving=git+{repository.as_uri()}@main"]
+    lab.cli("try", lab.write("repro.py", script), "--build", "ext", *axes)
+    (result,) = lab.results().values()
+    lab.use_wheels(("tool", "2.0"))
+    (repository / "module.py").write_text("N = 2")
+    git(repository, "commit", "-am", "Move on")
+
+    done = shell(lab.cli("repro", result.cell, "--print").stdout)
+    assert done.stdout == lab.output(result) and done.stdout.startswith("1.0 1 "), done.stderr
