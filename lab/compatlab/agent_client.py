@@ -18,22 +18,13 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from compatlab.errors import LabError
-from compatlab.model.case import DEFAULT_MEMORY, File
+from compatlab.model.case import DEFAULT_MEMORY, File, digest
 from compatlab.model.outcome import Conditions, Environment, Outcome
 
 _AGENT = Path(__file__).parent / "agent"
 _MODULES = (
-    *(
-        "fingerprint",
-        "patterns",
-        "capture",
-        "processes",
-        "reports",
-        "supervise",
-        "scratch",
-        "clean_path",
-    ),
-    *("inherited", "server"),
+    *("fingerprint", "patterns", "capture", "processes", "reports"),
+    *("supervise", "scratch", "clean_path", "inherited", "server"),
 )
 """Each comes after those that it imports."""
 _BOOT = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
@@ -43,7 +34,7 @@ for name, source in {sources!r}:
     exec(compile(source, name + ".py", "exec"), vars(module))
 module.main()
 """
-_PATIENCE = 60.0
+_REPLY_SECONDS = 60.0
 """Seconds for a reply, beyond the time that the request may take."""
 FIXED_VARIABLES = {"LANG": "C.UTF-8", "TERM": "dumb", "PIP_REQUIRE_VIRTUALENV": "1"}
 
@@ -53,7 +44,7 @@ class Channel(Protocol):
         """Raises OSError if the other end has gone."""
 
     def receive(self, timeout: float) -> bytes:
-        """Some bytes, or none at the end of the stream. Raises TimeoutError."""
+        """Return some bytes, or none at the end of the stream. Raises TimeoutError."""
 
     def close(self) -> str:
         """Ends the agent's input, waits for it to clean up, and returns its error output."""
@@ -105,7 +96,7 @@ class AgentLost(LabError):
     """The agent stopped answering. That says nothing about the cell that it ran."""
 
     def __init__(self, machine: str, cause: str) -> None:
-        super().__init__(f"lost the supervisor on {machine}: {cause}")
+        super().__init__(f"lost the agent on {machine}: {cause}")
         self.machine = machine
         self.cause = cause
 
@@ -115,50 +106,55 @@ class Unstartable(LabError):
 
 
 class Attempt(NamedTuple):
+    """The fresh folders in which a cell's steps run."""
+
     root: str
     variables: dict[str, str]
     """HOME, TMPDIR, PWD and the XDG folders."""
     search_path: Callable[[Environment], str]
 
     def environ(self, environment: Environment, extra: Mapping[str, str]) -> dict[str, str]:
-        """All that a process sees. Nothing comes from the caller's own variables."""
-        path = {} if "PATH" in extra else {"PATH": self.search_path(environment)}
-        return {**FIXED_VARIABLES, **self.variables, **path, **environment.variables, **extra}
+        """Return every variable of a process. None comes from the caller's own."""
+        given = {**environment.variables, **extra}
+        path = {} if "PATH" in given else {"PATH": self.search_path(environment)}
+        return {**FIXED_VARIABLES, **self.variables, **path, **given}
 
 
-def agent_command(python: str) -> list[str]:
-    """Starts an agent under any Python of 3.9 or later. Its code follows on standard input."""
-    return [python, "-I", "-S", "-X", "utf8", "-c", _BOOT]
+def agent_command(*python: str) -> list[str]:
+    """Return the command that starts an agent under Python 3.9 or later, and reads its code."""
+    return [*python, "-I", "-S", "-X", "utf8", "-c", _BOOT]
 
 
 def startup_files() -> dict[str, str]:
-    """The files that belong in the site-packages of every environment, by name."""
-    return {"0_compatlab.pth": "import _compatlab\n", "_compatlab.py": _source("startup")}
+    """Return the files that belong in the site-packages of every environment, by name."""
+    return {"0_compatlab.pth": "import _compatlab\n", "_compatlab.py": source_of("startup")}
 
 
 class Agent:
+    """The lab's handle on one running agent. Only one thread may use it at a time."""
+
     def __init__(self, channel: Channel, machine: str = "host") -> None:
         self.closed = False
         self.hidden: set[str] = set()
         """The programs of other Python installations, which cells do not find on PATH."""
         self._paths: dict[tuple[str | None, tuple[str, ...]], str] = {}
         self._channel = channel
-        self._machine = machine.partition(" ")[0]
+        self._machine = machine
         self._buffer = bytearray()
-        self._stocked: set[str] = set()
+        self._sent_files: set[str] = set()
         self._loaded: set[str] = set()
         program = _program()
         self._send(b"%d\n%s" % (len(program), program))
-        while not self._line(_PATIENCE).endswith(b'{"ready": true}'):
+        while not self._line(_REPLY_SECONDS).endswith(b'{"ready": true}'):
             pass  # a login shell's greeting
 
-    def begin(self, stock: str = "", files: Mapping[str, File] | None = None) -> Attempt:
-        """Makes fresh folders with a copy of `files`, which `stock` names by their content."""
-        request: dict[str, Any] = {"op": "begin", "stock": stock}
-        if stock not in self._stocked:
+    def begin(self, files_key: str = "", files: Mapping[str, File] | None = None) -> Attempt:
+        """Makes fresh folders with a copy of `files`, which `files_key` names by their content."""
+        request: dict[str, Any] = {"op": "begin", "files_key": files_key}
+        if files_key not in self._sent_files:
             request["files"] = files or {}
         reply = self._ask(request)
-        self._stocked.add(stock)
+        self._sent_files.add(files_key)
         return Attempt(reply["root"], reply["variables"], self._search_path)
 
     def _search_path(self, environment: Environment) -> str:
@@ -220,13 +216,13 @@ class Agent:
         """Calls a function of another module of `compatlab.agent` on the agent's machine."""
         request = {"op": "call", "module": module, "function": function, "arguments": arguments}
         if module not in self._loaded:
-            request["source"] = _source(module)
+            request["source"] = source_of(module)
             self._loaded.add(module)
         return self._ask(request)["value"]
 
-    def once(self, environment: Environment, argv: Sequence[str], timeout: float = 120) -> Outcome:
+    def run_once(self, environment: Environment, argv: Sequence[str], files: Mapping[str, File] = {}, timeout: float = 120) -> Outcome:
         """Runs one command in folders of its own, as probes do."""
-        attempt = self.begin()
+        attempt = self.begin(digest(files) if files else "", files)
         try:
             return self.run(attempt, argv, attempt.environ(environment, {}), timeout=timeout)
         finally:
@@ -247,10 +243,10 @@ class Agent:
     ) -> dict[str, Any]:
         try:
             self._send(msgspec.json.encode(request) + b"\n")
-            reply: dict[str, Any] = msgspec.json.decode(self._line(seconds + _PATIENCE))
+            reply: dict[str, Any] = msgspec.json.decode(self._line(seconds + _REPLY_SECONDS))
             while echo and "echo" in reply:
                 echo(base64.b64decode(reply["echo"]))
-                reply = msgspec.json.decode(self._line(seconds + _PATIENCE))
+                reply = msgspec.json.decode(self._line(seconds + _REPLY_SECONDS))
         except msgspec.DecodeError:
             raise self._lost("its reply was garbled") from None
         except BaseException:
@@ -280,15 +276,16 @@ class Agent:
         return line
 
     def _lost(self, why: str) -> AgentLost:
-        last_words = self.close().strip().splitlines()[-1:]
-        return AgentLost(self._machine, "".join(last_words) or why)
+        last_line = self.close().strip().splitlines()[-1:]
+        return AgentLost(self._machine, "".join(last_line) or why)
 
 
 @cache
-def _source(name: str) -> str:
+def source_of(name: str) -> str:
+    """Return the text of a module of `compatlab.agent`."""
     return (_AGENT / f"{name}.py").read_text(encoding="utf-8")
 
 
 @cache
 def _program() -> bytes:
-    return _LOADER.format(sources=[(name, _source(name)) for name in _MODULES]).encode()
+    return _LOADER.format(sources=[(name, source_of(name)) for name in _MODULES]).encode()

@@ -1,4 +1,4 @@
-"""A PATH on which no other Python installation answers, while `make` and the like still do."""
+"""Hides other Python installations from a cell's PATH, and keeps `make` and the like."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class SearchPaths:
         self._changed: dict[str, int | None] = {}
 
     def filter(self, folders: list[str], python: str | None) -> tuple[list[str], list[str]]:
-        """The folders for a cell's PATH, and the names that were hidden.
+        """Return the folders for a cell's PATH, and the names that were hidden.
 
         A cell with no interpreter of its own keeps `python` and `python3`, as machine tools.
         """
@@ -56,7 +56,7 @@ class SearchPaths:
                 self._fill(copy, folder, tools)
 
     def real_names(self) -> dict[str, str]:
-        """Each copy, and the folder that it stands for."""
+        """Return each copy, with the folder that it stands for."""
         return {copy: folder for (folder, _), copy in self._copies.items()}
 
     def _copy(self, folder: str, tools: frozenset[str]) -> str:

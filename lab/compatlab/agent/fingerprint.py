@@ -1,4 +1,4 @@
-"""A fingerprint of a shared folder, which any write to it changes."""
+"""Fingerprints a shared folder, to tell whether anything has written to it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import os
 
 
 def fingerprint(root: str, *, hardlinked: bool = False) -> str:
-    """Reads no content: the kernel's change time cannot be set back by a script.
+    """Return a hash of the names, sizes and change times in a folder.
 
+    No content is read, since a script cannot set the kernel's change time back.
     Bytecode is left out, since Python writes it as it goes. `hardlinked` leaves change times and
     folder times out, for files that gain links from other folders.
     """

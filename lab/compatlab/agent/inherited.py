@@ -56,7 +56,7 @@ def reset() -> None:
 
 
 def conditions() -> dict[str, Any]:
-    """What every process on this machine runs under, after `reset`."""
+    """Return what every process on this machine runs under, after `reset`."""
     limits = {it.name: (_soft(it.name), _hard(it.name)) for it in _LIMITS}
     # The kernel derives some of these from the free memory at boot, so only low values count.
     limits |= {name: (min(_soft(name), 4096), min(_hard(name), 4096)) for name in _supported()}

@@ -1,4 +1,4 @@
-"""What a machine is, and which interpreters and compilers it has."""
+"""Describes a machine, and lists its programs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import subprocess
 import sys
 from typing import Any
 
-_PROGRAM = re.compile(r"(?:python|pypy)[0-9.]*t?|cc|(?:gcc|g\+\+|clang)(?:-[0-9.]+)?")
 _CONDAS = [f"{base}/{name}" for base in ("~", "/opt") for name in ("*conda*", "miniforge*")]
 _OFF_THE_PATH = (  # a shell that sshd starts has a short PATH
     *("/usr/local/bin", "/opt/homebrew/bin", "/opt/homebrew/opt/llvm*/bin", "/usr/lib/llvm-*/bin"),
@@ -43,7 +42,7 @@ def system() -> str:
 
 
 def arch() -> str:
-    """Of this process: a 32-bit system may run on a 64-bit kernel."""
+    """Return the architecture of this process: a 32-bit system may run on a 64-bit kernel."""
     name = os.uname().machine
     name = {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
     narrow = {"aarch64": "armv7l", "x86_64": "i686"}
@@ -51,7 +50,7 @@ def arch() -> str:
 
 
 def facts(own_libc: bool = True) -> dict[str, str]:
-    """The entries of `measured` that describe the machine, as this interpreter finds it.
+    """Return the entries of `measured` that describe the machine, as this interpreter finds it.
 
     `own_libc` is false for an interpreter that has brought a C library with it.
     """
@@ -61,7 +60,7 @@ def facts(own_libc: bool = True) -> dict[str, str]:
 
 
 def processor() -> tuple[str, str]:
-    """Its name, and its features."""
+    """Return the CPU's name and its features."""
     if system() == "macos":
         name = _output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"])
         return name, name
@@ -79,7 +78,7 @@ def nvidia_node() -> str | None:
 
 
 def tool_variables() -> dict[str, str]:
-    """The variables by which compilers and version managers find their files from a fresh HOME."""
+    """Return the variables by which tools find their files although HOME is new."""
     defaults = {name: os.path.expanduser(folder) for name, folder in _TOOL_FOLDERS.items()}
     found = {name: folder for name, folder in defaults.items() if os.path.isdir(folder)}
     if "ASDF_DATA_DIR" in found:  # it reads the default versions from HOME alone
@@ -91,15 +90,16 @@ def tool_variables() -> dict[str, str]:
     return found | {name: os.environ[name] for name in names if os.environ.get(name)}
 
 
-def survey(own_libc: bool) -> dict[str, Any]:
+def describe(own_libc: bool) -> dict[str, Any]:
+    """Return the fields of `compatlab.toolchains.site.MachineInfo`."""
     path = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     elsewhere = [f for each in _OFF_THE_PATH for f in sorted(glob.glob(os.path.expanduser(each)))]
     login = {name: value for name, value in os.environ.items() if _LOGIN_VARIABLES.fullmatch(name)}
     return {
         "facts": facts(own_libc),
-        "fine_print": [processor()[1], os.uname().release],
+        "details": [processor()[1], os.uname().release],
         "path": path,
-        "programs": _programs([*path, *elsewhere]),
+        "other_folders": [folder for folder in elsewhere if folder not in path],
         "sh": shutil.which("sh"),
         "home": os.path.expanduser("~"),
         "nvidia": bool(nvidia_node()),
@@ -107,18 +107,23 @@ def survey(own_libc: bool) -> dict[str, Any]:
     }
 
 
-def _programs(folders: list[str]) -> dict[str, str]:
-    """Each program's path, and a stamp that changes when it is replaced."""
+def programs(pattern: str, folders: list[str]) -> dict[str, str]:
+    """Return the path of each program whose name fits the pattern, with its real path."""
     found = {}
     for folder in folders:
         names = []
         with contextlib.suppress(OSError):
-            names = sorted(filter(_PROGRAM.fullmatch, os.listdir(folder)))
+            names = sorted(filter(re.compile(pattern).fullmatch, os.listdir(folder)))
         for path in (os.path.join(folder, name) for name in names):
             if os.access(path, os.X_OK) and os.path.isfile(path):
-                status = os.stat(path)
-                found[path] = f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+                found[path] = os.path.realpath(path)
     return found
+
+
+def stamp(program: str) -> tuple[int, int]:
+    """Return a program's size and time, which change when it is replaced."""
+    status = os.stat(program)
+    return status.st_size, status.st_mtime_ns
 
 
 def _libc(own: bool) -> str:

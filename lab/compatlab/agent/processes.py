@@ -1,4 +1,4 @@
-"""This process's descendants: finding them, weighing them and ending them."""
+"""Finds this process's descendants, measures their memory, and kills them."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import subprocess
 import time
 
 _PR_SET_CHILD_SUBREAPER = 36
-_PATIENCE = 2.0
-_STRANGERS_KEPT = 2.0
+_KILL_SECONDS = 2.0
+_UNRELATED_SECONDS = 2.0
 _HAS_PROC = os.path.exists("/proc/self/stat")
-_strangers: set[int] = set()
-"""Processes that are no descendants, and so never will be. Weighing does not read them again."""
+_unrelated: set[int] = set()
+"""Processes that are not descendants, and so never will be. `exceeds` skips them."""
 
 
 def adopt_orphans() -> bool:
@@ -28,7 +28,7 @@ def adopt_orphans() -> bool:
 
 
 def reap() -> tuple[dict[int, int], bool]:
-    """The wait status of each child that has ended, and whether any child is left."""
+    """Return the wait status of each child that has ended, and whether any child is left."""
     ended: dict[int, int] = {}
     while True:
         try:
@@ -44,9 +44,9 @@ def end_all(adopting: bool) -> None:
     """Kills every descendant.
 
     With adoption, only children are signalled, one generation at a time. Their ids cannot pass
-    to a stranger until this process has reaped them.
+    to another process until this process has reaped them.
     """
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _KILL_SECONDS
     while reap()[1] and time.monotonic() < deadline:
         table = _table()
         children = [pid for pid, (parent, _) in table.items() if parent == os.getpid()]
@@ -61,18 +61,18 @@ def end_all(adopting: bool) -> None:
 
 def exceeds(limit: int) -> bool:
     """Whether the descendants together hold more memory than `limit` bytes."""
-    if time.monotonic() % _STRANGERS_KEPT < 0.2:  # in case an id was reused, or a parent missed
-        _strangers.clear()
-    table = _table(_strangers)
+    if time.monotonic() % _UNRELATED_SECONDS < 0.2:  # in case an id was reused, or a parent missed
+        _unrelated.clear()
+    table = _table(_unrelated)
     resident = {pid: table[pid][1] for pid in _descendants(table)}
-    _strangers.update(pid for pid in table if pid not in resident)
+    _unrelated.update(pid for pid in table if pid not in resident)
     if sum(resident.values()) <= limit:
         return False
     return sum(_proportional(pid) or size for pid, size in resident.items()) > limit
 
 
 def _proportional(pid: int) -> int:
-    """Resident bytes, with pages that forks share counted once. Slower to ask for."""
+    """Return resident bytes, with pages that forks share counted once. Slower to ask for."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/smaps_rollup") as file:
         return sum(int(line.split()[1]) << 10 for line in file if line.startswith("Pss:"))
     return 0
@@ -89,7 +89,7 @@ def _descendants(table: dict[int, tuple[int, int]]) -> list[int]:
 
 
 def _table(skipped: set[int] | None = None) -> dict[int, tuple[int, int]]:
-    """Each process's parent and resident bytes. Those that have ended drop out of `skipped`."""
+    """Return each process's parent and resident bytes. Ended ones drop out of `skipped`."""
     if not _HAS_PROC:
         with subprocess.Popen(["ps", "-axo", "pid=,ppid=,rss="], stdout=subprocess.PIPE) as ps:
             rows = [list(map(int, line.split())) for line in ps.stdout or ()]

@@ -1,4 +1,4 @@
-"""Folders that the lab sends to another machine, and that stay there for later runs.
+"""Keeps the folders that the lab sends to another machine, for later runs.
 
 As in the lab's own cache, a folder counts only once its slot's `ready.json` names it, and only
 while its fingerprint holds.
@@ -20,8 +20,8 @@ from compatlab.agent.scratch import remove
 _KEPT_DAYS = 30
 
 
-def open_shelf() -> str:
-    """The shelf's path, after removing the folders that no run has used for a month."""
+def open_cache() -> str:
+    """Return the cache's path, after removing the folders that no run has used for a month."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = os.path.join(cache, "compatlab", "received")
     os.makedirs(root, 0o700, exist_ok=True)
@@ -33,34 +33,34 @@ def open_shelf() -> str:
 
 
 def find(slot: str) -> tuple[str, str] | None:
-    """The slot's folder and its fingerprint, if it is intact."""
+    """Return the slot's folder and its fingerprint, if it is intact."""
     try:
         with open(f"{slot}/ready.json") as file:
-            name, seal = json.load(file)
+            name, expected = json.load(file)
         os.utime(f"{slot}/{name}")
     except (OSError, ValueError, TypeError):
         return None
-    return (f"{slot}/{name}", seal) if fingerprint(f"{slot}/{name}") == seal else None
+    return (f"{slot}/{name}", expected) if fingerprint(f"{slot}/{name}") == expected else None
 
 
 def append(folder: str, data: str) -> None:
-    """Takes in one more piece of the archive that will fill `folder`."""
+    """Receive one more piece of the archive that will fill `folder`."""
     os.makedirs(folder, exist_ok=True)
     with open(f"{folder}/.archive", "ab") as file:
         file.write(binascii.a2b_base64(data))
 
 
 def unpack(folder: str) -> str:
-    """Fills `folder` from its archive, makes it its slot's own, and returns its fingerprint."""
+    """Fill `folder` from its archive, mark it as ready, and return its fingerprint."""
     with tarfile.open(f"{folder}/.archive") as archive:
         # The lab made it, and its links lead out of the folder on purpose: to the interpreter.
         archive.extraction_filter = lambda member, _: member
         archive.extractall(folder)
     os.remove(f"{folder}/.archive")
     make_room_for_bytecode(folder)
-    seal = fingerprint(folder)
+    expected = fingerprint(folder)
     slot, name = os.path.split(folder)
     with open(f"{folder}.json", "w") as file:
-        json.dump([name, seal], file)
+        json.dump([name, expected], file)
     os.replace(f"{folder}.json", f"{slot}/ready.json")
-    return seal
+    return expected

@@ -1,4 +1,4 @@
-"""The agent's end of `compatlab.agent.startup`: what it tells a process, and what it learns."""
+"""Switches on `compatlab.agent.startup` in a cell's processes, and reads what it reports."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SHIPPED_BY_MISTAKE = frozenset(
 
 
 def variables(request: dict[str, Any], root: str, pipe: int) -> dict[str, str]:
-    """The variables that switch the start-up module on. `pipe` leads to the cell's log."""
+    """Return the variables that switch the start-up module on. `pipe` leads to the cell's log."""
     venv = request["env"].get("VIRTUAL_ENV")
     if not venv:
         return {}
@@ -40,7 +40,7 @@ def collect(request: dict[str, Any], root: str, reply: dict[str, Any]) -> None:
 
 @functools.cache
 def modules_of(venv: str, projects: tuple[str, ...]) -> list[str]:
-    """The outermost modules that these projects installed, such as `yaml` or `google.protobuf`."""
+    """Return the outermost modules of these projects, such as `yaml` or `google.protobuf`."""
     wanted, found = set(map(_canonical, projects)), set[str]()
     records = f"{glob.escape(venv)}/lib/*/site-packages/*.dist-info/RECORD"
     for record in glob.glob(records) if wanted else ():

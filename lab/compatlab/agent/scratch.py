@@ -1,4 +1,4 @@
-"""The fresh folders of one attempt."""
+"""Creates and removes the fresh folders of each attempt."""
 
 from __future__ import annotations
 

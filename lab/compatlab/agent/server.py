@@ -31,7 +31,7 @@ class Server:
         self._parent = os.getppid()
         self._supervisor = Supervisor(adopt_orphans(), group)
         self._paths = SearchPaths(f"{scratch}/path")
-        self._stock: dict[str, dict[str, tuple[bytes, bool]]] = {}
+        self._files: dict[str, dict[str, tuple[bytes, bool]]] = {}
         self._attempts = 0
 
     @property
@@ -39,14 +39,14 @@ class Server:
         return f"{self._scratch}/{self._attempts}"
 
     def begin(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Starts an attempt. A case's files are sent once, and named by `stock` after that."""
+        """Starts an attempt. A case's files are sent once, and named by `files_key` after that."""
         if "files" in request:
-            self._stock[request["stock"]] = {
+            self._files[request["files_key"]] = {
                 name: (binascii.a2b_base64(file["content"]), file.get("executable", False))
                 for name, file in request["files"].items()
             }
         self._attempts += 1
-        variables = create(self._root, self._stock[request["stock"]])
+        variables = create(self._root, self._files[request["files_key"]])
         for name in ("TMPDIR", "XDG_RUNTIME_DIR"):  # where sockets go
             variables[name] = self._short + variables[name].removeprefix(self._scratch)
         return {"root": self._root, "variables": variables}

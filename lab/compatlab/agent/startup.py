@@ -113,7 +113,7 @@ class _ImportGuard:
         self._site = os.path.dirname(__file__)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """Looks as the import begins, since a script that crashes runs no exit handler."""
+        """Check as the import begins, since a script that crashes runs no exit handler."""
         if name in self._modules and (spec := self._finder.find_spec(name, path)):
             self._check(name, spec.origin)
 
@@ -137,7 +137,7 @@ class _EndMark:
         self._mark, self._pid, self._thread = mark, getpid(), get_ident()
         self._main = vars(sys.modules["__main__"])
 
-    def leave(self) -> bool:
+    def record(self) -> bool:
         if getpid() != self._pid:
             return False
         if _report(self._mark, "ended"):
@@ -150,7 +150,7 @@ class _EndMark:
 
     def around_exec(self, replace_process: "Callable[[], object]") -> None:
         """A script that becomes another program has ended, and that program's status counts."""
-        marked = self.leave()
+        marked = self.record()
         try:
             replace_process()
         finally:  # it returns only if it failed
@@ -169,7 +169,7 @@ class _EndMark:
                 frame = frame.f_back
             ran_through = frame is None
         if ran_through and not hasattr(sys, "last_value") and get_ident() == self._thread:
-            self.leave()
+            self.record()
         exit_now()
 
 
@@ -201,7 +201,7 @@ def _watch_script(mark: str) -> None:
     faulthandler.enable()
     faulthandler.register(_SIGXCPU, chain=True)  # sent at the time limit; qemu swallows SIGABRT
     end = _EndMark(mark)
-    _ExitHandler(end.leave)
+    _ExitHandler(end.record)
     _Replacement("execv", end.around_exec)
     _Replacement("execve", end.around_exec)
     _Replacement("_exit", end.around_exit)

@@ -17,7 +17,7 @@ from compatlab.agent.processes import end_all, exceeds, reap
 from compatlab.agent.reports import collect, variables
 
 _TICK = 0.1
-"""Seconds between two looks at the memory."""
+"""Seconds between two checks of the memory."""
 _GRACE = 0.5
 """Seconds that a Python script gets to print where it hangs."""
 
@@ -111,12 +111,12 @@ class Supervisor:
         deadline: float,
         request: dict[str, Any],
     ) -> tuple[int | None, str | None]:
-        """The process's wait status, or else the limit that it reached."""
+        """Return the process's wait status, or else the limit that it reached."""
         watched = [output, self._wakeup, 0]
-        next_look = time.monotonic() + _TICK
+        next_check = time.monotonic() + _TICK
         while True:
-            patience = max(min(deadline + self._searching, next_look) - time.monotonic(), 0)
-            ready = select.select(watched, [], [], patience)[0]
+            seconds = max(min(deadline + self._searching, next_check) - time.monotonic(), 0)
+            ready = select.select(watched, [], [], seconds)[0]
             if 0 in ready:  # the lab sends nothing during a run, so this is the end of its input
                 raise Abandoned
             if output in ready:
@@ -133,14 +133,14 @@ class Supervisor:
             now = time.monotonic()
             if now >= deadline + self._searching:
                 return None, "time"
-            if now >= next_look:
+            if now >= next_check:
                 if exceeds(request["memory"]):
                     return None, "memory"
-                next_look = time.monotonic() + _TICK
+                next_check = time.monotonic() + _TICK
 
 
 def _drain(output: int, receive: Callable[[bytes], None]) -> None:
-    """Takes what is in the pipe, without waiting for a survivor that holds it open."""
+    """Read what is in the pipe, without waiting for a survivor that holds it open."""
     os.set_blocking(output, False)
     with contextlib.suppress(BlockingIOError):
         for _ in range(64):

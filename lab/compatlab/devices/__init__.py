@@ -1,42 +1,25 @@
-"""The devices. Each is a module here, and a line in `compatlab.axes.place.DEVICES`."""
+"""Where kernels run. To add a device, write a `Device` and list it in `DEVICES`."""
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from compatlab.devices.base import Device
+from compatlab.devices.cuda import Cuda
+from compatlab.devices.metal import Metal
+from compatlab.devices.opencl import OpenCl
+from compatlab.devices.processor import Processor
+from compatlab.devices.webgpu import WebGpu
+from compatlab.model.availability import Capability
+from compatlab.toolchains.site import Site
 
-from compatlab.model.availability import Finding
-from compatlab.model.outcome import Environment, Needs, Outcome
-from compatlab.packages.context import Context
-
-DEVICES = {
-    "interp": "processor",
-    "cpu": "processor",
-    "opencl": "opencl",
-    "webgpu": "webgpu",
-    "cuda": "cuda",
-    "metal": "metal",
+DEVICES: dict[str, Device] = {
+    "interp": Processor(),
+    "cpu": Processor(),
+    "opencl": OpenCl(),
+    "webgpu": WebGpu(),
+    "cuda": Cuda(),
+    "metal": Metal(),
 }
+"""By the value of the `device` axis."""
 
 
-class Bench(NamedTuple):
-    """What a device is probed with."""
-
-    prepare: Callable[[Needs], Environment]
-    run: Callable[[Environment, Sequence[str]], Outcome]
-    """Runs one command in an environment, on whichever machine that is."""
-
-
-class Device(Protocol):
-    def requirements(self, needs: Needs) -> tuple[str, ...]:
-        """Packages that a cell on this device gets beside its own. May raise `Unavailable`."""
-
-    def attach(
-        self, context: Context, needs: Needs, environment: Environment, bench: Bench
-    ) -> Environment:
-        """Adds the driver, what it measures and its evidence. Raises `Unavailable` if absent."""
-
-    def findings(self, context: Context) -> list[Finding]: ...
-
-
-def device(name: str) -> Device:
-    return cast(Device, import_module(f"{__name__}.{DEVICES[name]}"))
+def capabilities(here: Site) -> list[Capability]:
+    """Return the lines of `compatlab doctor` for every device."""
+    return [line for name, device in DEVICES.items() for line in device.capabilities(name, here)]

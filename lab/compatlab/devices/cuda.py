@@ -5,16 +5,11 @@ from functools import cache
 from typing import NamedTuple
 
 from compatlab import host
-from compatlab.agent.machine_info import nvidia_node
-from compatlab.devices import Bench
-from compatlab.devices.gpu import Api
-from compatlab.model.availability import Finding, Unavailable
-from compatlab.model.outcome import Environment, Needs
+from compatlab.devices.gpu import Gpu
+from compatlab.model.availability import Capability, Unavailable
+from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
-
-_ABSENT = "needs an NVIDIA GPU and its driver, and this machine shows none"
-_INHERITED = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH")
+from compatlab.toolchains.site import Site
 
 
 class _Toolkit(NamedTuple):
@@ -30,36 +25,32 @@ _NEWEST = _Toolkit(13, 580, 7.5, ("cuda-bindings>=13,<14", "nvidia-cuda-nvrtc>=1
 _OLDEST = _Toolkit(12, 525, 5.0, ("cuda-bindings>=12,<13", "nvidia-cuda-nvrtc-cu12"))
 
 
-def requirements(needs: Needs) -> tuple[str, ...]:
-    """The wheels that a cell needs. Declines before that large download if it is of no use."""
-    if needs.platform == "host" and not nvidia_node():
-        raise Unavailable(Reason.NO_HARDWARE, _ABSENT)
-    return _api(needs).requirements(needs)
+class Cuda(Gpu):
+    inherited = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH")
+
+    def binding_for(self, site: Site, needs: Needs) -> tuple[str, ...]:
+        return _toolkit_on(site).wheels
+
+    def capabilities(self, name: str, here: Site) -> list[Capability]:
+        try:
+            major = _toolkit_on(here).major
+        except Unavailable as failure:
+            detail = f"{failure.summary}; the compile-only subjects need no GPU"
+            return [Capability(name, "absent", detail)]
+        return [Capability(name, "present", f"a GPU driver is installed; cells get CUDA {major}")]
 
 
-def attach(context: Context, needs: Needs, environment: Environment, bench: Bench) -> Environment:
-    return _api(needs).attach(context, needs, environment, bench)
-
-
-def findings(context: Context) -> list[Finding]:
-    if not (node := nvidia_node()):
-        return [Finding("cuda", "absent", f"{_ABSENT}; the compile-only subjects need neither")]
-    try:
-        major = _toolkit_for(_listed_gpus()).major
-    except Unavailable as failure:
-        return [Finding("cuda", "absent", failure.summary)]
-    return [Finding("cuda", "present", f"a GPU driver is at {node}; cells get CUDA {major}")]
-
-
-def _api(needs: Needs) -> Api:
-    """Another machine gets the older wheels, which suit the most drivers."""
-    toolkit = _toolkit_for(_listed_gpus()) if needs.platform == "host" else _OLDEST
-    return Api(binding=toolkit.wheels, inherited=_INHERITED)
+def _toolkit_on(site: Site) -> _Toolkit:
+    """Return the toolkit for a machine. Any but the host gets the one that suits most drivers."""
+    if not site.info.nvidia:
+        summary = f"needs an NVIDIA GPU and its driver, and {site.label} shows none"
+        raise Unavailable(Reason.NO_HARDWARE, summary)
+    return _toolkit_for(_listed_gpus()) if site.is_host else _OLDEST
 
 
 @cache
 def _listed_gpus() -> str:
-    """A line for each GPU. Drivers before 510 do not know the field `compute_cap`."""
+    """Return a line for each GPU. Drivers before 510 do not know the field `compute_cap`."""
     tool = host.which("nvidia-smi") or "nvidia-smi"
     queries = ("--query-gpu=driver_version,compute_cap", "--query-gpu=driver_version")
     answers = (host.output_of([tool, query, "--format=csv,noheader"]) for query in queries)
@@ -67,7 +58,7 @@ def _listed_gpus() -> str:
 
 
 def _toolkit_for(listed: str) -> _Toolkit:
-    """The newest toolkit that supports all the GPUs, or else the oldest if it supports one."""
+    """Return the newest toolkit that supports all the GPUs, or else the oldest if it supports one."""
     gpus = re.findall(r"(?m)^(\d+)\.[\d.]+(?:, (\d+\.\d+))?", listed)
 
     def supported(toolkit: _Toolkit) -> list[bool]:

@@ -1,4 +1,4 @@
-"""What the GPU devices share: asking refrt what is there, and recording its answer."""
+"""What the GPU devices share: probing through the bundled runtime, and recording its answer."""
 
 import os
 import re
@@ -11,23 +11,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab import host
-from compatlab.devices import Bench
+from compatlab.devices.base import Device, Environments
 from compatlab.errors import LabError
-from compatlab.model.availability import Finding, Unavailable
-from compatlab.model.case import digest
-from compatlab.model.outcome import Environment, Needs
+from compatlab.model.availability import Capability, Unavailable
+from compatlab.model.outcome import Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Reason
-from compatlab.packages import conda
-from compatlab.packages.context import Context
+from compatlab.packages.bundled import RUNTIME, follows_device_axis
+from compatlab.toolchains.site import Site
 
 _ABSENT = 77
-_ERROR_PREFIX = "refrt: error: "
+_ERROR_PREFIX = f"{RUNTIME}: error: "
 _OPTIONS = ("adapter", "language")
 _EVIDENCE = {"software": Evidence.SOFTWARE_GPU, "virtual": Evidence.VIRTUAL_GPU}
 
 
-class Report(Struct):
-    """The output of `refrt probe`."""
+class DeviceReport(Struct):
+    """The output of the runtime's `probe` command."""
 
     name: str
     driver: str
@@ -47,110 +46,120 @@ class SoftwareDriver(Struct, frozen=True, kw_only=True):
     """Tells the loader to use this driver alone."""
     manifest: str
     """A glob for that variable's value, within the prefix."""
+    needs_linker: bool = False
+    """Whether it links each kernel, with the `ld` beside it or on PATH."""
+
+    @property
+    def all_specs(self) -> tuple[str, ...]:
+        lacks_linker = self.needs_linker and not host.which("ld")
+        return (*self.specs, "binutils") if lacks_linker else self.specs
 
 
-class Api(Struct, frozen=True, kw_only=True):
+class Gpu(Device):
+    """A device behind a driver. A subclass sets `binding`, and has `capabilities`."""
+
+    is_gpu = True
     binding: tuple[str, ...]
+    """The packages through which the bundled runtime reaches the driver."""
     inherited: tuple[str, ...] = ()
     """The user's variables that say where the host's driver is."""
     software: SoftwareDriver | None = None
 
-    def requirements(self, needs: Needs) -> tuple[str, ...]:
-        """Any subject but refrt brings its own way to the device, and keeps its own packages."""
-        return self.binding if "refrt" in needs.requires else ()
+    def binding_for(self, site: Site, needs: Needs) -> tuple[str, ...]:
+        """Return the binding for a machine. Raises `Unavailable` if it cannot have the device."""
+        return self.binding
 
-    def attach(
-        self, context: Context, needs: Needs, environment: Environment, bench: Bench
+    def requirements(self, site: Site, needs: Needs) -> tuple[str, ...]:
+        """Other subjects bring their own way to the device, and keep their own packages."""
+        binding = self.binding_for(site, needs)
+        return binding if follows_device_axis(needs.requires) else ()
+
+    def add_to(
+        self, environment: Environment, site: Site, needs: Needs, environments: Environments
     ) -> Environment:
-        prober = environment
-        if not self.requirements(needs):
-            own = Needs(platform=needs.platform, requires=("refrt", *self.binding))
-            prober = bench.prepare(own.with_toolchain("python", "system"))
+        probing = environment
+        if not self.requirements(site, needs):
+            own = Needs(platform=needs.platform, requires=(RUNTIME, *self.binding_for(site, needs)))
+            probing = environments.build(own.with_toolchain("python", "system"))
         options = {
             f"COMPATLAB_OPT_{name.upper()}": value
             for name, value in needs.options
             if name in _OPTIONS
         }
 
-        def probe(variables: Mapping[str, str]) -> Report:
-            place = replace(prober, variables={**prober.variables, **variables, **options})
-            key = ("probe", needs.device, place.machine, place.identity, digest(variables, options))
-            return context.once(key, lambda: _probe(context, needs.device, place, bench))
+        def probe(variables: Mapping[str, str]) -> DeviceReport:
+            place = replace(probing, variables={**probing.variables, **variables, **options})
+            assert place.python
+            argv = [place.python, "-m", RUNTIME, "probe", needs.device]
+            return _report(needs.device, environments.run_once(place, argv, f"probing {needs.device}"))
 
-        on_host = needs.platform == "host"
-        names = ("LD_LIBRARY_PATH", *self.inherited) if on_host and self.inherited else ()
+        names = ("LD_LIBRARY_PATH", *self.inherited) if site.is_host and self.inherited else ()
         variables = {name: os.environ[name] for name in names if name in os.environ}
         try:
             report = probe(variables)
         except Unavailable:
             driver, adapter = self.software, dict(needs.options).get("adapter")
-            if not (driver and on_host and host.system() == "linux"):
+            if not (driver and site.is_host and host.system() == "linux"):
                 raise
             if adapter and not re.search(driver.adapters, adapter, re.IGNORECASE):
                 raise
-            prefix = conda.prefix(context, driver.label, driver.specs)
-            variables = _variables(driver, prefix)
+            prefix = site.services.conda.prefix(driver.label, driver.all_specs)
+            variables = {
+                driver.variable: str(next(prefix.glob(driver.manifest))),
+                # The whole folder, since the driver needs a newer libstdc++ than a wheel's.
+                "LD_LIBRARY_PATH": str(prefix / "lib"),
+            }
             if (prefix / "bin/ld").exists():  # ctypes.util.find_library needs it too
                 environment = replace(environment, path=(*environment.path, str(prefix / "bin")))
             report = probe(variables)
-        return record(environment, report, variables)
+        return _with_report(environment, report, variables)
 
-    def finding(self, context: Context, name: str, drivers: Sequence[str]) -> Finding:
-        """For `doctor`, given the drivers that the host has registered."""
+    def driver_capability(self, name: str, here: Site, drivers: Sequence[str]) -> Capability:
+        """Return the line of `doctor`, given the drivers that the host has registered."""
         if drivers:
-            return Finding(name, "present", ", ".join(drivers))
+            return Capability(name, "present", ", ".join(drivers))
         assert self.software
         detail = f"no driver here; {self.software.label} stands in, on the CPU"
-        state = conda.cached(context, self.software.specs)
-        return Finding(name, "present" if state else "fetchable", detail)
-
-
-def record(environment: Environment, report: Report, variables: Mapping[str, str]) -> Environment:
-    measured = {"device.name": report.name, "device.driver": report.driver}
-    for source, facts in (("advertised", report.advertised), ("probed", report.probed)):
-        measured |= {f"device.{source}.{name}": _text(fact) for name, fact in facts.items()}
-    return replace(
-        environment,
-        variables={**environment.variables, **variables, "COMPATLAB_DEVICE_NAME": report.name},
-        measured=environment.measured | measured,
-        evidence=_EVIDENCE.get(report.kind, environment.evidence),
-        identity=digest(environment.identity, measured),
-        gpu=None if report.kind == "software" else report.name,
-    )
+        cached = here.services.conda.cached(self.software.all_specs)
+        return Capability(name, "present" if cached else "fetchable", detail)
 
 
 def registered(variables: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    """The drivers that a loader would find: those that a variable names, or else the system's."""
+    """Return the drivers that a loader would find: those that a variable names, or the system's."""
     if named := [f"{name}={os.environ[name]}" for name in variables if os.environ.get(name)]:
         return named
     return sorted({path.stem for pattern in patterns for path in Path("/").glob(pattern)})
+
+
+def _report(device: str, outcome: Outcome) -> DeviceReport:
+    """Read a probe's output. An absent device is `Unavailable`; a broken one is an error."""
+    lines = outcome.output.strip().splitlines() or ["it printed nothing"]
+    cause = next((line for line in lines if line.startswith(_ERROR_PREFIX)), lines[-1])
+    cause = cause.removeprefix(_ERROR_PREFIX)
+    if outcome.exit_code == _ABSENT:
+        raise Unavailable(Reason.NO_HARDWARE, cause, outcome.output)
+    # Drivers write to the same output, before the report and after it.
+    reports = [line for line in lines if line.startswith('{"name"')]
+    if not outcome.succeeded() or not reports:
+        raise LabError(f"the {device} device does not work: {outcome.signal or cause}")
+    return msgspec.json.decode(reports[-1], type=DeviceReport)
+
+
+def _with_report(
+    environment: Environment, report: DeviceReport, variables: Mapping[str, str]
+) -> Environment:
+    measured = {"device.name": report.name, "device.driver": report.driver}
+    for source, facts in (("advertised", report.advertised), ("probed", report.probed)):
+        measured |= {f"device.{source}.{name}": _text(fact) for name, fact in facts.items()}
+    variables = {**variables, "COMPATLAB_DEVICE_NAME": report.name}
+    return replace(
+        environment.extended(variables=variables, measured=measured),
+        evidence=_EVIDENCE.get(report.kind, environment.evidence),
+        gpu=None if report.kind == "software" else report.name,
+    )
 
 
 def _text(fact: object) -> str:
     if isinstance(fact, list):
         return ", ".join(map(str, fact))
     return str(fact).lower() if isinstance(fact, bool) else str(fact)
-
-
-def _probe(context: Context, device: str, environment: Environment, bench: Bench) -> Report:
-    assert environment.python
-    with context.announce(f"probing {device}"):
-        outcome = bench.run(environment, [environment.python, "-m", "refrt", "probe", device])
-    lines = outcome.output.strip().splitlines() or ["it printed nothing"]
-    said = next((line for line in lines if line.startswith(_ERROR_PREFIX)), lines[-1])
-    said = said.removeprefix(_ERROR_PREFIX)
-    if outcome.exit_code == _ABSENT:
-        raise Unavailable(Reason.NO_HARDWARE, said, outcome.output)
-    # Drivers write to the same output, before the report and after it.
-    reports = [line for line in lines if line.startswith('{"name"')]
-    if not outcome.succeeded() or not reports:
-        raise LabError(f"the {device} device does not work: {outcome.signal or said}")
-    return msgspec.json.decode(reports[-1], type=Report)
-
-
-def _variables(driver: SoftwareDriver, prefix: Path) -> dict[str, str]:
-    # The whole folder, since the driver needs a newer libstdc++ than a wheel may load first.
-    return {
-        driver.variable: str(next(prefix.glob(driver.manifest))),
-        "LD_LIBRARY_PATH": str(prefix / "lib"),
-    }

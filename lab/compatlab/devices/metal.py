@@ -4,40 +4,45 @@ import os
 import sys
 
 from compatlab import host
-from compatlab.devices.gpu import Api
-from compatlab.model.availability import Finding, Unavailable
+from compatlab.agent.macho import linked_sdk
+from compatlab.devices.gpu import Gpu
+from compatlab.model.availability import Capability, Unavailable
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
-from compatlab.toolchains.macho import linked_sdk
-
-_API = Api(binding=("pyobjc-framework-Metal",))
-
-attach = _API.attach
+from compatlab.toolchains.site import Site
 
 
-def requirements(needs: Needs) -> tuple[str, ...]:
-    if needs.platform == "host" and host.system() != "macos":
-        raise Unavailable(Reason.NO_HARDWARE, _lack(dict(needs.options).get("adapter")))
-    return _API.requirements(needs)
+class Metal(Gpu):
+    binding = ("pyobjc-framework-Metal",)
+
+    def binding_for(self, site: Site, needs: Needs) -> tuple[str, ...]:
+        if site.info.facts["os"] != "macos":
+            summary = _needs_a_mac(site, dict(needs.options).get("adapter"))
+            raise Unavailable(Reason.NO_HARDWARE, summary)
+        return self.binding
+
+    def capabilities(self, name: str, here: Site) -> list[Capability]:
+        if here.info.facts["os"] != "macos":
+            return [Capability(name, "absent", _needs_a_mac(here, None))]
+        python = os.path.realpath(sys.executable)
+        sdk = linked_sdk(python, host.arch())
+        detail = f"{python}: SDK {sdk or 'unknown'}"
+        return [
+            Capability(name, "present", here.info.facts.get("cpu", "an unknown chip")),
+            Capability(f"{name}: SDK", "present" if sdk else "absent", detail),
+            _offline_compiler(),
+        ]
 
 
-def findings(context: Context) -> list[Finding]:
-    if host.system() != "macos":
-        return [Finding("metal", "absent", _lack(None))]
-    python = os.path.realpath(sys.executable)
-    sdk = linked_sdk(python, host.arch())
-    found = [
-        Finding("metal", "present", host.facts().get("cpu", "an unknown chip")),
-        Finding("metal: SDK", "present" if sdk else "absent", f"{python}: SDK {sdk or 'unknown'}"),
-    ]
-    if compiler := host.output_of(["xcrun", "--sdk", "macosx", "--find", "metal"]):
-        return [*found, Finding("xcrun metal", "present", compiler.strip())]
-    detail = "not found; refrt compiles at run time, and only METAL_XCODE=1 in tinygrad needs it"
-    return [*found, Finding("xcrun metal", "absent", detail, "install Xcode's Metal toolchain")]
+def _offline_compiler() -> Capability:
+    if path := host.output_of(["xcrun", "--sdk", "macosx", "--find", "metal"]):
+        return Capability("xcrun metal", "present", path.strip())
+    detail = "not found; only scripts that compile kernels ahead of time need it"
+    return Capability("xcrun metal", "absent", detail, "install Xcode's Metal toolchain")
 
 
-def _lack(adapter: str | None) -> str:
-    facts = host.facts()
-    here = " ".join(facts[key] for key in ("os", "arch", "cpu") if key in facts)
-    return f"needs a Mac{f' with an {adapter}' if adapter else ''}; found {here}"
+def _needs_a_mac(site: Site, adapter: str | None) -> str:
+    facts = site.info.facts
+    kind = " ".join(facts[key] for key in ("os", "arch", "cpu") if key in facts)
+    found = f"found {kind}" if site.is_host else f"{site.name} is {kind}"
+    return f"needs a Mac{f' with an {adapter}' if adapter else ''}; {found}"

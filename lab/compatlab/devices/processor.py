@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from compatlab import host
-from compatlab.devices import Bench
-from compatlab.model.availability import Finding
+from compatlab.devices.base import Device, Environments
+from compatlab.model.availability import Capability
 from compatlab.model.outcome import Environment, Needs
-from compatlab.packages.context import Context
+from compatlab.toolchains.site import Site
 
 _NO_DRIVER = "/dev/null/no-gpu-driver"
 _HIDE_GPUS = {
@@ -23,16 +22,20 @@ _HIDE_GPUS = {
 }
 
 
-def requirements(needs: Needs) -> tuple[str, ...]:
-    return ()
+class Processor(Device):
+    is_gpu = False
 
+    def requirements(self, site: Site, needs: Needs) -> tuple[str, ...]:
+        return ()
 
-def attach(context: Context, needs: Needs, environment: Environment, bench: Bench) -> Environment:
-    """Hides the GPUs from a cell that asks for the processor, as far as their drivers allow."""
-    if not needs.device_named:
-        return environment
-    return replace(environment, variables=environment.variables | _HIDE_GPUS)
+    def add_to(
+        self, environment: Environment, site: Site, needs: Needs, environments: Environments
+    ) -> Environment:
+        """Hide the GPUs from a cell that asks for the processor, as far as their drivers allow."""
+        if not needs.device_named:
+            return environment
+        return replace(environment, variables=environment.variables | _HIDE_GPUS)
 
-
-def findings(context: Context) -> list[Finding]:
-    return [Finding("cpu, interp", "present", host.facts().get("cpu", host.arch()))]
+    def capabilities(self, name: str, here: Site) -> list[Capability]:
+        facts = here.info.facts
+        return [Capability(name, "present", facts.get("cpu", facts["arch"]))]

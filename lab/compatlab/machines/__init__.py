@@ -1,48 +1,41 @@
-"""The platforms. Each is a module here, and a line in `compatlab.axes.place.PLATFORMS`."""
+"""Where cells run. To add a platform, write a `Machine` and list it in `MACHINES`."""
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from compatlab.errors import choose
+from compatlab.machines.base import Machine
+from compatlab.machines.docker import Docker
+from compatlab.machines.local import Host
+from compatlab.machines.qemu import Qemu
+from compatlab.machines.ssh import Ssh
+from compatlab.model.availability import Capability
+from compatlab.toolchains.site import Site
 
-from compatlab.agent_client import Agent, Channel
-from compatlab.model.availability import Finding
-from compatlab.model.outcome import Environment, Needs
-from compatlab.packages.context import Context
-
-AgentOf = Callable[[str], Agent]
-"""The calling thread's agent on a machine. It is started on first use, and closed for you."""
-
-
-class Platform(Protocol):
-    def prepare(self, context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
-        """Measures all that it returns. Raises `Unavailable` or `BuildFailed`."""
-
-    def connect(self, context: Context, machine: str) -> Channel:
-        """Starts `agent_command` on the machine that one of its environments names."""
-
-    def findings(self, context: Context) -> list[Finding]: ...
-
-
-class PlatformKind(NamedTuple):
-    module: str
-    argument: str = ""
-    local: bool = True
-    optional: bool = False
-
-
-MACHINES = {
-    "host": PlatformKind("local"),
-    "qemu-aarch64": PlatformKind("qemu", "CPU", optional=True),
-    "qemu-x86_64": PlatformKind("qemu", "CPU"),
-    "android-aarch64": PlatformKind("qemu", "CPU", optional=True),
-    "docker": PlatformKind("docker", "IMAGE", local=False),
-    "ssh": PlatformKind("ssh", "HOST", local=False),
+MACHINES: dict[str, Machine] = {
+    "host": Host(),
+    "qemu-aarch64": Qemu("aarch64", default_cpu="cortex-a76"),
+    "qemu-x86_64": Qemu("x86_64"),
+    "android-aarch64": Qemu("aarch64", default_cpu="cortex-a76", android=True),
+    "docker": Docker(),
+    "ssh": Ssh(),
 }
+"""By the word before the colon in a value of the `platform` axis."""
 
 
-def of(value: str) -> PlatformKind:
-    return MACHINES[value.partition(":")[0]]
+def of(platform: str) -> Machine:
+    """Return the machine of a clean value of the `platform` axis."""
+    return MACHINES[platform.partition(":")[0]]
 
 
-def platform(value: str) -> Platform:
-    return cast(Platform, import_module(f"{__name__}.{of(value).module}"))
+def clean(platform: str) -> str:
+    """Return a typed value of the `platform` axis as cell ids spell it. Raises BadInput."""
+    name, _, argument = platform.partition(":")
+    name = choose("platform", name, MACHINES)
+    return MACHINES[name].spell(name, argument)
+
+
+def capabilities(here: Site) -> list[Capability]:
+    """Return a line of `compatlab doctor` for each machine."""
+    lines = []
+    for name, machine in MACHINES.items():
+        required = f":{machine.argument}" if machine.argument and not machine.optional else ""
+        lines.append(machine.capability(name + required, here))
+    return lines

@@ -1,88 +1,93 @@
-"""This machine."""
+"""The host: the machine that runs the lab."""
 
 import contextlib
 import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from compatlab import host
+from compatlab import host, processes
+from compatlab.agent import machine_info
 from compatlab.agent_client import Channel, ProcessChannel, agent_command
-from compatlab.machines import AgentOf
-from compatlab.model.availability import BuildFailed, Finding, Unavailable
-from compatlab.model.case import digest
-from compatlab.model.outcome import Environment, Needs
-from compatlab.packages import install, resolve
-from compatlab.packages.context import Context
-from compatlab.packages.lock import Target, Toolchain
-from compatlab.toolchains import cc, shims
-from compatlab.toolchains import python as pythons
+from compatlab.machines.base import AgentOf, Machine
+from compatlab.model.availability import Capability
+from compatlab.model.outcome import Address, Folder
+from compatlab.toolchains.prober import PROBE_SECONDS, Answer, Probe, Prober
+from compatlab.toolchains.site import MachineInfo, Parcel, Site, lay_out
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
+
+_AGENT_VARIABLES = ("PATH", "TMPDIR", "LD_LIBRARY_PATH")
 
 
-def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
-    path, measured = host.search_path(), dict(host.facts())
-    variables: dict[str, str] = {}
-    seals: dict[str, str] = {}
-    identity: list[object] = [host.identity()]
+class Host(Machine):
+    local = True
 
-    from_source = resolve.builds_from_source(needs)
-    compiler = cc.compiler(context, needs.cc) if needs.cc else None
-    if compiler is None:  # a script may still call the system's, so a change in it counts
-        with contextlib.suppress(Unavailable):
-            compiler = cc.compiler(context, "system")
-    toolchain = Toolchain("none", {})
-    if compiler:
-        tool = digest(compiler.measured, host.stamp(compiler.command[0])[1:])
-        identity.append(tool)
-        if needs.cc or from_source:
-            names = shims.for_compiler(context, compiler, needs.private)
-            path, variables = (str(names.path), *path), dict(shims.VARIABLES)
-            toolchain = Toolchain(tool, {**variables, "PATH": os.pathsep.join(path)})
-            seals[str(names.path)] = names.seal
-            measured |= compiler.measured
-        else:
-            variables["CC"] = compiler.command[0]
+    def open(self, platform: str, here: Site, agent_of: AgentOf) -> Site:
+        return here
 
-    python = None
-    notes: tuple[str, ...] = ()
-    if needs.python:
-        interpreter = pythons.interpreter(context, needs.python)
-        measured |= interpreter.measured
-        build = digest(interpreter.measured, host.stamp(interpreter.executable)[1:])
-        target = Target(interpreter.executable, build)
+    def connect(self, address: Address) -> Channel:
+        kept = {name: os.environ[name] for name in _AGENT_VARIABLES if name in os.environ}
+        return ProcessChannel(agent_command(sys.executable), kept)
+
+    def capability(self, name: str, here: Site) -> Capability:
+        facts = here.info.facts
+        detail = ", ".join(facts[key] for key in ("os.release", "arch", "libc") if key in facts)
+        return Capability(name, "present", f"{detail}; labelled {host.host_label()}")
+
+
+class HostSite(Site):
+    """It is probed without an agent, so planning and `doctor` can use it too."""
+
+    def __init__(self, services: "Services") -> None:
+        super().__init__()
+        self.name, self.address = "host", Address()
+        self.host, self.services = self, services
+        self.prober = Prober(_run, services.cache)
+        self.info = MachineInfo(
+            facts=host.facts(),
+            details=[host.identity()],
+            path=host.search_path(),
+            sh=host.which("sh"),
+            home=os.path.expanduser("~"),
+            nvidia=bool(machine_info.nvidia_node()),
+            variables=machine_info.tool_variables(),
+        )
+
+    def deliver(self, parcel: Parcel, private: str | None = None) -> Folder:
+        def build(folder: Path) -> None:
+            lay_out(parcel.tree(str(folder)), folder)
+
+        cache = self.services.cache
+        entry = cache.obtain(parcel.kind, parcel.key, parcel.label, build, private=private)
+        return Folder(str(entry.path), entry.fingerprint)
+
+
+def _run(probe: Probe) -> Answer:
+    """Run a probe with the caller's variables, which a version manager's shims need."""
+    with contextlib.ExitStack() as stack:
+        folder = None
+        if probe.files:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            lay_out(dict(probe.files), folder)
         try:
-            lock = resolve.resolve(context, needs, target, toolchain if from_source else None)
-            installed = install.install(context, lock, target, private=needs.private)
-        except BuildFailed as failure:
-            if compiler is None:  # without one, a failed build says nothing about the package
-                cc.compiler(context, "system")
-            raise BuildFailed(failure.output, measured | failure.measured) from None
-        python, notes = f"{installed.folder}/bin/python", installed.notes
-        path = (f"{installed.folder}/bin", *path)
-        variables["VIRTUAL_ENV"] = str(installed.folder)
-        seals[str(installed.folder)] = installed.seal
-        measured |= installed.measured
-        identity.append(installed.identity)
-
-    return Environment(
-        python=python,
-        path=path,
-        variables=variables,
-        measured=measured,
-        identity=digest(identity),
-        seals=seals,
-        notes=notes,
-    )
-
-
-def connect(context: Context, machine: str) -> Channel:
-    kept = {
-        name: os.environ[name]
-        for name in ("PATH", "TMPDIR", "LD_LIBRARY_PATH")
-        if name in os.environ
-    }
-    return ProcessChannel(agent_command(sys.executable), kept)
-
-
-def findings(context: Context) -> list[Finding]:
-    facts = host.facts()
-    detail = ", ".join(facts[key] for key in ("os.release", "arch", "libc") if key in facts)
-    return [Finding("host", "present", f"{detail}; labelled {host.host_label()}")]
+            done = processes.run(
+                probe.argv,
+                cwd=folder,
+                env={**os.environ, **probe.variables},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                timeout=PROBE_SECONDS,
+            )
+        except OSError as error:
+            return Answer(False, str(error))
+        except subprocess.TimeoutExpired:
+            return Answer(False, f"{probe.argv[0]} did not end within {PROBE_SECONDS} s")
+    if done.returncode == 0:
+        return Answer(True, done.stdout)
+    return Answer(False, done.stdout.strip() or f"exit status {done.returncode}")

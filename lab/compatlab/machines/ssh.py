@@ -1,28 +1,19 @@
 """Another machine, through the user's own OpenSSH client. It needs only sshd and Python."""
 
-import base64
 import contextlib
-import os
-import posixpath
 import random
 import re
 import shlex
-import tempfile
 import threading
 import time
-from functools import partial
 
-import msgspec
-
-from compatlab import host as this_machine
-from compatlab.agent_client import Agent, AgentLost, Channel, ProcessChannel, agent_command
-from compatlab.machines import AgentOf
-from compatlab.machines.remote import UNFIT_PYTHON, Delivered, Parcel, Site, Survey, prepare_on
-from compatlab.machines.tree import pack
-from compatlab.model.availability import Finding, Unavailable
-from compatlab.model.outcome import Environment, Needs
-from compatlab.model.status import Evidence, Reason
-from compatlab.packages.context import Context
+from compatlab import host
+from compatlab.agent_client import AgentLost, Channel, ProcessChannel, agent_command
+from compatlab.machines.base import UNFIT_PYTHON, AgentOf, Machine, RemoteSite
+from compatlab.model.availability import Capability, Unavailable
+from compatlab.model.outcome import Address
+from compatlab.model.status import Reason
+from compatlab.toolchains.site import Site
 
 _PYTHONS = ("python3", "python", "/opt/homebrew/bin/python3", "/usr/local/bin/python3")
 _OPTIONS = (
@@ -37,7 +28,6 @@ _NO_PYTHON = re.compile(
     r"python3?\b.*(not found|No such file)|(not found|no such file|Unknown command).*python"
     rf"|xcode-select|xcrun: |{UNFIT_PYTHON}"
 )
-_PIECE = 1 << 20
 _LOGINS = threading.Semaphore(4)
 """By default sshd starts to drop connections once ten are logging in (its MaxStartups)."""
 _DROPPED = re.compile(r"(kex|ssh)_exchange_identification|MaxStartups")
@@ -45,80 +35,50 @@ _TRIES = 6
 _LOGIN_SECONDS = 60
 
 
-def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
-    name = needs.platform
-    machine, survey = context.once(("reach", name), lambda: _reach(name, agent_of))
+class Ssh(Machine):
+    argument = "HOST"
 
-    def deliver(parcel: Parcel) -> Delivered:
-        work = partial(_deliver, context, name, parcel, needs.private)
-        key = ("deliver", machine, parcel.key, needs.private)
-        return context.once(key, lambda: work(agent_of(machine)))
+    def open(self, platform: str, here: Site, agent_of: AgentOf) -> Site:
+        """A machine that never answered is unavailable. One that is lost later is an error."""
+        causes = []
+        for python in _PYTHONS:
+            address = Address(platform, (python,))
+            try:
+                agent_of(address)
+            except AgentLost as error:
+                if not _NO_PYTHON.search(error.cause):
+                    summary = f"cannot reach {platform}: {error.cause}"
+                    raise Unavailable(Reason.NETWORK, summary) from None
+                causes.append(error.cause)
+            else:
+                return RemoteSite(address, here, agent_of)
+        summary = f"{platform} has no Python 3.9 or later as python3 or python on its PATH"
+        raise Unavailable(Reason.NO_TOOL, summary, "\n".join(causes))
 
-    site = Site(name, machine, survey, survey.variables, deliver, Evidence.NATIVE, {})
-    return prepare_on(context, site, needs, agent_of)
+    def connect(self, address: Address) -> Channel:
+        """Log in, again if a busy sshd drops the connection, and start an agent.
 
+        The login shell there sees one fixed command. All that varies follows as data.
+        """
+        client = host.which("ssh")
+        if client is None:
+            raise Unavailable(Reason.NO_TOOL, "OpenSSH's client, ssh, is not installed")
+        options = [f"-o{option}" for option in _OPTIONS]
+        start = f"echo; {shlex.join(agent_command(*address.python))}"
+        command = [client, *options, "--", address.platform.partition(":")[2], start]
+        for attempt in range(1, _TRIES + 1):
+            with _LOGINS:
+                channel = ProcessChannel(command)
+                with contextlib.suppress(TimeoutError):
+                    if channel.receive(_LOGIN_SECONDS):  # the empty line ends the login
+                        return channel
+            errors = channel.close().strip()
+            if attempt == _TRIES or not _DROPPED.search(errors):
+                break
+            time.sleep(random.uniform(0.2, 0.6) * attempt)
+        raise AgentLost(address.platform, errors.rpartition("\n")[2] or "it did not answer in time")
 
-def connect(context: Context, machine: str) -> Channel:
-    """Logs in, again if a busy sshd drops the connection, and starts an agent.
-
-    The login shell there sees one fixed command. All that varies follows as data.
-    """
-    host, python = machine.removeprefix("ssh:").split(" ")
-    client = this_machine.which("ssh")
-    if client is None:
-        raise Unavailable(Reason.NO_TOOL, "OpenSSH's client, ssh, is not installed")
-    options = [f"-o{option}" for option in _OPTIONS]
-    command = [client, *options, "--", host, f"echo; {shlex.join(agent_command(python))}"]
-    for attempt in range(1, _TRIES + 1):
-        with _LOGINS:
-            channel = ProcessChannel(command)
-            with contextlib.suppress(TimeoutError):
-                if channel.receive(_LOGIN_SECONDS):  # the empty line says that the login is over
-                    return channel
-        said = channel.close().strip()
-        if attempt == _TRIES or not _DROPPED.search(said):
-            break
-        time.sleep(random.uniform(0.2, 0.6) * attempt)
-    raise AgentLost(f"ssh:{host}", said.rpartition("\n")[2] or "it did not answer in time")
-
-
-def findings(context: Context) -> list[Finding]:
-    if client := this_machine.which("ssh"):
-        return [Finding("ssh:HOST", "present", f"through {client}")]
-    return [Finding("ssh:HOST", "absent", "no ssh client", "install openssh-client")]
-
-
-def _reach(name: str, agent_of: AgentOf) -> tuple[str, Survey]:
-    """A machine that never answered is unavailable. Only one that is lost later is an error."""
-    said = []
-    for python in _PYTHONS:
-        machine = f"{name} {python}"
-        try:
-            agent = agent_of(machine)
-        except AgentLost as error:
-            said.append(error.cause)
-            if _NO_PYTHON.search(error.cause):
-                continue
-            raise Unavailable(Reason.NETWORK, f"cannot reach {name}: {error.cause}") from None
-        return machine, msgspec.convert(agent.call("machine_info", "survey", True), Survey)
-    summary = f"{name} has no Python 3.9 or later as python3 or python on its PATH"
-    raise Unavailable(Reason.NO_TOOL, summary, "\n".join(said))
-
-
-def _deliver(
-    context: Context, name: str, parcel: Parcel, private: str | None, agent: Agent
-) -> Delivered:
-    if private:  # among the agent's own folders, which go when it does
-        shelf = f"{posixpath.dirname(agent.begin().root)}/{private}"
-        agent.end()
-    else:
-        shelf = agent.call("remote_cache", "open_shelf")
-    slot = f"{shelf}/{parcel.key}"
-    if present := agent.call("remote_cache", "find", slot):
-        return Delivered(*present)
-    folder = f"{slot}/{os.urandom(4).hex()}"
-    with context.announce(f"sending {parcel.label} to {name}"), tempfile.TemporaryFile() as archive:
-        pack(parcel.tree(folder), archive)
-        while piece := archive.read(_PIECE):
-            agent.call("remote_cache", "append", folder, base64.b64encode(piece).decode())
-        return Delivered(folder, agent.call("remote_cache", "unpack", folder))
+    def capability(self, name: str, here: Site) -> Capability:
+        if client := host.which("ssh"):
+            return Capability(name, "present", f"through {client}")
+        return Capability(name, "absent", "no ssh client", "install openssh-client")

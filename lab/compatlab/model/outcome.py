@@ -1,8 +1,12 @@
-"""What provisioning and execution hand on, before anything is judged."""
+"""What a cell needs, the environment that it gets, and how its processes end."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compatlab.model.case import digest
 from compatlab.model.status import Evidence, Reason, Status
 
 
@@ -46,14 +50,6 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
         chosen = dict(self.toolchains) | {axis: value}
         return replace(self, toolchains=tuple(sorted(chosen.items())))
 
-    @property
-    def python(self) -> str | None:
-        return self.toolchain("python")
-
-    @property
-    def cc(self) -> str | None:
-        return self.toolchain("cc")
-
 
 class Conditions(Struct, frozen=True, kw_only=True):
     """What every process on a machine runs under, and the agent cannot change."""
@@ -66,27 +62,79 @@ class Conditions(Struct, frozen=True, kw_only=True):
     has_gpu: bool
 
 
-class Environment(Struct, frozen=True, kw_only=True):
-    """A place where a run can start. Its paths are those of the machine that runs it."""
+class Address(Struct, frozen=True):
+    """All that a `Machine` needs to start an agent. It can travel to another process."""
 
-    machine: str = "host"
-    """The platform whose agent starts the process. After a space, what it needs to get there."""
+    platform: str = "host"
+    python: tuple[str, ...] = ()
+    """The command of the Python that runs the agent there."""
+    settings: tuple[tuple[str, str], ...] = ()
+    """Anything else, such as the id of a container's image."""
+
+
+class Folder(NamedTuple):
+    """A folder that cells share, by its path on their machine."""
+
+    path: str
+    fingerprint: str | None = None
+    """None where a script cannot write to it."""
+    placeholder: str | None = None
+    """What stands for it in stored output. None on the host, whose folders the lab knows."""
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """All that a step's process starts with. Its paths are those of the machine that runs it."""
+
+    machine: Address = Address()
     python: str | None = None
     through: tuple[str, ...] = ()
-    """Stands before a command that is no Python script, to have it emulated."""
+    """The start of every command that is not a Python script, to have it emulated."""
     path: tuple[str, ...]
     variables: dict[str, str] = {}
     measured: dict[str, str]
     evidence: Evidence = Evidence.NATIVE
     identity: str
     """A hash of the interpreter, compiler, packages, driver and CPU, finer than their versions."""
-    seals: dict[str, str] = {}
+    fingerprints: dict[str, str] = {}
     """Shared folders that a script must leave as they are, each with its fingerprint."""
-    folders: dict[str, str] = {}
-    """Folders of another machine, innermost first, and their placeholders in stored output."""
+    placeholders: dict[str, str] = {}
+    """Folders of another machine, innermost first, and what stands for them in stored output."""
+    missing_tools: dict[str, str] = {}
+    """What each stub for a missing tool prints, and why a cell that calls it is unavailable."""
     gpu: str | None = None
     """Names a GPU that only a few cells may use at a time."""
     notes: tuple[str, ...] = ()
+
+    def extended(
+        self,
+        *,
+        python: str | None = None,
+        path: Sequence[str] = (),
+        variables: Mapping[str, str] = {},
+        measured: Mapping[str, str] = {},
+        identity: object = None,
+        folders: Sequence[Folder] = (),
+        missing_tools: Mapping[str, str] = {},
+        notes: Sequence[str] = (),
+    ) -> "Environment":
+        """Return the environment with one more part, whose `path` comes first.
+
+        `identity` is whatever could change a result while `measured` stays the same.
+        """
+        fingerprints = {each.path: each.fingerprint for each in folders if each.fingerprint}
+        placeholders = {each.path: each.placeholder for each in folders if each.placeholder}
+        return replace(
+            self,
+            python=python or self.python,
+            path=(*path, *self.path),
+            variables={**self.variables, **variables},
+            measured={**self.measured, **measured},
+            identity=digest(self.identity, measured, identity),
+            fingerprints=self.fingerprints | fingerprints,
+            placeholders=placeholders | self.placeholders,
+            missing_tools={**self.missing_tools, **missing_tools},
+            notes=(*self.notes, *notes),
+        )
 
 
 class Blocked(Struct, frozen=True, kw_only=True):

@@ -1,15 +1,43 @@
-"""Interpreters and compilers: finding, fetching and measuring them."""
+"""Interpreters and compilers. To add one, write a `Toolchain` and list it in `TOOLCHAINS`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from compatlab.model.versions import Scheme
-from compatlab.toolchains.schemes import COMPILER, PYTHON
+from compatlab.errors import BadInput
+from compatlab.model.versions import Release
+from compatlab.toolchains.base import Toolchain
+from compatlab.toolchains.cc import CCompiler
+from compatlab.toolchains.python import Python
+from compatlab.toolchains.site import Site
+
+TOOLCHAINS: dict[str, Toolchain[Any]] = {
+    "python": Python(),
+    "cc": CCompiler(),
+}
+"""By the name of its axis. They are set up from last to first, so Python comes first on a cell's
+PATH and builds packages with all the others."""
 
 
-class Toolchain(NamedTuple):
-    scheme: Scheme[Any]
-    cpu_only: bool = False
-    overridden_by: tuple[str, ...] = ()
+def measure_default(site: Site, axis: str) -> str:
+    """Return the release that a toolchain's default stands for. Raises `Unavailable`."""
+    toolchain = TOOLCHAINS[axis]
+    return str(site.once(toolchain.find, toolchain.default).value)
 
 
-TOOLCHAINS = {"python": Toolchain(PYTHON), "cc": Toolchain(COMPILER, True, ("CC", "CXX", "PATH"))}
+def between(site: Site, axis: str, first: str, last: str, precision: int) -> list[str]:
+    """Return the releases in a range that the machine has or can fetch, oldest first.
+
+    Each has `precision` numbers: 1 gives clang-18, and 3 gives clang-18.1.8.
+    """
+    toolchain = TOOLCHAINS[axis]
+    scheme = toolchain.scheme
+    low = scheme.parse(first)
+    assert low
+    versions = {
+        scheme.version(".".join(map(str, scheme.numbers(version)[:precision]))) or version
+        for version in toolchain.releases(site, low.family)
+    }
+    listed = [scheme.spell(Release(low.family, version)) for version in sorted(versions)]
+    inside = [value for value in listed if scheme.matches(f"{first}..{last}", value) is not False]
+    if not inside:
+        raise BadInput(f"{axis}: no release in {first}..{last} is installed or can be fetched")
+    return inside

@@ -1,116 +1,119 @@
-"""Another CPU, through qemu's user mode. It shares this machine's kernel, files and agent."""
+"""Another CPU, through qemu's user mode. It shares the host's kernel, files and agent."""
+
+import re
 
 from msgspec.structs import replace
 
-from compatlab import host
-from compatlab.machines import AgentOf, linux
-from compatlab.machines.local import connect
-from compatlab.machines.prober import Prober
-from compatlab.machines.qemu import python, toolchain
-from compatlab.machines.qemu.exec_wrapper import Kit, kit
-from compatlab.machines.qemu.guest import FETCHED, PACKAGE, Guest, guest, installed
-from compatlab.model.availability import Finding, Unavailable
-from compatlab.model.case import digest
-from compatlab.model.outcome import Environment, Needs
+from compatlab import host, processes
+from compatlab.errors import BadInput, choose
+from compatlab.machines.base import AgentOf
+from compatlab.machines.local import Host
+from compatlab.machines.qemu import exec_wrapper
+from compatlab.machines.qemu.exec_wrapper import ExecWrapper
+from compatlab.model.availability import Capability, Unavailable
+from compatlab.model.outcome import Environment, Folder, Needs
 from compatlab.model.status import Evidence, Reason
-from compatlab.packages import conda
-from compatlab.packages.context import Context
-from compatlab.provision import cross_install
-from compatlab.toolchains import shims
+from compatlab.toolchains.cc import cross
+from compatlab.toolchains.guest import GLIBC, Guest, runtime_root
+from compatlab.toolchains.site import Parcel, Site
 
-__all__ = ["connect", "findings", "prepare"]
-
-NOT_ANDROID = "not Android itself: the compiler targets Android, and its output runs on glibc"
-HOST_PROGRAMS = "this machine's own programs, such as its shell, ran natively"
-
-
-def prepare(context: Context, needs: Needs, agent_of: AgentOf) -> Environment:
-    if needs.device not in ("cpu", "interp"):
-        raise Unavailable(Reason.NO_HARDWARE, f"{needs.platform} has no {needs.device} device")
-    emulated = guest(context, needs.platform)
-    # Also with no `cc` axis, since this machine's compiler would build for this machine.
-    compiler = toolchain.compiler(context, emulated, needs.cc or _default_cc(context, emulated))
-    tools = kit(context, emulated, compiler, needs.private)
-    names = toolchain.names(context, emulated, compiler, tools.features, needs.private)
-    measured = _facts(emulated, tools) | (compiler.measured if needs.cc else {})
-    stamps = [host.stamp(each)[1:] for each in (emulated.emulator, compiler.command[0])]
-    notes = [NOT_ANDROID] * emulated.android
-    notes += [HOST_PROGRAMS] * bool(emulated.root and not needs.python)
-    environment = Environment(
-        through=(host.which("sh") or "sh", "-c", 'exec "$@"', "sh"),
-        path=(str(names.path), *host.search_path()),
-        variables=shims.VARIABLES | tools.variables,
-        measured=measured,
-        evidence=Evidence.EMULATED,
-        identity=digest(measured, compiler.measured, stamps, host.identity()),
-        seals={str(entry.path): entry.seal for entry in (names, tools.entry)},
-        notes=tuple(notes),
-    )
-    if needs.python is None:
-        return environment
-    return _with_python(context, needs, emulated, tools, environment, agent_of)
+_NOT_ANDROID = "not Android itself: the compiler targets Android, and its output runs on glibc"
+_HOST_PROGRAMS = "this machine's own programs, such as its shell, ran natively"
+_FETCHED = {"aarch64": "qemu-execve-aarch64"}
+"""The emulators that conda-forge has."""
+_INSTALL = "install qemu-user-static (on Debian 13 and later, qemu-user)"
 
 
-def findings(context: Context) -> list[Finding]:
-    if host.system() != "linux":
-        return [Finding("qemu", "absent", "qemu's user mode runs only on Linux")]
-    found = []
-    for arch, name in (("aarch64", "qemu-aarch64, android-aarch64"), ("x86_64", "qemu-x86_64:CPU")):
-        if emulator := installed(arch):
-            found.append(Finding(name, "present", emulator))
-        elif arch in FETCHED:
-            state = conda.cached(context, FETCHED[arch])
-            found.append(Finding(name, "present" if state else "fetchable", "from conda-forge"))
-        else:
-            found.append(Finding(name, "absent", f"no qemu-{arch}", f"install {PACKAGE}"))
-    return found
+class Qemu(Host):
+    argument = "CPU"
+    has_gpus = False
+
+    def __init__(self, arch: str, *, default_cpu: str = "", android: bool = False) -> None:
+        self._arch, self._default_cpu, self._android = arch, default_cpu, android
+        self.optional = bool(default_cpu)
+
+    def open(self, platform: str, here: Site, agent_of: AgentOf) -> Site:
+        if host.system() != "linux":
+            raise Unavailable(Reason.NO_TOOL, f"{platform} needs qemu's user mode, and so Linux")
+        arch, (name, _, cpu) = self._arch, platform.partition(":")
+        model, comma, features = (cpu or self._default_cpu).partition(",")
+        emulator = installed(arch)
+        if arch in _FETCHED and not (emulator and model in _models(emulator)):
+            prefix = here.services.conda.prefix(f"qemu for {arch}", [_FETCHED[arch]])
+            emulator = str(prefix / "bin" / _FETCHED[arch])
+        if emulator is None:
+            raise Unavailable(Reason.NO_TOOL, f"{name} needs qemu-{arch}; {_INSTALL}")
+        try:
+            cpu = choose("CPU", model, _models(emulator)) + comma + features
+        except BadInput as error:
+            raise Unavailable(Reason.NO_TOOL, f"qemu-{arch}: {error}") from None
+        root = None if arch == host.arch() else str(runtime_root(here, arch))
+        # Unchecked, or qemu would warn in every log about each feature that it leaves out.
+        option = f"{cpu},check=off" if arch == "x86_64" else cpu
+        command = (emulator, "-cpu", option, "-L", root or "/")
+        return _Emulated(platform, here, Guest(arch, cpu, self._android, root, command))
+
+    def capability(self, name: str, here: Site) -> Capability:
+        if host.system() != "linux":
+            return Capability(name, "absent", "qemu's user mode runs only on Linux")
+        if emulator := installed(self._arch):
+            return Capability(name, "present", emulator)
+        if self._arch not in _FETCHED:
+            return Capability(name, "absent", f"no qemu-{self._arch}", _INSTALL)
+        cached = here.services.conda.cached([_FETCHED[self._arch]])
+        return Capability(name, "present" if cached else "fetchable", "from conda-forge")
 
 
-def _default_cc(context: Context, emulated: Guest) -> str:
-    native = emulated.root is None and not emulated.android
-    return toolchain.any_native(context).value if native else "system"
+class _Emulated(Site):
+    guest: Guest
+    evidence = Evidence.EMULATED
+
+    def __init__(self, platform: str, here: Site, guest: Guest) -> None:
+        super().__init__()
+        self.name, self.guest, self.host = platform, guest, here
+        self.address, self.services, self.prober = here.address, here.services, here.prober
+        banner = host.output_of([guest.emulator[0], "--version"]) or ""
+        version = re.search(r"version ([0-9.]+)", banner)
+        facts = here.info.facts | {"arch": guest.arch, "cpu": guest.cpu}
+        facts |= {"libc": f"glibc-{GLIBC}"} if guest.root else {}
+        facts["emulator"] = f"qemu {version[1] if version else 'unknown'}"
+        self.info = replace(here.info, facts=facts)
+
+    def deliver(self, parcel: Parcel, private: str | None = None) -> Folder:
+        return self.host.deliver(parcel, private)
+
+    def launcher(self, needs: Needs) -> tuple[str, ...]:
+        return (self._wrapper(needs).emulate,)
+
+    def base_environment(self, needs: Needs) -> Environment:
+        wrapper = self._wrapper(needs)
+        notes = [_NOT_ANDROID] if self.guest.android else []
+        if self.guest.root and not needs.toolchain("python"):
+            notes.append(_HOST_PROGRAMS)
+        environment = super().base_environment(needs)
+        environment = (
+            environment.extended(
+                variables=wrapper.variables,
+                measured={"cpu.features": wrapper.features} if wrapper.features else {},
+                identity=self.stamp(self.guest.emulator[0]),
+                folders=[wrapper.folder],
+                notes=notes,
+            )
+        )
+        # The shell has the wrapper's library loaded, so what it starts is emulated.
+        return replace(environment, through=(self.info.sh or "sh", "-c", 'exec "$@"', "sh"))
+
+    def _wrapper(self, needs: Needs) -> ExecWrapper:
+        """It is built with the cell's own compiler, which saves fetching another."""
+        compiler = self.host.once(cross.find, self.guest, needs.toolchain("cc"))
+        return self.host.once(exec_wrapper.build, self.guest, compiler, needs.private)
 
 
-def _facts(emulated: Guest, tools: Kit) -> dict[str, str]:
-    facts = host.facts() | {"arch": emulated.arch, "cpu": emulated.cpu}
-    if emulated.root:
-        facts["libc"] = f"glibc-{linux.GLIBC}"
-    if tools.features:
-        facts["cpu.features"] = " ".join(tools.features)
-    return facts | {"emulator": emulated.version}
+def installed(arch: str) -> str | None:
+    """Return the path of the host's own emulator for an architecture."""
+    return host.which(f"qemu-{arch}-static") or host.which(f"qemu-{arch}")
 
 
-def _with_python(
-    context: Context,
-    needs: Needs,
-    emulated: Guest,
-    tools: Kit,
-    environment: Environment,
-    agent_of: AgentOf,
-) -> Environment:
-    value = needs.python or "system"
-    program = python.program(context, emulated, value)
-    prober = Prober(agent_of("host"), environment.path, environment.variables)
-    command = (tools.emulate, program, program)
-    probed = context.once(("emulated python", command), lambda: prober.interpreter(*command))
-    if probed is None or not probed[0].answers_to(value):
-        summary = f"Python {value} does not start on {needs.platform}"
-        raise Unavailable(Reason.NO_TOOL, summary, prober.last_words)
-    interpreter, facts = probed
-    packages, notes = cross_install.install(
-        context, needs, interpreter, facts, private=needs.private
-    )
-    venv = python.venv(context, tools, interpreter, packages, needs.private)
-    measured: dict[str, str] = {key: facts[key] for key in ("arch", "libc") if key in facts}
-    measured |= interpreter.measured | packages.measured
-    stamp = host.stamp(program)[1:]
-    return replace(
-        environment,
-        python=f"{venv.path}/bin/python",
-        path=(f"{venv.path}/bin", *environment.path),
-        variables=environment.variables | {"VIRTUAL_ENV": str(venv.path)},
-        measured=environment.measured | measured,
-        identity=digest(environment.identity, measured, stamp, packages.identity),
-        seals=environment.seals | {str(venv.path): venv.seal, str(packages.folder): packages.seal},
-        notes=environment.notes + notes,
-    )
+def _models(emulator: str) -> list[str]:
+    listed = processes.run([emulator, "-cpu", "help"], capture_output=True, text=True).stdout
+    return re.findall(r"(?m)^(?:x86)? +(\S+)", listed.partition("\n\n")[0])

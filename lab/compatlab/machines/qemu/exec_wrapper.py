@@ -1,4 +1,4 @@
-"""What keeps a cell inside the emulator, with no root and no binfmt.
+"""Keeps a cell inside the emulator, with no root and no binfmt.
 
 qemu emulates one program. When that starts another, the kernel runs it natively, or not at all.
 So every process of a cell preloads `follow.c`, which starts such programs through `emulate`.
@@ -6,20 +6,18 @@ So every process of a cell preloads `follow.c`, which starts such programs throu
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from compatlab import host
-from compatlab.cache import Entry
+from compatlab import host, processes
 from compatlab.errors import LabError
-from compatlab.machines.qemu import toolchain
-from compatlab.machines.qemu.guest import Guest
-from compatlab.machines.tree import Link, Tree, lay_out, script
 from compatlab.model.availability import Unavailable
+from compatlab.model.outcome import Folder
 from compatlab.model.status import Reason
-from compatlab.packages.context import Context
-from compatlab.toolchains.cc import Compiler
+from compatlab.toolchains.cc import cross
+from compatlab.toolchains.cc.compilers import Compiler
+from compatlab.toolchains.guest import Guest
+from compatlab.toolchains.site import Link, Site, Tree, lay_out, script
 
 _HERE = Path(__file__).parent
 _LIBRARY = "compatlab-follow.so"
@@ -28,61 +26,61 @@ _ALSO_X86_64 = ("haswell", "xeon_phi", "i686")
 """What glibc and qemu may put in the place of `$PLATFORM`."""
 
 
-class Kit(NamedTuple):
-    entry: Entry
-    features: tuple[str, ...]
-    """Of the CPU, as a program finds them: qemu leaves out some that the real one has."""
+class ExecWrapper(NamedTuple):
+    folder: Folder
+    features: str
+    """The CPU's features, as a program finds them: qemu leaves out some that the real one has."""
 
     @property
     def emulate(self) -> str:
-        """Takes a program's name for itself, its path, and its arguments."""
-        return str(self.entry.path / "emulate")
+        """A program that takes another's name for itself, its path, and its arguments."""
+        return f"{self.folder.path}/emulate"
 
     @property
     def variables(self) -> dict[str, str]:
-        return _variables(self.entry.path)
+        return _variables(Path(self.folder.path))
 
 
-def kit(context: Context, guest: Guest, compiler: Compiler, private: str | None) -> Kit:
+def build(here: Site, guest: Guest, compiler: Compiler, private: str | None) -> ExecWrapper:
+    """Compile the wrapper for a guest, unless the cache has it."""
     sources = [(_HERE / name).read_bytes() for name in ("follow.c", "features.c")]
-    key = (guest, host.stamp(guest.emulator), compiler, *sources, _emulate(guest, Path()))
+    key = (guest, host.stamp(guest.emulator[0]), compiler, *sources, _emulate(guest, Path()))
 
-    def build(folder: Path) -> None:
+    def fill(folder: Path) -> None:
         tree: Tree = {"emulate": script(_emulate(guest, folder))}
         lay_out(tree | dict.fromkeys(_ALSO_X86_64, Link("x86_64")), folder)
-        builders = {host.arch(): toolchain.any_native(context)} if guest.root else {}
+        builders = {host.arch(): cross.any_native(here)} if guest.root else {}
         for arch, builder in (builders | {guest.arch: compiler}).items():
             _build_library(builder, guest, folder, folder / arch / _LIBRARY)
         _compile(compiler, str(_HERE / "features.c"), "-o", str(folder / "features"))
-        done = subprocess.run([*guest.command, folder / "features"], capture_output=True, text=True)
+        done = processes.run([*guest.emulator, folder / "features"], capture_output=True, text=True)
         if done.returncode != 0:
-            said = done.stderr.strip().rpartition("\n")[2]
-            summary = f"an emulated {guest.cpu} cannot start even a small C program: {said}"
+            cause = done.stderr.strip().rpartition("\n")[2]
+            summary = f"an emulated {guest.cpu} cannot start even a small C program: {cause}"
             raise Unavailable(Reason.NO_TOOL, summary)
         (folder / "features.txt").write_text(done.stdout)
 
-    def obtain() -> Kit:
-        entry = context.cache.obtain("kit", key, f"kit for {guest.cpu}", build, private=private)
-        return Kit(entry, tuple((entry.path / "features.txt").read_text().split()))
-
-    return context.once(("kit", key, private), obtain)
+    label = f"exec wrapper for {guest.cpu}"
+    entry = here.services.cache.obtain("wrapper", key, label, fill, private=private)
+    features = " ".join((entry.path / "features.txt").read_text().split())
+    return ExecWrapper(Folder(str(entry.path), entry.fingerprint), features)
 
 
 def _variables(folder: Path) -> dict[str, str]:
-    """The loader chooses by `$PLATFORM`, so that one value serves both architectures."""
+    """Return the variables that load the library. `$PLATFORM` picks the architecture."""
     if re.search(r"\s", str(folder)):  # LD_PRELOAD is split at spaces
         return {"LD_PRELOAD": _LIBRARY, "LD_LIBRARY_PATH": f"{folder}/$PLATFORM"}
     return {"LD_PRELOAD": f"{folder}/$PLATFORM/{_LIBRARY}"}
 
 
 def _emulate(guest: Guest, folder: Path) -> str:
-    """It puts the library back for a program that was given variables of its own."""
+    """Return the script that starts qemu. It restores the library if variables were dropped."""
     lines = [f"#!{host.which('sh')}"]
     for name, value in _variables(folder).items():
         ours = shlex.quote(value)
         lines.append(f'case ${name} in *{ours}*) ;; *) export {name}={ours}"${{{name}:+:${name}}}"')
         lines.append("esac")
-    command = shlex.join([*guest.command, "-U", "COMPATLAB_NATIVE", "-0"])
+    command = shlex.join([*guest.emulator, "-U", "COMPATLAB_NATIVE", "-0"])
     return "\n".join([*lines, f'COMPATLAB_NATIVE=1 exec {command} "$@"\n'])
 
 
@@ -96,7 +94,7 @@ def _build_library(builder: Compiler, guest: Guest, folder: Path, target: Path) 
 
 def _compile(compiler: Compiler, *arguments: str) -> None:
     command = [*compiler.command, "-O1", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    done = processes.run(command, capture_output=True, text=True, errors="replace")
     if "No space left" in done.stderr:
         raise LabError("cannot prepare the emulator: the disk is full")
     if done.returncode != 0:

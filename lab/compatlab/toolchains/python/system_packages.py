@@ -5,19 +5,20 @@ is taken only where its version satisfies everything, and links then lead to its
 """
 
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from packaging.utils import canonicalize_name
 
-from compatlab.axes.release import version_or_none
 from compatlab.model.case import digest
-from compatlab.packages.context import Context
-from compatlab.packages.install import Installed
+from compatlab.model.versions import version_or_none
+from compatlab.toolchains.prober import Probe
+from compatlab.toolchains.python.interpreters import Interpreter
+from compatlab.toolchains.site import Site
 
-PROBE = """
+_PROBE = """
 import importlib.metadata, json, os
 found = []
 for package in importlib.metadata.distributions():
@@ -33,14 +34,14 @@ for package in importlib.metadata.distributions():
         found.append([name, package.version, package.requires or [], tops, stamp])
 print(json.dumps(found))
 """
-_MARK = "borrowed"
+_MARK = "system-package"
 
 
 class Package(Struct, frozen=True, array_like=True):
     name: str
     version: str
     requires: list[str]
-    tops: dict[str, str]
+    entries: dict[str, str]
     """Its entries in site-packages, and their paths."""
     stamp: list[int]
 
@@ -48,29 +49,28 @@ class Package(Struct, frozen=True, array_like=True):
     def stem(self) -> str:
         return f"{canonicalize_name(self.name).replace('-', '_')}-{version_or_none(self.version)}"
 
+    def is_among(self, installed: Path) -> bool:
+        """Whether the resolver chose this package's stub for a folder of packages."""
+        return (installed / f"{self.stem}.dist-info" / _MARK).exists()
 
-def parse(printed: str | None) -> list[Package]:
-    """Of two with one name, the first on the interpreter's path."""
-    last_line = (printed or "[]").strip().rpartition("\n")[2]
+
+def compiled(site: Site, python: Interpreter) -> dict[str, Package]:
+    """Return an interpreter's compiled packages, by normalised name. The first of a name wins."""
+    probe = Probe([python.executable, "-c", _PROBE], variables={"HOME": site.info.home})
+    answer = site.prober.ask(probe)
     found: dict[str, Package] = {}
-    for package in msgspec.json.decode(last_line, type=list[Package]):
+    for package in msgspec.json.decode(answer.last_line if answer.ok else "[]", type=list[Package]):
         if version_or_none(package.version):
             found.setdefault(canonicalize_name(package.name), package)
-    return list(found.values())
+    return found
 
 
-def named(packages: Sequence[Package], names: Collection[str]) -> dict[str, Package]:
-    """The packages among `names`, by their normalised name."""
-    by_name = {str(canonicalize_name(each.name)): each for each in packages}
-    return {name: each for name, each in by_name.items() if name in names}
+def constraints(site: Site, packages: Sequence[Package]) -> tuple[str, ...]:
+    """Return the requirements that hold the resolver to these packages."""
+    return tuple(f"{each.name} @ {_stub_wheel(site, each).as_uri()}" for each in packages)
 
 
-def constraints(context: Context, packages: Sequence[Package]) -> list[str]:
-    """The requirements that hold the resolver to these packages."""
-    return [f"{each.name} @ {_stub_wheel(context, each).as_uri()}" for each in packages]
-
-
-def _stub_wheel(context: Context, package: Package) -> Path:
+def _stub_wheel(site: Site, package: Package) -> Path:
     name = f"{package.stem}-py3-none-any.whl"
 
     def build(folder: Path) -> None:
@@ -86,9 +86,5 @@ def _stub_wheel(context: Context, package: Package) -> Path:
             for file, text in files.items():
                 wheel.writestr(f"{package.stem}.dist-info/{file}", text)
 
-    label = f"stand-in for a machine's {package.name}"
-    return context.cache.obtain("stub", package, label, build).path / name
-
-
-def among(installed: Installed, packages: Sequence[Package]) -> list[Package]:
-    return [p for p in packages if (installed.folder / f"{p.stem}.dist-info" / _MARK).exists()]
+    label = f"stub for a machine's own {package.name}"
+    return site.services.cache.obtain("stub", (package, _MARK), label, build).path / name

@@ -12,7 +12,7 @@ _SDK_OFFSETS = {0x24: 12, 0x32: 16}  # in LC_VERSION_MIN_MACOSX and in LC_BUILD_
 
 
 def linked_sdk(program: str, arch: str) -> "str | None":
-    """Returns the SDK's version, or None for any file that is no Mac program or does not say."""
+    """Returns the SDK's version, or None if the file is not a Mac program or does not say."""
     try:
         with open(program, "rb") as file:
             magic = file.read(4)
