@@ -209,8 +209,8 @@ class Agent:
         """Removes the attempt's folders, and returns the fingerprints of shared `folders`."""
         return dict(self._ask({"op": "end", "folders": list(folders)})["fingerprints"])
 
-    def fingerprint(self, folder: str) -> str:
-        return str(self._ask({"op": "fingerprint", "folders": [folder]})["fingerprints"][folder])
+    def fingerprints(self, folders: Iterable[str]) -> dict[str, str]:
+        return dict(self._ask({"op": "fingerprint", "folders": list(folders)})["fingerprints"])
 
     def call(self, module: str, function: str, *arguments: object) -> Any:
         """Calls a function of another module of `compatlab.agent` on the agent's machine."""
@@ -220,7 +220,13 @@ class Agent:
             self._loaded.add(module)
         return self._ask(request)["value"]
 
-    def run_once(self, environment: Environment, argv: Sequence[str], files: Mapping[str, File] = {}, timeout: float = 120) -> Outcome:
+    def run_once(
+        self,
+        environment: Environment,
+        argv: Sequence[str],
+        files: Mapping[str, File] = {},
+        timeout: float = 120,
+    ) -> Outcome:
         """Runs one command in folders of its own, as probes do."""
         attempt = self.begin(digest(files) if files else "", files)
         try:

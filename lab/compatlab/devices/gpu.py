@@ -91,7 +91,9 @@ class Gpu(Device):
             place = replace(probing, variables={**probing.variables, **variables, **options})
             assert place.python
             argv = [place.python, "-m", RUNTIME, "probe", needs.device]
-            return _report(needs.device, environments.run_once(place, argv, f"probing {needs.device}"))
+            return _report(
+                needs.device, environments.run_once(place, argv, f"probing {needs.device}")
+            )
 
         names = ("LD_LIBRARY_PATH", *self.inherited) if site.is_host and self.inherited else ()
         variables = {name: os.environ[name] for name in names if name in os.environ}

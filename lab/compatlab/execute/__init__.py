@@ -1,1 +1,1 @@
-"""Runs a cell's processes in provisioned environments, and reports how each ended."""
+"""Runs a cell's steps in provisioned environments, and reports how each ended."""

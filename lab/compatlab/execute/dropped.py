@@ -18,7 +18,7 @@ _HARMLESS = {"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONSTARTUP", 
 
 
 def dropped_variables(given: Collection[str]) -> tuple[str, ...]:
-    """A note, if there are any. `given` names the variables that the cell sets itself."""
+    """Return a hint, if there are any. `given` names the variables that the cell sets itself."""
     flags = {
         name: _flag(name, value)
         for name, value in sorted(os.environ.items())

@@ -1,4 +1,4 @@
-"""All attempts at a cell, none of which rests on an environment that was tampered with."""
+"""Runs all attempts at a cell, and repeats any whose shared environment was altered."""
 
 import logging
 import os
@@ -11,15 +11,14 @@ from packaging.specifiers import SpecifierSet
 from compatlab import axes
 from compatlab.agent_client import AgentLost, Unstartable
 from compatlab.axes.selector import allows, describe, measured_facts
-from compatlab.execute.attempt import Work, gpu_turn, run_attempt, variables_of
+from compatlab.execute.attempt import Work, fingerprints_of, gpu_turn, run_attempt, variables_of
 from compatlab.execute.dropped import dropped_variables
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.setup_faults import advice_on_program, fault_of
 from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import Blocked, Environment, Needs, Outcome, Trial
 from compatlab.model.status import Reason, Status
-from compatlab.provision.provisioner import Provisioner, failure_of_the_lab
-from compatlab.toolchains.shims import NO_CXX
+from compatlab.provision.provisioner import Provisioner, blocked_by_error
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +28,8 @@ _OUTPUT_SHOWN = 4000
 
 
 class Executor:
+    """Runs cells in the environments of a provisioner. Threads may share it."""
+
     def __init__(self, provisioner: Provisioner, scrubber: Scrubber, gpu_jobs: int) -> None:
         self._provisioner = provisioner
         self._scrubber = scrubber
@@ -36,7 +37,7 @@ class Executor:
         self._dropped = cache(dropped_variables)
 
     def trial(self, work: Work, needs: Sequence[Needs], repeat: int) -> Trial:
-        """Never raises for a fault in one cell: that becomes the cell's result."""
+        """Run a cell `repeat` times. A fault of the lab is returned as its result, not raised."""
         attempts: list[tuple[Outcome, ...]] = []
         notes: dict[str, None] = {}
         try:
@@ -47,18 +48,18 @@ class Executor:
                 attempts += latest.attempts
                 notes |= dict.fromkeys(latest.notes)
         except Unavailable as failure:
-            blocked = Blocked(status=Status.ERROR, summary=failure.summary)  # it was there before
+            blocked = Blocked(status=Status.ERROR, summary=failure.summary)  # it was reached before
             return self._scrubbed(Trial(blocked=blocked))
         except Exception as error:
             log.debug("a cell could not be run", exc_info=True)
-            return self._scrubbed(Trial(blocked=failure_of_the_lab(error)))
+            return self._scrubbed(Trial(blocked=blocked_by_error(error)))
         given = {name for changes in work.subject.steps for name in variables_of(work, changes)}
         given.update(*(each.variables for each in latest.environments))
-        notes |= dict.fromkeys(map(self._scrubber.clean, self._dropped(frozenset(given))))
-        return Trial(environments=latest.environments, attempts=tuple(attempts), notes=tuple(notes))
+        hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given))))
+        return replace(latest, attempts=tuple(attempts), notes=tuple(notes), hints=hints)
 
     def _shared(self, work: Work, needs: Sequence[Needs]) -> Trial:
-        """An attempt in the shared environment counts only if that is unchanged at its end.
+        """Run an attempt, which counts only if the shared environment is unchanged at its end.
 
         If it changed, any cell that was running may have done it or suffered from it. So each
         of them runs again in an environment of its own, where only the culprit changes anything.
@@ -76,7 +77,7 @@ class Executor:
         try:
             trial, intact = self._attempt(work, [replace(each, private=token) for each in needs])
         finally:
-            self._provisioner.context.cache.drop_private(token)
+            self._provisioner.cache.drop_private(token)
         for each in needs:
             self._provisioner.get(each)  # rebuilds the shared one
         return replace(trial, notes=(*trial.notes, OVERLAPPED if intact else ALTERED))
@@ -87,26 +88,23 @@ class Executor:
             prepared = self._provisioner.get(each)
             if isinstance(prepared, Blocked):
                 return Trial(blocked=prepared), True
-            if declined := _declined(work, changes, prepared):
-                return Trial(blocked=declined), True
+            if unsupported := _unsupported(work, changes, prepared):
+                return Trial(blocked=unsupported), True
             environments.append(prepared)
 
         agent = self._provisioner.agent(environments[0].machine)
         try:
-            with gpu_turn(
-                self._provisioner.context.cache.root / "gpus", environments, self._gpu_jobs
-            ):
+            with gpu_turn(self._provisioner.cache.root / "gpus", environments, self._gpu_jobs):
                 outcomes, intact = run_attempt(work, environments, agent, self._scrubber)
         except Unstartable as error:
             summary, program = str(error), "".join(work.subject.command[:1])
             if program and "/" not in program:
                 summary += f"; {advice_on_program(program)}"
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
-            seals = [pair for each in environments for pair in each.seals.items()]
-            return Trial(blocked=blocked), all(agent.fingerprint(f) == seal for f, seal in seals)
-        if outcomes[-1].exit_code and (absent := NO_CXX.search(outcomes[-1].output)):
-            blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=absent[0])
-            return Trial(blocked=blocked), intact
+            expected = fingerprints_of(environments)
+            return Trial(blocked=blocked), agent.fingerprints(expected) == expected
+        if missing := _missing_tool(outcomes[-1], environments[len(outcomes) - 1]):
+            return Trial(blocked=missing), intact
         notes = [note for each in environments for note in each.notes]
         for outcome, each, environment in zip(outcomes, needs, environments, strict=False):
             fault = fault_of(outcome, each, environment, agent.hidden)
@@ -129,8 +127,16 @@ class Executor:
         return replace(trial, blocked=replace(trial.blocked, summary=summary, output=output))
 
 
-def _declined(work: Work, changes: dict[str, str], environment: Environment) -> Blocked | None:
-    """What planning could not know: whether the measured environment suits the subject."""
+def _missing_tool(outcome: Outcome, environment: Environment) -> Blocked | None:
+    """Return why a step is unavailable, if it failed after calling the stub of a missing tool."""
+    for printed, summary in environment.missing_tools.items():
+        if outcome.exit_code and printed in outcome.output:
+            return Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
+    return None
+
+
+def _unsupported(work: Work, changes: dict[str, str], environment: Environment) -> Blocked | None:
+    """Return why the measured environment does not suit the subject, if it does not."""
     subject, measured = work.subject, environment.measured
     summary = None
     if subject.only:

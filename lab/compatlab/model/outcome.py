@@ -34,6 +34,10 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The `build.NAME` axes: versions of build dependencies, not installed in the cell."""
     locked: tuple[str, ...] = ()
     """Requirement lines of the `lock` axis. A `pkg` axis overrides its package's line."""
+    constraints: tuple[str, ...] = ()
+    """Limits on versions from the `lock` axis. They install nothing."""
+    build_variables: tuple[tuple[str, str], ...] = ()
+    """The `env` axes by their short names, where the cell builds a package from source."""
     resolution: str = "latest"
     """`latest`, `lowest` or `pre`."""
     as_of: str | None = None

@@ -1,7 +1,6 @@
 """Builds the environment for a step's needs: a machine, then toolchains, then a device."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,12 +14,11 @@ from compatlab.model.case import digest
 from compatlab.model.outcome import Address, Conditions, Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Reason
 from compatlab.packages.bundled import follows_device_axis
+from compatlab.packages.lock import BuildTools, Target
 from compatlab.packages.services import Services
 from compatlab.toolchains import TOOLCHAINS
+from compatlab.toolchains.python import interpreters, venvs
 from compatlab.toolchains.site import Site
-
-if TYPE_CHECKING:
-    from compatlab.packages.lock import BuildTools, Target
 
 
 class EnvironmentBuilder:
@@ -47,10 +45,8 @@ class EnvironmentBuilder:
             return replace(environment, evidence=Evidence.COMPILE_ONLY)
         return environment
 
-    def target(self, needs: Needs) -> tuple["Target", "BuildTools | None"]:
+    def target(self, needs: Needs) -> tuple[Target, BuildTools | None]:
         """Return what `build` would give the resolver, without installing any package."""
-        from compatlab.toolchains.python import interpreters, venvs
-
         site = self._site(needs)
         python = site.once(interpreters.find, needs.toolchain("python") or "system")
         others = tuple(pair for pair in needs.toolchains if pair[0] != "python")

@@ -3,9 +3,8 @@
 import logging
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,9 +16,6 @@ from compatlab.model.outcome import Address, Blocked, Environment, Needs
 from compatlab.model.status import Evidence, Status
 from compatlab.packages.services import Services
 from compatlab.provision.builder import EnvironmentBuilder
-
-if TYPE_CHECKING:
-    from compatlab.packages.lock import BuildTools, Target
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +58,13 @@ class Provisioner:
             pool.shutdown(wait=False, cancel_futures=True)
         self._close_agents([key for key in list(self._agents) if key[0] in threads])
 
-    def target(self, needs: Needs) -> tuple["Target", "BuildTools | None"]:
-        """Return what packages would be resolved for, without installing. Raises `Unavailable`."""
-        return self._builder.target(needs)
+    def resolve(self, needs: Needs, preferred: Mapping[str, str]) -> dict[str, str] | None:
+        """Return the versions that a cell would get, without installing. None if it gets none."""
+        try:
+            target, tools = self._builder.target(needs)
+            return self.services.installer.resolve(needs, target, tools, preferred).versions
+        except (Unavailable, Unsupported, BuildFailed):
+            return None
 
     def forget(self) -> None:
         """Have every environment checked again, and rebuilt if it was altered."""

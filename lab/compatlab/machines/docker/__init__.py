@@ -35,7 +35,9 @@ class Docker(Machine):
         from compatlab.packages.resolve import builds_from_source  # slow to import
 
         if builds_from_source(Needs(requires=needs.requires)):
-            summary = "a requirement's source build would run outside the container; give it a wheel"
+            summary = (
+                "a requirement's source build would run outside the container; give it a wheel"
+            )
             raise Unavailable(Reason.NO_WHEEL, summary)
 
     def open(self, platform: str, here: Site, agent_of: AgentOf) -> Site:

@@ -91,14 +91,12 @@ class _Emulated(Site):
         if self.guest.root and not needs.toolchain("python"):
             notes.append(_HOST_PROGRAMS)
         environment = super().base_environment(needs)
-        environment = (
-            environment.extended(
-                variables=wrapper.variables,
-                measured={"cpu.features": wrapper.features} if wrapper.features else {},
-                identity=self.stamp(self.guest.emulator[0]),
-                folders=[wrapper.folder],
-                notes=notes,
-            )
+        environment = environment.extended(
+            variables=wrapper.variables,
+            measured={"cpu.features": wrapper.features} if wrapper.features else {},
+            identity=self.stamp(self.guest.emulator[0]),
+            folders=[wrapper.folder],
+            notes=notes,
         )
         # The shell has the wrapper's library loaded, so what it starts is emulated.
         return replace(environment, through=(self.info.sh or "sh", "-c", 'exec "$@"', "sh"))

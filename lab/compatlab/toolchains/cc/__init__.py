@@ -73,7 +73,9 @@ class CCompiler(Toolchain[Compiler]):
         (own,) = super().capabilities(site)
         if own.state == "absent":
             on_mac = host.system() == "macos"
-            own = own._replace(remedy="xcode-select --install" if on_mac else "install gcc or clang")
+            own = own._replace(
+                remedy="xcode-select --install" if on_mac else "install gcc or clang"
+            )
         found = compilers.installed(site)
         return [own, *(Capability(each.value, "present", each.command[0]) for each in found)]
 

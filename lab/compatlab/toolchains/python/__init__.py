@@ -51,5 +51,8 @@ class Python(Toolchain[Interpreter]):
         own = self.find(site, "system")
         return [
             Capability("system", "present", f"{own.value} at {own.executable}"),
-            *(Capability(it.label, "present", it.executable) for it in interpreters.installed(site)),
+            *(
+                Capability(it.label, "present", it.executable)
+                for it in interpreters.installed(site)
+            ),
         ]

@@ -61,12 +61,17 @@ def install_target(
     """Return what packages are chosen for, and what builds them if the cell asks for a build."""
     from_source = resolve.builds_from_source(needs)
     if site.is_host:
-        target = Target(python.executable, digest(python.measured, site.stamp(python.executable)))
+        identity = digest(python.measured, site.stamp(python.executable))
+        target = Target(python.executable, identity, version=python.version)
         variables = environment.variables | {"PATH": os.pathsep.join(environment.path)}
         return target, BuildTools(environment.identity, variables) if from_source else None
     if needs.build:
         raise _unbuildable(needs.build, site)
-    target = _cross_target(site, python) if resolve.uses_resolver(needs) else Target("", "")
+    target = (
+        _cross_target(site, python)
+        if resolve.uses_resolver(needs)
+        else Target("", "", version=python.version)
+    )
     # A source is built on the host. That is as good as there if it comes out pure Python.
     return target, BuildTools("pure", {}) if from_source else None
 
@@ -83,7 +88,9 @@ def cross_install(
     while True:
         constraints = system_packages.constraints(site, list(taken.values()))
         try:
-            installed = _install_wheels(site, needs, target._replace(constraints=constraints), tools)
+            installed = _install_wheels(
+                site, needs, target._replace(constraints=constraints), tools
+            )
             break
         except NoWheel as failure:
             own = system_packages.compiled(site, python) if site.is_remote else {}
@@ -176,7 +183,9 @@ def _deliver(
         if launcher:  # the interpreter takes this script for `sys.executable`
             command = shlex.join([*launcher, program, python.executable])
             files["bin/python"] = script(f'#!{sh}\nexec {command} "$@"\n')
-        return files | {f"bin/{name}": Link("python") for name in ("python3", _name(python))} | links
+        return (
+            files | {f"bin/{name}": Link("python") for name in ("python3", _name(python))} | links
+        )
 
     linked = [] if site.is_remote else [Folder(str(installed.folder), installed.fingerprint)]
     key = digest(installed.identity, python, sh, launcher, linked)
@@ -195,7 +204,7 @@ def _cross_target(site: Site, python: Interpreter) -> Target:
     variables = _macos_release(python.facts)
     stamp = (stand_in.executable, *site.host.stamp(stand_in.executable))
     identity = digest(python.value, flags, variables, stamp)
-    return Target(stand_in.executable, identity, flags, variables)
+    return Target(stand_in.executable, identity, flags, variables, version=python.version)
 
 
 def _macos_release(facts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
