@@ -58,7 +58,7 @@ def _listed_gpus() -> str:
 
 
 def _toolkit_for(listed: str) -> _Toolkit:
-    """Return the newest toolkit that supports all the GPUs, or else the oldest if it supports one."""
+    """Return the newest toolkit if it supports all the GPUs, or the oldest if it supports one."""
     gpus = re.findall(r"(?m)^(\d+)\.[\d.]+(?:, (\d+\.\d+))?", listed)
 
     def supported(toolkit: _Toolkit) -> list[bool]:

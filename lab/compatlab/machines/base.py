@@ -60,6 +60,7 @@ class Machine(Protocol):
 
     def check(self, needs: Needs) -> None:
         """Raise `Unavailable` for needs that it refuses, before anything is started."""
+        return
 
 
 class RemoteSite(Site):

@@ -9,6 +9,8 @@ from compatlab.toolchains.cc import CCompiler
 from compatlab.toolchains.python import Python
 from compatlab.toolchains.site import Site
 
+__all__ = ["TOOLCHAINS", "Toolchain", "between", "measure_default"]
+
 TOOLCHAINS: dict[str, Toolchain[Any]] = {
     "python": Python(),
     "cc": CCompiler(),

@@ -7,7 +7,7 @@ it installs into a plain folder on the host, and a virtual environment is delive
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from packaging.version import Version
@@ -163,7 +163,7 @@ def _install_wheels(
 
 def _deliver(
     site: Site, needs: Needs, python: Interpreter, installed: Installed, links: Tree
-) -> Sequence[Folder]:
+) -> list[Folder]:
     """Put a virtual environment on the machine. Return it, and any folder that it links to."""
     sh, launcher = site.info.sh, site.launcher(needs)
 
