@@ -9,17 +9,17 @@ from support import missing, need
 
 
 @cache
-def _context():
-    from compatlab.packages.context import Context
+def _services():
+    from compatlab.packages.services import Services
 
-    return Context()
+    return Services()
 
 
 def environment(python=None, cc=None, **needs):
     from compatlab.model.outcome import Blocked, Needs
     from compatlab.provision.provisioner import Provisioner
 
-    with closing(Provisioner(_context())) as provisioner:
+    with closing(Provisioner(_services())) as provisioner:
         tools = tuple(pair for pair in (("cc", cc), ("python", python)) if pair[1])
         prepared = provisioner.get(Needs(toolchains=tools, **needs))
     if isinstance(prepared, Blocked):
@@ -30,11 +30,12 @@ def environment(python=None, cc=None, **needs):
 
 def clang(version):
     """Its command line."""
-    from compatlab.toolchains.cc import compiler
+    from compatlab.machines.local import HostSite
+    from compatlab.toolchains.cc.compilers import find
 
     need(shutil.which("ld"), "a linker")
     environment(cc=f"clang-{version}")
-    return list(compiler(_context(), f"clang-{version}").command)
+    return list(find(HostSite(_services()), f"clang-{version}").command)
 
 
 def need_cc():

@@ -48,8 +48,8 @@ def test_every_request_is_served(system, tmp_path):
     agent = Agent(ProcessChannel([*command, SYSTEMS[system] + boot], variables))
     place = Environment(path=("/usr/bin", "/bin"), measured={}, identity="")
     try:
-        assert agent.call("machine_info", "survey", True)["facts"]["arch"]
-        assert agent.call("remote_cache", "open_shelf").startswith(str(tmp_path))
+        assert agent.call("machine_info", "describe", True)["facts"]["arch"]
+        assert agent.call("remote_cache", "open_cache").startswith(str(tmp_path))
         assert agent.conditions().processors >= 1
         attempt = agent.begin("s", {"data": File(b"it failed\n")})
         environ = attempt.environ(place, {})

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from compatlab import host
-from compatlab.machines.qemu.guest import installed
+from compatlab.machines.qemu import installed
 from labs import ROOT, Lab
 from misbehaving import *  # noqa: F403
 from support import need

@@ -14,8 +14,9 @@ from functools import partial
 import psutil
 import pytest
 
-from compatlab.packages.context import Context
-from compatlab.toolchains import python as pythons
+from compatlab.machines.local import HostSite
+from compatlab.packages.services import Services
+from compatlab.toolchains.python import interpreters
 from labs import Lab, make_wheel, processes_with, wait_until
 from misbehaving import *  # noqa: F403
 from servers import Sshd
@@ -39,7 +40,7 @@ def sshd(tmp_path_factory):
     tools = {name: shutil.which(name) for name in ("gcc", "as", "ld", "sh")}
     need(all(tools.values()), "gcc")
     server.add_host("phone", folder_with(folder / "phone", python3=PYTHON, **tools))
-    oldest = pythons.interpreter(Context(), "3.9").executable
+    oldest = interpreters.find(HostSite(Services()), "3.9").executable
     server.add_host("bare", folder_with(folder / "bare", python=oldest))
     server.add_host("empty", folder_with(folder / "empty"))
     server.add_host("stranger", folder / "phone", host_key=None)
