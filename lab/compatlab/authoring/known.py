@@ -12,10 +12,10 @@ from compatlab.analyse.rules.condition import literal
 from compatlab.analyse.rules.explain import Explanation, explain
 from compatlab.analyse.rules.space import UNSET, dependencies_of
 from compatlab.authoring.toml_edit import assignment
-from compatlab.axes.selector import Selector, fits
+from compatlab.axes.selector import fits
 from compatlab.judge.signature import pattern_of
 from compatlab.judge.verdict import facts_of
-from compatlab.model.case import Known
+from compatlab.model.case import Known, Selector
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 

@@ -1,23 +1,23 @@
 """Turns a tried script into a case of the user's lab."""
 
-import math
 import os
 import re
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomlkit
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from compatlab import axes
 from compatlab.analyse.rules.condition import literal
 from compatlab.authoring.known import known_failures, table_of
 from compatlab.authoring.script import SUBJECT, Draft
 from compatlab.authoring.toml_edit import append_tables, assignment, find_key, is_installed, rewrite
-from compatlab.axes.package import is_path
 from compatlab.axes.selector import fits_value
 from compatlab.config.document import decode
+from compatlab.config.forms import SubjectForm
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput
@@ -27,6 +27,7 @@ from compatlab.model.case import AxisValues, Known, Profile
 from compatlab.model.cell import make_cell, without_credentials
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, SURPRISES
+from compatlab.model.versions import is_path
 from compatlab.model.withheld import is_withheld, withhold
 
 
@@ -98,7 +99,7 @@ def _as_saved(result: Result, name: str, root: Path) -> Result:
     """Renames a result for the saved case, with paths relative to the lab's folder."""
     values = dict(result.axes)
     for axis, value in result.axes.items():
-        if axis.startswith("pkg.") and is_path(value) and not value.startswith("/"):
+        if axes.is_package(axis) and is_path(value) and not value.startswith("/"):
             moved = os.path.relpath(Path(value).resolve(), root.resolve())
             values[axis] = moved if is_path(moved) else f"./{moved}"
     cell = make_cell(name, SUBJECT, values)
@@ -106,11 +107,14 @@ def _as_saved(result: Result, name: str, root: Path) -> Result:
 
 
 def _case_text(draft: Draft, values: AxisValues, known: Sequence[Known]) -> str:
-    subject = dict(draft.subject)
-    if "requires" in subject:
-        subject["requires"] = list(map(without_credentials, subject["requires"]))
-    if "args" in subject:
-        subject["args"] = list(map(withhold, subject["args"]))
+    defaults = SubjectForm()
+    public = replace(
+        draft.subject,
+        requires=list(map(without_credentials, draft.subject.requires)),
+        args=list(map(withhold, draft.subject.args)),
+    )
+    given = {key: value for key, value in asdict(public).items() if value != getattr(defaults, key)}
+    subject = {"script": public.script, "axes": public.axes} | given
     parts = [tomlkit.dumps({"title": draft.case.title})]
     if values:
         lines = [assignment((axis, list(listed))) for axis, listed in values.items()]
@@ -154,10 +158,9 @@ def _add_to_profile(path: Path, name: str, values: AxisValues, results: Sequence
 
 
 def _count(values: AxisValues) -> int:
-    """The cells that these values make. A compiler goes with the CPU only."""
-    devices = values.get("device", ("cpu",))
-    rest = math.prod(len(each) for axis, each in values.items() if axis not in ("cc", "device"))
-    return rest * sum(len(values.get("cc", "-")) if each == "cpu" else 1 for each in devices)
+    """The number of cells that these values make, given that not every axis applies everywhere."""
+    combinations = (dict(zip(values, each, strict=True)) for each in product(*values.values()))
+    return len({tuple(axes.applicable(each).items()) for each in combinations})
 
 
 def _interferes(profile: Profile, name: str, values: AxisValues) -> bool:

@@ -1,28 +1,34 @@
-"""Makes a case of a bare script and the flags that came with it."""
+"""Makes a case of a script or a bug report, and the flags that came with it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compatlab.authoring import script_files
-from compatlab.config import script, values
-from compatlab.config.case import build_case
-from compatlab.config.document import convert, inside, read_bytes
-from compatlab.config.forms import CaseForm
+from compatlab import axes as all_axes
+from compatlab.authoring import bug_report, script_files
+from compatlab.authoring.bug_report import BugReport, Dependency
+from compatlab.authoring.bug_report.summary import listed, summarise
+from compatlab.config import lockfile, script, values, well_known
+from compatlab.config.case import build_case, yield_to_axis
+from compatlab.config.document import inside, read_bytes
+from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.limits import CASE_BYTES
+from compatlab.errors import BadInput
 from compatlab.model.case import Case, File, Subject
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.provision.catalog import check_known
 
 SUBJECT = "script"
 
-_MOST_NAMES = 5
+_NOT_BY_DEFAULT = ("pip", "setuptools")
+"""That an environment lacks these is often the very bug."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,18 +44,13 @@ class Flags:
     fail_on: str | None = None
     as_of: str | None = None
 
-    def table(self) -> dict[str, Any]:
-        given = {key: value for key, value in vars(self).items() if value not in (None, ())}
-        return {k: list(value) if isinstance(value, tuple) else value for k, value in given.items()}
-
     def applied_to(self, subject: Subject) -> Subject:
         """A subject of a lab's case, with these flags on top of its own settings."""
-        built = (canonicalize_name(_name(each)) for each in self.build)
         return replace(
             subject,
             args=self.args or subject.args,
             requires=(*subject.requires, *map(values.requirement, self.requires)),
-            build=(*subject.build, *built),
+            build=(*subject.build, *map(_name, self.build)),
             steps=({},) * self.runs if self.runs else subject.steps,
             timeout=self.timeout or subject.timeout,
             memory=values.size(self.memory) if self.memory else subject.memory,
@@ -59,40 +60,81 @@ class Flags:
 
 
 class Draft(NamedTuple):
+    """A case that exists only in memory."""
+
     case: Case
-    subject: dict[str, Any]
-    """The subject's table, as `case.toml` would have it."""
+    subject: SubjectForm
+    """The subject as `case.toml` would have it."""
     remarks: tuple[str, ...]
-    """What to tell the user before it runs, such as which files are copied with it."""
-    files: Mapping[str, File] = {}
+    """What to tell the user before it runs: what was understood, and which files are copied."""
+    files: Mapping[str, File]
     """The user's files of `case`, without any that the lab wrote to run them."""
+    report: BugReport
+    folder: Path
+    """Where the script lies. For standard input, the current folder."""
+    unfamiliar: tuple[str, ...]
+    """The requirements that need the user's consent."""
 
 
-def draft(path: Path, axes: Iterable[str], flags: Flags, files: Iterable[Path] = ()) -> Draft:
-    """The case that runs a script along these axes, with the files that it needs."""
+def draft(
+    path: Path,
+    axes: Iterable[str],
+    flags: Flags,
+    files: Iterable[Path] = (),
+    *,
+    requirement_files: Iterable[Path] = (),
+    searching: bool = False,
+) -> Draft:
+    """Reads a script or a report, or standard input for `-`, as a case with these axes.
+
+    With `searching`, every import counts as a requirement, and the reporter's versions are left
+    to the search.
+    """
     axes = [axis for axis in axes if axis != "platform"]
-    content = read_bytes(path, CASE_BYTES)
-    with inside(path):
-        source = script.read(path.name, content)
-    installed = [_name(each) for each in (*source.requires, *flags.requires, *flags.build)]
-    installed += [axis.removeprefix("pkg.") for axis in axes if axis.startswith("pkg.")]
-    whole = Path(os.path.abspath(path))
-    test_root = (
-        None if source.pytest_options is None else script_files.root_of_tests(path, installed)
-    )
-    root = test_root or whole.parent
-    left: dict[str, str] = {}
-    copied = script_files.gather(
-        path, files, flags.args, installed, test_root=test_root, on_skipped=left.setdefault
-    )
-
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
-    name = whole.relative_to(root).as_posix()
-    table = {"script": name, "axes": axes, **flags.table()}
-    form = convert({"title": path.name, "subjects": {SUBJECT: table}}, CaseForm)
-    remarks = [f"{path.name} holds tests, so pytest runs it"] if test_root else []
-    remarks += _about_files(name, copied, left, script_files.not_copied(root, [*copied, *left]))
-    return Draft(build_case(path.stem, form, copied), table, tuple(remarks), copied)
+    folder = Path.cwd() if _is_stdin(path) else Path(os.path.abspath(path)).parent
+    on_axes = [name for axis in axes if (name := all_axes.python_package(axis))]
+    from_files, remarks = read_requirements(requirement_files, flags.requires, axes)
+    asked = [*flags.requires, *from_files]
+    given = [*on_axes, *map(_name, [*asked, *flags.build])]
+    report = bug_report.read(path.name, _content(path), folder=folder, given=given)
+
+    needs = report.needs
+    if report.is_script and not searching:
+        has_others = any(all_axes.is_package(a) and not all_axes.python_package(a) for a in axes)
+        is_explicit = bool(asked or flags.build or "lock" in axes or has_others)
+        needs = () if is_explicit else _certain(report, on_axes)
+    pins = not (searching or report.is_script or {"lock", "date"} & {*axes} or flags.as_of)
+    guessed = [report.at_reported_version(need) if pins else need.requirement for need in needs]
+    remarks = [*summarise(report, needs, guessed), *remarks]
+
+    with inside(path):
+        source = script.read(report.name, report.script)
+    installed = [*given, *map(_name, (*source.requires, *guessed))]
+    name, copied, about_files = _gather(path, folder, report, source, files, flags.args, installed)
+    subject = SubjectForm(
+        script=name,
+        axes=axes,
+        args=list(flags.args or report.args),
+        requires=[*asked, *(each for each in guessed if each not in source.requires)],
+        build=list(flags.build),
+        runs=flags.runs,
+        timeout=flags.timeout,
+        memory=flags.memory,
+        fail_on=flags.fail_on,
+        as_of=flags.as_of or source.as_of,
+    )
+    case_name, title = ("report", "report") if _is_stdin(path) else (path.stem, path.name)
+    form = CaseForm(title=report.title or title, subjects={SUBJECT: subject})
+    return Draft(
+        case=build_case(case_name, form, copied),
+        subject=subject,
+        remarks=(*remarks, *about_files),
+        files=copied,
+        report=report,
+        folder=folder,
+        unfamiliar=tuple(need.requirement for need in needs if not need.is_trusted),
+    )
 
 
 def with_files(case: Case, paths: Iterable[Path]) -> Case:
@@ -110,34 +152,117 @@ def with_files(case: Case, paths: Iterable[Path]) -> Case:
     return replace(case, files=files)
 
 
+def check_requirements(services: Services, subject: Subject) -> None:
+    """Refuses a requirement that no index knows, before anything is installed for it."""
+    requirements = [Requirement(each) for each in (*subject.requires, *subject.build)]
+    elsewhere = {canonicalize_name(each.name) for each in requirements if each.url or each.marker}
+    on_axes = set(map(all_axes.python_package, subject.axes))
+    for name in dict.fromkeys(canonicalize_name(each.name) for each in requirements):
+        if name not in {*elsewhere, *on_axes}:
+            check_known(services, name)
+
+
+def read_requirements(
+    paths: Iterable[Path], overriding: Iterable[str], axes: Iterable[str]
+) -> tuple[list[str], list[str]]:
+    """The requirements in the files of `--with-requirements`, and remarks on what was left out.
+
+    A requirement of `overriding`, or an axis, takes the place of the file's for the same package.
+    """
+    replaced, used = set(map(_name, overriding)), tuple(axes)
+    requirements, remarks = [], []
+    for path in paths:
+        found = lockfile.load(path)
+        names = set(map(_name, found.requirements))
+        wanted = [*found.requirements, *(c for c in found.constraints if _name(c) in names)]
+        requirements += [yield_to_axis(e, used) for e in wanted if _name(e) not in replaced]
+        remarks += [f"{path}: left out {each.text!r}: {each.reason}" for each in found.skipped]
+        if unused := [each for each in found.constraints if _name(each) not in names]:
+            remarks.append(f"{path}: left out constraints on other packages: {listed(unused)}")
+    return list(dict.fromkeys(requirements)), remarks
+
+
+def _is_stdin(path: Path) -> bool:
+    return str(path) == bug_report.STDIN
+
+
+def _content(path: Path) -> bytes:
+    if not _is_stdin(path):
+        return read_bytes(path, CASE_BYTES)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise BadInput("nothing is piped to standard input; try `gh issue view N | compatlab ...`")
+    content = sys.stdin.buffer.read(CASE_BYTES + 1)
+    if len(content) > CASE_BYTES:
+        raise BadInput(f"standard input: larger than the limit of {CASE_BYTES >> 20} MiB")
+    return content
+
+
+def _certain(report: BugReport, on_axes: Collection[str]) -> tuple[Dependency, ...]:
+    """The well-known projects without which a plain script could not even start.
+
+    A package on an axis that is not well known might provide any module, so then there are none.
+    """
+    if not well_known.PROJECTS.issuperset(on_axes):
+        return ()
+    certain = (need for need in report.needs if need.is_certain and need.is_trusted)
+    return tuple(need for need in certain if need.name not in _NOT_BY_DEFAULT)
+
+
+def _gather(
+    path: Path,
+    folder: Path,
+    report: BugReport,
+    source: script.Script,
+    extra: Iterable[Path],
+    args: Sequence[str],
+    installed: Sequence[str],
+) -> tuple[str, dict[str, File], list[str]]:
+    """The script's name in the case, the case's files, and remarks on them."""
+    is_tests = source.pytest_options is not None
+    remarks = [f"{report.name} holds tests, so pytest runs it"] * is_tests
+    written = {name: File(content) for name, content in report.files.items()}
+    test_root = None
+    if report.is_script and not _is_stdin(path):
+        test_root = script_files.root_of_tests(path, installed) if is_tests else None
+    else:
+        written[report.name] = File(report.script)
+    if report.is_from_markdown:  # a stranger's code gets none of the user's files unasked
+        for each in extra:
+            written |= script_files.given_files(folder, each)
+        script_files.check_limits(path, written)
+        return report.name, written, remarks
+
+    skipped: dict[str, str] = {}
+    root, whole = test_root or folder, folder / report.name
+    copied = script_files.gather(
+        whole,
+        extra,
+        args,
+        installed,
+        test_root=test_root,
+        written=written,
+        on_skipped=skipped.setdefault,
+    )
+    name = whole.relative_to(root).as_posix()
+    is_script_file = report.is_script and not _is_stdin(path)
+    unnamed = script_files.not_copied(root, [*copied, *skipped]) if is_script_file else []
+    return name, copied, [*remarks, *_about_files(name, copied, skipped, unnamed)]
+
+
 def _about_files(
-    name: str, copied: Iterable[str], left: Mapping[str, str], unnamed: Sequence[str]
+    name: str, copied: Iterable[str], skipped: Mapping[str, str], unnamed: Sequence[str]
 ) -> Iterator[str]:
     if others := [each for each in copied if each != name]:
-        yield f"copied with {name}: {_listed(others)}"
-    for why in dict.fromkeys(left.values()):
-        names = _listed([each for each in left if left[each] == why])
+        yield f"copied with {name}: {listed(others)}"
+    for why in dict.fromkeys(skipped.values()):
+        names = listed([each for each in skipped if skipped[each] == why])
         if why.startswith(script_files.WORKING_COPY):
             yield f"not copied: {names} ({why}); cells import the installed package instead"
         else:
             yield f"not copied: {names} ({why}); add what the script needs with --file PATH"
     if unnamed:
-        yield f"not copied, since nothing names them: {_listed(unnamed)}; --file PATH adds one"
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:_MOST_NAMES])
-    return shown + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
-
-
-def check_requirements(context: Context, subject: Subject) -> None:
-    """Refuses a requirement that no index knows, before anything is installed for it."""
-    requirements = [Requirement(each) for each in (*subject.requires, *subject.build)]
-    elsewhere = {canonicalize_name(each.name) for each in requirements if each.url or each.marker}
-    for name in dict.fromkeys(canonicalize_name(each.name) for each in requirements):
-        if name not in {"refrt", *elsewhere} and f"pkg.{name}" not in subject.axes:
-            check_known(context, name)
+        yield f"not copied, since nothing names them: {listed(unnamed)}; --file PATH adds one"
 
 
 def _name(requirement: str) -> str:
-    return Requirement(values.requirement(requirement)).name
+    return canonicalize_name(Requirement(values.requirement(requirement)).name)

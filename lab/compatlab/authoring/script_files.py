@@ -5,7 +5,7 @@ import itertools
 import os
 import posixpath
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from compatlab.authoring import copy_filters
@@ -34,18 +34,20 @@ def gather(
     installed: Collection[str],
     *,
     test_root: Path | None = None,
+    written: Mapping[str, File] = {},
     on_skipped: OnSkipped = lambda name, why: None,
 ) -> dict[str, File]:
     """The script, the `extra` paths, and all that these import or name in the script's folder.
 
     `installed` are the packages under test and the requirements, which no file may shadow. For a
     test file, `test_root` takes the place of its folder, and what pytest reads is copied too.
+    `written` are files made from a report, the script among them, which are not read from disk.
     """
     script, arguments = Path(os.path.abspath(script)), list(arguments)
     root = test_root or script.parent
     name = script.relative_to(root).as_posix()
     copies = copy_filters.WorkingCopies(root, installed, name)
-    files = {name: _read(script)}
+    files = {name: written.get(name) or _read(script), **written}
     for path in extra:
         for new, file in given_files(root, path).items():
             package = copies.package_of(new) if path.is_dir() else None

@@ -12,14 +12,12 @@ from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput, choose, unknown
 from compatlab.model.case import Case, Profile
+from compatlab.model.folders import HIDDEN_STORE as HIDDEN_STORE
+from compatlab.model.folders import LAB_FOLDER
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PROFILE = "local"
-HIDDEN_STORE = ".compatlab-reports"
-"""The default store of a Python project, whose build might take reports/ for a package."""
-LAB_FOLDER = "compat-lab"
-"""Holds the lab in such a project. With its hyphen, it cannot be taken for a package."""
 
 _CASE_FILE = "case.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent

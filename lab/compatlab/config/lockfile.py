@@ -54,13 +54,13 @@ def parse(text: str, name: str, folder: Path | None = None) -> PackageList:
     return reader.lock()
 
 
-def for_case(path: str) -> tuple[str, File]:
+def for_case(path: str, folder: Path = Path()) -> tuple[str, File]:
     """The name and content under which the `lock` value `path` travels with a tried script.
 
     A file that refers to other files is replaced by all that they say together.
     """
-    whole = load(Path(path))
-    content = document.read_bytes(Path(path), limits.CASE_BYTES)
+    whole = load(folder / path)
+    content = document.read_bytes(folder / path, limits.CASE_BYTES)
     try:
         is_complete = parse(document.decode(content), Path(path).name) == whole
     except BadInput:

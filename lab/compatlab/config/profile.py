@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from compatlab.axes.selector import SYSTEM_PYTHON, Selector
+from compatlab.axes.selector import SYSTEM_PYTHON
 from compatlab.config import values
 from compatlab.config.document import inside, load
 from compatlab.config.forms import JobForm, ProfileForm
 from compatlab.errors import choose
-from compatlab.model.case import NightlyJob, Profile
+from compatlab.model.case import NightlyJob, Profile, Selector
 from compatlab.model.status import Reason
 
 

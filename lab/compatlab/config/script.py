@@ -3,16 +3,23 @@
 import codecs
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
+from msgspec import Struct
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import NormalizedName, canonicalize_name
 
 from compatlab.config import suite, values
 from compatlab.config.document import decode, inside, parse
 from compatlab.errors import BadInput
 
 _HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
+_UNDERSTOOD = {"sources", "exclude-newer", "compile-bytecode", "link-mode", "required-version"}
+"""The keys of `[tool.uv]` that are followed, or that do not change what is installed."""
 _COMPILERS = {".c": "cc", ".cc": "c++", ".cpp": "c++"}
 
 
@@ -25,6 +32,8 @@ class Script(NamedTuple):
     requires_python: str | None = None
     pytest_options: list[str] | None = None
     """Set for a file of tests, which pytest must run."""
+    as_of: str | None = None
+    """The day of the header's `tool.uv.exclude-newer`."""
 
 
 def read(name: str, content: bytes) -> Script:
@@ -38,10 +47,11 @@ def read(name: str, content: bytes) -> Script:
     interpreter = _shebang(text)
     if suffix == ".py" or (interpreter and interpreter[0].startswith("python")):
         with inside("its PEP 723 header"):
-            requires, python = _header(text)
+            header = _header(text)
         options = suite.pytest_options(text) if suffix == ".py" else None
         needs_pytest = options is not None or suite.calls_pytest(text)
-        return Script(content, (), (*requires, *["pytest"] * needs_pytest), python, options)
+        requires = (*header.requires, *["pytest"] * needs_pytest)
+        return header._replace(content=content, requires=requires, pytest_options=options)
     path = f"./{name}"
     if suffix in _COMPILERS:
         line = f'{_COMPILERS[suffix]} {shlex.quote(path)} -o program -lm && exec ./program "$@"'
@@ -61,10 +71,24 @@ def _shebang(text: str) -> list[str]:
     return [PurePosixPath(words[0]).name, *words[1:]] if words else []
 
 
-def _header(text: str) -> tuple[tuple[str, ...], str | None]:
+class _Source(Struct, forbid_unknown_fields=True):
+    """An entry of `[tool.uv.sources]`."""
+
+    git: str = ""
+    rev: str = ""
+    tag: str = ""
+    branch: str = ""
+    url: str = ""
+    path: str = ""
+    subdirectory: str = ""
+    editable: bool = False
+
+
+def _header(text: str) -> Script:
+    """What a PEP 723 header says, with those of uv's settings that choose packages."""
     found = _HEADER.search(text)
     if not found:
-        return (), None
+        return Script(b"")
     table = parse("\n".join(line[2:] for line in found[1].splitlines()))
     requires = table.get("dependencies", [])
     python = str(table.get("requires-python", ""))
@@ -74,5 +98,46 @@ def _header(text: str) -> tuple[tuple[str, ...], str | None]:
         raise BadInput(
             f"requires-python {python!r} is not valid; write one like '>=3.10'"
         ) from None
+    uv = _table(_table(table, "tool"), "uv")
+    for key in sorted(uv.keys() - _UNDERSTOOD):
+        raise BadInput(f"cells cannot follow tool.uv.{key}; remove it, and use --with or an axis")
+    sources = {canonicalize_name(name): each for name, each in _table(uv, "sources").items()}
     listed = requires if isinstance(requires, list) else [requires]
-    return tuple(values.requirement(str(each)) for each in listed), python or None
+    return Script(
+        b"",
+        requires=tuple(_with_source(values.requirement(str(each)), sources) for each in listed),
+        requires_python=python or None,
+        as_of=values.as_of(str(uv["exclude-newer"])[:10]) if "exclude-newer" in uv else None,
+    )
+
+
+def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    table = parent.get(key, {})
+    if not isinstance(table, dict):
+        raise BadInput(f"{key} must be a table")
+    return table
+
+
+def _with_source(text: str, sources: Mapping[NormalizedName, object]) -> str:
+    """The requirement with the URL that `[tool.uv.sources]` gives for it, if any."""
+    requirement = Requirement(text)
+    name = canonicalize_name(requirement.name)
+    if name not in sources:
+        return text
+    try:
+        source = msgspec.convert(sources[name], _Source)
+    except msgspec.ValidationError:
+        source = _Source()
+    if source.git:
+        revision = source.rev or source.tag or source.branch
+        url = f"git+{source.git.removeprefix('git+')}" + (f"@{revision}" if revision else "")
+    elif source.url or source.path.startswith("/"):
+        url = source.url or PurePosixPath(source.path).as_uri()
+    else:
+        raise BadInput(
+            f"cells cannot follow tool.uv.sources.{name}, only a git URL, a URL or an absolute "
+            f"path; remove it, and give -a pkg.{name}={source.path or 'PATH_OR_URL'}"
+        )
+    requirement.specifier = SpecifierSet()
+    requirement.url = url + (f"#subdirectory={source.subdirectory}" if source.subdirectory else "")
+    return str(requirement)

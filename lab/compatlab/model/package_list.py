@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 
+def printable(text: str) -> str:
+    """A stranger's text with its control characters spelt out, so that a terminal shows them."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 class Pin(Struct, frozen=True):
     """One release of one project."""
 
@@ -34,7 +39,7 @@ class Skipped(Struct, frozen=True):
     def of(cls, text: str, reason: str) -> "Skipped":
         """Keeps the start of the first line, without control characters or a URL's password."""
         line = re.sub(r"://[^/@\s]+@", "://", text.strip().partition("\n")[0][:1000])
-        line = "".join(each if each.isprintable() else " " for each in line)
+        line = printable(line.expandtabs(1))
         return cls(line if len(line) <= 100 else f"{line[:97]}...", reason)
 
 

@@ -1,0 +1,44 @@
+"""Reads the script or report of a call, and gets consent for what is a stranger's."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from compatlab.authoring import consent
+from compatlab.authoring.consent import Consent
+from compatlab.authoring.script import Draft, Flags, draft
+from compatlab.events import Message, OnEvent
+from compatlab.model.case import AxisValues
+
+Ask = Callable[[Draft, Consent], str | None]
+"""Returns None to go on, or a platform to go on there instead. Raises BadInput to stop."""
+
+
+def read_script(
+    path: Path,
+    given: AxisValues,
+    flags: Flags,
+    *,
+    more_axes: Iterable[str] = (),
+    files: Iterable[Path] = (),
+    requirement_files: Iterable[Path] = (),
+    yes: bool | Ask = False,
+    searching: bool = False,
+    notify: OnEvent,
+) -> tuple[Draft, AxisValues]:
+    """Return the draft, and `given` with the container that the user may have chosen.
+
+    The draft's remarks are left for the caller to show, unless they had to precede a question.
+    """
+    names = [*given, *more_axes]
+    drafted = draft(
+        path, names, flags, files, requirement_files=requirement_files, searching=searching
+    )
+    needed = consent.needed(drafted, given.get("platform", ()))
+    if not needed or yes is True:
+        return drafted, given
+    for remark in drafted.remarks:
+        notify(Message(remark))
+    if not callable(yes):
+        raise needed.refusal("yes=True")
+    platform = yes(drafted, needed)
+    return drafted._replace(remarks=()), given | ({"platform": (platform,)} if platform else {})

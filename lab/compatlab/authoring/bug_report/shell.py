@@ -1,0 +1,111 @@
+"""Reads pasted shell commands for what they install, write and start. It runs none of them."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+PROMPT = re.compile(
+    r"(?m)^(?:\([\w.-]+\) ?)?(?:(?:\[?[\w.-]+@[^\n$#%]{1,80}|[~/][^\s$]{0,80} ?)?[$❯➜] "
+    r"|[\w.-]+@[^\n$#%]{1,80}[#%] |% |(?:PS )?[A-Z]:\\[^>\n]{0,200}> ?|> (?=python|pip))"
+)
+
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")
+_INSTALL = re.compile(r"\b(?:pip[\d.]* install|uv add|poetry add) ((?:\\\n|[^\n`])+)")
+_TAKES_A_VALUE = re.compile(
+    r"-[rcefitp]|--(?:requirement|constraint|editable|(?:extra-)?index(?:-url)?|find-links|target"
+    r"|python(?:-version)?|(?:no|only)-binary|trusted-host|prefix|upgrade-strategy|group|platform"
+    r"|exclude-newer|resolution|config-settings|timeout|cache-dir)"
+)
+_PYTHON = re.compile(r"(?:\S*[/\\])?(?:python[\d.]*|py)(?:\.exe)?")
+
+
+class Command(NamedTuple):
+    words: list[str]
+    """Without variables, `uv run` or redirections. Any interpreter is spelled `python`."""
+    variables: dict[str, str]
+    given: str
+    """The text of its here-document."""
+    output: str
+
+
+def is_file_name(name: str) -> bool:
+    """Whether a report may create a file of this name: relative, not hidden, and never above."""
+    return len(name) < 200 and bool(re.fullmatch(r"(?:\w[\w.-]*/)*\w[\w.-]*", name))
+
+
+def commands(text: str) -> Iterator[Command]:
+    """The commands of a block. If it shows prompts, the lines between them are output."""
+    lines = text.split("\n")[::-1]
+    has_prompts = bool(PROMPT.search(text))
+    while lines:
+        line = lines.pop()
+        prompt = PROMPT.match(line)
+        if has_prompts and not prompt:
+            continue
+        line = line[prompt.end() :] if prompt else line
+        while lines and (line.endswith("\\") or (" -c " in line and _words(line) is None)):
+            line = line[:-1] + lines.pop() if line.endswith("\\") else f"{line}\n{lines.pop()}"
+        given, output = [], []
+        if heredoc := _HEREDOC.search(line):
+            while lines and (each := lines.pop()).strip() != heredoc[1]:
+                given.append(each)
+        while has_prompts and lines and not PROMPT.match(lines[-1]):
+            output.append(lines.pop())
+        parts = _split(_words(_HEREDOC.sub("", line) if heredoc else line) or [])
+        for words in parts:
+            shown = "\n".join(output) if words is parts[-1] else ""
+            yield _command(words, "\n".join(given), shown)
+
+
+def installs(text: str) -> list[str]:
+    """What the `pip install` commands in a text ask for, as lines of a requirements file."""
+    wanted = []
+    for found in _INSTALL.finditer(text):
+        line = found[1].replace("\\\n", " ")
+        words = iter(_split(_words(line, operators=";&|") or [])[0])
+        for word in words:
+            if _TAKES_A_VALUE.fullmatch(word):
+                value = next(words, "")
+                is_named = re.fullmatch(r"-[rcefi]|.*(?:req|constr|edit|index|links).*", word)
+                wanted += [f"{word} {value}"] if is_named else []
+            elif re.match(r"\d?>|<|(?:and|then|to|or|in|on|with|fails|works|gives)$", word):
+                break
+            elif not word.startswith("-"):
+                wanted.append(word)
+    return wanted
+
+
+def _words(line: str, operators: str = ";&|<>") -> list[str] | None:
+    lexer = shlex.shlex(re.sub(r"\s#[^'\"\n]*$", "", line), posix=True, punctuation_chars=operators)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        return list(lexer)
+    except ValueError:
+        return None
+
+
+def _split(words: list[str]) -> list[list[str]]:
+    parts: list[list[str]] = [[]]
+    for word in words:
+        if word in ("&&", "||", ";", "|", "&"):
+            parts.append([])
+        else:
+            parts[-1].append(word)
+    return parts
+
+
+def _command(words: list[str], given: str, output: str) -> Command:
+    words = list(words)
+    variables: dict[str, str] = {}
+    while words and (words[0] in ("env", "export", "time") or re.match(r"\w+=", words[0])):
+        name, is_set, value = words.pop(0).partition("=")
+        variables |= {name: value} if is_set else {}
+    if words[:2] in (["uv", "run"], ["poetry", "run"]):
+        del words[:2]
+        words = ["python", *words] if words and words[0].endswith(".py") else words
+    if words and _PYTHON.fullmatch(words[0]):
+        words[0] = "python"
+    if words[:1] != ["cat"] and (cut := [i for i, w in enumerate(words) if w[:1] in ("<", ">")]):
+        del words[cut[0] - (words[cut[0] - 1] == "2") :]
+    return Command(words, variables, given, output)

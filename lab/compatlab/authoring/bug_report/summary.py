@@ -1,0 +1,62 @@
+"""Says in a few lines what was understood of a report, before anything runs."""
+
+from collections.abc import Iterator, Sequence
+
+from compatlab.authoring.bug_report import BugReport, Dependency
+from compatlab.model.package_list import PackageList, printable
+
+_MOST_NAMES = 5
+
+
+def summarise(
+    report: BugReport, needs: Sequence[Dependency], requirements: Sequence[str]
+) -> list[str]:
+    """The remarks on a report. `needs` are the ones that are installed, as `requirements`."""
+    installs = [
+        f"{requirement} ({_origin(report, need, requirement)})"
+        for need, requirement in zip(needs, requirements, strict=True)
+        if not (need.is_declared and report.is_script)
+    ]
+    lines = [f"installs {', '.join(installs)}"] if installs else []
+    if not report.is_script:
+        count = len(report.script.splitlines())
+        head = f"read as {report.form}: {report.name}, {count} line{'s' * (count != 1)}"
+        lines = [head, *lines, *_details(report)]
+    return [printable(line) for line in lines]
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:_MOST_NAMES])
+    return shown + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+
+
+def _origin(report: BugReport, need: Dependency, requirement: str) -> str:
+    pin = report.bad.pin_of(need.name) if requirement != need.requirement else None
+    return f"{need.origin}; version from {pin.origin}" if pin else need.origin
+
+
+def _details(report: BugReport) -> Iterator[str]:
+    if report.files and report.is_from_markdown:
+        yield f"with its files: {listed(list(report.files))}"
+    if report.args:
+        yield f"with its arguments: {' '.join(report.args)}"
+    seen = report.seen
+    if saw := seen.exception or seen.crash or seen.printed.strip().rpartition("\n")[2]:
+        yield f"the reporter saw: {saw[:200]}"
+    settings = [f"{name}={value}" for name, value in report.variables.items()]
+    if place := [*_place(report.bad), *filter(None, [report.cpu]), *settings]:
+        yield f"the reporter had: {', '.join(place)}"
+    if good := [*_place(report.good), *report.good.requirements]:
+        yield f"said to work: {listed(good)}"
+    yield from report.remarks
+    if report.undefined:
+        yield f"the code is incomplete: it never defines {listed(report.undefined)}"
+    for reason in dict.fromkeys(each.reason for each in report.skipped):
+        texts = [repr(each.text) for each in report.skipped if each.reason == reason]
+        yield f"left out {listed(texts)}: {reason}"
+
+
+def _place(environment: PackageList) -> list[str]:
+    python = environment.python and f"Python {environment.python}"
+    return list(filter(None, [python, environment.system, environment.machine]))
