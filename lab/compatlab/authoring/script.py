@@ -1,9 +1,9 @@
 """Makes a case of a script or a bug report, and the flags that came with it."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _NOT_BY_DEFAULT = ("pip", "setuptools")
 """That an environment lacks these is often the very bug."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags:
     """What the command line says about a script, by the names of `case.toml`."""
 
@@ -94,8 +94,8 @@ def draft(
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
     folder = Path.cwd() if _is_stdin(path) else Path(os.path.abspath(path)).parent
     on_axes = [name for axis in axes if (name := all_axes.python_package(axis))]
-    from_files, remarks = read_requirements(requirement_files, flags.requires, axes)
-    asked = [*flags.requires, *from_files]
+    flags, about_requirements = with_requirements(flags, requirement_files, axes)
+    asked = flags.requires
     given = [*on_axes, *map(_name, [*asked, *flags.build])]
     report = bug_report.read(path.name, _content(path), folder=folder, given=given)
 
@@ -106,7 +106,7 @@ def draft(
         needs = () if is_explicit else _certain(report, on_axes)
     pins = not (searching or report.is_script or {"lock", "date"} & {*axes} or flags.as_of)
     guessed = [report.at_reported_version(need) if pins else need.requirement for need in needs]
-    remarks = [*summarise(report, needs, guessed), *remarks]
+    remarks = [*summarise(report, needs, guessed), *about_requirements]
 
     with inside(path):
         source = script.read(report.name, report.script)
@@ -162,14 +162,14 @@ def check_requirements(services: Services, subject: Subject) -> None:
             check_known(services, name)
 
 
-def read_requirements(
-    paths: Iterable[Path], overriding: Iterable[str], axes: Iterable[str]
-) -> tuple[list[str], list[str]]:
-    """The requirements in the files of `--with-requirements`, and remarks on what was left out.
+def with_requirements(
+    flags: Flags, paths: Iterable[Path], axes: Iterable[str]
+) -> tuple[Flags, tuple[str, ...]]:
+    """The flags with the files of `--with-requirements` added, and remarks on what was left out.
 
-    A requirement of `overriding`, or an axis, takes the place of the file's for the same package.
+    A requirement of `--with`, or an axis, takes the place of the file's for the same package.
     """
-    replaced, used = set(map(_name, overriding)), tuple(axes)
+    replaced, used = set(map(_name, flags.requires)), tuple(axes)
     requirements, remarks = [], []
     for path in paths:
         found = lockfile.load(path)
@@ -179,7 +179,8 @@ def read_requirements(
         remarks += [f"{path}: left out {each.text!r}: {each.reason}" for each in found.skipped]
         if unused := [each for each in found.constraints if _name(each) not in names]:
             remarks.append(f"{path}: left out constraints on other packages: {listed(unused)}")
-    return list(dict.fromkeys(requirements)), remarks
+    every = tuple(dict.fromkeys([*flags.requires, *requirements]))
+    return dataclasses.replace(flags, requires=every), tuple(remarks)
 
 
 def _is_stdin(path: Path) -> bool:
