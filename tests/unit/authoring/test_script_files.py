@@ -76,7 +76,7 @@ def test_a_test_file_comes_with_what_pytest_reads(drafted):
     }
     made = drafted(files, others=["tests/test_other.py", "README.md"])
     assert set(made.files) == set(files)
-    assert made.subject.script == "tests/unit/test_x.py"
+    assert made.subject["script"] == "tests/unit/test_x.py"
 
 
 @pytest.mark.parametrize(
