@@ -1,9 +1,6 @@
 """One cell by its id, outside any run: to watch it, to open its shell, or to print its commands."""
 
-from pathlib import Path
-
 from compatlab.api import arguments
-from compatlab.api._bridge import Runner
 from compatlab.api.arguments import PathLike
 from compatlab.api.planning import new_context
 from compatlab.errors import LabError
@@ -11,11 +8,11 @@ from compatlab.events import OnEvent, ignore
 from compatlab.model.outcome import Blocked
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
-from compatlab.plan.public import public_case
+from compatlab.plan.file import public_case
 from compatlab.plan.select import clean_cell
 from compatlab.report import standalone
-from compatlab.runner.runner import Options
-from compatlab.runner.single import plan_cell
+from compatlab.runner.planning import plan_cell
+from compatlab.runner.runner import Options, Runner
 from compatlab.store import Store
 
 
@@ -67,11 +64,11 @@ def repro_commands(
     (planned,) = plan.cells
     with runner:
         environments = runner.environments(plan, planned)
-    for each in environments:
-        if isinstance(each, Blocked) and not each.measured:
-            raise LabError(f"the versions of {planned.id} are unknown: {each.summary}")
+    if isinstance(environments, Blocked) and not environments.measured:
+        raise LabError(f"the versions of {planned.id} are unknown: {environments.summary}")
+    steps = [environments] if isinstance(environments, Blocked) else environments  # a failed build
     case = public_case(plan.cases[planned.case])
-    return standalone.commands(planned, case, [each.measured for each in environments])
+    return standalone.commands(planned, case, [each.measured for each in steps])
 
 
 def _stored_commands(store: Store, cell: str) -> str | None:
@@ -93,4 +90,4 @@ def _runner_and_plan(
 ) -> tuple[Runner, Plan]:
     context = new_context(wheels, on_event)
     plan = plan_cell(context, arguments.find_lab(lab), arguments.open_store(store, lab), cell)
-    return Runner(context, Options(store=Path()), on_event or ignore), plan
+    return Runner(context, Options(), on_event or ignore), plan

@@ -16,8 +16,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan
 from compatlab.nightly import jobs
 from compatlab.packages.context import Context, Settings
-from compatlab.plan.sample import pairwise
-from compatlab.plan.select import part_of, select
+from compatlab.plan.select import pairwise, part_of, select
 from compatlab.provision.catalog import require_pinned
 from compatlab.runner.planning import plan_cases
 from compatlab.store import check_run_id

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compatlab.api import arguments
-from compatlab.api._bridge import Runner
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.planning import new_context, plan_profile, sampled, selected
 from compatlab.api.results import CompletedRun, Interrupted, SavedCase
@@ -22,14 +21,12 @@ from compatlab.model.plan import TRY, Plan
 from compatlab.model.result import Result
 from compatlab.model.status import RAN, Reason
 from compatlab.plan.file import read_plan
-from compatlab.plan.select import select
-from compatlab.plan.shard import parse_shard
+from compatlab.plan.select import parse_shard, select
 from compatlab.runner.confirm import Repeats
 from compatlab.runner.planning import plan_cases
-from compatlab.runner.runner import Options
+from compatlab.runner.runner import Finished, Options, Runner
 from compatlab.runner.schedulers.dask.address import Cluster, cluster
 from compatlab.runner.secrets import with_secrets
-from compatlab.runner.workflow import Finished
 from compatlab.store import check_run_id
 
 if TYPE_CHECKING:
@@ -207,7 +204,7 @@ def runner_options(
     if label is not None and not (label.strip() and label.isprintable() and len(label) <= 100):
         raise BadInput(f"--host-label {label!r}: give 1 to 100 printable characters")
     return Options(
-        store=store or Path(),
+        store=store,
         run_id=check_run_id(run_id) if run_id else None,
         host=label,
         jobs=arguments.optional_count("jobs", jobs, 1024) or _cores(),

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.planning import new_context
+from compatlab.api.running import runner_options
 from compatlab.authoring.script import SUBJECT, Flags, check_requirements, draft, with_files
 from compatlab.config import values
 from compatlab.events import Message, OnEvent, ignore
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, day_of
-from compatlab.runner.single import plan_cell
+from compatlab.runner.planning import plan_cell
+from compatlab.runner.runner import Runner
 from compatlab.search import bisect as bisection
 from compatlab.search.answer import BisectAnswer, answer_of
 from compatlab.search.span import axis_of, read_span
@@ -64,6 +66,7 @@ def bisect(
         fail_on=fail_on,
         as_of=as_of,
     )
+    options = runner_options(arguments.optional_path("store", store), jobs=1)
     context, notify = new_context(wheels, on_event), on_event or ignore
     varied = [*given, axis_of(over)]
     remarks: tuple[str, ...] = ()
@@ -84,9 +87,8 @@ def bisect(
     for remark in remarks:
         notify(Message(remark))
     notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
-    found = bisection.bisect(
-        context, plan, span, budget=budget, bug=pattern, say=lambda text: notify(Message(text))
-    )
+    with Runner(context, options, notify) as runner:
+        found = bisection.bisect(runner, plan, span, budget=budget, bug=pattern)
     return answer_of(found, budget)
 
 

@@ -1,5 +1,6 @@
 """The commands for a lab of cases: `init`, `list`, `run`, `accept` and `plan`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +133,10 @@ def run(as_json: bool, **flags: Any) -> int:
     from compatlab.report.terminal import summary
     from compatlab.report.terminal.progress import ProgressDisplay
 
+    if flags["scheduler"] and find_spec("distributed"):
+        from compatlab.runner.schedulers.dask.address import silence_dask
+
+        silence_dask()
     with options.resumable(), ProgressDisplay() as progress:
         done = running.run(**flags, on_event=progress)
     is_empty_part = not done.results and flags["part"] is not None
