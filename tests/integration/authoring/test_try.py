@@ -62,7 +62,7 @@ def test_a_second_run_bug_is_not_flaky_and_a_flaky_one_is(tried, tmp_path):
         ("repro.py -a pkg.thing=2.0..1.0", "backwards"),
         ("repro.py -a pkg.absent=1.0", "no package named 'absent'"),
         ("repro.py --with absent", "no package named 'absent'"),
-        ("repro.py --fail-on (", "no regular expression"),
+        ("repro.py --fail-on (", "not a regular expression"),
         ("repro.py --save ../out", "a case's name"),
         ("repro.py --save local", "never overwrites"),
     ],
