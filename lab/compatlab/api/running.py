@@ -30,6 +30,7 @@ from compatlab.runner.secrets import with_secrets
 from compatlab.store import check_run_id
 
 if TYPE_CHECKING:
+    from compatlab.api.drafting import Ask
     from compatlab.authoring.script import Draft
 
 log = logging.getLogger(__name__)
@@ -119,6 +120,8 @@ def try_script(
     *,
     axes: Axes | None = None,
     requires: Values | None = None,
+    requirement_files: Values | None = None,
+    yes: "bool | Ask" = False,
     args: Values | None = None,
     build: Values | None = None,
     files: Values | None = None,
@@ -146,8 +149,9 @@ def try_script(
     The keywords are that command's flags; `requires` is `--with`. Cells that fail are results,
     and raise nothing.
     """
+    from compatlab.api.drafting import read_script
     from compatlab.authoring.save import check_free
-    from compatlab.authoring.script import SUBJECT, check_requirements, draft
+    from compatlab.authoring.script import SUBJECT, check_requirements
 
     path, given = arguments.path("script", script), arguments.axis_values(axes)
     flags = arguments.script_flags(
@@ -160,7 +164,15 @@ def try_script(
         fail_on=fail_on,
         as_of=as_of,
     )
-    drafted = draft(path, given, flags, arguments.paths("files", files))
+    drafted, given = read_script(
+        path,
+        given,
+        flags,
+        files=arguments.paths("files", files),
+        requirement_files=arguments.paths("requirement_files", requirement_files),
+        yes=yes,
+        notify=on_event or ignore,
+    )
     name = arguments.optional_text("save", save)
     own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
     if name is not None:

@@ -9,9 +9,16 @@ from msgspec.structs import replace
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
+from compatlab.api.drafting import Ask, read_script
 from compatlab.api.planning import new_context
 from compatlab.api.running import runner_options
-from compatlab.authoring.script import SUBJECT, Flags, check_requirements, draft, with_files
+from compatlab.authoring.script import (
+    SUBJECT,
+    Flags,
+    check_requirements,
+    with_files,
+    with_requirements,
+)
 from compatlab.config import values
 from compatlab.events import Message, OnEvent, ignore
 from compatlab.model.cell import make_cell
@@ -32,6 +39,8 @@ def bisect(
     budget: int = 40,
     axes: Axes | None = None,
     requires: Values | None = None,
+    requirement_files: Values | None = None,
+    yes: bool | Ask = False,
     args: Values | None = None,
     build: Values | None = None,
     files: Values | None = None,
@@ -69,13 +78,23 @@ def bisect(
     options = runner_options(arguments.optional_path("store", store), jobs=1)
     context, notify = new_context(wheels, on_event), on_event or ignore
     varied = [*given, axis_of(over)]
-    remarks: tuple[str, ...] = ()
+    listed = arguments.paths("requirement_files", requirement_files)
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
         opened = arguments.open_store(store, lab)
         base = plan_cell(context, arguments.find_lab(lab), opened, target)
+        flags, remarks = with_requirements(flags, listed, varied)
         base = _adapted(base, varied, flags, extra_files)
     else:
-        drafted = draft(Path(target), varied, flags, extra_files)
+        drafted, given = read_script(
+            Path(target),
+            given,
+            flags,
+            more_axes=varied[len(given) :],
+            files=extra_files,
+            requirement_files=listed,
+            yes=yes,
+            notify=notify,
+        )
         case, remarks = drafted.case, drafted.remarks
         cells = (make_cell(case.name, SUBJECT, {}),)
         base = Plan(profile="bisect", cases={case.name: case}, cells=cells)

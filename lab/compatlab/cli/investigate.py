@@ -34,8 +34,9 @@ _LONGEST_ERROR = 16 << 20
 def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
     """Run a script in several environments, and say where it fails.
 
-    SCRIPT is a .py, .c, .cpp or .sh file, or has a #! line. Exits 0 if it passes everywhere,
-    1 if it fails anywhere, 2 on bad input, and 3 if some cell could not run.
+    SCRIPT is a .py, .c, .cpp or .sh file, a file with a #! line, a transcript, a notebook, a
+    Markdown report, or - for standard input. Exits 0 if it passes everywhere, 1 if it fails
+    anywhere, 2 on bad input, and 3 if some cell could not run.
     """
     from compatlab.api import running
     from compatlab.report.terminal import summary

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from compatlab.cli import consent
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
@@ -131,6 +133,15 @@ script = together(
         metavar="REQUIREMENT",
         help="A package to install, such as numpy or 'numpy<2'.",
     ),
+    click.option(
+        "--with-requirements",
+        "requirement_files",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Packages to install: requirements, `pip freeze`, uv.lock or pylock.toml.",
+    ),
+    consent.option,
     click.option(
         "--build",
         multiple=True,
