@@ -22,6 +22,7 @@ from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
 from compatlab.runner.schedulers import Lost, Retries
 from compatlab.runner.schedulers.pytest_items import Exchange, results_in
+from compatlab.runner.secrets import with_credentials
 from compatlab.runner.worker import Job
 
 
@@ -56,7 +57,9 @@ class ProfilePlugin:
             services = Context()
             for path in profiles:
                 profile = lab.profile(str(path))
-                self._plans[path] = plan_cases(services, profile, lab.cases(profile), {}, lab.root)
+                cases = lab.cases(profile)
+                services = with_credentials(services, {}, [profile], cases.values())
+                self._plans[path] = plan_cases(services, profile, cases, {}, lab.root)
                 self._exchange.offer(path, self._plans[path].cells)
             self._runner = held.enter_context(Runner(services, options))
         config.pluginmanager.register(self._exchange)

@@ -1,7 +1,7 @@
 """Runs cells again, one at a time, before a surprise or a rule is reported.
 
-A surprise may come of a cell beside it, as when two want one port, or of a kill from outside.
-A rule may come of chance. Only further attempts can tell.
+A surprise may be caused by a cell beside it, as when two want one port, or by a kill from outside.
+A rule may be chance. Only further attempts can tell.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -75,7 +75,7 @@ class Confirmation:
         self._stopped: set[str] = set()
         """Cells that could not run again."""
         self._set_aside: set[str] = set()
-        """Cells whose first result is left out, since they went otherwise when alone."""
+        """Cells whose first result is left out, since they ended differently when alone."""
 
     def run_alone(self, *, crowded: bool) -> None:
         """Runs each surprise again. `crowded` says that cells ran side by side the first time."""
@@ -99,7 +99,7 @@ class Confirmation:
             groups = [cells for cells in groups if self._repeat_round(cells)]
 
     def revised(self) -> Iterator[Judged]:
-        """The records that supersede the stored ones."""
+        """Yield the records that supersede the stored ones."""
         for cell, first in self._stored.items():
             result = self.results[cell]
             if cell in self._set_aside and is_steady(result):
@@ -126,7 +126,7 @@ class Confirmation:
         self._tell_from_chance(differing)
 
     def _tell_from_chance(self, cells: Sequence[str]) -> None:
-        """Sets aside the first results of cells that went otherwise alone, if they stay so."""
+        """Drop the first results of cells that ended differently alone, if they keep doing so."""
         while all(is_steady(self.results[cell]) for cell in cells):
             alone = [self.results[cell] for cell in cells]
             enough = not alone or sum(result.attempts for result in alone) >= REPEATS

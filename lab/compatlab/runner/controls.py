@@ -24,18 +24,18 @@ _MOST_SINGLES = 8
 def with_controls(
     results: Sequence[Result], run: Callable[[Cell], Judged], say: Callable[[str], None]
 ) -> dict[str, Result]:
-    """The results that gained controls, by cell. A control is no cell of the run."""
+    """Return the results that gained controls, by cell. Controls are not stored as cells."""
     if any(result.controls for result in results):  # reused or resumed, with their controls
         return {}
-    runner = _Controls(run, say)
+    controls = _Controls(run, say)
     for explanation in explain(results, _MOST_FAILURES):
         if explanation.confirmed and explanation.status is not Status.FLAKY:
             for move in [move for rule in explanation.rules for move in rule.moves][:2]:
-                runner.decide(move)
+                controls.decide(move)
     return {
-        result.cell: replace(result, controls=tuple(runner.found[result.cell]))
+        result.cell: replace(result, controls=tuple(controls.found[result.cell]))
         for result in results
-        if result.cell in runner.found
+        if result.cell in controls.found
     }
 
 
@@ -46,7 +46,7 @@ class _Controls:
         self.found: dict[str, list[Control]] = {}
 
     def decide(self, move: Move) -> None:
-        """Gives one cell the other's versions. If that turns it, looks for the one that does."""
+        """Give one cell the other's versions. If its outcome changes, find the package."""
         for base, other in ((move.failing, move.other), (move.other, move.failing)):
             pins = dict(_pins(base, other))
             control = self._control(base, other, pins)
@@ -63,7 +63,7 @@ class _Controls:
                 return
 
     def _control(self, base: Result, other: Result, pins: Mapping[str, str]) -> Result | None:
-        """The result of `base` with these versions, if it ends as one of the two cells does."""
+        """Run `base` with these versions. Return None unless it ends as one of the two does."""
         seconds = max(each.seconds / max(each.attempts, 1) for each in (base, other))
         if not pins or time.monotonic() + seconds > self._deadline:
             return None
@@ -80,10 +80,11 @@ class _Controls:
 
 
 def _pins(base: Result, other: Result) -> Iterator[tuple[str, str]]:
-    """The releases that `other` has and `base` has not, as values of `pkg` axes."""
+    """Yield the releases that `other` has and `base` lacks, as values of `pkg` axes."""
     for key, version in dependencies_of(other).items():
         axis = axis_of(key)
-        chosen = axis in base.axes or f"source.{axis.removeprefix('pkg.')}" in other.measured
+        name = axes.python_package(axis)
+        chosen = axis in base.axes or f"source.{name}" in other.measured
         differs = base.measured.get(key) != version
-        if axis.startswith("pkg.") and differs and not chosen and axes.split(axis, version):
+        if name and differs and not chosen and axes.split(axis, version):
             yield axis, version

@@ -1,4 +1,4 @@
-"""Makes a plan from a lab's files, with the real index and this machine to ask."""
+"""Makes the plan of some cases or of one cell, asking the real index and this machine."""
 
 import logging
 from collections.abc import Mapping
@@ -19,7 +19,6 @@ from compatlab.plan.public import public_case
 from compatlab.plan.select import clean_cell, keep
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.runner import secrets
-from compatlab.runner.secrets import with_secrets as with_secrets
 from compatlab.runner.worker import REPRO
 from compatlab.store import Store
 
@@ -29,12 +28,13 @@ log = logging.getLogger(__name__)
 def plan_cases(
     context: Context, profile: Profile, cases: Mapping[str, Case], flags: AxisValues, base: Path
 ) -> Plan:
-    """Paths among `flags` start at the current folder, and those in files at `base`.
+    """Return the plan of some cases. Paths in `flags` start here, and those in files at `base`.
 
-    Cell ids hold no passwords or tokens. Those are kept in the context's settings.
+    Cell ids hold no passwords or tokens, so run it with `secrets.with_credentials`.
     """
-    secrets.remember(context, [*secrets.tables_of([profile], cases.values()), flags])
-    catalog = LiveCatalog(context, anchored(flags, Path.cwd()), base)
+    services = secrets.with_credentials(context, flags, [profile], cases.values())
+    context.settings = services.settings  # until every caller uses with_credentials
+    catalog = LiveCatalog(services, anchored(flags, Path.cwd()), base)
     plan = make_plan(profile, cases, flags, catalog)
     for axis, values in flags.items():
         if axes.is_package(axis):
@@ -43,10 +43,22 @@ def plan_cases(
 
 
 def plan_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
-    """A plan of that one cell. A script from `try`, which is in no lab, comes from the store."""
-    typed = parse_cell(cell_id).axes
-    secrets.remember(context, [{axis: (value,) for axis, value in typed.items()}])
-    return secrets.with_secrets(context, _plan_of(context, lab, store, cell_id), lab)
+    """The old form of `find_cell`, which changes its context."""
+    services, plan = find_cell(context, lab, store, cell_id)
+    context.settings = services.settings
+    return plan
+
+
+def find_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> tuple[Context, Plan]:
+    """Return the plan of one cell, with the services that know its credentials.
+
+    A script from `try`, which is in no lab, comes from the store.
+    """
+    typed = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
+    context = secrets.with_credentials(context, typed)
+    plan = _plan_of(context, lab, store, cell_id)
+    context = secrets.with_credentials(context, {}, cases=plan.cases.values())
+    return secrets.revealed(context, plan, lab)
 
 
 def _plan_of(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:

@@ -1,51 +1,49 @@
-"""What a run takes over from earlier ones, for `--resume` and `--changed`."""
+"""Finds the stored results that a run can reuse, for `--resume` and `--changed`."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from compatlab.axes.package import is_path
+from compatlab import axes
 from compatlab.model.plan import Plan, pin_key
 from compatlab.model.result import Result, content_name
 from compatlab.model.status import CONCLUSIVE, Status
-from compatlab.packages.context import Context
-from compatlab.packages.install import refrt_state
-from compatlab.packages.sources import state_of
+from compatlab.packages.services import Services
+from compatlab.packages.sources import current_state
 from compatlab.runner.confirm import awaits_confirmation, was_killed
 from compatlab.store import Store, StoredPlan
 from compatlab.store.writer import encode_case
 
 _REUSABLE = CONCLUSIVE - {Status.FLAKY, Status.TIMEOUT}
-"""The two others may come of a busy machine, so they always run again."""
+"""A busy machine can cause `flaky` and `timeout`, so those always run again."""
 _RUNS_SEARCHED = 50
 
 
 def plan_to_resume(
     store: Store, plan: Plan, host: str, shard: tuple[int, int] | None, run_id: str | None
 ) -> StoredPlan | None:
-    """The latest stored plan that set out to do exactly this."""
+    """Return the latest stored plan that set out to do exactly this."""
     cases = {name: content_name(encode_case(case)) for name, case in plan.cases.items()}
     wanted = (tuple(cell.id for cell in plan.cells), cases, host, shard, plan.repeat, plan.as_of)
-    for earlier in reversed(store.run_ids(recorded=False)):
-        for it in store.run(earlier).plans if run_id in (None, earlier) else ():
+    for stored_id in reversed(store.run_ids(recorded=False)):
+        for it in store.run(stored_id).plans if run_id in (None, stored_id) else ():
             if (it.cells, it.cases, it.host, it.shard, it.repeat, it.as_of) == wanted:
                 return it
     return None
 
 
-def edited_since(results: Iterable[Result], plan: Plan, context: Context) -> str | None:
-    """The name of a local package that is no longer what these results measured."""
+def edited_since(results: Iterable[Result], plan: Plan, services: Services) -> str | None:
+    """Return the name of a local or bundled package that has changed since these results."""
     for result in results:
-        if result.measured.get("source.refrt") not in (None, refrt_state()):
-            return "refrt"
-        for axis, value in result.axes.items():
-            name = axis.removeprefix("pkg.")
-            then = result.measured.get(f"source.{name}") if name != axis else None
-            place = plan.pins.get(pin_key(axis, value), value)
-            if then and is_path(place) and then != state_of(context, Path(place)):
-                return name
+        for key, then in result.measured.items():
+            kind, _, name = key.partition(".")
+            if kind == "source":
+                axis = next((a for a in result.axes if axes.python_package(a) == name), None)
+                value = result.axes[axis] if axis else ""
+                pinned = plan.pins.get(pin_key(axis, value), value) if axis else ""
+                if current_state(services, axis or f"pkg.{name}", pinned) not in (None, then):
+                    return name
     return None
 
 
@@ -55,7 +53,7 @@ def taken_over(old: Result, run_id: str) -> Result:
 
 
 def reusable(store: Store, host: str, inputs: Mapping[str, str], repeat: int) -> dict[str, Result]:
-    """For each cell of `inputs`, its latest result with the same inputs, if that may stand."""
+    """Return each cell's latest result with the same inputs, where that can be reused."""
     latest: dict[str, Result] = {}
     for run_id in store.run_ids(recorded=False)[: -_RUNS_SEARCHED - 1 : -1]:
         for result in store.run(run_id).results:

@@ -78,7 +78,7 @@ class Runner:
     ) -> None:
         self.options = options = options or Options()
         self.on_event = on_event
-        self.store = options.store and Store(options.store)
+        self.store = Store(options.store) if options.store else None
         self._services = services
         self._host = options.host or host.host_label()
         self._recorder = self._new_recorder(options.run_id or new_run_id())
@@ -329,7 +329,7 @@ class Runner:
         """Wait for a turn beside the other processes of this run, or for one without them."""
         if self.store is None:
             return contextlib.nullcontext()
-        folder = self.store.root / layout.RUNS / self.run_id
+        folder = Path(self.store.root, layout.RUNS, self.run_id)
         return files.lock(folder, shared=not alone, optional=True)
 
     def _was_joined(self) -> bool:

@@ -1,33 +1,47 @@
-"""Finds again the passwords and tokens that were withheld from a plan or a store."""
+"""Gives a run the passwords and tokens that its cell ids, plans and stores leave out."""
 
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
+from compatlab.axes import public_value
 from compatlab.config.document import inside
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.model.case import AxisValues, Case, Profile
 from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
-from compatlab.model.withheld import is_withheld, public_value, reveal, withhold
-from compatlab.packages.context import Context
+from compatlab.model.withheld import is_withheld, reveal, withhold
+from compatlab.packages.services import Services
 from compatlab.plan.public import revealed_subject
 
+_S = TypeVar("_S", bound=Services)
 
-def remember(context: Context, tables: Iterable[AxisValues]) -> None:
-    """Keeps the secrets of these axis values in the context's settings, for this run alone."""
+
+def with_credentials(
+    services: _S, flags: AxisValues, profiles: Iterable[Profile] = (), cases: Iterable[Case] = ()
+) -> _S:
+    """Return services that know the credentials in these axis values, for running their cells."""
+    tables = [*_tables_of(profiles, cases), flags]
     pairs = [(axis, value) for table in tables for axis in table for value in table[axis]]
     urls = {
         public: value for axis, value in pairs if (public := public_value(axis, value)) != value
     }
-    context.settings = replace(context.settings, urls=context.settings.urls | urls)
+    return cast(_S, services.with_urls(urls))
 
 
-def tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[AxisValues]:
-    """Every table of axis values in these profiles and cases."""
+def with_secrets(context: Services, plan: Plan, lab: Lab) -> Plan:
+    """The old form of `revealed`, which changes its context."""
+    services, plan = revealed(context, plan, lab)
+    context.settings = services.settings
+    return plan
+
+
+def _tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[AxisValues]:
+    """Yield every table of axis values in these profiles and cases."""
     for case in cases:
         for subject in case.subjects.values():
             yield subject.values
@@ -37,8 +51,8 @@ def tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[Ax
         yield from (profile.axes, *profile.include, *(job.axes for job in profile.jobs))
 
 
-def with_secrets(context: Context, plan: Plan, lab: Lab) -> Plan:
-    """The plan, ready to give its cells the very values and arguments that were written.
+def revealed(services: _S, plan: Plan, lab: Lab) -> tuple[_S, Plan]:
+    """Return the services and plan that give cells the very values and arguments as written.
 
     A withheld secret is looked for in the lab's files and the caller's variables, and recognised
     by its fingerprint. Raises BadInput if it is in neither.
@@ -49,26 +63,25 @@ def with_secrets(context: Context, plan: Plan, lab: Lab) -> Plan:
     words = {w for each in subjects.values() for w in (*each.command, *each.args, each.fail_on)}
     wanted = {text for text in values | words if text and is_withheld(text)}
     if not wanted:
-        return plan
+        return services, plan
 
-    known = dict(context.settings.urls)
+    known = dict(services.settings.urls)
     if wanted - known.keys():
         places = set(map(without_credentials, wanted))
         for text in (*os.environ.values(), *_texts_of(lab)):
             if without_credentials(text) in places and not is_withheld(text):
                 known[withhold(text)] = text
     urls = {value: reveal(value, known) for value in sorted(values & wanted)}
-    context.settings = replace(context.settings, urls=context.settings.urls | urls)
     cases = dict(plan.cases)
     for (case, name), subject in subjects.items():
         with inside(f"{case}/{name}"):
-            revealed = {name: revealed_subject(subject, known)}
-        cases[case] = replace(cases[case], subjects=cases[case].subjects | revealed)
-    return replace(plan, cases=cases)
+            written = {name: revealed_subject(subject, known)}
+        cases[case] = replace(cases[case], subjects=cases[case].subjects | written)
+    return cast(_S, services.with_urls(urls)), replace(plan, cases=cases)
 
 
 def _texts_of(lab: Lab) -> Iterator[str]:
-    """The values and arguments in the lab's files. A broken file is passed over."""
+    """Yield the values and arguments in the lab's files. A broken file is skipped."""
     profiles, cases = [], []
     for name in lab.profile_paths():
         with contextlib.suppress(BadInput):
@@ -76,7 +89,7 @@ def _texts_of(lab: Lab) -> Iterator[str]:
     for name in lab.case_paths():
         with contextlib.suppress(BadInput):
             cases.append(lab.case(name))
-    for table in tables_of(profiles, cases):
+    for table in _tables_of(profiles, cases):
         for values in table.values():
             yield from values
     for case in cases:

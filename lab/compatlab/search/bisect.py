@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.axes import is_ordered
+from compatlab.axes import applicable, is_ordered, is_package
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput
 from compatlab.events import Message
@@ -14,7 +14,7 @@ from compatlab.judge import Judged, patterns
 from compatlab.judge.cause import without_quoted_source
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
-from compatlab.model.plan import Plan, pin_key, step_axes
+from compatlab.model.plan import Plan, pin_key
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status
 from compatlab.packages.context import Context
@@ -48,9 +48,9 @@ class Bisection(NamedTuple):
 
 
 def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
-    """Makes an axis of a dependency, the interpreter or the compiler, which move beneath a cell.
+    """Return the subject with more axes: dependencies, the interpreter or the compiler.
 
-    What the subject requires of such a package gives way.
+    The axis replaces any version that the subject requires of such a package.
     """
     new = tuple(a for a in dict.fromkeys(wanted) if is_ordered(a) and a not in subject.axes)
     requires = tuple(yield_to_axis(each, new) for each in subject.requires)
@@ -58,7 +58,7 @@ def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
 
 
 def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Plan:
-    """A cell for each value of the span: the one cell of `base`, with `flags` laid over it."""
+    """Return a cell for each value of the span: the one cell of `base`, changed by `flags`."""
     for axis, values in flags.items():
         if axis == span.axis:
             raise BadInput(f"{axis} is the axis of --over, so -a cannot set it too")
@@ -74,7 +74,7 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     unpinned = [
         axis
         for axis, value in cell.axes.items()
-        if axis.startswith("pkg.") and value == "latest"
+        if is_package(axis) and value == "latest"
         if pin_key(axis, value, as_of) not in base.pins
     ]
     given = dict.fromkeys(unpinned, ("latest",)) | given
@@ -85,7 +85,9 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     planned = plan_cases(context, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
     if len(planned.cells) != len(span.values):
         raise BadInput(f"-a must leave one cell for each value of {span.axis}")
-    cells = [make_cell(cell.case, cell.subject, step_axes(cell, e.axes)) for e in planned.cells]
+    cells = [
+        make_cell(cell.case, cell.subject, applicable(cell.axes | e.axes)) for e in planned.cells
+    ]
     if len({each.id for each in cells}) < len(cells):
         raise BadInput(f"{span.axis} makes no difference to {cell.id}")
     return replace(base, cells=tuple(cells), pins=base.pins | planned.pins)
@@ -128,7 +130,7 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, bug: str | No
 
 
 def classify(judged: Judged, bug: str | None) -> Seen:
-    """What one run counts as in the search. Failures with one signature are the same failure."""
+    """Return what one attempt counts as. Failures with one signature are the same failure."""
     result = judged.result
     if result.status not in FAILING:
         return PASS if result.status is Status.PASS else SKIP

@@ -197,7 +197,7 @@ def test_doctor_names_what_is_broken_and_the_mend(lab):
     lab.case("c", "")
     assert ".".join(map(str, sys.version_info[:3])) in lab.cli("doctor").stdout
     lab.env["COMPATLAB_CACHE"] = str(lab.write("a-file", "") / "cache")
-    assert "mend: set COMPATLAB_CACHE" in lab.cli("doctor", code=1).stdout
+    assert "to fix: set COMPATLAB_CACHE" in lab.cli("doctor", code=1).stdout
     assert "cannot use the cache" in lab.cli("run", code=3).stderr
 
 
