@@ -51,6 +51,15 @@ def test_pytest_stops_at_the_first_surprise_and_the_rest_is_missing(three):
     assert [each.status for each in three.results().values()] == ["fail", "missing"]
 
 
+def test_an_advisory_known_failure_fails_no_pytest_run(lab):
+    known = '[[known]]\nmatches = "predicted"\nadvisory = true'
+    lab.case("passes", "", known=known)
+    lab.case("differs", "raise KeyError", known=known)
+    said = call(lab.root, BIN / "pytest", "matrix/local.toml").stdout
+    assert "1 xfailed, 1 xpassed" in said
+    assert [each.verdict for each in lab.results().values()] == ["changed", "fixed"]
+
+
 def test_the_nox_fan_out_is_one_run_with_one_matrix(lab):
     noxfile = "from pathlib import Path\nfrom compatlab.sessions import register\n"
     lab.write("noxfile.py", noxfile + "register(Path(__file__).parent)")

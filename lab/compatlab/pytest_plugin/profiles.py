@@ -16,7 +16,7 @@ from compatlab.judge import Judged, Origin, judge
 from compatlab.model.cell import parse_cell
 from compatlab.model.outcome import Trial
 from compatlab.model.plan import Plan
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.plan.select import keep
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
@@ -54,7 +54,7 @@ class ProfilePlugin:
             folders={"<lab>": lab.root},
         )
         with _as_usage_error():
-            services = Context()
+            services = Services()
             for path in profiles:
                 profile = lab.profile(str(path))
                 cases = lab.cases(profile)

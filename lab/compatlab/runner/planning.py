@@ -13,7 +13,7 @@ from compatlab.errors import BadInput, choose
 from compatlab.model.case import AxisValues, Case, Profile
 from compatlab.model.cell import parse_cell
 from compatlab.model.plan import Plan
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.plan.expand import make_plan
 from compatlab.plan.public import public_case
 from compatlab.plan.select import clean_cell, keep
@@ -26,42 +26,42 @@ log = logging.getLogger(__name__)
 
 
 def plan_cases(
-    context: Context, profile: Profile, cases: Mapping[str, Case], flags: AxisValues, base: Path
+    services: Services, profile: Profile, cases: Mapping[str, Case], flags: AxisValues, base: Path
 ) -> Plan:
     """Return the plan of some cases. Paths in `flags` start here, and those in files at `base`.
 
     Cell ids hold no passwords or tokens, so run it with `secrets.with_credentials`.
     """
-    services = secrets.with_credentials(context, flags, [profile], cases.values())
-    context.settings = services.settings  # until every caller uses with_credentials
+    given, services = services, secrets.with_credentials(services, flags, [profile], cases.values())
+    given.settings = services.settings  # until every caller uses with_credentials
     catalog = LiveCatalog(services, anchored(flags, Path.cwd()), base)
-    plan = make_plan(profile, cases, flags, catalog)
+    plan = make_plan(profile, cases, flags, catalog, base)
     for axis, values in flags.items():
         if axes.is_package(axis):
             catalog.check_exists(axis, values)
     return plan
 
 
-def plan_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
-    """The old form of `find_cell`, which changes its context."""
-    services, plan = find_cell(context, lab, store, cell_id)
-    context.settings = services.settings
+def plan_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
+    """The old form of `find_cell`, which changes its services."""
+    other, plan = find_cell(services, lab, store, cell_id)
+    services.settings = other.settings
     return plan
 
 
-def find_cell(context: Context, lab: Lab, store: Store, cell_id: str) -> tuple[Context, Plan]:
+def find_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> tuple[Services, Plan]:
     """Return the plan of one cell, with the services that know its credentials.
 
     A script from `try`, which is in no lab, comes from the store.
     """
     typed = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
-    context = secrets.with_credentials(context, typed)
-    plan = _plan_of(context, lab, store, cell_id)
-    context = secrets.with_credentials(context, {}, cases=plan.cases.values())
-    return secrets.revealed(context, plan, lab)
+    services = secrets.with_credentials(services, typed)
+    plan = _plan_of(services, lab, store, cell_id)
+    services = secrets.with_credentials(services, {}, cases=plan.cases.values())
+    return secrets.revealed(services, plan, lab)
 
 
-def _plan_of(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
+def _plan_of(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
     cell = clean_cell(cell_id)
     stored = _stored_plan(store, cell.id)
     try:
@@ -80,7 +80,7 @@ def _plan_of(context: Context, lab: Lab, store: Store, cell_id: str) -> Plan:
         return replace(stored, cases={case.name: case})
     alone = {case.name: replace(case, subjects={subject.name: subject})}
     flags: AxisValues = {axis: (value,) for axis, value in cell.axes.items()}
-    plan = plan_cases(context, Profile(name=REPRO), alone, flags, lab.root)
+    plan = plan_cases(services, Profile(name=REPRO), alone, flags, lab.root)
     if len(plan.cells) != 1:
         listed = f", such as {plan.cells[0].id}" if plan.cells else " that its subject allows"
         raise BadInput(f"{cell_id} names {len(plan.cells) or 'no'} cells{listed}; name one")

@@ -11,7 +11,7 @@ from compatlab.judge import Judged
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Trial
 from compatlab.model.plan import Plan
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.processes import Children
 from compatlab.provision.needs import needs_of
 from compatlab.runner.schedulers import Lost, NotRun, Retries, Scheduler
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class Pool:
     def __init__(
         self,
-        services: Context,
+        services: Services,
         settings: WorkerSettings,
         on_event: OnEvent,
         *,

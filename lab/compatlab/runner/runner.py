@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,8 +19,9 @@ from compatlab.model.outcome import Blocked, Environment, Trial
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, SURPRISES, Status
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.plan.shard import shard_of
+from compatlab.provision.needs import needs_of
 from compatlab.runner import reuse
 from compatlab.runner.confirm import Confirmation, Repeats
 from compatlab.runner.controls import with_controls
@@ -74,7 +75,7 @@ class Runner:
     """
 
     def __init__(
-        self, services: Context, options: Options | None = None, on_event: OnEvent = ignore
+        self, services: Services, options: Options | None = None, on_event: OnEvent = ignore
     ) -> None:
         self.options = options = options or Options()
         self.on_event = on_event
@@ -175,6 +176,13 @@ class Runner:
         """Provision a cell from this machine. Each step's environment has what it `measured`."""
         with self._started() as pool:
             return pool.worker.environments(plan, cell)
+
+    def resolve(
+        self, plan: Plan, cell: Cell, preferred: Mapping[str, str]
+    ) -> dict[str, str] | None:
+        """Return the package versions that a cell would get, keeping `preferred` ones that fit."""
+        with self._started() as pool:
+            return pool.worker.provisioner.resolve(needs_of(plan, cell)[0], preferred)
 
     def shell(self, plan: Plan) -> int:
         """Open a shell in the environment of the plan's first cell, and return its exit code."""

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -18,19 +17,20 @@ from compatlab.model.withheld import is_withheld, reveal, withhold
 from compatlab.packages.services import Services
 from compatlab.plan.public import revealed_subject
 
-_S = TypeVar("_S", bound=Services)
-
 
 def with_credentials(
-    services: _S, flags: AxisValues, profiles: Iterable[Profile] = (), cases: Iterable[Case] = ()
-) -> _S:
+    services: Services,
+    flags: AxisValues,
+    profiles: Iterable[Profile] = (),
+    cases: Iterable[Case] = (),
+) -> Services:
     """Return services that know the credentials in these axis values, for running their cells."""
     tables = [*_tables_of(profiles, cases), flags]
     pairs = [(axis, value) for table in tables for axis in table for value in table[axis]]
     urls = {
         public: value for axis, value in pairs if (public := public_value(axis, value)) != value
     }
-    return cast(_S, services.with_urls(urls))
+    return services.with_urls(urls)
 
 
 def with_secrets(context: Services, plan: Plan, lab: Lab) -> Plan:
@@ -51,7 +51,7 @@ def _tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[A
         yield from (profile.axes, *profile.include, *(job.axes for job in profile.jobs))
 
 
-def revealed(services: _S, plan: Plan, lab: Lab) -> tuple[_S, Plan]:
+def revealed(services: Services, plan: Plan, lab: Lab) -> tuple[Services, Plan]:
     """Return the services and plan that give cells the very values and arguments as written.
 
     A withheld secret is looked for in the lab's files and the caller's variables, and recognised
@@ -77,7 +77,7 @@ def revealed(services: _S, plan: Plan, lab: Lab) -> tuple[_S, Plan]:
         with inside(f"{case}/{name}"):
             written = {name: revealed_subject(subject, known)}
         cases[case] = replace(cases[case], subjects=cases[case].subjects | written)
-    return cast(_S, services.with_urls(urls)), replace(plan, cases=cases)
+    return services.with_urls(urls), replace(plan, cases=cases)
 
 
 def _texts_of(lab: Lab) -> Iterator[str]:

@@ -22,7 +22,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Needs, Trial
 from compatlab.model.plan import TRY, Plan
 from compatlab.model.status import SURPRISES
-from compatlab.packages.context import Context, Settings
+from compatlab.packages.services import Services, Settings
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
 
@@ -55,8 +55,8 @@ class Job(Struct, frozen=True, kw_only=True):
 class Worker:
     """Provisions, executes and judges cells, and stores nothing. Threads may share one."""
 
-    def __init__(self, settings: WorkerSettings, services: Context | None = None) -> None:
-        services = services or Context(settings.settings)
+    def __init__(self, settings: WorkerSettings, services: Services | None = None) -> None:
+        services = services or Services(settings.settings)
         self.settings = settings
         self.cache = services.cache
         self.provisioner = Provisioner(services)

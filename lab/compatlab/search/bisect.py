@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.axes import applicable, is_ordered, is_package
+from compatlab import axes
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput
 from compatlab.events import Message
@@ -17,7 +17,7 @@ from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.runner.worker import BISECT
@@ -26,6 +26,8 @@ from compatlab.search.confirm import Sample, confirmed_search
 from compatlab.search.span import Span
 
 BUG = Seen("fail", "the failure that was named")
+_ADDABLE = ("toolchain", "package", "build", "resolver")
+"""The kinds of axis that can vary without the script knowing of them."""
 
 
 class Bisection(NamedTuple):
@@ -52,12 +54,14 @@ def with_axes(subject: Subject, wanted: Iterable[str]) -> Subject:
 
     The axis replaces any version that the subject requires of such a package.
     """
-    new = tuple(a for a in dict.fromkeys(wanted) if is_ordered(a) and a not in subject.axes)
+    new = tuple(
+        a for a in dict.fromkeys(wanted) if axes.of(a).kind in _ADDABLE and a not in subject.axes
+    )
     requires = tuple(yield_to_axis(each, new) for each in subject.requires)
     return replace(subject, axes=(*subject.axes, *new), requires=requires)
 
 
-def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Plan:
+def plan_span(services: Services, base: Plan, flags: AxisValues, span: Span) -> Plan:
     """Return a cell for each value of the span: the one cell of `base`, changed by `flags`."""
     for axis, values in flags.items():
         if axis == span.axis:
@@ -74,7 +78,7 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     unpinned = [
         axis
         for axis, value in cell.axes.items()
-        if is_package(axis) and value == "latest"
+        if axes.is_package(axis) and value == "latest"
         if pin_key(axis, value, as_of) not in base.pins
     ]
     given = dict.fromkeys(unpinned, ("latest",)) | given
@@ -82,15 +86,18 @@ def plan_span(context: Context, base: Plan, flags: AxisValues, span: Span) -> Pl
     # Planning a subject with only these axes checks their values, and pins them.
     bare = Subject(name=cell.subject, axes=tuple(given), as_of=as_of)
     case = replace(base.cases[cell.case], subjects={bare.name: bare})
-    planned = plan_cases(context, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
+    planned = plan_cases(services, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
     if len(planned.cells) != len(span.values):
         raise BadInput(f"-a must leave one cell for each value of {span.axis}")
     cells = [
-        make_cell(cell.case, cell.subject, applicable(cell.axes | e.axes)) for e in planned.cells
+        make_cell(cell.case, cell.subject, axes.applicable(cell.axes | e.axes))
+        for e in planned.cells
     ]
     if len({each.id for each in cells}) < len(cells):
         raise BadInput(f"{span.axis} makes no difference to {cell.id}")
-    return replace(base, cells=tuple(cells), pins=base.pins | planned.pins)
+    files = planned.cases[cell.case].files  # planning adds those of a `lock` axis
+    cases = {cell.case: replace(base.cases[cell.case], files=files)}
+    return replace(base, cases=cases, cells=tuple(cells), pins=base.pins | planned.pins)
 
 
 def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, bug: str | None) -> Bisection:

@@ -12,8 +12,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from compatlab.packages.services import Services
+from compatlab.runner.runner import Options, Runner
+from compatlab.runner.schedulers.dask.address import Cluster as Address
 from compatlab.store import Store
 from labs import ROOT, make_wheel, processes_with, wait_until
+from plans import plan_of
 from servers import free_port, running
 
 
@@ -80,7 +84,7 @@ def test_cells_go_to_the_workers_that_can_run_them(pair, lab):
     lab.case("fails", "raise KeyError('k')")
     flags = ("--scheduler", pair.address, "-a", "device=metal", *many(6))
     results = lab.run(*flags, code=1).values()
-    assert len(stored(lab)) == len(results) == 15
+    assert len([line for line in stored(lab) if not line["replaces"]]) == len(results) == 15
     seen = {(result.case, result.status, result.host) for result in results}
     assert {each for each in seen if each[0] in ("any", "rare")} == {
         ("any", "pass", "plain"),
@@ -90,9 +94,40 @@ def test_cells_go_to_the_workers_that_can_run_them(pair, lab):
     by_case = {result.case: result for result in results}
     assert lab.output(by_case["any"]) == "ran\n"
     assert by_case["fails"].signature == "KeyError: 'k'"
+    assert by_case["fails"].confirmed and by_case["fails"].attempts == 2
+    assert not Store(lab.store).latest().conflicts
     assert by_case["nowhere"].reason == "no-release"
     assert by_case["gpu"].status == "unavailable"
     assert by_case["gpu"].signature.startswith("no worker can run it: ")
+
+
+def test_a_cell_that_kills_its_worker_process_gets_one_more_try(pair, lab, tmp_path):
+    script = f"""
+        import os, subprocess, time
+        def parent(pid):
+            return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+        mark = {str(tmp_path / "killed")!r} + os.environ["N"]
+        if os.environ["N"] == "1" or not os.path.exists(mark):
+            open(mark, "w").close()
+            os.kill(parent(parent(os.getppid())), 9)
+            time.sleep(600)
+    """
+    lab.case("c", script, subject='axes = ["env.N"]')
+    once, always = lab.run("--scheduler", pair.address, *many(2), code=3).values()
+    assert (once.status, always.status) == ("pass", "error")
+    assert "died, twice" in always.signature
+
+
+def test_a_runner_repeats_a_cell_on_its_worker_and_sends_a_changed_script(pair):
+    with Runner(Services(), Options(cluster=Address(pair.address))) as runner:
+        scripts = ["echo one", "echo one", "echo one", "exit 1"]
+        results = [runner.evaluate(plan_of(script))[0].result for script in scripts]
+    assert [(each.status, each.attempts) for each in results] == [
+        ("pass", 1),
+        ("pass", 2),
+        ("pass", 3),
+        ("fail", 1),
+    ]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -12,26 +12,15 @@ import pytest
 
 from compatlab import events
 from compatlab.errors import LabError
-from compatlab.model.case import Case, File, Subject
-from compatlab.model.cell import make_cell
-from compatlab.model.plan import Plan
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.runner.runner import Options, Runner
 from compatlab.store import Store
 from labs import processes_with, wait_until
-
-
-def plan_of(script, *values, **files):
-    """A plan with one cell for each value of the variable N."""
-    subject = Subject(name="s", script="s.sh", command=("sh", "s.sh"), axes=("env.N",))
-    content = {name: File(text.encode()) for name, text in {"s.sh": script, **files}.items()}
-    case = Case(name="c", title="", subjects={"s": subject}, files=content)
-    cells = tuple(make_cell("c", "s", {"env.N": str(n)}) for n in values or [0])
-    return Plan(profile="p", cases={"c": case}, cells=cells)
+from plans import plan_of
 
 
 def runner(on_event=events.ignore, **options):
-    return Runner(Context(), Options(**options), on_event)
+    return Runner(Services(), Options(**options), on_event)
 
 
 def output(evaluation):

@@ -1,0 +1,14 @@
+"""Plans of shell scripts, which need no packages."""
+
+from compatlab.model.case import Case, File, Subject
+from compatlab.model.cell import make_cell
+from compatlab.model.plan import Plan
+
+
+def plan_of(script, *values, **files):
+    """A plan with one cell for each value of the variable N."""
+    subject = Subject(name="s", script="s.sh", command=("sh", "s.sh"), axes=("env.N",))
+    content = {name: File(text.encode()) for name, text in {"s.sh": script, **files}.items()}
+    case = Case(name="c", title="", subjects={"s": subject}, files=content)
+    cells = tuple(make_cell("c", "s", {"env.N": str(n)}) for n in values or [0])
+    return Plan(profile="p", cases={"c": case}, cells=cells)
