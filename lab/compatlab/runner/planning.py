@@ -54,7 +54,7 @@ def find_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> tuple
 
     A script from `try`, which is in no lab, comes from the store.
     """
-    typed = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
+    typed: AxisValues = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
     services = secrets.with_credentials(services, typed)
     plan = _plan_of(services, lab, store, cell_id)
     services = secrets.with_credentials(services, {}, cases=plan.cases.values())
