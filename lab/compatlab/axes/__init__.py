@@ -18,7 +18,6 @@ from compatlab.axes.dependencies import (
     PackageAxis,
     ResolutionAxis,
 )
-from compatlab.axes.release import Release as Release
 from compatlab.axes.runtime import (
     DeviceAxis,
     OptionAxis,
@@ -79,7 +78,6 @@ IMPLIED = {"platform": "host", "device": "cpu"}
 """Where a cell runs if it lacks these axes."""
 
 _LAST = {"newest": 2, "latest": 3}
-_SYNONYMS = {"compiler": "cc", "clang": "cc", "gcc": "cc", "py": "python", "gpu": "device"}
 
 
 def of(name: str) -> Axis:
@@ -231,14 +229,18 @@ def _clean_range(axis: Axis, first: str, last: str) -> str:
 
 def _suggestion(name: str, also: tuple[str, ...]) -> str:
     """Return what to type in place of an unknown axis."""
+    from compatlab.toolchains import TOOLCHAINS
+
+    synonyms = {word: axis for axis, each in TOOLCHAINS.items() for word in each.synonyms}
+    synonyms["gpu"] = "device"
     prefix, dot, rest = name.partition(".")
     known = [*also, *names()]
     close = difflib.get_close_matches(prefix.lower() + dot, known, n=1, cutoff=0.7)
-    meant = _SYNONYMS.get(prefix.lower()) or next(iter(close), "")
+    meant = synonyms.get(prefix.lower()) or next(iter(close), "")
     guesses = [meant + (rest or "NAME") * meant.endswith(".")] if meant else []
     if not meant and re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
         guesses.append(f"env.{name}")
-    elif not (meant and (dot or prefix.lower() in _SYNONYMS)) and (
+    elif not (meant and (dot or prefix.lower() in synonyms)) and (
         package := re.fullmatch(r"(\w[\w.-]*)(\[.*\])?", name)
     ):
         guesses.append(f"{PYTHON_PACKAGES}.{package[1]}")
@@ -249,13 +251,3 @@ def _suggestion(name: str, also: tuple[str, ...]) -> str:
 
 def default_of(axis: str) -> str | None:
     return of(axis).default
-
-
-def option_variable(axis: str) -> str:
-    return next(iter(of(axis).variables("")))
-
-
-def join(axis: str, release: versions.Release[Any]) -> str:
-    scheme = of(axis).scheme
-    assert scheme
-    return scheme.spell(release)

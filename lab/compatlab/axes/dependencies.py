@@ -139,7 +139,7 @@ class LockAxis(Axis):
 
     def add_to(self, needs: Needs, value: str) -> Needs:
         listed = msgspec.json.decode(value, type=PackageList)
-        return replace(needs, locked=listed.requirements)
+        return replace(needs, locked=listed.requirements, constraints=listed.constraints)
 
 
 class Days(Scheme[date]):

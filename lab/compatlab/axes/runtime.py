@@ -15,7 +15,7 @@ from compatlab.model.outcome import Needs
 from compatlab.model.versions import Release, Scheme
 
 if TYPE_CHECKING:
-    from compatlab.toolchains import Toolchain
+    from compatlab.toolchains.base import Toolchain
 
 DEVICE_VARIABLE = "COMPATLAB_DEVICE"
 _MOST_RELEASES = 1_000
@@ -25,11 +25,11 @@ class ToolchainAxis(Axis):
     """An interpreter or a compiler, described by its entry in `toolchains.TOOLCHAINS`."""
 
     kind: Kind = "toolchain"
-    default = "system"
     scheme: Scheme[Any]
 
-    def __init__(self, name: str, toolchain: "Toolchain") -> None:
+    def __init__(self, name: str, toolchain: "Toolchain[Any]") -> None:
         self.name = name
+        self.default = toolchain.default
         self.scheme = toolchain.scheme
         self.only = {"device": "cpu"} if toolchain.cpu_only else {}
         self.overridden_by = toolchain.overridden_by
@@ -68,18 +68,9 @@ class PlatformAxis(Axis):
     default = "host"
 
     def clean(self, value: str) -> str:
-        from compatlab.machines import MACHINES
+        from compatlab import machines
 
-        name, _, argument = value.strip().partition(":")
-        name = choose("platform", name, MACHINES)
-        wanted = MACHINES[name].argument
-        if not wanted or (MACHINES[name].optional and not argument):
-            if argument:
-                raise BadInput(f"the platform {name} takes nothing after a colon, got {value!r}")
-            return name
-        if not argument or argument[0] == "-" or " " in argument or not argument.isprintable():
-            raise BadInput(f"{value!r} is not a valid platform; write {name}:{wanted}")
-        return f"{name}:{argument}"
+        return machines.clean(value.strip())
 
     def add_to(self, needs: Needs, value: str) -> Needs:
         return replace(needs, platform=value)

@@ -124,7 +124,7 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         requires=tuple(dict.fromkeys(requires)),
         requires_python=source.requires_python,
         build=tuple(canonicalize_name(Requirement(values.requirement(b)).name) for b in form.build),
-        as_of=values.as_of(form.as_of or case.as_of),
+        as_of=values.as_of(form.as_of or case.as_of or source.as_of),
         compile_only=choose("mode", form.mode, ["run", "compile"]) == "compile",
         steps=steps,
         timeout=form.timeout or case.timeout or DEFAULT_TIMEOUT,

@@ -48,7 +48,7 @@ def with_lock_files(case: Case, values: Iterable[str], folder: Path) -> Case:
         except BadInput:
             if os.path.normpath(value) in files:
                 raise
-            name, file = lockfile.for_case(value)
+            name, file = lockfile.for_case(value, folder)
             files[name] = file
             listed = lockfile.of_case(files, value)
         for line in listed.skipped:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from compatlab import axes
+from compatlab import axes, toolchains
 from compatlab.config import values
 from compatlab.errors import BadInput, LabError
+from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 from compatlab.model.versions import is_path, is_url, version_or_none
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.report.text import printable
-from compatlab.toolchains import releases
 
 _COMMITS = re.compile(
     r"(?P<repository>.+?)@(?P<first>[^@]+?)\.\.(?:(?P=repository)@)?([^@#]+)(#.*)?"
@@ -46,7 +46,7 @@ def axis_of(over: str) -> str:
     return axes.clean_name(name)
 
 
-def read_span(services: Context, over: str, day: str | None) -> Span:
+def read_span(services: Services, over: str, day: str | None) -> Span:
     """List the values of `--over`. A range that ends in `latest` ends on `day`, if given."""
     try:
         span = _read(services, axis_of(over), over.partition("=")[2].strip(), day)
@@ -61,7 +61,7 @@ def read_span(services: Context, over: str, day: str | None) -> Span:
     return span
 
 
-def _read(services: Context, axis: str, text: str, day: str | None) -> Span:
+def _read(services: Services, axis: str, text: str, day: str | None) -> Span:
     is_source = axes.is_package(axis) and (is_url(text) or is_path(text))
     if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
         place, first, last, fragment = found.groups("")
@@ -79,9 +79,9 @@ def _read(services: Context, axis: str, text: str, day: str | None) -> Span:
     return Span(axis, listed, {}, _suspects(services, package, listed) if package else [])
 
 
-def _releases(services: Context, axis: str, first: str, last: str, day: str | None) -> list[str]:
+def _releases(services: Services, axis: str, first: str, last: str, day: str | None) -> list[str]:
     if axis == "python":  # every patch release, where a matrix would take one of each series
-        return releases.between(services, axis, first, last, precision=3)
+        return toolchains.between(HostSite(services), axis, first, last, precision=3)
     found = axes.of(axis).releases(first, last, day, LiveCatalog(services, {}, Path.cwd()))
     if found is None and services.settings.wheels:
         raise Unavailable(Reason.NO_RELEASE, f"{services.settings.wheels} has no release of it")
@@ -90,7 +90,7 @@ def _releases(services: Context, axis: str, first: str, last: str, day: str | No
     return found
 
 
-def _suspects(services: Context, package: str, listed: list[str]) -> list[int]:
+def _suspects(services: Services, package: str, listed: list[str]) -> list[int]:
     """Return the positions of yanked releases, then of the first of each major and minor series."""
     published = services.index.releases(package)
     yanked = {each.version for each in published if each.yanked}

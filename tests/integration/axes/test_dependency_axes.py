@@ -37,7 +37,7 @@ def test_bisect_finds_the_day(lab):
     over = "date=2024-03-02..2024-04-30"
     printed = lab.cli("bisect", script, "--with", "lib", "--over", over, "--json").stdout
     (change,) = json.loads(printed)["changes"]
-    assert {"2024-03-19", "2024-03-20"} <= set(map(str, change.values()))
+    assert (change["from"], change["to"]) == ("2024-03-19", "2024-03-20")
 
 
 def test_a_lock_file_travels_with_the_plan_and_an_edit_is_a_new_input(lab):

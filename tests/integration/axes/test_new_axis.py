@@ -74,7 +74,7 @@ def test_cells_run_along_it_with_a_range_selectors_and_a_rule(lab):
 
 def test_bisect_searches_it(lab):
     answer = compatlab.bisect(lab.write("repro.py", SCRIPT), over="edition=2024oct..2025jun")
-    assert [(each.before, each.after) for each in answer.changes] == [("2024dec", "2025jan")]
+    assert [(each.old, each.new) for each in answer.changes] == [("2024dec", "2025jan")]
 
 
 def test_its_values_are_checked():

@@ -46,7 +46,7 @@ def test_a_bad_value_says_what_to_write(axis, value, message):
 
 def test_values_that_the_resolver_chooses_sort_among_releases():
     values = ["oldest", "1.9", "1.26.*", "2.0", "newest", "latest"]
-    assert sorted(reversed(values), key=lambda value: axes.sort_key("pkg.x", value)) == values
+    assert sorted(set(values), key=lambda value: axes.sort_key("pkg.x", value)) == values
 
 
 @pytest.mark.parametrize(
