@@ -8,6 +8,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from compatlab.analyse.rules.explain import subjects
+from compatlab.analyse.rules.space import dependencies_of
 from compatlab.authoring import toml_edit
 from compatlab.authoring.known import (
     fixed_axes,
@@ -20,10 +21,11 @@ from compatlab.config.case import build_case
 from compatlab.config.document import convert, decode, inside, parse
 from compatlab.config.forms import CaseForm
 from compatlab.config.lab import Lab
+from compatlab.judge.scripts import Scripts
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Known
 from compatlab.model.result import Result
-from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES
+from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.store import Run, Store
 
 _RUNS_CONSULTED = 50
@@ -46,9 +48,9 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
         for result in store.run(run_id).results
         if result.case in names and result.status in CONCLUSIVE
     ]
-    judge = _Judge(store)
     for name in names:
         case, path = lab.case(name), lab.case_paths()[name]
+        judge = _Judge(store, Scripts(case.files))
         latest = [result for result in run.results if _belongs(result, case)]
         surprises = judge.surprises(case.known, latest)
         if not surprises:
@@ -57,7 +59,8 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
         others = [each for group in subjects(stored).values() for each in group]
         others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
         before = decode(path.read_bytes())
-        after = _amended(before, case, subjects([*others, *latest]), judge)
+        passes = [r for r in stored if _belongs(r, case) and r.status is Status.PASS]
+        after = _amended(before, case, subjects([*others, *latest]), passes, judge)
         after = toml_edit.with_comments_of(before, after)
         with inside(path):
             amended = build_case(name, convert(parse(after), CaseForm), case.files)
@@ -68,8 +71,9 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
 class _Judge:
     """Judges stored results again, since a case may have been edited after its run."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, scripts: Scripts) -> None:
         self._store = store
+        self._scripts = scripts
 
     def surprises(self, known: Sequence[Known], results: Sequence[Result]) -> list[Result]:
         return [result for result in results if self._surprises(known, result)]
@@ -81,7 +85,7 @@ class _Judge:
         entries = applicable(known, result.subject, facts_of(result))
         log = result.runs[-1].log if result.runs and entries else None
         output = (log and self._store.log(log)) or ""
-        hits = hits_in(entries, result, output)
+        hits = hits_in(entries, result, output, scripts=self._scripts)
         return verdict_of(result.status, entries, hits, result.signature)[0] in SURPRISES
 
 
@@ -96,7 +100,11 @@ def _applies(entry: Known, result: Result) -> bool:
 
 
 def _amended(
-    text: str, case: Case, groups: dict[tuple[str, str], list[Result]], judge: _Judge
+    text: str,
+    case: Case,
+    groups: dict[tuple[str, str], list[Result]],
+    passes: Sequence[Result],
+    judge: _Judge,
 ) -> str:
     surprises = [each for group in groups.values() for each in judge.surprises(case.known, group)]
     document = tomlkit.parse(text)
@@ -120,9 +128,35 @@ def _amended(
 
     for group in groups.values():
         new = [r for r in judge.surprises([*kept, *added], group) if r.status in FAILING]
-        added += known_failures(new, group, fixed_axes(group)) if new else []
+        for entry in known_failures(new, group, fixed_axes(group)) if new else []:
+            failing = [result for result in group if judge.covers(entry, result)]
+            added.append(_excluding_passes(entry, failing, passes))
     text = toml_edit.remove_tables(document.as_string(), "known", removed)
     return toml_edit.append_tables(text, "known", [table_of(entry) for entry in added])
+
+
+def _excluding_passes(entry: Known, failing: Sequence[Result], passes: Sequence[Result]) -> Known:
+    """Adds a condition for each dependency that has changed since a cell of the entry passed.
+
+    `passes` are oldest first. If none changed since the last, the cause lies elsewhere.
+    """
+    versions = [dependencies_of(result) for result in failing]
+    shared = {
+        key: tuple(dict.fromkeys(each[key] for each in versions))
+        for key in (versions[0] if versions else ())
+        if all(key in each for each in versions)
+    }
+    for passed in reversed(passes):
+        if not _applies(entry, passed):
+            continue
+        changed = {
+            key: seen for key, seen in shared.items() if passed.measured.get(key) not in seen
+        }
+        narrower = replace(entry, when=entry.when | changed)
+        if not changed or not all(_applies(narrower, result) for result in failing):
+            break
+        entry = narrower
+    return entry
 
 
 def _narrowed(entry: Known, group: list[Result], judge: _Judge) -> list[Known]:

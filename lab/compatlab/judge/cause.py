@@ -12,7 +12,15 @@ from compatlab.judge.suites import (
     SUITE_END,
     failed_tests,
 )
-from compatlab.judge.tracebacks import Raised, describe, exceptions, without_boxes
+from compatlab.judge.tracebacks import (
+    Raised,
+    chains,
+    describe,
+    exceptions,
+    is_fatal,
+    until_fatal,
+    without_boxes,
+)
 from compatlab.model.case import digest
 
 LONGEST = 240
@@ -34,6 +42,7 @@ _REPORTED = re.compile(
 )
 """A line that reports a failure, and does not merely mention one, as "max error 0.1" does."""
 _FRAME = re.compile(r'([ |]*)  File ".*", line \d+|\S+\.py:\d+: (?:in \S+$|\w*Warning: )')
+_TEST_REPORT = re.compile(r"=+ (?:FAILURES|ERRORS) =+$|={70}$|Failed example:$")
 _EXCERPT = re.compile(r" +\d+ \| |\d+ +\|(?: |$)")
 _STRING = re.compile(r"""(?:"(?:\\.|[^"\\])*(?:"|$)|'(?:\\.|[^'\\])*(?:'|$))""")
 
@@ -41,7 +50,7 @@ _STRING = re.compile(r"""(?:"(?:\\.|[^"\\])*(?:"|$)|'(?:\\.|[^'\\])*(?:'|$))""")
 def cause_of(output: str, scripts: Scripts, exit_code: int | None = 1) -> Cause | None:
     """The cause of a non-zero exit. None if the output has no words at all."""
     lines = lines_of(output)
-    raised = exceptions(lines)
+    raised = until_fatal(exceptions(lines), scripts)
     if tests := failed_tests(lines, scripts):
         ends = [index for index, line in enumerate(lines) if SUITE_END.match(line)]
         later = ends and raised and raised[-1].start > ends[-1] and not _sums_up(raised[-1])
@@ -50,14 +59,14 @@ def cause_of(output: str, scripts: Scripts, exit_code: int | None = 1) -> Cause 
     if not said:
         return None
     if raised:
-        survived = said[-1] in map(str.strip, raised[-1].message[1:]) or not raised[-1].message
-        if survived and scripts.exits_with(said[-1]):
+        if _exited_after(raised[-1], said[-1], scripts):
             return message(said[-1])
         return _raised(raised, lines, scripts)
-    return diagnostic(lines) or _last_words(said, exit_code)
+    return diagnostic(lines) or _from_last_lines(said, exit_code)
 
 
 def lines_of(output: str) -> list[str]:
+    """Split output into lines of bounded length, with rich's boxes as plain text."""
     lines = without_boxes([line[:2000] for line in re.split(r"[\r\n]", output)])
     return [line.rstrip() for line in lines]
 
@@ -95,6 +104,35 @@ def without_quoted_source(output: str, *, keep_calls: bool = False) -> str:
     return "\n".join(kept)
 
 
+def without_survived(output: str, scripts: Scripts, *, crashed: bool) -> str:
+    """The output without the tracebacks that a process survived, if it died of something else."""
+    lines = without_boxes(re.split(r"[\r\n]", output))
+    raised = exceptions([line.rstrip() for line in lines])
+    if not raised:
+        return output
+    fatal = [chain for chain in chains(raised) if is_fatal(chain, scripts)]
+    survived = [chain for chain in chains(raised) if chain not in fatal]
+    last_line = output.strip().rpartition("\n")[2].strip()
+    if reports := [index for index, line in enumerate(lines) if _TEST_REPORT.match(line)]:
+        survived = [chain for chain in survived if chain[0].start < reports[0]]
+    elif fatal and _sums_up(fatal[-1][-1]):
+        return output  # the program that failed may have logged its error
+    elif not (fatal or crashed or _exited_after(raised[-1], last_line, scripts)):
+        return output
+    dropped = set()
+    for chain in survived:
+        start = chain[0].start
+        repeats_it = start > 0 and lines[start - 1].startswith("future: <")  # asyncio's heading
+        dropped.update(range(start - repeats_it, chain[-1].end + 1))
+    return "\n".join(line for index, line in enumerate(lines) if index not in dropped)
+
+
+def _exited_after(raised: Raised, last_line: str, scripts: Scripts) -> bool:
+    """Whether the script went on after the exception, and gave the last line to `sys.exit`."""
+    went_on = last_line in map(str.strip, raised.message[1:]) or not raised.message
+    return went_on and scripts.exits_with(last_line)
+
+
 def _several(tests: list[Cause]) -> Cause:
     """Where the failed tests do not fit in one line, a hash stands for those that are left out."""
     whole = joined(*tests)
@@ -126,7 +164,7 @@ def _sums_up(raised: Raised) -> bool:
     return bool(_PROGRAM_FAILED.search(f"{raised.name}: {''.join(raised.message[:1])}"))
 
 
-def _last_words(said: list[str], exit_code: int | None) -> Cause:
+def _from_last_lines(said: list[str], exit_code: int | None) -> Cause:
     own = [line for line in said if not _SUMS_UP.match(line)] or said
     named = [line for line in own if _BARE_EXCEPTION.match(line)]
     if reports := named or [line for line in own[-10:] if _REPORTED.search(line)]:

@@ -9,6 +9,11 @@ _PATH = re.compile(
     rf"|(?:<(?!path>)\w+>|(?<![\w/:.<>)\]])(?:~|\.\.?)?)(?:/{_PART})+/?"
 )
 _TEMPORARY_FOLDER = re.compile(r"/(?:tmp|T)/|^<tmp>|/\.cache/|/cache/")
+_SYSTEM_FOLDER = re.compile(
+    r"/(?:Applications|Library|System|Users|Volumes|__w|s?bin|builds?|data|dev|etc|github|home"
+    r"|lib\d*|media|mnt|nix|opt|private|proc|root|run|scratch|snap|srv|sys|usr|var|work\w*)/"
+)
+_SPEAKS_OF_FILES = re.compile(r"(?i)errno|\bfile|director|folder")
 _GENERATED_NAME = re.compile(r"^\.?tmp|^cc\w{6}\.|[0-9a-f]{8}|^(?:python)?[\d.]+t?$|^python$")
 _ABI_TAG = re.compile(r"\.(?:cpython-\d+[\w-]*|pypy[\w-]+|abi3)(?=\.)|-[0-9a-f]{8}(?=\.)")
 _SERIAL_NUMBER = re.compile(r"\d{3,}")
@@ -57,8 +62,15 @@ _TUPLE = re.compile(r"\(-?\d+,(?: ?-?\d+,?)*\)")
 _LIST = re.compile(r"\[[-\d, ]+\]")
 _SPEAKS_OF_SHAPES = re.compile(r"(?i)shape|size|dim")
 _VALUES = re.compile(r"\[ ?(?:<n>|-?\d)(?:,? (?:<n>|-?\d))* ?\]")
-_SET = re.compile(r"(?<=\{)[^{}()\[\]]+, [^{}()\[\]]+(?=\})")
-_NAMES = re.compile(r"(?<=\[)'\w+'(?:, '\w+')+(?=\])")
+_SET = re.compile(r"(?<=\{)(?![^{},]*: )[^{}()\[\]]+, [^{}()\[\]]+(?=\})")
+
+_MIXED_CASE = re.compile(r"(?a)(?<![\w-])(?!_+Z)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])[\w-]{8,}")
+_NAMES_A_TOKEN = re.compile(
+    r"(?i)(?<![a-z])(?:token|session|nonce|secret|cookie|bearer|api.key|id)[ =:'\"]+$"
+)
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|(?<![^_-])[A-Z]{3,}(?![^_-])")
+_UNPRONOUNCEABLE = re.compile(r"(?i)^[^aeiouy]*$|[^aeiouy]{4}|q(?!u)|[jvwz][^aeiouyn]")
+_SAME_KIND = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 
 class Cause(NamedTuple):
@@ -95,7 +107,7 @@ def one_line(text: str) -> str:
 
 def without_places(text: str) -> str:
     """The text on one line, without folders, addresses, times, ports and line numbers."""
-    line = _PATH.sub(_path, one_line(text))
+    line = _MIXED_CASE.sub(_token, _PATH.sub(_path, one_line(text)))
     for pattern, replacement in _VOLATILE:
         line = pattern.sub(replacement, line)
     return line.strip()
@@ -110,8 +122,6 @@ def normalise(text: str) -> str:
         shapes += [found.span() for found in _LIST.finditer(line)]
     line = _NUMBER.sub(lambda found: "<n>" if _varies(found, shapes) else found[0], line)
     line = _VALUES.sub(lambda found: found[0] if shaped and "n" not in found[0] else "[<n>]", line)
-    if len(_NAMES.findall(line)) == 1 and "Command" not in line:  # two lists may differ in order
-        line = _NAMES.sub(_in_order, line)
     return _SET.sub(_in_order, line)
 
 
@@ -119,8 +129,26 @@ def _in_order(items: re.Match[str]) -> str:
     return ", ".join(sorted(items[0].split(", ")))
 
 
+def _token(found: re.Match[str]) -> str:
+    """Replace a random token by `<id>`. It has few words in it, unlike a name in camel case."""
+    text = found[0]
+    if re.fullmatch(r"[a-z]*(?:[A-Z][a-z]+)+", text):
+        return text
+    words = [word for word in _WORD.findall(text) if not _UNPRONOUNCEABLE.search(word)]
+    in_words = sum(map(len, words)) / len(text)
+    run_length = len(text) / len(_SAME_KIND.findall(text))
+    if _NAMES_A_TOKEN.search(found.string[: found.start()][-30:]):
+        is_random = in_words < 0.5 or (in_words < 0.75 and run_length < 4)
+    else:
+        is_random = len(text) >= 20 and in_words < 0.4 and run_length < 3.2
+    return "<id>" if is_random else text
+
+
 def _path(found: re.Match[str]) -> str:
-    """Drop the folder. Keep the file's name, since two missing libraries are two bugs."""
+    """Drop the folder. Keep the file's name, since two missing libraries are two bugs.
+
+    What does not look like a file's path, such as a URL's `/api/users`, is kept whole.
+    """
     path = found[0]
     name = _ABI_TAG.sub("", path.rstrip("/").rpartition("/")[2])
     temporary = _TEMPORARY_FOLDER.search(path) and not re.fullmatch(r"[\w+-]+(?:\.\w+)+", name)
@@ -128,6 +156,9 @@ def _path(found: re.Match[str]) -> str:
     module = name.endswith(".py") and found.string.startswith(")", found.end())
     if temporary or scratch_file or module or _GENERATED_NAME.search(name):
         return "<path>"
+    is_file = "." in path or _SYSTEM_FOLDER.match(path) or _SPEAKS_OF_FILES.search(found.string)
+    if path.startswith("/") and not is_file:
+        return path
     return f"<path>/{name if name.startswith('lib') else _SERIAL_NUMBER.sub('<n>', name)}"
 
 

@@ -13,6 +13,7 @@ from compatlab.model.case import File
 
 _FILENAME = "<a case's script>"
 _PARSING = threading.Lock()  # before Python 3.12.3, two threads can corrupt each other's parse
+_PRINTS_TRACEBACK = re.compile(r"\b(?:(?:print|format)_exc(?:eption)?|exception|exc_info)\b")
 warnings.filterwarnings("ignore", module=_FILENAME)  # the cell has warned of its syntax already
 
 
@@ -21,8 +22,18 @@ class _Assertion(NamedTuple):
     text: str
 
 
+class Handler(NamedTuple):
+    """A `try` statement with an `except` block that prints the traceback."""
+
+    lines: range
+    """The lines of the `try` block."""
+    exits: bool
+    """Whether the `except` block then ends the script."""
+
+
 class _Script(NamedTuple):
     assertions: list[_Assertion]
+    handlers: list[Handler]
     exit_messages: list[str]
     """How each message begins that is given to `sys.exit` outside an `except` block."""
 
@@ -36,18 +47,29 @@ class Scripts:
 
         One that the file repeats word for word is numbered, from `#2` on.
         """
-        names = [name for name in self._sources if f"/{path}".endswith(f"/{name}")]
-        assertions = _read(self._sources[max(names, key=len)]).assertions if names else []
+        assertions = self._script(path).assertions
         for index, assertion in enumerate(assertions):
             if line in assertion.lines:
-                earlier = sum(each.text == assertion.text for each in assertions[:index])
-                return f"{assertion.text} #{earlier + 1}" if earlier else assertion.text
+                repeats = sum(each.text == assertion.text for each in assertions[:index])
+                return f"{assertion.text} #{repeats + 1}" if repeats else assertion.text
         return None
+
+    def handler_at(self, path: str, line: int) -> Handler | None:
+        """The innermost `try` around that line that prints the traceback of what it catches."""
+        around = [each for each in self._script(path).handlers if line in each.lines]
+        return min(around, key=lambda each: len(each.lines), default=None)
 
     def exits_with(self, line: str) -> bool:
         """Whether a script gives this line to `sys.exit`, other than to sum up an exception."""
         sources = (source for source in self._sources.values() if re.search(rb"[Ee]xit\(", source))
         return any(line.startswith(tuple(_read(source).exit_messages)) for source in sources)
+
+    def _script(self, path: str) -> _Script:
+        names = [name for name in self._sources if f"/{path}".endswith(f"/{name}")]
+        return _read(self._sources[max(names, key=len)] if names else b"")
+
+
+NO_SCRIPTS = Scripts({})
 
 
 @lru_cache(maxsize=64)
@@ -57,8 +79,9 @@ def _read(source: bytes) -> _Script:
         with _PARSING:
             tree = ast.parse(text, _FILENAME)
         exit_messages = list(_exit_messages(tree))
+        handlers = list(_handlers(tree))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _Script([], [])  # written for another Python; the traceback's own line must do
+        return _Script([], [], [])  # written for another Python; the traceback's own line must do
     lines = text.encode().split(b"\n")
     assertions = [
         _assertion(node, lines)
@@ -66,7 +89,21 @@ def _read(source: bytes) -> _Script:
         if isinstance(node, ast.Assert)
         or (isinstance(node, ast.Call) and _called(node).startswith("assert"))
     ]
-    return _Script(sorted(assertions, key=lambda each: each.lines.start), exit_messages)
+    return _Script(sorted(assertions, key=lambda each: each.lines.start), handlers, exit_messages)
+
+
+def _handlers(tree: ast.AST) -> Iterator[Handler]:
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Try):
+            continue
+        for block in node.handlers:
+            if _PRINTS_TRACEBACK.search(ast.unparse(block)):
+                exits = any(map(_is_exit, ast.walk(block)))
+                yield Handler(range(node.lineno, node.handlers[0].lineno), exits)
+
+
+def _is_exit(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and _called(node) in ("exit", "_exit", "SystemExit")
 
 
 def _assertion(node: ast.Assert | ast.Call, lines: list[bytes]) -> _Assertion:

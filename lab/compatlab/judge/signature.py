@@ -7,7 +7,7 @@ from compatlab.judge.cause import cause_of, lines_of, shortened
 from compatlab.judge.diagnostics import abort_reason, diagnostic
 from compatlab.judge.normalise import Cause, joined, message, normalise, verbatim
 from compatlab.judge.patterns import pattern_of
-from compatlab.judge.scripts import Scripts
+from compatlab.judge.scripts import NO_SCRIPTS, Scripts
 from compatlab.judge.tracebacks import Frame
 from compatlab.model.outcome import Outcome
 from compatlab.model.result import Result
@@ -25,7 +25,6 @@ __all__ = [
 _FRAME = re.compile(r'^  File "([^"\n]+)", line (\d{1,9}) in (\S+)', re.MULTILINE)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
 _DUMP_START = re.compile(r"Fatal Python error: Aborted|^Python runtime state", re.MULTILINE)
-_NO_SCRIPTS = Scripts({})
 
 
 def same_failure(a: Result, b: Result) -> bool:
@@ -36,7 +35,7 @@ def same_failure(a: Result, b: Result) -> bool:
     return first == second
 
 
-def signature_of(outcome: Outcome, fail_on: str | None, scripts: Scripts = _NO_SCRIPTS) -> str:
+def signature_of(outcome: Outcome, fail_on: str | None, scripts: Scripts = NO_SCRIPTS) -> str:
     """The signature of an outcome that did not succeed."""
     return cause_of_outcome(outcome, fail_on, scripts).signature
 
@@ -63,7 +62,7 @@ def build_signature(output: str) -> str:
     lines = "\n".join(printed).splitlines()
     margin = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
     text = "\n".join(line[margin:] for line in lines)
-    cause = diagnostic(lines_of(text), general=False) or cause_of(text or output, _NO_SCRIPTS)
+    cause = diagnostic(lines_of(text), general=False) or cause_of(text or output, NO_SCRIPTS)
     return shortened(cause.signature if cause else "") or "build failed"
 
 

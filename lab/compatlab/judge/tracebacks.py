@@ -1,6 +1,7 @@
-"""Reads Python's tracebacks, plain or drawn by rich, and words the exceptions in them."""
+"""Reads Python's tracebacks, plain or drawn by rich, and describes the exceptions in them."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from compatlab.judge.normalise import Cause, joined, message, verbatim
@@ -23,6 +24,9 @@ _BULLET = re.compile(r"[-*] ")
 _LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib/python\d")
 _ASSERTION = re.compile(r"\bassert\b.*|[\w.]*\bassert\w+\(.*")
 _RAISED_ANYWHERE = ("KeyboardInterrupt", "MemoryError", "TimeoutError")
+_OUTERMOST = ("<module>", "_run_module_as_main")
+_QUOTED_START = re.compile(rf'(?:\bb?[\'"])?{re.escape(_HEADER)}|(?=File "[^"]+", line \d+$)')
+_QUOTED_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*[A-Z]\w*(?::.*)?$|(?:\w+\.)+\w+: ")
 
 
 class Frame(NamedTuple):
@@ -42,6 +46,8 @@ class Raised(NamedTuple):
     """Outermost first."""
     start: int = 0
     """The line of the output on which its traceback begins."""
+    end: int = 0
+    """The line of the output that names it."""
     root: "Raised | None" = None
     """The first exception of its chain."""
     members: "tuple[Raised, ...]" = ()
@@ -64,8 +70,39 @@ def exceptions(lines: list[str]) -> list[Raised]:
         chained = raised and before and any(words in before[-1] for words in CHAINED)
         root = raised[-1].root or raised[-1] if chained else None
         members = _members(block) if headers[start][2] else ()
-        raised.append(this._replace(start=start, root=root, members=members))
+        raised.append(
+            this._replace(start=start, end=start + 1 + this.end, root=root, members=members)
+        )
     return raised
+
+
+def chains(raised: list[Raised]) -> list[list[Raised]]:
+    """Group the exceptions that were printed together, as causes of one another."""
+    found: list[list[Raised]] = []
+    for each in raised:
+        if each.root is None:
+            found.append([])
+        found[-1].append(each)
+    return found
+
+
+def is_fatal(chain: list[Raised], scripts: Scripts) -> bool:
+    """Whether a chain of exceptions ended its process.
+
+    A traceback starts at the frame that caught it. So that of a thread, a task or a logged error
+    starts in a function, or in a `try` block that prints it.
+    """
+    for frame in (each.frames[0] for each in chain if each.frames):
+        handler = scripts.handler_at(frame.file, frame.line)
+        if handler.exits if handler else frame.function in _OUTERMOST:
+            return True
+    return False
+
+
+def until_fatal(raised: list[Raised], scripts: Scripts) -> list[Raised]:
+    """The exceptions up to the last fatal one. What is printed during shutdown is left out."""
+    fatal = [chain for chain in chains(raised) if is_fatal(chain, scripts)]
+    return [each for each in raised if not fatal or each.start <= fatal[-1][-1].start]
 
 
 def raised_from(found: re.Match[str], rest: list[str], frames: list[Frame]) -> Raised:
@@ -88,7 +125,14 @@ def describe(raised: Raised, scripts: Scripts) -> Cause:
 
 def headline(raised: Raised, scripts: Scripts) -> Cause:
     """The exception's name and message. Where the message says little, also where it arose."""
+    if quoted := _quoted_traceback(raised.message):
+        before, inner = quoted
+        outer = message(f"{raised.name}: {before}")
+        return joined(outer, describe(inner, scripts), between=" ")
     text = _gist(raised.message)
+    if raised.name == "RecursionError" and (cycle := _cycle(raised.frames)):
+        text = re.sub(r"(?<=depth exceeded) .*", "", text)  # where the limit struck is chance
+        return joined(message(f"{raised.name}: {text}"), verbatim(f"in {cycle}"))
     said = message(f"{raised.name}: {text}" if text else raised.name)
     if raised.name == "AssertionError" and (source := _assertion(raised.frames, scripts)):
         if not text or text.startswith("assert "):  # pytest fills in values, which may vary
@@ -166,8 +210,39 @@ def _exception(block: list[str]) -> Raised | None:
         elif line.startswith("    ") and frames and not frames[-1].source:
             frames[-1] = frames[-1]._replace(source=line.strip())
         elif found := EXCEPTION.match(line):
-            return raised_from(found, block[offset + 1 :], frames)
+            return raised_from(found, block[offset + 1 :], frames)._replace(end=offset)
     return None
+
+
+def _quoted_traceback(lines: list[str]) -> tuple[str, Raised] | None:
+    """The words before a traceback that a message quotes, such as a child's, and its exception."""
+    if not lines or lines[0].startswith("assert "):
+        return None
+    if start := _QUOTED_START.search(lines[0]):
+        before, rest = lines[0][: start.start()], lines[0][start.end() :]
+        quoted = [rest, *lines[1:]]
+        if rest.startswith("\\n"):  # the repr of a string or of bytes
+            quoted = rest.replace("\\'", "'").split("\\n")
+    elif _HEADER in lines:
+        before, quoted = lines[0], lines[lines.index(_HEADER) + 1 :]
+    else:
+        return None
+    block = [_HEADER]
+    for line in map(str.strip, quoted):  # pytest's report has lost the indentation
+        if line.startswith('File "'):
+            block.append(f"  {line}")
+        elif not line or line.startswith((_HEADER, *CHAINED)) or _QUOTED_EXCEPTION.match(line):
+            block.append(line)
+        else:
+            block.append(f"    {line}")
+    inner = exceptions(block)
+    return (before, inner[-1]) if inner else None
+
+
+def _cycle(frames: list[Frame]) -> str:
+    """The first names, in alphabetical order, of the functions that call each other without end."""
+    repeated = {frame.function for frame, count in Counter(frames).items() if count > 2}
+    return ", ".join(sorted(name for name in repeated if not name.startswith("<"))[:3])
 
 
 def _members(block: list[str]) -> tuple[Raised, ...]:

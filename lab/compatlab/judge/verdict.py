@@ -3,14 +3,16 @@
 from collections.abc import Collection, Iterable
 
 from compatlab.axes.selector import Facts, fits, measured_facts
-from compatlab.judge.cause import without_quoted_source
-from compatlab.judge.patterns import search
+from compatlab.judge.cause import without_quoted_source, without_survived
+from compatlab.judge.patterns import pattern_of, search
+from compatlab.judge.scripts import NO_SCRIPTS, Scripts
 from compatlab.model.case import Known
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, Status, Verdict
 
 
 def facts_of(result: Result) -> Facts:
+    """The values of a result that a `when` selector is compared with."""
     evidence = {"evidence": result.evidence.value} if result.evidence else {}
     return measured_facts(result.axes, result.measured | evidence)
 
@@ -21,30 +23,49 @@ def applicable(known: Iterable[Known], subject: str, facts: Facts) -> list[Known
 
 
 def hits_in(
-    entries: Iterable[Known], result: Result, output: str, watched: Collection[str] = ()
+    entries: Iterable[Known],
+    result: Result,
+    output: str,
+    watched: Collection[str] = (),
+    scripts: Scripts = NO_SCRIPTS,
 ) -> set[str]:
-    """The entries' patterns that a result's output holds, other than in a quoted message.
+    """The entries' patterns that a result's output holds.
 
-    A pattern that the first release saved may fit only that release's signature, which counts too.
+    Quoted source does not count, nor does a traceback that the script survived. A pattern that
+    the first release saved may fit only that release's signature, which counts too.
     `watched` are those seen while the process ran, before its output was cut and scrubbed.
     """
-    patterns = {entry.matches for entry in entries if entry.matches}
-    if not patterns or result.status not in FAILING:
+    searched = [(entry.matches, _is_generated(entry)) for entry in entries if entry.matches]
+    if not searched or result.status not in FAILING:
         return set()
-    printed = without_quoted_source(output, keep_calls=True)
-    return {
-        pattern
-        for pattern in patterns
-        if search(pattern, printed) is not None
-        or search(pattern, result.signature_v1 or "")
-        or (pattern in watched and search(pattern, output) is None)
-    }
+    relevant = without_survived(output, scripts, crashed=result.status is Status.CRASH)
+    printed = without_quoted_source(relevant, keep_calls=True)
+
+    def is_hit(pattern: str, signature_only: bool) -> bool:
+        if search(pattern, result.signature_v1 or ""):
+            # The first release took the last traceback, even one that the script survived.
+            return search(pattern, relevant) is not None or search(pattern, output) is None
+        if signature_only:
+            return False
+        if search(pattern, printed) is not None:
+            return True
+        return pattern in watched and search(pattern, output) is None
+
+    return {pattern for pattern, signature_only in searched if is_hit(pattern, signature_only)}
+
+
+def _is_generated(entry: Known) -> bool:
+    """Whether `--save` or `accept` wrote the entry: a signature, and the pattern made from it."""
+    return entry.matches == pattern_of(entry.reason)
 
 
 def verdict_of(
     status: Status, entries: list[Known], hits: Collection[str], signature: str | None
 ) -> tuple[Verdict, Known | None]:
-    """`hits` are the patterns that the output held. The signature is searched as well."""
+    """The verdict, and the entry that it rests on.
+
+    `hits` are the patterns that the output held. The signature is searched as well.
+    """
     if status not in CONCLUSIVE:
         return Verdict.UNKNOWN, None
     if not entries:

@@ -22,7 +22,10 @@ ONE_BUG = [
     ("cannot serve on ('127.0.0.1', 40123)", "cannot serve on ('127.0.0.1', 5021)"),
     ("GET http://localhost:40123/a refused", "GET http://localhost:5021/a refused"),
     ("unknown keys {'a', 'b', 'c'}", "unknown keys {'c', 'a', 'b'}"),
-    ("missing ['x', 'y']", "missing ['y', 'x']"),
+    ("session q3Zk-9XbT_w expired", "session Lm0aPzR7cVE expired"),
+    ("bad link Drmhze6EPcv0fN_81Bj-nA", "bad link x9TqL2vB_k7WpZr4HsYc1g"),
+    ("no route for /api/users/123", "no route for /api/users/4567"),
+    ("cannot run /opt/a/bin/tool", "cannot run /home/b/bin/tool"),
     ("gave [ 0.1 -2.   3. ]", "gave [1.5e-03 2.0e+00]"),
     ("broken in numpy 2.4.6", "broken in numpy 2.5.0rc1"),
     ("/tmp/tmp3udqfn5u: bad ELF", "<cell>/tmp/tmpabcdefgh: bad ELF"),
@@ -52,6 +55,12 @@ TWO_BUGS = [
     ("/opt/x/libhdf5.so.103: cannot open", "/opt/x/libmkl.so.200: cannot open"),
     ("No such file: '/dev/kfd'", "No such file: '/dev/nvidia0'"),
     ("['a', 'b'] != ['b', 'a']", "['b', 'a'] != ['a', 'b']"),
+    ("got ['other', 'token', 'other']", "got ['other', 'other', 'token']"),
+    ("got {'a': 1, 'b': 2}", "got {'b': 2, 'a': 1}"),
+    ("no route for /api/users", "no route for /admin/users"),
+    ("no cuMemcpyHtoDAsync_v2", "no cuMemcpyDtoHAsync_v2"),
+    ("no _ZN2at4_ops3addE4callEv", "no _ZN2at4_ops3mulE4callEv"),
+    ("unexpected token EndOfFile", "unexpected token OpenBrace"),
     ("wrong", "wrong shape"),
     ("got 0.5", "got nan"),
 ]
@@ -82,7 +91,32 @@ def run(folder, source, *arguments):
     return signature_of(outcome, None, scripts), outcome.output
 
 
+CHILD = (
+    "import subprocess as s, sys\nr = s.run([sys.executable, '-Sc', {!r}], stderr=-1, text={})\n"
+)
 SCRIPTS = {
+    CHILD.format("{}['port']", True) + "assert r.returncode == 0, r.stderr": (
+        "AssertionError: KeyError: 'port'"
+    ),
+    CHILD.format("{}['port']", False) + "assert r.returncode == 0, r.stderr": (
+        "AssertionError: KeyError: 'port'"
+    ),
+    CHILD.format("1 / 0", True) + "raise OSError(f'no child: {r.stderr}')": (
+        "OSError: no child: ZeroDivisionError: division by zero"
+    ),
+    "import asyncio\nasync def beat(): raise OSError('lost')\nasync def main():\n"
+    " t = asyncio.create_task(beat()); await asyncio.sleep(0); raise KeyError('sum')\n"
+    "asyncio.run(main())": "KeyError: 'sum'",
+    "import threading as t\ndef late(): t.main_thread().join(); raise OSError('late')\n"
+    "t.Thread(target=late).start()\nraise KeyError('sum')": "KeyError: 'sum'",
+    "import atexit, logging\n@atexit.register\ndef close():\n try: 1 / 0\n"
+    " except Exception: logging.exception('closing')\nraise KeyError('sum')": "KeyError: 'sum'",
+    "import sys, traceback\ntry: import absent\nexcept ImportError: traceback.print_exc()\n"
+    "def main():\n try: {}['k']\n except KeyError: traceback.print_exc(); return 1\n"
+    "sys.exit(main())": "KeyError: 'k'",
+    "def b(): a()\ndef a(): b()\ndef start(): b()\nstart()": (
+        "RecursionError: maximum recursion depth exceeded; in a, b"
+    ),
     "raise ExceptionGroup('g', [OSError('b'), ExceptionGroup('', [KeyError(1), OSError('b')])])": (
         "ExceptionGroup: g; KeyError: 1; OSError: b"
     ),
@@ -151,6 +185,11 @@ def test_pytest_failures_are_read_from_their_reports(tmp_path, style):
     )
     printed = without_quoted_source(output)
     assert "wrong dtype" in printed and "wrong shape" not in printed
+
+
+def test_a_childs_error_is_read_from_a_pytest_report(tmp_path):
+    source = CHILD.format("{}['port']", True) + "def test(): assert r.returncode == 0, r.stderr"
+    assert run(tmp_path, source, "-m", "pytest")[0] == "AssertionError: KeyError: 'port'; in test"
 
 
 def failure(output, signal=None):

@@ -113,6 +113,35 @@ def test_a_known_failure_is_not_matched_by_a_message_that_was_only_quoted(matche
     assert judged(outcome, known=(Known(matches=matches),)).verdict == verdict
 
 
+def raised(function, last):
+    return f'Traceback (most recent call last):\n  File "a.py", line 1, in {function}\n{last}\n'
+
+
+CLOSED = "ConnectionError: pool is closed"
+LOGGED, UNRELATED = raised("get", CLOSED), raised("<module>", "TypeError: no len")
+SAVED = Known(matches=patterns.pattern_of(CLOSED), reason=CLOSED)
+BY_HAND = Known(matches="pool is closed")
+
+
+@pytest.mark.parametrize(
+    ("output", "entry", "verdict"),
+    [
+        (raised("<module>", CLOSED), SAVED, "expected"),
+        (LOGGED + UNRELATED, SAVED, "changed"),
+        (UNRELATED + LOGGED, SAVED, "changed"),
+        (f"{CLOSED}\n{UNRELATED}", SAVED, "changed"),
+        (LOGGED + UNRELATED, BY_HAND, "changed"),
+        (f"{CLOSED}\n{UNRELATED}", BY_HAND, "expected"),
+        (LOGGED + raised("check", "KeyError: 1"), BY_HAND, "expected"),
+        (raised("<module>", CLOSED) + raised("<module>", "AssertionError"), BY_HAND, "expected"),
+        (f"{LOGGED}\nDuring handling of the above exception\n\n{UNRELATED}", BY_HAND, "expected"),
+    ],
+)
+def test_a_known_failure_is_not_matched_by_an_error_that_was_survived(output, entry, verdict):
+    outcome = Outcome(exit_code=1, output=output, hits={entry.matches: CLOSED})
+    assert judged(outcome, known=(entry,)).verdict == verdict
+
+
 def test_a_catastrophic_pattern_is_given_up(monkeypatch, caplog):
     monkeypatch.setattr(patterns, "SECONDS", 0.05)
     known = (Known(matches="(x|xx)+$"),)
