@@ -3,7 +3,7 @@ import os
 import pytest
 
 from compatlab.model.outcome import Needs
-from compatlab.packages.context import Context, Settings
+from compatlab.packages.services import Services, Settings
 from compatlab.provision.provisioner import Provisioner
 from indexes import Index
 
@@ -37,7 +37,7 @@ def tried(lab):
 def context(index, own_cache, lab, monkeypatch):
     """Makes what a new run in the lab's folder would start with."""
     monkeypatch.chdir(lab.root)
-    return lambda **settings: Context(Settings(cache=str(own_cache), **settings))
+    return lambda **settings: Services(Settings(cache=str(own_cache), **settings))
 
 
 @pytest.fixture

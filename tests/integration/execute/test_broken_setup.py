@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from compatlab.agent_client import Agent
 from compatlab.model.outcome import Needs
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.provision.provisioner import Provisioner
 from labs import COMMAND, Lab, processes_with, wait_until
 from support import need
@@ -221,7 +221,7 @@ def test_a_machine_with_a_gpu_leaves_the_device_open(monkeypatch, device_named):
     """This machine may have no GPU, so only that fact is replaced."""
     real = Agent.conditions
     monkeypatch.setattr(Agent, "conditions", lambda self: replace(real(self), has_gpu=True))
-    with closing(Provisioner(Context())) as provisioner:
+    with closing(Provisioner(Services())) as provisioner:
         environment = provisioner.get(Needs(device_named=device_named))
     assert environment.measured.get("device") == ("cpu" if device_named else None)
     assert any("has a GPU" in note for note in environment.notes) == device_named

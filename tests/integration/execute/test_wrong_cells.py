@@ -114,4 +114,4 @@ def test_a_name_that_is_not_utf8_is_refused(lab, case, file):
 
 def test_an_empty_shard_flag_does_not_run_everything(lab):
     lab.case("c", "")
-    assert "is no shard" in lab.cli("run", "--shard", "", code=2).stderr
+    assert "is not a shard" in lab.cli("run", "--shard", "", code=2).stderr

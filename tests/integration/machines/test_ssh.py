@@ -24,6 +24,12 @@ from support import need
 
 PYTHON = os.path.realpath(sys.executable)
 SERIES = "{}.{}".format(*sys.version_info)
+UNLINKED = """#!{sh}
+case "$*" in *probe.c*)
+  echo "ld: cannot find crt1.o"; echo "collect2: error: ld returned 1 exit status"; exit 1
+esac
+exec {gcc} "$@"
+"""
 
 
 def folder_with(folder, **programs):
@@ -42,6 +48,10 @@ def sshd(tmp_path_factory):
     server.add_host("phone", folder_with(folder / "phone", python3=PYTHON, **tools))
     oldest = interpreters.find(HostSite(Services()), "3.9").executable
     server.add_host("bare", folder_with(folder / "bare", python=oldest))
+    unlinked = folder_with(folder / "unlinked", python3=PYTHON, sh=tools["sh"])
+    (unlinked / "gcc").write_text(UNLINKED.format(**tools))
+    (unlinked / "gcc").chmod(0o755)
+    server.add_host("unlinked", unlinked)
     server.add_host("empty", folder_with(folder / "empty"))
     server.add_host("stranger", folder / "phone", host_key=None)
     server.add_host("impostor", folder / "phone", host_key="other_key")
@@ -179,6 +189,15 @@ def test_a_folder_is_built_here_and_sent_only_if_it_is_pure_python(sshd, lab):
     pure, compiled = results.values()
     assert pure.status == "pass", pure
     assert (compiled.status, compiled.reason) == ("unavailable", "no-wheel"), compiled
+
+
+def test_a_compiler_that_cannot_link_keeps_the_linkers_words(sshd, lab):
+    lab.case("c", "int main(void) { return 0; }", file="main.c", subject='axes = ["cc"]')
+    results = lab.run("-a", "platform=ssh:unlinked", "-a", "cc=system,gcc", code=3).values()
+    assert [each.reason for each in results] == ["no-tool"] * 2
+    for result in results:
+        assert result.signature.endswith("cannot build a program: ld: cannot find crt1.o")
+        assert "ld returned 1 exit status" in result.detail
 
 
 def test_a_host_without_python_says_where_the_lab_looked(sshd, lab):

@@ -8,10 +8,11 @@ import pytest
 
 import refrt_parts
 from compatlab import host
+from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
-from compatlab.packages import conda
-from compatlab.packages.context import Context, Settings
-from compatlab.toolchains import cc
+from compatlab.packages.conda import Conda
+from compatlab.packages.services import Services, Settings
+from compatlab.toolchains.cc import compilers
 
 LINKER = """\
 printf '%s\\n' "$@" > "$0.arguments"
@@ -49,16 +50,16 @@ def on_a_mac(monkeypatch, tmp_path, xcode):
         program(tmp_path / "bin/xcrun", answer)
         monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
         monkeypatch.setattr(host, "system", lambda: "macos")
-        monkeypatch.setattr(cc, "on_host", lambda context: [])
-        monkeypatch.setattr(conda, "prefix", lambda *_: tmp_path / "prefix")
-        return Context(Settings(cache=str(tmp_path / "cache")))
+        monkeypatch.setattr(compilers, "installed", lambda site: [])
+        monkeypatch.setattr(Conda, "prefix", lambda *_: tmp_path / "prefix")
+        return HostSite(Services(Settings(cache=str(tmp_path / "cache"))))
 
     return prepare
 
 
 @pytest.mark.parametrize("version", [14, 16, 19])
 def test_a_fetched_clang_links_with_apples_linker(on_a_mac, xcode, tmp_path, version):
-    command = cc.compiler(on_a_mac(version), f"clang-{version}").command
+    command = compilers.find(on_a_mac(version), f"clang-{version}").command
     (tmp_path / "a.c").write_text("int main(void) { return 0; }\n")
 
     def build(*flags):
@@ -78,21 +79,21 @@ def test_a_fetched_clang_links_with_apples_linker(on_a_mac, xcode, tmp_path, ver
 
 
 def test_a_compiler_that_cannot_link_keeps_the_linkers_words(on_a_mac, xcode):
-    context = on_a_mac(19)
+    site = on_a_mac(19)
     program(
         xcode / "ld", "echo 'ld: warning: old'; echo \"ld: library 'System' not found\"; exit 1"
     )
     with pytest.raises(Unavailable) as caught:
-        cc.compiler(context, "clang-19")
+        compilers.find(site, "clang-19")
     assert caught.value.summary.endswith("cannot build a program: ld: library 'System' not found")
     assert "linker command failed" in caught.value.output
 
 
 def test_a_mac_without_developer_tools_is_told_how_to_get_them(on_a_mac, tmp_path):
-    context = on_a_mac(19)
+    site = on_a_mac(19)
     program(tmp_path / "bin/xcrun", "exit 1")
     with pytest.raises(Unavailable, match="xcode-select --install"):
-        cc.compiler(context, "clang-19")
+        compilers.find(site, "clang-19")
 
 
 def test_the_systems_compiler_keeps_its_words_too(monkeypatch, tmp_path):
@@ -101,4 +102,4 @@ def test_the_systems_compiler_keeps_its_words_too(monkeypatch, tmp_path):
     program(tmp_path / "bin/cc", f'{failing}\nexec {host.which("cc")} "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     with pytest.raises(Unavailable, match=r"this machine's .* ld: cannot find crt1\.o"):
-        cc.compiler(Context(Settings(cache=str(tmp_path / "cache"))), "system")
+        compilers.find(HostSite(Services(Settings(cache=str(tmp_path / "cache")))), "system")

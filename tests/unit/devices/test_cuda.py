@@ -1,5 +1,7 @@
 """The choice of CUDA wheels, from what nvidia-smi prints."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from compatlab.devices import cuda
@@ -8,9 +10,9 @@ from compatlab.model.outcome import Needs
 
 
 def wheels(monkeypatch, listed, platform="host"):
-    monkeypatch.setattr(cuda, "nvidia_node", lambda: "/dev/nvidiactl")
+    site = SimpleNamespace(is_host=platform == "host", info=SimpleNamespace(nvidia=True))
     monkeypatch.setattr(cuda, "_listed_gpus", lambda: listed)
-    return cuda.requirements(Needs(platform=platform, device="cuda", requires=("refrt",)))
+    return cuda.Cuda().requirements(site, Needs(device="cuda", requires=("refrt",)))
 
 
 @pytest.mark.parametrize(

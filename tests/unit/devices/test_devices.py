@@ -4,18 +4,20 @@ import json
 import struct
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from compatlab import host
-from compatlab.devices import Bench, device
+from compatlab.agent.macho import linked_sdk
+from compatlab.devices import DEVICES
 from compatlab.errors import LabError
+from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import Environment, Needs, Outcome
-from compatlab.packages.context import Context, Settings
-from compatlab.toolchains import python
-from compatlab.toolchains.macho import linked_sdk
+from compatlab.packages.services import Services, Settings
+from compatlab.toolchains.python import interpreters
 
 CELL = Environment(python="cell/python", path=(), measured={}, identity="cell")
 PROBER = Environment(python="prober/python", path=(), measured={}, identity="prober")
@@ -32,10 +34,13 @@ def answer(kind="hardware", driver="1.0"):
 def attach(tmp_path):
     def attach(name, outcome, requires=("refrt",), **options):
         attach.seen = []
-        bench = Bench(lambda _: PROBER, lambda place, _: attach.seen.append(place) or outcome)
+        environments = SimpleNamespace(
+            build=lambda _: PROBER, run_once=lambda place, *_: attach.seen.append(place) or outcome
+        )
         needs = Needs(device=name, requires=requires, options=tuple(options.items()))
-        context = Context(Settings(cache=str(tmp_path), wheels=str(tmp_path)))
-        return device(name).attach(context, needs, CELL, bench)
+        site = HostSite(Services(Settings(cache=str(tmp_path), wheels=str(tmp_path))))
+        site.info = msgspec.structs.replace(site.info, facts={"os": "macos"}, nvidia=True)
+        return DEVICES[name].add_to(CELL, site, needs, environments)
 
     return attach
 
@@ -66,7 +71,9 @@ def test_a_new_driver_is_a_new_environment(attach):
 
 
 def test_another_subject_gets_no_binding_and_is_probed_elsewhere(attach):
-    assert device("opencl").requirements(Needs(requires=("numpy==1.19",))) == ()
+    assert (
+        DEVICES["opencl"].requirements(HostSite(Services()), Needs(requires=("numpy==1.19",))) == ()
+    )
     assert attach("opencl", answer(), requires=()).python == CELL.python
     assert [place.python for place in attach.seen] == [PROBER.python]
 
@@ -92,7 +99,7 @@ def test_only_linux_turns_to_conda_forge_for_a_driver(attach, monkeypatch, syste
     assert caught.value.reason == reason
 
 
-def test_a_device_that_is_there_but_broken_is_no_excused_absence(attach):
+def test_a_device_that_is_there_but_broken_is_an_error(attach):
     with pytest.raises(LabError, match="does not work: SIGSEGV"):
         attach("cuda", Outcome(signal="SIGSEGV"))
 
@@ -135,8 +142,13 @@ def test_the_interpreters_probe_measures_the_sdk(tmp_path, contents, sdk):
     """The same text is run on the host, over SSH and in a container."""
     (tmp_path / "python").write_bytes(contents)
     pretend = f"import sys; sys._base_executable = {str(tmp_path / 'python')!r}\n"
-    printed = subprocess.check_output([sys.executable, "-I", "-c", pretend + python.PROBE])
-    assert msgspec.json.decode(printed, type=python.Interpreter).measured.get("python.sdk") == sdk
+    printed = subprocess.check_output(
+        [sys.executable, "-I", "-c", pretend + interpreters.probe_script(with_facts=False)]
+    )
+    assert (
+        msgspec.json.decode(printed, type=interpreters.Interpreter).measured.get("python.sdk")
+        == sdk
+    )
 
 
 @pytest.mark.parametrize(("xcrun", "state"), [("/bin/metal\n", "present"), (None, "absent")])
@@ -144,7 +156,7 @@ def test_doctor_on_a_mac(monkeypatch, tmp_path, xcrun, state):
     (tmp_path / "python").write_bytes(NEW)
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
     monkeypatch.setattr(host, "system", lambda: "macos")
-    monkeypatch.setattr(host, "facts", lambda: {"cpu": "Apple M4"})
+    monkeypatch.setattr(host, "facts", lambda: {"os": "macos", "cpu": "Apple M4"})
     monkeypatch.setattr(host, "output_of", lambda argv: xcrun)
-    chip, sdk, compiler = device("metal").findings(Context())
+    chip, sdk, compiler = DEVICES["metal"].capabilities("metal", HostSite(Services()))
     assert (chip.detail, sdk.detail[-8:], compiler.state) == ("Apple M4", "SDK 15.2", state)
