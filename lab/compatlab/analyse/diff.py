@@ -1,4 +1,4 @@
-"""What became of each cell between two runs, and what changed beneath it."""
+"""Compares two runs: how each cell's result changed, and what changed in its environment."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -28,14 +28,14 @@ class Kind(StrEnum):
     CHANGED = "changed"
     BETTER = "better"
     UNANSWERED = "unanswered"
-    """It had a real result, and is now unavailable, missing or an error."""
+    """It had a conclusive result, and is now unavailable, missing or an error."""
     ANSWERED = "answered"
     ADDED = "added"
     DROPPED = "dropped"
 
 
 REAL_KINDS = (Kind.WORSE, Kind.CHANGED, Kind.BETTER)
-"""The kinds that compare two real results."""
+"""The kinds that compare two conclusive results."""
 
 
 class Shift(Struct, frozen=True):
@@ -46,7 +46,7 @@ class Shift(Struct, frozen=True):
     after: str | None
 
     def __str__(self) -> str:
-        name = self.name.removeprefix("pkg.")
+        name = axes.python_package(self.name) or self.name
         if self.before is None:
             return f"{name} {self.after} added"
         if self.after is None:
@@ -88,6 +88,17 @@ class Change(Struct, frozen=True):
                 return shlex.join(["compatlab", "bisect", self.result.cell, "--over", over])
         return None
 
+    @property
+    def why(self) -> str | None:
+        """The command that finds which shift made the cell fail."""
+        before, after = self.before, self.after
+        if not (before and after and self.shifts):
+            return None
+        if before.status is not Status.PASS or after.status not in FAILING:
+            return None
+        good, bad = (f"{each.cell}@{each.run}" for each in (before, after))
+        return shlex.join(["compatlab", "why", after.cell, "--good", good, "--bad", bad])
+
 
 def key_of(result: Result) -> Key:
     return result.cell, result.host
@@ -98,7 +109,7 @@ def shifts_between(before: Result, after: Result) -> list[Shift]:
     old, new = before.measured, after.measured
     if not old or not new or old == new:
         return []
-    names = sorted(old.keys() | new.keys(), key=lambda name: (not name.startswith("pkg."), name))
+    names = sorted(old.keys() | new.keys(), key=lambda name: (not axes.is_package(name), name))
     return [
         Shift(name, old.get(name), new.get(name))
         for name in names
@@ -122,11 +133,11 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
 
 
 def compare(
-    old: Iterable[Result], new: Iterable[Result], last_real: Mapping[Key, Result]
+    old: Iterable[Result], new: Iterable[Result], last_conclusive: Mapping[Key, Result]
 ) -> list[Change]:
     """The changes from `old` to `new`, the most important first.
 
-    Where `old` has no real result for a cell, its entry in `last_real` stands in. So a lost shard
+    Where `old` has no conclusive result, the one in `last_conclusive` stands in. So a lost shard
     or a partial run between a pass and a failure does not hide the regression.
     """
     left = {key_of(result): result for result in old}
@@ -134,7 +145,7 @@ def compare(
     for after in new:
         before = left.pop(key_of(after), None)
         if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
-            before = last_real.get(key_of(after), before)
+            before = last_conclusive.get(key_of(after), before)
         if kind := kind_of(before, after):
             changes.append(Change(kind, before, after))
     changes += [Change(Kind.DROPPED, before, None) for before in left.values()]

@@ -1,19 +1,30 @@
-"""The life of each cell, folded out of the runs of a store in one pass."""
+"""The history of each cell, built from the runs of a store in one pass."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
+from compatlab.model.case import Case, digest
 from compatlab.model.plan import TRY
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, Reason, Status, Verdict
 from compatlab.store import Run
 
-__all__ = ["History", "Point", "RunRecord", "Track", "leave_of", "unexcused"]
+__all__ = [
+    "History",
+    "Point",
+    "RunRecord",
+    "Track",
+    "allowed_reasons",
+    "unexcused",
+    "without_saved_tries",
+    "work_of",
+]
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -45,14 +56,14 @@ class Track:
 
     def __init__(self, first: Result) -> None:
         self.result = first
-        """The newest real result, or the newest of any kind if none was real."""
+        """The newest conclusive result, or the newest of any kind if none was real."""
         self.newest = first
         self.points: list[Point] = []
         self.changes: list[Change] = []
-        """From each real result to the next, where the two differ."""
+        """From each conclusive result to the next, where the two differ."""
         self.flaky = False
         """Identical inputs have given different statuses, or one result was itself `flaky`."""
-        self.first_real: str | None = None
+        self.first_conclusive: str | None = None
         self.first_failure: str | None = None
         self.failing_since: str | None = None
         self.last_pass: str | None = None
@@ -65,17 +76,17 @@ class Track:
         self.points.append(Point(result.run, result.status, result.verdict))
         self.newest = result
         if result.status in CONCLUSIVE:
-            self._add_real(result)
+            self._add_conclusive(result)
         elif self.result.status not in CONCLUSIVE:
             self.result = result
 
-    def _add_real(self, result: Result) -> None:
+    def _add_conclusive(self, result: Result) -> None:
         kind = kind_of(self.result, result)
         change = Change(kind, self.result, result) if kind and kind in REAL_KINDS else None
         if change:
             self.changes.append(change)
         self.result = result
-        self.first_real = self.first_real or result.run
+        self.first_conclusive = self.first_conclusive or result.run
 
         if result.status in FAILING:
             self.first_failure = self.first_failure or result.run
@@ -92,16 +103,19 @@ class Track:
             self.flaky |= seen is not result.status
 
 
-def leave_of(run: Run, host: str) -> set[Reason]:
+def allowed_reasons(run: Run, host: str) -> set[Reason]:
     """The reasons for which a host's cells may be unavailable in this run."""
     plans = [plan for plan in run.plans if plan.host == host or plan.any_host]
     return {reason for plan in plans for reason in plan.allow_unavailable}
 
 
+leave_of = allowed_reasons
+
+
 def unexcused(run: Run) -> int:
     """Count the unavailable cells that their profile does not allow."""
     absent = [result for result in run.results if result.status is Status.UNAVAILABLE]
-    allowed = {host: leave_of(run, host) for host in {result.host for result in absent}}
+    allowed = {host: allowed_reasons(run, host) for host in {result.host for result in absent}}
     return sum(result.reason not in allowed[result.host] for result in absent)
 
 
@@ -117,8 +131,15 @@ class History:
         """The snapshot of the script, where a cell was last planned by `try`."""
         self._last_run: dict[str, Run] = {}
         """By profile, the most recent last."""
-        self._last_real: dict[str, dict[Key, Result]] = {}
+        self._last_conclusive: dict[str, dict[Key, Result]] = {}
+        self.searches: list[Run] = []
+        """The runs of `bisect` and `why`. They make the history only if there is no other run."""
         for run in runs:
+            if run.is_search:
+                self.searches.append(run)
+            else:
+                self._add(run)
+        for run in () if self.runs else self.searches:
             self._add(run)
 
     @property
@@ -141,11 +162,11 @@ class History:
         # A run's folder says which run a result belongs to, even if the record says otherwise.
         own = (each if each.run == run.id else replace(each, run=run.id) for each in run.results)
         run = replace(run, results=tuple(own))
-        earlier = [profile for profile in self._last_run if profile in run.profiles]
-        previous = self._last_run[earlier[-1]] if earlier else None
-        last_real: dict[Key, Result] = {}
-        for profile in earlier:
-            last_real |= self._last_real[profile]
+        shared = [profile for profile in self._last_run if profile in run.profiles]
+        previous = self._last_run[shared[-1]] if shared else None
+        last_conclusive: dict[Key, Result] = {}
+        for profile in shared:
+            last_conclusive |= self._last_conclusive[profile]
         snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
         self.runs[run.id] = RunRecord(
             id=run.id,
@@ -154,7 +175,7 @@ class History:
             counts=Counter((each.case, each.status, each.verdict) for each in run.results),
             unexcused=unexcused(run),
             previous=previous.id if previous else None,
-            changes=compare(previous.results, run.results, last_real) if previous else [],
+            changes=compare(previous.results, run.results, last_conclusive) if previous else [],
             snapshots=snapshots,
             advisory_hosts=frozenset(
                 host
@@ -170,7 +191,7 @@ class History:
         for profile in run.profiles:
             self._last_run.pop(profile, None)
             self._last_run[profile] = run
-            self._last_real.setdefault(profile, {}).update(real)
+            self._last_conclusive.setdefault(profile, {}).update(real)
 
     def _add_results(self, run: Run) -> None:
         tried = dict(
@@ -185,3 +206,37 @@ class History:
             if self._tried_as.get(key) != script:
                 self._tried_as[key] = script
                 track.result = result  # another script's result does not stand in for it
+
+
+def work_of(case: Case, subject: str) -> str | None:
+    """Return a hash of a case's files and of how a subject runs them, if it has that subject."""
+    if subject not in case.subjects:
+        return None
+    return digest(case.files, replace(case.subjects[subject], axes=(), values={}))
+
+
+def without_saved_tries(history: History, load: Callable[[str], Case | None]) -> list[Result]:
+    """The matrix, less each tried cell that a case has measured since, with the same script.
+
+    A try has no known failures, so its cells would stand as surprises beside the case for good.
+    """
+    matrix = history.matrix
+    if not any(map(history.was_tried, matrix)):
+        return matrix
+
+    @cache
+    def work(name: str, subject: str) -> str:
+        case = load(history.snapshots.get(name, ""))
+        return (case and work_of(case, subject)) or f"{name}/{subject}"
+
+    def twin(result: Result) -> tuple[object, ...]:
+        return work(result.case, result.subject), result.host, frozenset(result.axes.items())
+
+    order = {run: index for index, run in enumerate(history.runs)}
+    kept = (each for each in matrix if each.status in CONCLUSIVE and not history.was_tried(each))
+    measured = {twin(each): order[each.run] for each in kept}
+    return [
+        each
+        for each in matrix
+        if not history.was_tried(each) or measured.get(twin(each), -1) < order[each.run]
+    ]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from compatlab import axes
 from compatlab.agent.capture import Capture
 from compatlab.judge import signature_v1
 from compatlab.judge.cause import shortened
@@ -198,7 +199,7 @@ def _own_measurements(subject: Subject, environments: tuple[Environment, ...]) -
 
     def distance(index: int) -> tuple[int, int]:
         changes = subject.steps[index]
-        return sum(not axis.startswith(("env.", "opt.")) for axis in changes), -index
+        return sum(axes.of(axis).kind != "script" for axis in changes), -index
 
     return environments[min(range(len(environments)), key=distance)].measured
 

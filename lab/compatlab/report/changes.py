@@ -21,13 +21,14 @@ TITLES = {
 _LISTED = 8
 
 
-class Group(NamedTuple):
+class ChangeGroup(NamedTuple):
     kind: Kind
     before: Result | None
     after: Result | None
     shifts: list[Shift]
     same_inputs: bool
     bisect: str | None
+    why: str | None
     results: list[Result]
 
     @property
@@ -44,27 +45,30 @@ class Group(NamedTuple):
         return " to ".join(each.status for each in (self.before, self.after) if each)
 
     @property
-    def beneath(self) -> str:
-        """What changed beneath these cells."""
+    def moved(self) -> str:
+        """What changed in the environment of these cells."""
         if self.same_inputs:
             return "nothing: the inputs were identical, so this is flaky"
         return "; ".join(map(str, self.shifts))
 
     @property
     def notes(self) -> dict[str, str]:
-        notes = {**self.signatures, "beneath it": self.beneath, "next": self.bisect}
+        notes = {**self.signatures, "what changed": self.moved, "next": self.why or self.bisect}
+        notes["or"] = self.why and self.bisect
         return {name: note for name, note in notes.items() if note}
 
 
-def group_changes(changes: Iterable[Change]) -> list[Group]:
-    groups: dict[object, Group] = {}
+def group_changes(changes: Iterable[Change]) -> list[ChangeGroup]:
+    groups: dict[object, ChangeGroup] = {}
     for change in changes:
         before, after, result = change.before, change.after, change.result
         shifts, same = change.shifts, change.same_inputs
         ends = tuple(each and (each.status, each.signature) for each in (before, after))
         key = (change.kind, result.case, result.subject, ends, tuple(shifts), same)
         if key not in groups:
-            groups[key] = Group(change.kind, before, after, shifts, same, change.bisect, [])
+            groups[key] = ChangeGroup(
+                change.kind, before, after, shifts, same, change.bisect, change.why, []
+            )
         groups[key].results.append(result)
     return list(groups.values())
 
@@ -86,7 +90,7 @@ def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
 
 
 def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
-    """For JSON. `changes` compares real results alone; the other kinds have lists of their own."""
+    """Return JSON data. Only `changes` compares conclusive results; other kinds have own lists."""
     names = {kind: "changes" if kind in REAL_KINDS else kind.value for kind in Kind}
     record: dict[str, list[dict[str, object]]] = {name: [] for name in names.values()}
     for change in changes:
@@ -103,6 +107,7 @@ def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
                 "environment": msgspec.to_builtins(change.shifts),
                 "same_inputs": change.same_inputs,
                 "bisect": change.bisect,
+                "why": change.why,
             }
         )
     return record

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from compatlab import axes
+from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 
@@ -52,7 +53,7 @@ def _heading(value: str | None) -> str:
 
 def position(result: Result) -> dict[str, str]:
     """A result's axes and host, with the platform and device that its id may leave unsaid."""
-    return {"host": result.host, "platform": "host", "device": "cpu"} | result.axes
+    return {"host": result.host, **axes.IMPLIED, **result.axes}
 
 
 @lru_cache(maxsize=65536)
@@ -60,7 +61,7 @@ def value_order(axis: str, value: str | None) -> tuple[object, ...]:
     """The default value leads, and the cells that lack the axis come last."""
     if value is None:
         return (2,)
-    if axis in ("device", "platform") and value == axes.default_of(axis):
+    if axis in axes.IMPLIED and value == axes.of(axis).default:
         return (0,)
     return (1, axes.sort_key(axis, value))
 
@@ -81,7 +82,7 @@ def default_layout(results: Sequence[Result]) -> Layout:
     places = [axis for axis in PLACE_AXES if axis in named]
     patchy = _patchy(results) - set(places)
     own = named - patchy - set(places)
-    rows = sorted(own, key=lambda axis: (not axis.startswith("pkg."), axis))
+    rows = sorted(own, key=lambda axis: (not axes.is_package(axis), axis))
 
     def width(names: Sequence[str]) -> int:
         return len({tuple(map(each.get, names)) for each in positions})
@@ -138,8 +139,24 @@ def signature_of(result: Result) -> str | None:
 
 def letters(results: Iterable[Result]) -> dict[str, str]:
     """A letter for each distinct failure of one case, from A for the commonest."""
-    counts = Counter(filter(None, map(signature_of, results)))
-    return {signature: _letter(index) for index, (signature, _) in enumerate(counts.most_common())}
+    results = list(results)
+    newer = rewordings(results)
+    counts = Counter(newer.get(each, each) for each in filter(None, map(signature_of, results)))
+    found = {signature: _letter(index) for index, (signature, _) in enumerate(counts.most_common())}
+    return found | {old: found[new] for old, new in newer.items()}
+
+
+def rewordings(results: Iterable[Result]) -> dict[str, str]:
+    """Map each signature of the first release to today's wording, if exactly one fits it."""
+    kinds = {(r.signature, r.signature_v1): r for r in results if r.status in FAILING}.values()
+    current = [each for each in kinds if each.signature_v1]
+    found = {}
+    for old in kinds:
+        if old.signature and all(old.signature != new.signature for new in current):
+            wordings = {new.signature or "" for new in current if same_failure(old, new)} - {""}
+            if len(wordings) == 1:
+                found[old.signature] = wordings.pop()
+    return found
 
 
 def _letter(index: int) -> str:

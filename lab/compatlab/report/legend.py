@@ -1,11 +1,10 @@
-"""How a result looks and is counted: one vocabulary for the page, the badges and the exports."""
+"""The symbols, colours and counts of results, shared by the page, the badges and the exports."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from compatlab.axes.place import DEVICES
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Evidence, Status, Verdict
 from compatlab.report.text import plural
@@ -47,7 +46,7 @@ TONES = {
 SURPRISING = ("unexpected", "changed", "fixed")
 
 
-class Look(NamedTuple):
+class Appearance(NamedTuple):
     tone: str
     symbol: str
     label: str
@@ -64,9 +63,9 @@ def tone_of(status: Status, verdict: Verdict) -> str:
 
 
 @cache
-def look(
+def appearance(
     status: Status, verdict: Verdict, evidence: Evidence | None = None, real_gpu: bool = False
-) -> Look:
+) -> Appearance:
     tone = tone_of(status, verdict)
     words, style = [status.value], tone
     if tone in (*SURPRISING, "known"):
@@ -80,18 +79,18 @@ def look(
         style += " compiled"
     elif evidence in (Evidence.EMULATED, Evidence.SOFTWARE_GPU, Evidence.VIRTUAL_GPU):
         style += " emulated"
-    return Look(tone, SYMBOLS[status] + _MARKS.get(verdict, ""), ", ".join(words), style)
+    return Appearance(tone, SYMBOLS[status] + _MARKS.get(verdict, ""), ", ".join(words), style)
 
 
-def look_of(result: Result) -> Look:
-    return look(result.status, result.verdict, result.evidence, on_real_gpu(result))
+def appearance_of(result: Result) -> Appearance:
+    return appearance(result.status, result.verdict, result.evidence, on_real_gpu(result))
 
 
 def on_real_gpu(result: Result) -> bool:
     """Whether a process ran with a GPU that is neither software, virtual nor emulated."""
     device = result.axes.get("device", "cpu")
     return (
-        DEVICES.get(device, "processor") != "processor"
+        device not in ("cpu", "interp")
         and result.evidence in (Evidence.NATIVE, Evidence.CONTAINER)
         and result.phase != "build"
     )
@@ -99,7 +98,7 @@ def on_real_gpu(result: Result) -> bool:
 
 def tally(results: Iterable[Result]) -> dict[str, int]:
     """How many results have each tone that occurs."""
-    return in_order(Counter(look_of(result).tone for result in results))
+    return in_order(Counter(appearance_of(result).tone for result in results))
 
 
 def in_order(counts: Mapping[str, int]) -> dict[str, int]:

@@ -1,9 +1,9 @@
-"""Where things lie in a store, and how a file gets there whole or not at all."""
+"""The paths of a store's files."""
 
-import os
 from pathlib import Path
 
 from compatlab.config.lab import HIDDEN_STORE
+from compatlab.files import write_atomically
 
 RUNS = "runs"
 CASES = "snapshots"
@@ -15,7 +15,7 @@ RECORDED = "recorded"
 def create(root: Path) -> None:
     """Starts a project's hidden store with a file that keeps it out of git."""
     if root.name == HIDDEN_STORE and not root.exists():
-        write_whole(root / ".gitignore", b"*\n")
+        write_atomically(root / ".gitignore", b"*\n")
 
 
 def log_path(root: Path, name: str) -> Path:
@@ -26,17 +26,6 @@ def case_path(root: Path, name: str) -> Path:
     return root / CASES / f"{name}.json"
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Writes through a hidden temporary name, so that no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def keep(path: Path, content: bytes) -> None:
     """Writes a file that is named after its content, unless it is there and undamaged."""
     try:
@@ -44,4 +33,4 @@ def keep(path: Path, content: bytes) -> None:
             return
     except FileNotFoundError:
         pass
-    write_whole(path, content)
+    write_atomically(path, content)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compatlab.errors import BadInput, LabError
+from compatlab.files import write_atomically
 from compatlab.model.result import content_name
 from compatlab.store import layout
 from compatlab.store.reader import Store
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 # What a record names comes before the record, so an interrupted merge leaves a sound store.
 _NAMED_BY_CONTENT = (f"{layout.LOGS}/*/*.txt", f"{layout.CASES}/*.json")
-_APPENDED = (f"{layout.RUNS}/*/plan-*.json", f"{layout.RUNS}/*/results-*.jsonl")
+_APPENDED = [f"{layout.RUNS}/*/{name}" for name in ("plan-*.json", "results-*.jsonl", "why-*.json")]
 
 
 class Merged(NamedTuple):
@@ -70,7 +71,7 @@ def _copy_named(path: Path, target: Path) -> bool:
         return False
     if _content(target) == content:
         return False
-    layout.write_whole(target, content)
+    write_atomically(target, content)
     return True
 
 
@@ -81,7 +82,7 @@ def _copy_appended(content: bytes, target: Path) -> bool:
         return False
     if present is not None and not content.startswith(present):
         return _copy_appended(content, target.with_stem(f"{target.stem}-{content_name(content)}"))
-    layout.write_whole(target, content)
+    write_atomically(target, content)
     return True
 
 

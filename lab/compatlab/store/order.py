@@ -19,6 +19,7 @@ class Start(NamedTuple):
 
     date: datetime
     after: tuple[str, ...] = ()
+    search: bool = False
 
 
 def newest(starts: Mapping[str, Start]) -> tuple[str, ...]:
@@ -47,10 +48,10 @@ def in_order(
         # Merged stores may link in a circle. The date then breaks it.
         run = by_date[heapq.heappop(free)] if free else next(r for r in by_date if r not in placed)
         placed[run] = None
-        for earlier in set(starts[run].after):
-            followers[earlier] -= 1
-            if not followers[earlier] and earlier in age and earlier not in placed:
-                heapq.heappush(free, age[earlier])
+        for predecessor in set(starts[run].after):
+            followers[predecessor] -= 1
+            if not followers[predecessor] and predecessor in age and predecessor not in placed:
+                heapq.heappush(free, age[predecessor])
     return list(reversed(placed))
 
 

@@ -1,4 +1,4 @@
-"""Reads a store. Damage costs only the damaged record, and is told once."""
+"""Reads a store. Damage costs only the damaged record, and is reported once."""
 
 import contextlib
 import logging
@@ -14,12 +14,13 @@ from msgspec import Struct
 from packaging.version import Version
 
 from compatlab import __version__
-from compatlab.axes.release import version_or_none
 from compatlab.errors import BadInput, unknown
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
+from compatlab.model.versions import version_or_none
+from compatlab.model.why import WhyRecord
 from compatlab.store import layout, order
 from compatlab.store.run import Run, StoredPlan, assemble
 
@@ -35,7 +36,7 @@ class _Snapshot(Struct):
     case: Case
 
 
-_Record = TypeVar("_Record", Result, StoredPlan, _Versioned, _Snapshot)
+_Record = TypeVar("_Record", Result, StoredPlan, WhyRecord, _Versioned, _Snapshot)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _LOST_LINE_END = re.compile(rb'(?<=\}).(?=\{"schema":)')
 
@@ -47,13 +48,16 @@ class Store:
         self.root = root
         self._roots = (root, root / layout.RECORDED)
         self._quiet = quiet
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._cases: dict[str, Case | None] = {}
         self._cells: dict[str, Cell | None] = {}
 
     def run_ids(self, *, recorded: bool = True) -> list[str]:
         """Oldest first. A store from a newer release is refused here."""
-        starts, now = self._starts(recorded), datetime.now(UTC)
+        return self._in_order(self._starts(recorded))
+
+    def _in_order(self, starts: dict[str, order.Start]) -> list[str]:
+        now = datetime.now(UTC)
         for run_id in order.misdated(starts, now) if len(starts) > 1 else ():
             self._warn(
                 f"the run {run_id} is dated in the future ({starts[run_id].date:%Y-%m-%d %H:%M}), "
@@ -71,10 +75,25 @@ class Store:
         return (self.run(run_id) for run_id in self.run_ids())
 
     def latest(self) -> Run:
-        run_ids = self.run_ids(recorded=False) or self.run_ids()
+        """Returns the newest run. A search counts only if the store has no other run."""
+        for recorded in (False, True):
+            starts = self._starts(recorded)
+            run_ids = self._in_order(starts)
+            if plain := [run_id for run_id in run_ids if not starts[run_id].search]:
+                return self.run(plain[-1])
         if not run_ids:
             raise BadInput(f"the store {self.root} holds no run; `compatlab run` makes one")
         return self.run(run_ids[-1])
+
+    def why(self, run_id: str) -> WhyRecord | None:
+        """Returns the newest answer that `why` stored with a run."""
+        folders = [root / layout.RUNS / run_id for root in self._roots]
+        paths = [path for folder in folders for path in folder.glob("why-*.json")]
+        for path in sorted(paths, key=lambda path: path.name, reverse=True):
+            if record := _decode(self._read(path), WhyRecord):
+                return record
+            self._warn(f"{path}: a torn or damaged record is left out")
+        return None
 
     def run(self, run_id: str) -> Run:
         folders = [root / layout.RUNS / run_id for root in self._roots]
@@ -133,7 +152,7 @@ class Store:
         if not os.access(folder, os.R_OK | os.X_OK):
             self._warn(f"{folder}: this run cannot be read and is left out")
             return None
-        starts = [order.Start(plan.started, plan.after) for plan in self._plans(folder)]
+        starts = [order.Start(p.started, p.after, p.search) for p in self._plans(folder)]
         ends = (order.Start(record.finished) for record in self._records(folder))
         return min(starts or ends, default=None)
 
@@ -173,7 +192,7 @@ class Store:
         return record
 
     def _salvage(self, line: bytes, path: Path, number: int) -> Iterator[Result]:
-        """The sound records of a line that is none. A damaged line end joins two."""
+        """Yields the intact records of a damaged line. A damaged line end joins two."""
         for part in _LOST_LINE_END.split(line):
             if record := self._record(part, path.parent):
                 yield record
@@ -225,8 +244,8 @@ class Store:
             )
 
     def _warn(self, message: str) -> None:
-        if message not in self._told and not self._quiet:
-            self._told.add(message)
+        if message not in self._reported and not self._quiet:
+            self._reported.add(message)
             log.warning(message)
 
 

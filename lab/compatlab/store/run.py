@@ -1,4 +1,4 @@
-"""One run, put together from the plans and results of all who took part."""
+"""One run, put together from the plans and results of all its runners."""
 
 import contextlib
 from collections import defaultdict
@@ -13,11 +13,11 @@ from compatlab.model.cell import parse_cell
 from compatlab.model.plan import SCHEMA
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, Reason, Status, Verdict
-from compatlab.plan.shard import shard_of
+from compatlab.plan.select import shard_of
 
 
 class StoredPlan(Struct, frozen=True, kw_only=True):
-    """What one participant of a run set out to do. A shard stores the whole plan."""
+    """The cells that one runner planned. A shard stores the whole plan."""
 
     schema: int
     run: str
@@ -39,10 +39,12 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
     """The release of compatlab that wrote it."""
     after: tuple[str, ...] = ()
     """The newest runs that the store held when this run began. See `store.order`."""
+    search: bool = False
+    """Its cells are the experiments of `bisect` or `why`, and no part of the history."""
 
 
 class Conflict(Struct, frozen=True):
-    """Real results of one cell, host and run that disagree. The last one stands."""
+    """Conclusive results of one cell, host and run that disagree. The last one stands."""
 
     run: str
     cell: str
@@ -62,6 +64,10 @@ class Run(Struct, frozen=True, kw_only=True):
     def profiles(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(plan.profile for plan in self.plans))
 
+    @property
+    def is_search(self) -> bool:
+        return any(plan.search for plan in self.plans)
+
 
 def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]) -> Run:
     """Joins what was planned with what was written. One of the two must not be empty."""
@@ -75,10 +81,12 @@ def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]
     for (cell, host), every in written.items():
         superseded = {version.replaces for version in every}
         versions = [each for each in every if each.finished not in superseded] or every
-        real = [version for version in versions if version.status in CONCLUSIVE]
-        standing[cell, host] = (real or versions)[-1]
-        if len({(version.status, version.signature) for version in real}) > 1:
-            conflicts.append(Conflict(run_id, cell, host, tuple(each.status for each in real)))
+        conclusive = [version for version in versions if version.status in CONCLUSIVE]
+        standing[cell, host] = (conclusive or versions)[-1]
+        if len({(version.status, version.signature) for version in conclusive}) > 1:
+            conflicts.append(
+                Conflict(run_id, cell, host, tuple(each.status for each in conclusive))
+            )
 
     answered = {cell for cell, _ in standing}
     for cell, plan in _planned(plans):

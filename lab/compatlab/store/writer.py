@@ -5,16 +5,19 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
+from compatlab.files import write_atomically
 from compatlab.model.case import Case
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
-from compatlab.plan.public import public_case
+from compatlab.model.why import WHY, WhyRecord
+from compatlab.plan.file import public_case
 from compatlab.store import layout
 from compatlab.store.reader import Store
 from compatlab.store.run import StoredPlan
@@ -26,7 +29,9 @@ def new_run_id() -> str:
 
 def check_run_id(run_id: str) -> str:
     if not re.fullmatch(r"\w[\w.+:@-]{0,99}", run_id):
-        raise BadInput(f"{run_id!r} is no run id; use up to 100 letters, digits, '.', '_' and '-'")
+        raise BadInput(
+            f"{run_id!r} is not a valid run id; use up to 100 letters, digits, '.', '_' and '-'"
+        )
     return run_id
 
 
@@ -44,6 +49,7 @@ class Writer:
         *,
         shard: tuple[int, int] | None = None,
         any_host: bool = False,
+        search: bool = False,
     ) -> StoredPlan:
         snapshots = {name: encode_case(case) for name, case in plan.cases.items()}
         stored = StoredPlan(
@@ -62,12 +68,13 @@ class Writer:
             repeat=plan.repeat,
             advisory=plan.advisory,
             version=__version__,
-            after=Store(self._root, quiet=True).runs_before(self._run_id),
+            after=self._after,
+            search=search or plan.profile == WHY,
         )
         with self._writing():
             for name, content in snapshots.items():
                 layout.keep(layout.case_path(self._root, stored.cases[name]), content)
-            layout.write_whole(self._new_file("plan", "json"), msgspec.json.encode(stored) + b"\n")
+            write_atomically(self._new_file("plan", "json"), msgspec.json.encode(stored) + b"\n")
         return stored
 
     def add_result(self, result: Result, logs: Mapping[str, str] | None = None) -> None:
@@ -78,6 +85,16 @@ class Writer:
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._results.open("ab") as file:
                 file.write(msgspec.json.encode(result) + b"\n")
+
+    def add_why(self, record: WhyRecord) -> None:
+        """Stores the answer of `why` beside its run. A later one supersedes it."""
+        path = self._new_file(f"why-{datetime.now(UTC):%Y%m%d%H%M%S%f}", "json")
+        with self._writing():
+            write_atomically(path, msgspec.json.encode(record) + b"\n")
+
+    @cached_property
+    def _after(self) -> tuple[str, ...]:
+        return Store(self._root, quiet=True).runs_before(self._run_id)
 
     def _new_file(self, kind: str, suffix: str) -> Path:
         return self._folder / f"{kind}-{os.urandom(6).hex()}.{suffix}"

@@ -96,11 +96,13 @@ def test_filters_narrow_the_matrix_and_live_in_the_link(visit, site):
     page.get_by_label("Status").select_option("pass")
     page.get_by_label("Verdict").select_option("expected")
     assert tones(page) == {"pass": 3}
-    looks = page.locator("a.pass").evaluate_all("all => all.map(m => getComputedStyle(m).border)")
-    assert len(set(looks)) == 3  # native, emulated and compile-only
+    appearances = page.locator("a.pass").evaluate_all(
+        "all => all.map(m => getComputedStyle(m).border)"
+    )
+    assert len(set(appearances)) == 3  # native, emulated and compile-only
 
 
-def test_the_front_page_says_what_changed_beneath_a_regression(visit, site):
+def test_the_front_page_says_what_changed_with_a_regression(visit, site):
     page = visit(site / "index.html")
     expect(page.locator("h1")).to_contain_text("2 unexpected failures")
     change = page.locator(".change").first

@@ -13,7 +13,7 @@ from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result, Step, content_name
 from compatlab.model.status import Status, Verdict
-from compatlab.plan.shard import shard_of
+from compatlab.plan.select import shard_of
 from compatlab.report.dashboard.site import render
 from compatlab.store import Store, Writer
 from labs import ROOT

@@ -1,4 +1,4 @@
-"""All that the site shows, gathered once from a store. Every page and file is made from it."""
+"""The data of the dashboard, read once from a store. Every page and file is made from it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -8,8 +8,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from compatlab.analyse.diff import Kind
-from compatlab.analyse.history import History, RunRecord, Track, unexcused
-from compatlab.analyse.saved import without_saved_tries, work_of
+from compatlab.analyse.history import (
+    History,
+    RunRecord,
+    Track,
+    unexcused,
+    without_saved_tries,
+    work_of,
+)
 from compatlab.errors import choose
 from compatlab.judge.exit import is_advisory
 from compatlab.model.case import Case
@@ -18,7 +24,8 @@ from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.report import grid
 from compatlab.report.dashboard.environments import find_environments
 from compatlab.report.dashboard.findings import CaseView, optional
-from compatlab.report.dashboard.timeline import Timeline, Turn, timeline
+from compatlab.report.dashboard.timeline import Timeline, Transition, timeline
+from compatlab.report.dashboard.why import WhyView
 from compatlab.report.legend import headline, in_order, mostly_excused, tally, tone_of
 from compatlab.store import Run, Store
 
@@ -38,7 +45,7 @@ class Excused(NamedTuple):
     causes: Counter[str]
 
 
-class Board:
+class Dashboard:
     def __init__(self, store: Store, only_cases: Collection[str] = ()) -> None:
         latest = store.latest()
         runs = store.runs()
@@ -61,6 +68,12 @@ class Board:
         self.results = [result for view in self.cases.values() for result in view.results]
         self.counts = tally(self.results)
         self.environments = find_environments(self.results)
+
+    @cached_property
+    def whys(self) -> list[WhyView]:
+        """The answers of `why`, newest first."""
+        runs = reversed(self.history.searches)
+        return [WhyView(why, run, self.store) for run in runs if (why := self.store.why(run.id))]
 
     def track(self, result: Result) -> Track:
         return self.history.tracks[result.cell, result.host]
@@ -95,7 +108,7 @@ class Board:
         def is_open(result: Result) -> bool:
             track = self.track(result)
             if result.run == self.latest.id and (
-                (result.cell, result.host) in news or track.first_real == result.run
+                (result.cell, result.host) in news or track.first_conclusive == result.run
             ):
                 return False
             last = track.changes[-1] if track.changes else None
@@ -119,7 +132,7 @@ class Board:
         judge = partial(is_advisory, result, case, result.host in run.advisory_hosts)
         return bool(optional(f"the advisory state of {result.cell}", judge))
 
-    def script_changed(self, turn: Turn) -> bool:
+    def script_changed(self, turn: Transition) -> bool:
         """Whether the case's files, or how its subject runs, differ between a turn's two runs."""
         result = turn.group.results[0]
         runs = (turn.before, turn.after)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from compatlab.model.plan import SCHEMA
 from compatlab.model.result import Result
 from compatlab.model.status import Status, Verdict
-from compatlab.report.dashboard.data import Board, run_counts
+from compatlab.report.dashboard.data import Dashboard, run_counts
 
 
 class RunEntry(Struct):
@@ -57,17 +57,17 @@ class Data(Struct):
     cells: list[CellEntry]
 
 
-def data_json(board: Board) -> str:
-    tracks = map(board.track, board.results)
+def data_json(dashboard: Dashboard) -> str:
+    tracks = map(dashboard.track, dashboard.results)
     data = Data(
         schema=SCHEMA,
-        latest_run=board.latest.id,
-        counts=board.counts,
-        statuses=dict(Counter(result.status for result in board.results)),
-        verdicts=dict(Counter(result.verdict for result in board.results)),
+        latest_run=dashboard.latest.id,
+        counts=dashboard.counts,
+        statuses=dict(Counter(result.status for result in dashboard.results)),
+        verdicts=dict(Counter(result.verdict for result in dashboard.results)),
         runs=[
             RunEntry(run.id, run.started, run.profiles, run_counts(run))
-            for run in board.history.runs.values()
+            for run in dashboard.history.runs.values()
         ],
         cases=[
             CaseEntry(
@@ -80,7 +80,7 @@ def data_json(board: Board) -> str:
                 badge=f"badges/{view.slug}.svg",
                 counts=view.counts,
             )
-            for name, view in board.cases.items()
+            for name, view in dashboard.cases.items()
         ],
         cells=[
             CellEntry(

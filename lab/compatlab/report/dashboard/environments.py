@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from compatlab import axes
 from compatlab.model.case import digest
 from compatlab.model.result import Result
 from compatlab.report.grid import PLACE_AXES, Values, position, value_order, values_order
 from compatlab.report.legend import tally
 
 
-class Environment(NamedTuple):
+class EnvironmentView(NamedTuple):
     id: str
     place: dict[str, str]
     results: list[Result]
@@ -26,7 +27,7 @@ class Environment(NamedTuple):
         return " · ".join(words)
 
 
-def find_environments(results: Iterable[Result]) -> list[Environment]:
+def find_environments(results: Iterable[Result]) -> list[EnvironmentView]:
     grouped: dict[Values, list[Result]] = {}
     for result in results:
         grouped.setdefault(tuple(map(position(result).get, PLACE_AXES)), []).append(result)
@@ -34,7 +35,7 @@ def find_environments(results: Iterable[Result]) -> list[Environment]:
     return [_environment(values, grouped[values]) for values in ordered]
 
 
-def _environment(values: Values, results: list[Result]) -> Environment:
+def _environment(values: Values, results: list[Result]) -> EnvironmentView:
     place = {axis: value for axis, value in zip(PLACE_AXES, values, strict=True) if value}
     if place.get("platform") == "host":
         del place["platform"]
@@ -44,8 +45,8 @@ def _environment(values: Values, results: list[Result]) -> Environment:
     facts: dict[str, list[str]] = {}
     for name, value in sorted(seen, key=_fact_order):
         facts.setdefault(name, []).append(value)
-    return Environment(digest(values)[:10], place, results, tally(results), facts)
+    return EnvironmentView(digest(values)[:10], place, results, tally(results), facts)
 
 
 def _fact_order(fact: tuple[str, str]) -> tuple[object, ...]:
-    return fact[0].startswith("pkg."), fact[0], value_order(*fact)
+    return axes.is_package(fact[0]), fact[0], value_order(*fact)

@@ -47,17 +47,19 @@ class Failure(NamedTuple):
 
 def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
     """The failures among one case's results, by signature, the commonest first."""
-    letters = grid.letters(results)
-    failures = {text: Failure(letter, text, [], []) for text, letter in letters.items()}
+    letters, newer = grid.letters(results), grid.rewordings(results)
+    distinct = {t: Failure(letter, t, [], []) for t, letter in letters.items() if t not in newer}
+    failures = distinct | {old: distinct[new] for old, new in newer.items()}
     for result in results:
         if signature := grid.signature_of(result):
             failures[signature].results.append(result)
     for (case, subject), own in subjects(results).items():
         found = optional(f"the rule of {case}/{subject}", partial(explain, own, _MOST_EXPLAINED))
         for explanation in found or ():
-            for signature in set(filter(None, map(grid.signature_of, explanation.results))):
+            signatures = filter(None, map(grid.signature_of, explanation.results))
+            for signature in {newer.get(each, each) for each in signatures}:
                 failures[signature].explanations.append(explanation)
-    return failures
+    return distinct
 
 
 class CaseView:
@@ -69,6 +71,7 @@ class CaseView:
         self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
         self.counts = tally(results)
         self.failures = failures_of(results)
+        self._newer = grid.rewordings(results)
         self._explanations = {
             (result.cell, result.host): explanation
             for failure in self.failures.values()
@@ -77,7 +80,8 @@ class CaseView:
         }
 
     def failure_of(self, result: Result) -> Failure | None:
-        return self.failures.get(grid.signature_of(result) or "")
+        signature = grid.signature_of(result) or ""
+        return self.failures.get(self._newer.get(signature, signature))
 
     def letter_of(self, result: Result) -> str:
         failure = self.failure_of(result)

@@ -1,11 +1,11 @@
 """The folder that a site is written to, which may hold other people's files too."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from compatlab.errors import BadInput, LabError
+from compatlab.files import lock
 from compatlab.store import layout
 
 LOCK = ".compatlab-lock"
@@ -51,8 +51,7 @@ def site_folder(root: Path) -> Iterator[SiteFolder]:
         raise BadInput(f"{root} is a file; the site needs a folder")
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with (root / LOCK).open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # importing filelock costs as much as a small render
+        with lock(root / LOCK):
             folder = SiteFolder(root)
             yield folder
             folder.sweep()

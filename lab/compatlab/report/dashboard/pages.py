@@ -117,7 +117,7 @@ def _templates() -> jinja2.Environment:
         "default_layout": grid.default_layout,
         "group_changes": changes.group_changes,
         "notes_of": findings.notes_of,
-        "look_of": legend.look_of,
+        "appearance_of": legend.appearance_of,
         "make_grid": grid.make_grid,
         "run_counts": data.run_counts,
         "tally_text": legend.tally_text,

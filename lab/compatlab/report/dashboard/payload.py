@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from compatlab import axes
 from compatlab.analyse.diagnose import page_data
 from compatlab.analyse.diff import Change
 from compatlab.judge.signature import same_failure
@@ -11,9 +12,9 @@ from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 from compatlab.report import grid
-from compatlab.report.dashboard.data import Board
+from compatlab.report.dashboard.data import Dashboard
 from compatlab.report.dashboard.store_flag import StoreFlag
-from compatlab.report.legend import TONES, look, look_of
+from compatlab.report.legend import TONES, appearance, appearance_of
 from compatlab.report.text import readable_log, rerun_command, script_call
 
 CHUNK = 100
@@ -57,7 +58,7 @@ def _search_words(result: Result) -> Iterator[str]:
     """
     for facts in (result.measured, *(step.measured for step in result.runs)):
         for name, value in facts.items():
-            if name in ("python", "cc") or name.startswith("pkg."):
+            if axes.is_toolchain(name) or axes.is_package(name):
                 yield f"{name}={value}"
             elif name in _SEARCHED:
                 yield value
@@ -67,24 +68,24 @@ def _search_words(result: Result) -> Iterator[str]:
         yield result.evidence
 
 
-def matrix_script(board: Board, store: StoreFlag) -> str:
+def matrix_script(dashboard: Dashboard, store: StoreFlag) -> str:
     """Just enough to draw and filter the matrix. assets/data.js takes it apart."""
     subjects: _Numbering[tuple[str, str, str]] = _Numbering()
     parts: _Numbering[_Part] = _Numbering()
     failures: _Numbering[tuple[str, str]] = _Numbering()
-    looks: _Numbering[tuple[str, ...]] = _Numbering()
+    appearances: _Numbering[tuple[str, ...]] = _Numbering()
     runs: _Numbering[str] = _Numbering()
     words: _Numbering[str] = _Numbering()
     facts: _Numbering[tuple[int, ...]] = _Numbering()
     cells = []
-    for result in board.results:
-        letter = board.cases[result.case].letter_of(result)
-        track = board.track(result)
+    for result in dashboard.results:
+        letter = dashboard.cases[result.case].letter_of(result)
+        track = dashboard.track(result)
         where = sorted(grid.position(result).items())
         cells.append(
             [
                 subjects[result.case, result.subject, result.cell.partition("[")[0]],
-                looks[(result.status, result.verdict, *look_of(result))],
+                appearances[(result.status, result.verdict, *appearance_of(result))],
                 failures[letter, grid.signature_of(result) or result.signature or ""],
                 runs[result.run],
                 (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes),
@@ -96,12 +97,12 @@ def matrix_script(board: Board, store: StoreFlag) -> str:
     ordered = sorted(parts, key=lambda part: (part.axis, grid.value_order(part.axis, part.value)))
     rank = {(part.axis, part.value): index for index, part in enumerate(ordered)}
     data = {
-        "cases": [[name, view.case.title, view.slug] for name, view in board.cases.items()],
+        "cases": [[name, view.case.title, view.slug] for name, view in dashboard.cases.items()],
         "subjects": list(subjects),
         "parts": [[*part, rank[part.axis, part.value]] for part in parts],
         "failures": list(failures),
-        "looks": list(looks),
-        "runs": [[run, _started(board, run)] for run in runs],
+        "appearances": list(appearances),
+        "runs": [[run, _started(dashboard, run)] for run in runs],
         "words": list(words),
         "facts": list(facts),
         "store": store,
@@ -113,22 +114,22 @@ def matrix_script(board: Board, store: StoreFlag) -> str:
     return script_call("matrix", data)
 
 
-def detail_scripts(board: Board, logs: Collection[str]) -> Iterator[str]:
+def detail_scripts(dashboard: Dashboard, logs: Collection[str]) -> Iterator[str]:
     """Yield what cells show when opened, in the matrix's order. `logs` are those in the site."""
-    homes = {id(each): place.id for place in board.environments for each in place.results}
-    for number, start in enumerate(range(0, len(board.results), CHUNK)):
+    homes = {id(each): place.id for place in dashboard.environments for each in place.results}
+    for number, start in enumerate(range(0, len(dashboard.results), CHUNK)):
         points: _Numbering[tuple[str, ...]] = _Numbering()
         details = [
-            _detail(board, result, points)
+            _detail(dashboard, result, points)
             | {"environment": homes[id(result)]}
             | {"logs": [step.log for step in result.runs if step.log in logs]}
-            for result in board.results[start : start + CHUNK]
+            for result in dashboard.results[start : start + CHUNK]
         ]
         yield script_call("give", f"detail-{number}", {"points": list(points), "cells": details})
 
 
-def environments_script(board: Board) -> str:
-    number = {id(result): index for index, result in enumerate(board.results)}
+def environments_script(dashboard: Dashboard) -> str:
+    number = {id(result): index for index, result in enumerate(dashboard.results)}
     listed = [
         {
             "id": place.id,
@@ -136,9 +137,9 @@ def environments_script(board: Board) -> str:
             "facts": place.facts,
             "cells": [number[id(result)] for result in place.results],
         }
-        for place in board.environments
+        for place in dashboard.environments
     ]
-    reworded = [pair for view in board.cases.values() for pair in _reworded(view.results)]
+    reworded = [pair for view in dashboard.cases.values() for pair in _reworded(view.results)]
     return script_call("give", "environments", {"places": listed, "reworded": reworded})
 
 
@@ -151,53 +152,55 @@ def _reworded(results: Iterable[Result]) -> Iterator[tuple[str | None, str | Non
                 yield old.signature, new.signature
 
 
-def clues_script(board: Board) -> str:
-    cases = [view.case for view in board.cases.values()]
-    return script_call("give", "clues", page_data(cases, board.results))
+def clues_script(dashboard: Dashboard) -> str:
+    cases = [view.case for view in dashboard.cases.values()]
+    return script_call("give", "clues", page_data(cases, dashboard.results))
 
 
-def log_scripts(board: Board) -> Iterator[tuple[str, str]]:
+def log_scripts(dashboard: Dashboard) -> Iterator[tuple[str, str]]:
     """The name and script of each log that the matrix names and the store still has."""
-    names = {step.log for result in board.results for step in result.runs if step.log}
+    names = {step.log for result in dashboard.results for step in result.runs if step.log}
     for name in sorted(names):
-        if (text := board.store.log(name)) is not None:
+        if (text := dashboard.store.log(name)) is not None:
             yield name, script_call("give", f"log-{name}", readable_log(text))
 
 
-def _detail(board: Board, result: Result, points: _Numbering[tuple[str, ...]]) -> dict[str, object]:
-    track = board.track(result)
-    explanation = board.cases[result.case].explanation_of(result)
+def _detail(
+    dashboard: Dashboard, result: Result, points: _Numbering[tuple[str, ...]]
+) -> dict[str, object]:
+    track = dashboard.track(result)
+    explanation = dashboard.cases[result.case].explanation_of(result)
     strip = [
-        points[(point.run, *look(point.status, point.verdict)[:3])]
+        points[(point.run, *appearance(point.status, point.verdict)[:3])]
         for point in track.points[-STRIP:]
     ]
     return {
         "result": result,
         "newest": None if track.newest is result else track.newest,
         "rule": explanation and [explanation.text, *explanation.open],
-        "advisory": board.is_advisory(result),
+        "advisory": dashboard.is_advisory(result),
         "rerun": rerun_command(result.cell),
         "strip": strip,
-        "changes": [_change(board, change) for change in track.changes[:-11:-1]],
+        "changes": [_change(dashboard, change) for change in track.changes[:-11:-1]],
         "dates": {
-            "First failure": _started(board, track.first_failure),
-            "Failing since": _started(board, track.failing_since),
-            "Last pass": _started(board, track.last_pass),
+            "First failure": _started(dashboard, track.first_failure),
+            "Failing since": _started(dashboard, track.failing_since),
+            "Last pass": _started(dashboard, track.last_pass),
         },
     }
 
 
-def _change(board: Board, change: Change) -> dict[str, object]:
+def _change(dashboard: Dashboard, change: Change) -> dict[str, object]:
     return {
-        "when": _started(board, change.result.run),
+        "when": _started(dashboard, change.result.run),
         "before": change.before and change.before.status,
         "after": change.result.status,
         "shifts": [str(shift) for shift in change.shifts],
         "flaky": change.same_inputs,
-        "bisect": change.bisect,
+        "next": change.why or change.bisect,
     }
 
 
-def _started(board: Board, run: str | None) -> str | None:
-    record = board.history.runs.get(run or "")
+def _started(dashboard: Dashboard, run: str | None) -> str | None:
+    record = dashboard.history.runs.get(run or "")
     return record.started.isoformat(timespec="seconds") if record else None

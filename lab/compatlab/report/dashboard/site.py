@@ -5,18 +5,20 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from compatlab.analyse.diff import REAL_KINDS
+from compatlab.model.case import digest
 from compatlab.model.result import content_name
 from compatlab.report.dashboard import datafile, pages, payload
-from compatlab.report.dashboard.badge import badge_svg
-from compatlab.report.dashboard.data import Board
-from compatlab.report.dashboard.feed import feed_xml
-from compatlab.report.dashboard.findings import optional
+from compatlab.report.dashboard.data import Dashboard
+from compatlab.report.dashboard.findings import CaseView, optional
 from compatlab.report.dashboard.folder import SiteFolder, site_folder
 from compatlab.report.dashboard.store_flag import StoreFlag, store_flag
+from compatlab.report.dashboard.why import why_page
+from compatlab.report.legend import tally_text
 from compatlab.report.text import script_call
 from compatlab.store import Store
 
-__all__ = ["render", "single_file"]
+__all__ = ["render", "single_file", "why_page"]
 
 
 def render(store: Store, out: Path, *, name_store: bool = False) -> Path:
@@ -28,37 +30,39 @@ def render(store: Store, out: Path, *, name_store: bool = False) -> Path:
     and after a kill, each page in the folder is whole and has all that it needs.
     """
     with site_folder(out) as folder:
-        board = Board(store)
+        dashboard = Dashboard(store)
         logs = set()
-        for name, script in payload.log_scripts(board):
+        for name, script in payload.log_scripts(dashboard):
             folder.write(f"logs/{name}.js", script)
             logs.add(name)
-        lazy = {key: _add(folder, f"{key}.js", text) for key, text in _lazy_scripts(board, logs)}
+        lazy = {
+            key: _add(folder, f"{key}.js", text) for key, text in _lazy_scripts(dashboard, logs)
+        }
         named = name_store or out.resolve().is_relative_to(store.root.resolve())
         flag = store_flag(store.root, out) if named else StoreFlag()
-        matrix = payload.matrix_script(board, flag) + script_call("paths", lazy)
+        matrix = payload.matrix_script(dashboard, flag) + script_call("paths", lazy)
         links = {
             "style": _add(folder, "style.css", pages.stylesheet()),
             "app": _add(folder, "app.js", pages.script()),
             "matrix": _add(folder, "matrix.js", matrix),
         }
-        for name, text in list(_documents(board, links)):
+        for name, text in list(_documents(dashboard, links)):
             folder.write(name, text)
     return out / "index.html"
 
 
 def single_file(store: Store, cases: Collection[str] = ()) -> str:
     """The front page, the pages of the cases and every log, as one document."""
-    board = Board(store, cases)
-    logs = dict(payload.log_scripts(board))
+    dashboard = Dashboard(store, cases)
+    logs = dict(payload.log_scripts(dashboard))
     scripts = [
         pages.script(),
-        payload.matrix_script(board, store_flag(store.root, None)),
-        *(script for _, script in _lazy_scripts(board, logs)),
+        payload.matrix_script(dashboard, store_flag(store.root, None)),
+        *(script for _, script in _lazy_scripts(dashboard, logs)),
         *logs.values(),
     ]
     inline = {"style": Markup(pages.stylesheet()), "scripts": Markup("".join(scripts))}
-    return pages.fill("single.html", board=board, root="", inline=inline)
+    return pages.fill("single.html", dashboard=dashboard, root="", inline=inline)
 
 
 def _add(folder: SiteFolder, name: str, text: str) -> str:
@@ -68,25 +72,78 @@ def _add(folder: SiteFolder, name: str, text: str) -> str:
     return path
 
 
-def _lazy_scripts(board: Board, logs: Collection[str]) -> Iterator[tuple[str, str]]:
+def _lazy_scripts(dashboard: Dashboard, logs: Collection[str]) -> Iterator[tuple[str, str]]:
     """Data that a page loads only when asked for it, by the key that it asks with."""
-    for number, script in enumerate(payload.detail_scripts(board, logs)):
+    for number, script in enumerate(payload.detail_scripts(dashboard, logs)):
         yield f"detail-{number}", script
-    yield "environments", payload.environments_script(board)
-    yield "clues", optional("the list of known errors", lambda: payload.clues_script(board)) or ""
+    yield "environments", payload.environments_script(dashboard)
+    yield (
+        "clues",
+        optional("the list of known errors", lambda: payload.clues_script(dashboard)) or "",
+    )
 
 
-def _documents(board: Board, links: object) -> Iterator[tuple[str, str]]:
+def _documents(dashboard: Dashboard, links: object) -> Iterator[tuple[str, str]]:
     def page(template: str, root: str, **values: object) -> str:
-        return pages.fill(template, board=board, root=root, links=links, inline=None, **values)
+        return pages.fill(
+            template, dashboard=dashboard, root=root, links=links, inline=None, **values
+        )
 
-    yield "data.json", datafile.data_json(board)
+    yield "data.json", datafile.data_json(dashboard)
     yield "data.schema.json", datafile.schema_json()
-    yield "feed.xml", feed_xml(board)
-    for view in board.cases.values():
+    yield "feed.xml", feed_xml(dashboard)
+    for view in dashboard.cases.values():
         yield f"badges/{view.slug}.svg", badge_svg(view)
         yield f"cases/{view.slug}.html", page("case.html", "../", view=view)
-    for place in board.environments:
+    for place in dashboard.environments:
         yield f"environments/{place.id}.html", page("environment.html", "../", place=place)
+    for why in dashboard.whys:
+        yield why.path, page("why.html", "../", why=why)
     yield "environments.html", page("environments.html", "")
     yield "index.html", page("index.html", "")
+
+
+_BADGE_COLOURS = {
+    "unexpected": "#cf222e",
+    "changed": "#7c3fd6",
+    "fixed": "#0a62d0",
+    "lost": "#57606a",
+    "known": "#9a5b00",
+    "pass": "#1a7f37",
+    "unsupported": "#6a737d",
+    "unavailable": "#6a737d",
+}
+_LETTER_WIDTH = 6.4
+_PADDING = 14
+
+
+def badge_svg(view: CaseView) -> str:
+    """Return the badge of a case."""
+    label, message = view.name, tally_text(view.counts)
+    return pages.fill(
+        "badge.svg",
+        label=label,
+        message=message,
+        left=round(len(label) * _LETTER_WIDTH) + _PADDING,
+        right=round(len(message) * _LETTER_WIDTH) + _PADDING,
+        padding=_PADDING,
+        colour=_BADGE_COLOURS[next(iter(view.counts))],
+    )
+
+
+_FEED_ENTRIES = 50
+
+
+def feed_xml(dashboard: Dashboard) -> str:
+    """Return the Atom feed, with an entry for each run in which a conclusive result changed."""
+    runs = list(dashboard.history.runs.values())
+    entries = [
+        (run, real)
+        for run in reversed(runs)
+        if (real := [change for change in run.changes if change.kind in REAL_KINDS])
+    ]
+    # A store has no name or address, but its first run stays the same for good.
+    identity = f"urn:compatlab:{digest(runs[0].id, runs[0].started)}"
+    return pages.fill(
+        "feed.xml", dashboard=dashboard, entries=entries[:_FEED_ENTRIES], identity=identity
+    )

@@ -8,19 +8,19 @@ from compatlab.analyse.diff import Change
 from compatlab.analyse.history import History, RunRecord
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
-from compatlab.report.changes import Group, group_changes
+from compatlab.report.changes import ChangeGroup, group_changes
 
 
-class Turn(NamedTuple):
+class Transition(NamedTuple):
     """Cells that changed in the same way between the same two runs."""
 
-    group: Group
+    group: ChangeGroup
     before: RunRecord
     after: RunRecord
 
 
 class Steady(NamedTuple):
-    """Cells of one case that have failed, or have not, ever since their first real result."""
+    """Cells of one case that have failed, or have not, ever since their first conclusive result."""
 
     results: list[Result]
     failing: bool
@@ -28,13 +28,13 @@ class Steady(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    turns: list[Turn]
+    turns: list[Transition]
     """Newest first."""
     steady: list[Steady]
 
 
 def timeline(history: History, results: Iterable[Result]) -> Timeline:
-    """Trace real results of the matrix back to the changes that led to them."""
+    """Trace conclusive results of the matrix back to the changes that led to them."""
     changes: dict[tuple[str, str], list[Change]] = defaultdict(list)
     steady: dict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
@@ -46,13 +46,13 @@ def timeline(history: History, results: Iterable[Result]) -> Timeline:
             if change and change.before:
                 changes[change.result.run, change.before.run].append(change)
         if not (onset if failing else last):
-            steady[result.case, failing, track.first_real or result.run].append(result)
+            steady[result.case, failing, track.first_conclusive or result.run].append(result)
 
     runs = history.runs
     order = {run: index for index, run in enumerate(runs)}
     return Timeline(
         [
-            Turn(group, runs[before], runs[after])
+            Transition(group, runs[before], runs[after])
             for after, before in sorted(changes, key=lambda pair: -order[pair[0]])
             for group in group_changes(changes[after, before])
         ],

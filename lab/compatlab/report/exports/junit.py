@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from compatlab.model.result import Result
 from compatlab.report.grid import by_case
-from compatlab.report.legend import SURPRISING, look_of
+from compatlab.report.legend import SURPRISING, appearance_of
 from compatlab.report.text import printable, readable_log, rerun_command
 from compatlab.store import Run, Store
 
@@ -21,7 +21,7 @@ def write(run: Run, store: Store) -> str:
 
 
 def _outcome(result: Result) -> str | None:
-    tone = look_of(result).tone
+    tone = appearance_of(result).tone
     if tone in SURPRISING:
         return "failure"
     return {"pass": None, "lost": "error"}.get(tone, "skipped")
@@ -51,7 +51,7 @@ def _test(result: Result, store: Store) -> Element:
         if value := getattr(result, name):
             SubElement(properties, "property", name=name, value=printable(str(value)))
     if outcome := _outcome(result):
-        message = ": ".join(filter(None, [look_of(result).label, result.signature]))
+        message = ": ".join(filter(None, [appearance_of(result).label, result.signature]))
         note = SubElement(test, outcome, type=result.status.value, message=printable(message))
         lines = [result.known, result.detail, rerun_command(result.cell)]
         note.text = printable("\n".join(filter(None, lines)))

@@ -8,7 +8,7 @@ from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE
 from compatlab.report.dashboard.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
-from compatlab.report.legend import headline, look_of, tally, tally_text
+from compatlab.report.legend import appearance_of, headline, tally, tally_text
 from compatlab.report.text import code_span, plural, table_row
 from compatlab.store import Run, Store
 
@@ -36,8 +36,10 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
     def mark(result: Result | None) -> str:
         if result is None:
             return ""
-        look, signature = look_of(result), signature_of(result)
-        return f"{look.symbol} {look.label}" + (f" ({letter_of[signature]})" if signature else "")
+        appearance, signature = appearance_of(result), signature_of(result)
+        return f"{appearance.symbol} {appearance.label}" + (
+            f" ({letter_of[signature]})" if signature else ""
+        )
 
     headings = [_pairs(zip(grid.axes, column, strict=True)) for column in grid.columns]
     yield table_row("subject", *(heading or "result" for heading in headings))

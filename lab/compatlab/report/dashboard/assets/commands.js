@@ -2,7 +2,7 @@
 
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
 
-/** The value for `--store`, as far as report/store_flag.py lets the page know it. */
+/** The value for `--store`, as far as store_flag.py lets the page know it. */
 function storePath() {
   const { from_site, from_here } = lab.store;
   if (location.protocol !== "file:" || !from_site) return from_here;

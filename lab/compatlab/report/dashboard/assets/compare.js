@@ -38,7 +38,7 @@ function resultPairs(both, reworded) {
   return [...names].map((name) => {
     const [a, b] = named.map((cells) => cells.get(name));
     const side = (cell) => cell && [markOf([cell]), " ", el("code", {}, cell.signature)];
-    const differs = Boolean(a && b) && (a.look.status !== b.look.status || !alike(a.signature, b.signature));
+    const differs = Boolean(a && b) && (a.appearance.status !== b.appearance.status || !alike(a.signature, b.signature));
     return { name, differs, sides: [side(a), side(b)] };
   });
 }

@@ -7,7 +7,7 @@ window.compatlab = {
   give: (key, value) => lab.given.set(key, value),
   matrix(data) {
     const parts = data.parts.map(([axis, value, text, meaning, rank]) => ({ axis, value, text, meaning, rank }));
-    const looks = data.looks.map(([status, verdict, tone, symbol, label, style]) => {
+    const appearances = data.appearances.map(([status, verdict, tone, symbol, label, style]) => {
       return { status, verdict, tone, symbol, label, style, urgency: data.tones.indexOf(tone), gpu: style.endsWith(" gpu") };
     });
     lab.cases = new Map(data.cases.map(([name, title, slug]) => [name, { name, title, slug }]));
@@ -15,7 +15,7 @@ window.compatlab = {
     lab.store = data.store;
     lab.places = data.places;
     lab.chunk = data.chunk;
-    lab.cells = data.cells.map(([subjectAt, look, failure, run, flags, factsAt, ...partsAt], index) => {
+    lab.cells = data.cells.map(([subjectAt, appearance, failure, run, flags, factsAt, ...partsAt], index) => {
       const [caseName, subject, prefix] = data.subjects[subjectAt];
       const [letter, signature] = data.failures[failure];
       const own = partsAt.map((at) => parts[at]);
@@ -31,7 +31,7 @@ window.compatlab = {
         subjectAt,
         named,
         where,
-        look: looks[look],
+        appearance: appearances[appearance],
         letter,
         signature,
         started: data.runs[run][1],
@@ -67,7 +67,7 @@ async function loadDetail(cell) {
 
 const loadLog = (name) => load(`log-${name}`, `logs/${encodeURIComponent(name)}.js`);
 
-const byUrgency = (a, b) => a.look.urgency - b.look.urgency;
+const byUrgency = (a, b) => a.appearance.urgency - b.appearance.urgency;
 
 function caseLink(name) {
   const { slug } = lab.cases.get(name);

@@ -18,7 +18,7 @@ function axisWords(cell, tag) {
 }
 
 function cellLine(cell, current) {
-  const mark = el("b", { class: `m ${cell.look.style}`, title: cell.look.label }, cell.look.symbol);
+  const mark = el("b", { class: `m ${cell.appearance.style}`, title: cell.appearance.label }, cell.appearance.symbol);
   const attributes = { href: cellHash(cell), "aria-current": cell === current ? "true" : null };
   return el("li", {}, el("a", attributes, mark, axisWords(cell, "span")));
 }
@@ -35,7 +35,7 @@ function outcomeOf(cell, { result, newest, advisory }) {
     advisory && "Advisory: what was expected here is unconfirmed, so this surprise does not fail its run.",
   ];
   return [
-    result.signature && el(`code.signature.${cell.look.tone}`, {}, result.signature),
+    result.signature && el(`code.signature.${cell.appearance.tone}`, {}, result.signature),
     result.detail && el("pre", { tabindex: 0 }, result.detail),
     ...notes.filter(Boolean).map((note) => el("p", {}, note)),
     ...result.notes.map((note) => el("p.note", {}, note)),
@@ -76,10 +76,10 @@ function historyOf(detail) {
   const dates = Object.entries(detail.dates).filter(([, moment]) => moment);
   const changes = detail.changes.flatMap((change, at) => {
     const shifts = change.flaky ? ["identical inputs"] : change.shifts;
-    const beneath = shifts.map((shift) => [" ", el("span.shift", {}, shift)]);
+    const moved = shifts.map((shift) => [" ", el("span.shift", {}, shift)]);
     const course = change.before === change.after ? "another signature" : `${change.before} to ${change.after}`;
-    const line = el("p.shifts", {}, change.when && [timeOf(change.when), ": "], course, beneath);
-    return [line, at === 0 && change.bisect && commandBox(change.bisect)];
+    const line = el("p.shifts", {}, change.when && [timeOf(change.when), ": "], course, moved);
+    return [line, at === 0 && change.next && commandBox(change.next)];
   });
   const facts = factList(dates.map(([name, moment]) => [name, timeOf(moment)]));
   return [el("div.strip", {}, points), facts, ...changes];
@@ -97,7 +97,7 @@ function bodyOf(cell, detail) {
     ["run", result.run],
     ["finished", timeOf(result.finished)],
     ["verdict", result.verdict],
-    ["evidence", [result.evidence ?? "nothing ran", cell.look.gpu && ", real GPU"]],
+    ["evidence", [result.evidence ?? "nothing ran", cell.appearance.gpu && ", real GPU"]],
   ];
   const others = folded.slice(0, 100).map((each) => cellLine(each, cell));
   return [
@@ -115,9 +115,9 @@ function bodyOf(cell, detail) {
 function headerOf(cell) {
   const close = el("button.quiet", { type: "button", "aria-label": "Close", autofocus: "" }, "✕");
   close.onclick = closeDrawer;
-  const mark = cell && el("b", { class: `m ${cell.look.style}`, "aria-hidden": true }, cell.look.symbol);
+  const mark = cell && el("b", { class: `m ${cell.appearance.style}`, "aria-hidden": true }, cell.appearance.symbol);
   const title = el("h2", { id: "drawer-title" }, cell ? `${cell.case} / ${cell.subject}` : "No such cell");
-  const label = el("p.muted", {}, cell ? cell.look.label : view.get("cell"));
+  const label = el("p.muted", {}, cell ? cell.appearance.label : view.get("cell"));
   return el("div.head", {}, mark, el("div", {}, title, label), close);
 }
 

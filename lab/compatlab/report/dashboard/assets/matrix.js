@@ -14,26 +14,26 @@ function markOf(cells) {
   if (cells.some((each) => each.flaky)) flags.push(["unsteady", "has been flaky"]);
   if (cells.some((each) => each.noted)) flags.push(["noted", "has a note"]);
   const what = cells.length > 1 ? plural(cells.length, "cell") : `${cell.id} on ${cell.host}`;
-  const state = [cell.look.label, ...flags.map(([, words]) => words)].join(", ");
+  const state = [cell.appearance.label, ...flags.map(([, words]) => words)].join(", ");
   const { letter, signature } = cells.every((each) => each.signature === cell.signature) ? cell : {};
   const note = [letter, cells.length > 1 && cells.length].filter(Boolean).join(" · ");
   const label = printable([`${state}: ${what}`, signature].filter(Boolean).join("\n"));
   const attributes = {
-    class: ["m", cell.look.style, ...flags.map(([style]) => style)].join(" "),
+    class: ["m", cell.appearance.style, ...flags.map(([style]) => style)].join(" "),
     href: cellHash(cell),
     title: label,
-    "aria-label": `${cell.look.symbol} ${note} ${label}`,
+    "aria-label": `${cell.appearance.symbol} ${note} ${label}`,
     "data-cell": cell.index,
     "data-count": cells.length,
     "data-letters": [...new Set(cells.map((each) => each.letter))].join(" ") || null,
   };
-  return el("a", attributes, cell.look.symbol, note && el("small", {}, note));
+  return el("a", attributes, cell.appearance.symbol, note && el("small", {}, note));
 }
 
 /** Signatures keep marks of their own while there is room for them. */
 function marksOf(cells, room) {
-  let alike = groupBy(cells, (cell) => `${cell.look.label}/${cell.letter}`);
-  if (alike.size > room) alike = groupBy(cells, (cell) => cell.look.label);
+  let alike = groupBy(cells, (cell) => `${cell.appearance.label}/${cell.letter}`);
+  if (alike.size > room) alike = groupBy(cells, (cell) => cell.appearance.label);
   const groups = [...alike.values()].sort(([a], [b]) => byUrgency(a, b));
   const marks = groups.map(markOf);
   for (const mark of marks) mark.tabIndex = -1;
@@ -42,8 +42,8 @@ function marksOf(cells, room) {
 
 /** Whether some of the cells ran, and all of those on a real GPU. */
 function allOnRealGpu(cells) {
-  const ran = cells.filter((cell) => !["unavailable", "unsupported", "lost"].includes(cell.look.tone));
-  return ran.length > 0 && ran.every((cell) => cell.look.gpu);
+  const ran = cells.filter((cell) => !["unavailable", "unsupported", "lost"].includes(cell.appearance.tone));
+  return ran.length > 0 && ran.every((cell) => cell.appearance.gpu);
 }
 
 function headOf(columns, axes) {
@@ -104,9 +104,9 @@ function notesRow(cells, width) {
   const groups = [...groupBy(cells.filter((cell) => cell.letter), (cell) => cell.letter).values()];
   const notes = groups.map((group) => group.sort(byUrgency)[0]);
   notes.sort((a, b) => byUrgency(a, b) || parseInt(a.letter, 36) - parseInt(b.letter, 36));
-  const items = notes.slice(0, MOST_NOTES).map(({ letter, look, signature }) => {
+  const items = notes.slice(0, MOST_NOTES).map(({ letter, appearance, signature }) => {
     const text = el("code", {}, signature);
-    return el("li", { "data-letter": letter }, el(`b.letter.${look.tone}`, {}, letter), text);
+    return el("li", { "data-letter": letter }, el(`b.letter.${appearance.tone}`, {}, letter), text);
   });
   if (notes.length > MOST_NOTES) {
     const rest = plural(notes.length - MOST_NOTES, "more signature");

@@ -4,11 +4,15 @@ const SURPRISES = new Set(["unexpected", "changed", "fixed"]);
 const FILTER = "is.";
 
 function filterCells(cells, view) {
-  const words = (view.get("q") ?? "").toLowerCase().replaceAll("==", "=").split(/\s+/).filter(Boolean);
-  const tests = words.map((word) => (cell) => cell.text.includes(word) || cell.facts.includes(word));
+  const phrase = (view.get("q") ?? "").toLowerCase().trim();
+  const has = (cell, word) => cell.text.includes(word) || cell.facts.includes(word);
+  // A pasted error, such as "is not supported", holds words that would be operators.
+  const pasted = /\s(and|or|not)\s/.test(` ${phrase} `) && phrase.includes(" ") && cells.some((cell) => cell.text.includes(phrase));
+  const alternatives = pasted ? [[[phrase, true]]] : alternativesOf(phrase);
+  const tests = [(cell) => alternatives.some((each) => each.every(([word, wanted]) => has(cell, word) === wanted))];
   for (const [key, wanted] of view) {
-    if (key === "status" || key === "verdict") tests.push((cell) => cell.look[key] === wanted);
-    if (key === "surprises") tests.push((cell) => SURPRISES.has(cell.look.tone));
+    if (key === "status" || key === "verdict") tests.push((cell) => cell.appearance[key] === wanted);
+    if (key === "surprises") tests.push((cell) => SURPRISES.has(cell.appearance.tone));
     if (key.startsWith(FILTER)) {
       const axis = key.slice(FILTER.length);
       tests.push((cell) => cell.where[axis]?.value === wanted);
@@ -17,10 +21,26 @@ function filterCells(cells, view) {
   return cells.filter((cell) => tests.every((test) => test(cell)));
 }
 
+/** Reads `a b or not c` as `-k` does. An operator that has no word yet is ignored, as it is being typed. */
+function alternativesOf(text) {
+  const alternatives = [[]];
+  let wanted = true;
+  for (const word of text.replaceAll("==", "=").split(/\s+/).filter(Boolean)) {
+    if (word === "or") alternatives.push([]);
+    else if (word === "not") wanted = !wanted;
+    else if (word !== "and") {
+      alternatives.at(-1).push([word, wanted]);
+      wanted = true;
+    }
+  }
+  const whole = alternatives.filter((each) => each.length);
+  return whole.length ? whole : [[]];
+}
+
 function searchText(cell) {
   const id = cell.id.includes("%") ? `${cell.id} ${decoded(cell.id)}` : cell.id;
   const { title } = lab.cases.get(cell.case);
-  return `${id} ${cell.host} ${cell.signature} ${cell.look.label} ${title}`.toLowerCase();
+  return `${id} ${cell.host} ${cell.signature} ${cell.appearance.label} ${title}`.toLowerCase();
 }
 
 /** Orders cells along some axes. Those that lack an axis come last. */

@@ -1,0 +1,52 @@
+"""The page of a `why` run: its answer, its proof, and the trail of cells between them."""
+
+from pathlib import Path
+
+from compatlab.model.result import Result
+from compatlab.model.status import FAILING
+from compatlab.model.why import WhyRecord
+from compatlab.report.text import readable_log, slug
+from compatlab.store import Run, Store
+
+_LOG_TAIL = 4000
+"""How many characters of each cell's output the page holds."""
+_TONES = {"verified": "pass", "likely": "known"}
+
+
+def why_page(site: Path, run_id: str) -> Path:
+    """Return where a site has the page of a `why` run."""
+    return site / "why" / f"{slug(run_id)}.html"
+
+
+class WhyView:
+    def __init__(self, record: WhyRecord, run: Run, store: Store) -> None:
+        self.record = record
+        self.run = run
+        self.path = why_page(Path(), run.id).as_posix()
+        self.tone = _TONES.get(record.outcome, "unsupported")
+        self.title = record.lines[0] if record.lines else record.outcome
+        self.results = {result.cell: result for result in run.results}
+        self.numbers = {step.cell: number for number, step in enumerate(record.trail, 1)}
+        self._store = store
+
+    def output(self, result: Result) -> str:
+        """Return the end of what a cell printed, or its signature if the log is gone."""
+        logs = (self._store.log(step.log) for step in result.runs if step.log)
+        text = readable_log("\n".join(filter(None, logs))).rstrip()
+        if len(text) > _LOG_TAIL:
+            return "…" + text[-_LOG_TAIL:]
+        silent = result.signature if result.status in FAILING or not result.runs else None
+        return text or silent or ""
+
+    def differences(self, passing: str, failing: str) -> list[tuple[str, str, str]]:
+        """Return each axis or measured fact in which two cells differ, with both values."""
+        good, bad = (
+            result.axes | result.measured if (result := self.results.get(cell)) else {}
+            for cell in (passing, failing)
+        )
+        names = sorted(good.keys() | bad.keys()) if good and bad else []
+        return [
+            (name, good.get(name, "absent"), bad.get(name, "absent"))
+            for name in names
+            if good.get(name) != bad.get(name)
+        ]
