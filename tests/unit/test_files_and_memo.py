@@ -1,0 +1,58 @@
+"""The atomic writer, the locks and the memo."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from compatlab import files
+from compatlab.memo import Memo
+
+
+def test_a_failed_write_leaves_nothing(tmp_path):
+    (tmp_path / "taken").mkdir()
+    with pytest.raises(IsADirectoryError):
+        files.write_atomically(tmp_path / "taken", b"text")
+    with pytest.raises(IsADirectoryError), files.new_folder(tmp_path / "new") as partial:
+        partial.write_text("not a file")
+    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+
+
+@pytest.mark.parametrize("name", [".", "new/file.lock"])
+def test_shared_locks_exclude_only_an_exclusive_one(tmp_path, name):
+    path = tmp_path / name
+    with files.lock(path, shared=True), files.lock(path, shared=True, wait=False):
+        assert is_taken(path)
+    assert not is_taken(path)
+
+
+def test_each_holder_takes_one_slot(tmp_path):
+    slots = [tmp_path / name for name in "abc"]
+    with files.lock_one_of(slots), files.lock_one_of(slots):
+        assert list(map(is_taken, slots)) == [True, True, False]
+
+
+def is_taken(path):
+    try:
+        with files.lock(path, wait=False):
+            return False
+    except BlockingIOError:
+        return True
+
+
+def test_a_memo_keeps_a_value_and_not_an_exception():
+    memo = Memo()
+    with pytest.raises(ZeroDivisionError):
+        memo.get("key", lambda: 1 / 0)
+    assert memo.get("key", lambda: 1) == memo.get("key", lambda: 2) == 1
+
+
+def test_threads_share_one_piece_of_work():
+    memo, together = Memo(), threading.Barrier(4)
+
+    def ask(_):
+        together.wait()
+        return memo.get("key", object)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(ask, range(4)))) == 1
