@@ -37,10 +37,6 @@ class Entry(NamedTuple):
     path: Path
     fingerprint: str
 
-    @property
-    def seal(self) -> str:  # Old form.
-        return self.fingerprint
-
 
 class Ready(Struct, rename={"fingerprint": "seal"}):
     """The content of `ready.json`."""

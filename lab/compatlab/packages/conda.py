@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -17,9 +16,6 @@ from compatlab.memo import Memo
 from compatlab.model.availability import Unavailable
 from compatlab.model.status import Reason
 from compatlab.packages.network import Announce, Network
-
-if TYPE_CHECKING:
-    from compatlab.packages.services import Services
 
 
 class _Reply(Struct):
@@ -116,18 +112,3 @@ class Conda:
             cause = "".join(last_line) or f"exit code {done.returncode}"
             raise LabError(f"fetching {label} failed: {cause}")
         return msgspec.json.decode(done.stdout, type=_Reply)
-
-
-# Old forms.
-def cached(context: "Services", specs: Sequence[str], subdir: str | None = None) -> Path | None:
-    return context.conda.cached(specs, subdir)
-
-
-def prefix(
-    context: "Services", label: str, specs: Sequence[str], subdir: str | None = None
-) -> Path:
-    return context.conda.prefix(label, specs, subdir)
-
-
-def versions(context: "Services", names: Sequence[str], subdir: str | None = None) -> list[str]:
-    return context.conda.versions(names, subdir)

@@ -25,7 +25,6 @@ from compatlab.packages.uv_settings import Index
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
 
-    from compatlab.packages.services import Services
 
 _T = TypeVar("_T")
 
@@ -279,8 +278,3 @@ def _read(path: Path, name: str) -> "list[DistributionPackage]":
         links = (f'<a href="{quote(each.name)}">{each.name}</a>' for each in path.glob("*"))
         html = "".join(links).encode()
     return ProjectPage.from_html(name, html, base_url=page.as_uri()).packages
-
-
-# Old forms.
-def releases(context: "Services", name: str) -> list[IndexRelease]:
-    return context.index.releases(name)

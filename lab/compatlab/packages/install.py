@@ -29,10 +29,6 @@ class Installed(NamedTuple):
     measured: dict[str, str]
     notes: tuple[str, ...] = ()
 
-    @property
-    def seal(self) -> str:  # Old form.
-        return self.fingerprint
-
 
 class Installer:
     """Resolves a cell's Python packages, builds those without a wheel, and installs them."""
@@ -56,10 +52,11 @@ class Installer:
         from compatlab.packages.resolve import Resolver  # slow to import; planning never resolves
 
         preferred = preferred or {}
-        wanted = (needs.packages, needs.requires, needs.locked, needs.build, needs.build_pins)
+        wanted = (needs.packages, needs.requires, needs.locked, needs.constraints)
         choice = (needs.as_of, needs.resolution, frozenset(preferred.items()))
+        building = (needs.build, needs.build_pins, needs.build_variables, tools and tools.identity)
         return self._locks.get(
-            (wanted, choice, target, tools and tools.identity),
+            (wanted, choice, building, target),
             lambda: Resolver(self._services, needs, target, tools, preferred).lock(),
         )
 
@@ -194,19 +191,3 @@ def _versions(site: Path) -> dict[str, str]:
     """Returns the versions that were installed, which may not be those that were asked for."""
     found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
     return dict(sorted((f"pkg.{canonicalize_name(name)}", version) for name, _, version in found))
-
-
-# Old forms.
-def install(
-    context: "Services",
-    lock: Lock,
-    target: Target,
-    *,
-    venv: bool = True,
-    private: str | None = None,
-) -> Installed:
-    return context.installer.install(lock, target, venv=venv, private=private)
-
-
-def refrt_state() -> str:
-    return bundled.content_hash(bundled.RUNTIME)

@@ -22,7 +22,7 @@ class Target(NamedTuple):
     constraints: tuple[str, ...] = ()
     """Requirements that hold for a package only if something needs it."""
     version: str = ""
-    """The interpreter's version, such as 3.12.4."""
+    """The interpreter's version, such as 3.12.4. It tells `unsupported` from `no-wheel`."""
 
 
 class BuildTools(NamedTuple):
@@ -121,7 +121,3 @@ def pylock(*tables: Table) -> dict[str, Table]:
     return {
         "pylock.toml": {"lock-version": "1.0", "created-by": "compatlab", "packages": [*tables]}
     }
-
-
-# Old forms.
-Toolchain = BuildTools

@@ -50,6 +50,12 @@ class Requirements:
         return frozenset(self.forced_builds | direct)
 
     @property
+    def constraints(self) -> list[str]:
+        """The lock's limits on versions, apart from those that a `pkg` axis overrides."""
+        lines = self._needs.constraints
+        return [line for line in lines if name_of(Requirement(line)) not in self.axes]
+
+    @property
     def label(self) -> str:
         """The requirements in a few words, for messages."""
         return without_credentials(", ".join(it.name if it.url else str(it) for it in self.listed))

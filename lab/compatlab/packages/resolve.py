@@ -17,6 +17,7 @@ from compatlab.model.cell import without_credentials
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
 from compatlab.model.versions import PEP440, is_path, is_url
+from compatlab.model.withheld import reveal
 from compatlab.packages import builds, bundled, sources, urls, uv_errors
 from compatlab.packages.lock import BuildPlan, BuildTools, Lock, Package, Target, pylock
 from compatlab.packages.requirements import Requirements, name_of, written
@@ -56,6 +57,8 @@ class Resolver:
         self._services, self._needs, self._target = services, needs, target
         self._preferred = preferred
         self._config = services.uv.config
+        if tools and needs.build_variables:
+            tools = _with_variables(tools, needs, services.settings.urls)
         identity = digest(target.identity, tools and tools.identity)[:12]
         self._wanted = wanted = Requirements(services, needs, identity)
         self._label = wanted.label
@@ -200,7 +203,7 @@ class Resolver:
         files = wanted.input_files()
         arguments += list(files)
         held = map("==".join, self._held.items())
-        if constraints := [*target.constraints, *self._excluded, *held]:
+        if constraints := [*target.constraints, *wanted.constraints, *self._excluded, *held]:
             files["constraints.txt"] = "\n".join(constraints)
             arguments += ["--constraints=constraints.txt"]
         if self._preferred and not flags:  # uv keeps what its output file already lists
@@ -297,10 +300,16 @@ class Resolver:
         return Package(table)
 
 
+def _with_variables(tools: BuildTools, needs: Needs, secrets: Mapping[str, str]) -> BuildTools:
+    """Adds the cell's `env` axes to a build, apart from those that would steer uv itself."""
+    variables = {
+        name: reveal(value, secrets)
+        for name, value in needs.build_variables
+        if not name.startswith("UV_") and name != "RUST_LOG"
+    }
+    identity = digest(tools.identity, needs.build_variables)
+    return BuildTools(identity, {**tools.variables, **variables})
+
+
 def _versions(packages: Iterable[Package], names: set[str]) -> dict[str, str]:
     return {each.name: each.version for each in packages if each.from_index and each.name in names}
-
-
-# Old forms.
-def resolve(context: "Services", needs: Needs, target: Target, tools: BuildTools | None) -> Lock:
-    return context.installer.resolve(needs, target, tools)

@@ -261,8 +261,3 @@ def current_state(services: "Services", axis: str, value: str) -> str | None:
     """Returns what `source.NAME` would record now for a path or a bundled package, else None."""
     source = source_of(axis, value)
     return source.current_state(services, axis.partition(".")[2], value) if source else None
-
-
-# Old forms.
-def state_of(context: "Services", path: Path) -> str | None:
-    return context.snapshots.current_state(path)

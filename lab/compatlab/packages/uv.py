@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from compatlab import host, processes
 from compatlab.cache import Cache
@@ -18,9 +18,6 @@ from compatlab.model.cell import without_credentials
 from compatlab.packages.index_settings import Connection, IndexConfig, read_config
 from compatlab.packages.network import Network
 from compatlab.packages.uv_settings import Table
-
-if TYPE_CHECKING:
-    from compatlab.packages.services import Services
 
 # Finding uv reads these, and before Python 3.12 a second thread can see them half loaded.
 sysconfig.get_config_vars()
@@ -156,10 +153,3 @@ def _variables(connection: Connection) -> dict[str, str]:
         "UV_PREVIEW_FEATURES": "pylock",
         "RUST_LOG": "uv_dispatch=debug",  # nothing else tells which build dependencies it took
     }
-
-
-# Old forms.
-def run(
-    context: "Services", arguments: Sequence[str], *, variables: Mapping[str, str] | None = None
-) -> UvResult:
-    return context.uv.run(arguments, variables=variables)

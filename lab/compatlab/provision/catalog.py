@@ -3,22 +3,22 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import cast
 
 from packaging.utils import canonicalize_name
 
+from compatlab import toolchains
 from compatlab.errors import BadInput, LabError
+from compatlab.machines.local import HostSite
 from compatlab.model.availability import Refused, Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.status import Reason
 from compatlab.model.versions import is_path
 from compatlab.packages import bundled, sources
-from compatlab.packages.context import Context
 from compatlab.packages.services import Services
 from compatlab.packages.sources import PackageSource
 from compatlab.provision.needs import needs_of
-from compatlab.toolchains import TOOLCHAINS, cc, python, releases
+from compatlab.toolchains import TOOLCHAINS
 
 
 class LiveCatalog:
@@ -29,6 +29,7 @@ class LiveCatalog:
     ) -> None:
         """`paths` says where relative paths from flags lead. All others start at `base`."""
         self._services = services
+        self._here = HostSite(services)
         self._paths = paths
         self._base = base
 
@@ -54,8 +55,7 @@ class LiveCatalog:
 
     def measure(self, axis: str) -> str | None:
         with contextlib.suppress(Unavailable):
-            find = python.interpreter if axis == "python" else cc.compiler
-            return find(cast(Context, self._services), "system").value
+            return toolchains.measure_default(self._here, axis)
         return None
 
     def check_exists(self, axis: str, values: tuple[str, ...]) -> None:
@@ -70,7 +70,7 @@ class LiveCatalog:
         scheme = TOOLCHAINS[axis].scheme
         ends = [scheme.parse(end) for end in (first, last)]
         precision = max(len(scheme.numbers(end.version)) for end in ends if end)
-        return releases.between(cast(Context, self._services), axis, first, last, precision)
+        return toolchains.between(self._here, axis, first, last, precision)
 
 
 def check_known(services: Services, name: str) -> None:

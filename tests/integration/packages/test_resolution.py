@@ -72,6 +72,11 @@ def test_a_lock_is_followed_and_an_axis_overrides_its_line(releases, resolved):
     assert resolved({"lib": "2.0"}, locked=locked) == {"lib": "2.0", "dep": "1"}
 
 
+def test_a_constraint_limits_a_version_and_installs_nothing(releases, resolved):
+    limits = ("dep<3", "lib<2", "app==1")
+    assert resolved({"lib": "2.0"}, constraints=limits) == {"lib": "2.0", "dep": "2"}
+
+
 def test_preferred_versions_stay_unless_a_pin_moves_them(releases, resolved):
     before = {"app": "1", "lib": "1.1", "dep": "2", "unused": "1"}
     assert resolved(None, before, requires=("app",)) == {"app": "1", "lib": "1.1", "dep": "2"}
@@ -120,3 +125,11 @@ def test_a_build_pin_reaches_the_build_and_not_the_cell(index, context):
     assert "build.other had no effect" in install("other", "1").notes[-1]
     with pytest.raises(Unavailable, match="exclude tool==1"):
         install("tool", "1")
+
+
+def test_an_env_axis_reaches_a_build_that_was_asked_for(lab, index, tried):
+    hook = "import os; print('PURE =', repr(os.environ.get('THING_PURE')))"
+    make_project(lab.root / "lib", "thing", "1", hook=hook)
+    script = "import os, thing; assert thing.PURE == os.environ['THING_PURE']"
+    results = tried(script, "-a", "pkg.thing=./lib", "-a", "env.THING_PURE=0,1")
+    assert [each.status for each in results.values()] == ["pass", "pass"]
