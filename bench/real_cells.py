@@ -13,7 +13,7 @@ from bench.timing import COMPATLAB, JOBS, Contestant, Row, race, write_lab
 from compatlab.config.lab import Lab
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
 from compatlab.runner.planning import plan_cases
@@ -81,8 +81,8 @@ def measure(folder: Path, rounds: int) -> list[Row]:
 
 
 def _provision(folder: Path) -> Ready:
-    lab, provisioner = Lab(folder), Provisioner(Context())
-    plan = plan_cases(provisioner.context, lab.profile(), lab.cases(), {}, folder)
+    lab, provisioner = Lab(folder), Provisioner(Services())
+    plan = plan_cases(provisioner.services, lab.profile(), lab.cases(), {}, folder)
     ready = []
     for cell in plan.cells:
         environment = provisioner.get(needs_of(plan, cell)[0])

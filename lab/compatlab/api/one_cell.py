@@ -2,7 +2,7 @@
 
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike
-from compatlab.api.planning import new_context
+from compatlab.api.planning import new_services
 from compatlab.errors import LabError
 from compatlab.events import OnEvent, ignore
 from compatlab.model.outcome import Blocked
@@ -88,6 +88,6 @@ def _runner_and_plan(
     wheels: PathLike | None,
     on_event: OnEvent | None,
 ) -> tuple[Runner, Plan]:
-    context = new_context(wheels, on_event)
-    plan = plan_cell(context, arguments.find_lab(lab), arguments.open_store(store, lab), cell)
-    return Runner(context, Options(), on_event or ignore), plan
+    services = new_services(wheels, on_event)
+    plan = plan_cell(services, arguments.find_lab(lab), arguments.open_store(store, lab), cell)
+    return Runner(services, Options(), on_event or ignore), plan

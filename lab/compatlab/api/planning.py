@@ -11,18 +11,18 @@ from compatlab.config import values
 from compatlab.config.document import inside
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
-from compatlab.events import OnEvent, ignore, working
+from compatlab.events import OnEvent, ignore
 from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan
 from compatlab.nightly import jobs
-from compatlab.packages.context import Context, Settings
+from compatlab.packages.services import Services, Settings
 from compatlab.plan.select import pairwise, part_of, select
 from compatlab.provision.catalog import require_pinned
 from compatlab.runner.planning import plan_cases
 from compatlab.store import check_run_id
 
 
-def new_context(wheels: PathLike | None, on_event: OnEvent | None) -> Context:
+def new_services(wheels: PathLike | None, on_event: OnEvent | None) -> Services:
     """Return the cache, package index and tools that one call works with."""
     if not (on_event is None or callable(on_event)):
         raise BadInput(f"on_event takes a function, not {on_event!r}")
@@ -30,17 +30,17 @@ def new_context(wheels: PathLike | None, on_event: OnEvent | None) -> Context:
     if folder and not folder.is_dir():
         raise BadInput(f"--wheels {folder}: there is no such folder")
     settings = Settings(wheels=str(folder.resolve()) if folder else None)
-    return Context(settings, lambda what: working(on_event or ignore, what))
+    return Services(settings, on_event or ignore)
 
 
 def plan_profile(
-    context: Context, lab: Lab, name: PathLike | None, axes: Axes | None, as_of: object = None
+    services: Services, lab: Lab, name: PathLike | None, axes: Axes | None, as_of: object = None
 ) -> Plan:
     """Return all cells of a profile, with `axes` in place of its own values."""
     given = arguments.axis_values(axes)
     profile = lab.profile(arguments.optional_text("profile", name))
     profile = replace(profile, as_of=values.as_of(as_of) or profile.as_of)
-    return plan_cases(context, profile, lab.cases(profile), given, lab.root)
+    return plan_cases(services, profile, lab.cases(profile), given, lab.root)
 
 
 def selected(whole: Plan, k: str | None, cells: Values | None = None) -> Plan:
@@ -69,10 +69,10 @@ def plan(
     on_event: OnEvent | None = None,
 ) -> Plan:
     """Return a profile's plan. Raises LabError unless every range and `latest` was looked up."""
-    context = new_context(wheels, on_event)
-    whole = plan_profile(context, arguments.find_lab(lab), profile, axes, as_of)
+    services = new_services(wheels, on_event)
+    whole = plan_profile(services, arguments.find_lab(lab), profile, axes, as_of)
     made = sampled(selected(whole, k, cells), sample, repeat)
-    require_pinned(context, made)
+    require_pinned(services, made)
     return made
 
 
@@ -83,13 +83,13 @@ def list_cells(
     axes: Axes | None = None,
     k: str | None = None,
 ) -> tuple[Cell, ...]:
-    whole = plan_profile(new_context(None, None), arguments.find_lab(lab), profile, axes)
+    whole = plan_profile(new_services(None, None), arguments.find_lab(lab), profile, axes)
     return selected(whole, k).cells
 
 
 def list_parts(lab: Lab, profile: str) -> list[str]:
     """Return the values that `run` takes as `part`. The network is not used."""
-    whole = plan_profile(Context(Settings(offline=True)), lab, profile, None)
+    whole = plan_profile(Services(Settings(offline=True)), lab, profile, None)
     return sorted({part_of(cell) for cell in whole.cells})
 
 
@@ -111,7 +111,7 @@ def plan_night(
     nightly = found.profile(profile)
     with inside(found.profile_paths().get(nightly.name, profile)):
         chosen = jobs.chosen_jobs(nightly, enable)
-    planned = jobs.plan_jobs(new_context(wheels, on_event), found, nightly, chosen)
+    planned = jobs.plan_jobs(new_services(wheels, on_event), found, nightly, chosen)
     if out and run_id:
         jobs.write_night(planned, arguments.path("out", out), run_id)
     return planned

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.planning import new_context, plan_profile, sampled, selected
+from compatlab.api.planning import new_services, plan_profile, sampled, selected
 from compatlab.api.results import CompletedRun, Interrupted, SavedCase
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, LabError
@@ -85,11 +85,11 @@ def run(
         folders={"<lab>": found.root},
     )
     own_shard = None if shard is None else parse_shard(arguments.text("shard", shard))
-    context, notify = new_context(wheels, on_event), on_event or ignore
+    services, notify = new_services(wheels, on_event), on_event or ignore
     if plan:
         whole = _read_plan(arguments.path("plan", plan), profile)
     else:
-        whole = plan_profile(context, found, profile, axes, as_of)
+        whole = plan_profile(services, found, profile, axes, as_of)
     wanted = selected(whole, k, cells)
     own = sampled(select(wanted, None, (), part), sample, repeat)
     if wanted.cells and not own.cells and (k or cells):
@@ -102,9 +102,9 @@ def run(
             f"nothing to run: no cell of the profile {own.profile} is selected; "
             "`compatlab list PROFILE` shows its cells"
         )
-    own = with_secrets(context, own, found)
+    own = with_secrets(services, own, found)
 
-    with Runner(context, options, notify) as runner:
+    with Runner(services, options, notify) as runner:
         finished = runner.run(own, shard=own_shard, changed=changed)
     done = _completed(
         finished, folder, tuple(Reason) if allow_unavailable else own.allow_unavailable
@@ -183,20 +183,20 @@ def try_script(
         runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
         folders={"<lab>": path.resolve().parent},
     )
-    context, notify = new_context(wheels, on_event), on_event or ignore
+    services, notify = new_services(wheels, on_event), on_event or ignore
     case = drafted.case
-    whole = plan_cases(context, Profile(name=TRY), {case.name: case}, given, Path.cwd())
+    whole = plan_cases(services, Profile(name=TRY), {case.name: case}, given, Path.cwd())
     own = sampled(whole, sample, repeat)
-    check_requirements(context, case.subjects[SUBJECT])
+    check_requirements(services, case.subjects[SUBJECT])
     for remark in drafted.remarks:
         notify(Message(remark))
 
     repeats = Repeats.BOTH_SIDES if repeat is None else Repeats.NONE
-    with Runner(context, options, notify) as runner:
+    with Runner(services, options, notify) as runner:
         finished = runner.run(own, changed=changed, repeats=repeats, controls=True)
     done = _completed(finished, folder, tuple(Reason) if allow_unavailable else ())
     if name:
-        return dataclasses.replace(done, saved=_save(own_lab.root, name, drafted, done.results))
+        return dataclasses.replace(done, saved=save_case(own_lab.root, name, drafted, done.results))
     return done
 
 
@@ -279,7 +279,7 @@ def _warn_of_unused_known_failures(lab: Lab, plan: Plan, results: list[Result]) 
         log.warning("known failure %d of %s matches no cell: %s", number, case.name, selector)
 
 
-def _save(lab: Path, name: str, drafted: "Draft", results: list[Result]) -> SavedCase | None:
+def save_case(lab: Path, name: str, drafted: "Draft", results: list[Result]) -> SavedCase | None:
     from compatlab.authoring.save import save
 
     if not any(result.status in RAN for result in results):

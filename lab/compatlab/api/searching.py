@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.drafting import Ask, read_script
-from compatlab.api.planning import new_context
+from compatlab.api.planning import new_services
 from compatlab.api.running import runner_options
 from compatlab.authoring.script import (
     SUBJECT,
@@ -76,12 +76,12 @@ def bisect(
         as_of=as_of,
     )
     options = runner_options(arguments.optional_path("store", store), jobs=1)
-    context, notify = new_context(wheels, on_event), on_event or ignore
+    services, notify = new_services(wheels, on_event), on_event or ignore
     varied = [*given, axis_of(over)]
     listed = arguments.paths("requirement_files", requirement_files)
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
         opened = arguments.open_store(store, lab)
-        base = plan_cell(context, arguments.find_lab(lab), opened, target)
+        base = plan_cell(services, arguments.find_lab(lab), opened, target)
         flags, remarks = with_requirements(flags, listed, varied)
         base = _adapted(base, varied, flags, extra_files)
     else:
@@ -99,14 +99,14 @@ def bisect(
         cells = (make_cell(case.name, SUBJECT, {}),)
         base = Plan(profile="bisect", cases={case.name: case}, cells=cells)
     cell = base.cells[0]
-    span = read_span(context, over, day_of(base.as_of or base.subject_of(cell).as_of))
-    plan = replace(bisection.plan_span(context, base, given, span), repeat=repeat)
-    check_requirements(context, plan.subject_of(cell))
+    span = read_span(services, over, day_of(base.as_of or base.subject_of(cell).as_of))
+    plan = replace(bisection.plan_span(services, base, given, span), repeat=repeat)
+    check_requirements(services, plan.subject_of(cell))
 
     for remark in remarks:
         notify(Message(remark))
     notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
-    with Runner(context, options, notify) as runner:
+    with Runner(services, options, notify) as runner:
         found = bisection.bisect(runner, plan, span, budget=budget, bug=pattern)
     return answer_of(found, budget)
 

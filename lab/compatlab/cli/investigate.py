@@ -42,7 +42,7 @@ def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
     from compatlab.report.terminal import summary
     from compatlab.report.terminal.progress import ProgressDisplay
 
-    _one_format(markdown, as_json)
+    one_format(markdown, as_json)
     with options.resumable(), ProgressDisplay() as progress:
         run = running.try_script(**flags, on_event=progress)
     if as_json:
@@ -59,11 +59,11 @@ def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
         again = shlex.join(["compatlab", "explain", "--markdown", *where])
         click.echo(f"For a bug report: {again}")
     if run.saved:
-        click.echo(_saved_line(run.saved), err=markdown or as_json)
+        click.echo(saved_line(run.saved), err=markdown or as_json)
     return run.exit_code
 
 
-def _saved_line(saved: "SavedCase") -> str:
+def saved_line(saved: "SavedCase") -> str:
     from compatlab.config.lab import Lab
     from compatlab.report.text import plural
 
@@ -128,7 +128,7 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
     from compatlab.api import results
     from compatlab.report.terminal import failures
 
-    _one_format(markdown, as_json)
+    one_format(markdown, as_json)
     run = results.load(**flags)
     if markdown:
         click.echo(run.to_markdown(), nl=False)
@@ -217,7 +217,7 @@ def repro(shell: bool, print_only: bool, **flags: Any) -> int:
     return exit_code([result])
 
 
-def _one_format(markdown: bool, as_json: bool) -> None:
+def one_format(markdown: bool, as_json: bool) -> None:
     if markdown and as_json:
         raise BadInput("give either --markdown or --json")
 

@@ -18,14 +18,14 @@ def doctor(lab: Path | None, wheels: Path | None) -> int:
 
     Exits 1 if something keeps compatlab from working.
     """
-    from compatlab.api.planning import new_context
+    from compatlab.api.planning import new_services
     from compatlab.config.lab import Lab
     from compatlab.provision.doctor import checks
     from compatlab.report.terminal.progress import ProgressDisplay
 
     broken = False
     with ProgressDisplay() as progress:
-        for heading, check in checks(new_context(wheels, progress), Lab.find(lab)).items():
+        for heading, check in checks(new_services(wheels, progress), Lab.find(lab)).items():
             findings = check()
             click.secho(heading, bold=True)
             for finding in findings:

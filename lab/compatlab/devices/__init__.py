@@ -23,14 +23,3 @@ DEVICES: dict[str, Device] = {
 def capabilities(here: Site) -> list[Capability]:
     """Return the lines of `compatlab doctor` for every device."""
     return [line for name, device in DEVICES.items() for line in device.capabilities(name, here)]
-
-
-# Old form.
-class device:
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def findings(self, context: object) -> list[Capability]:
-        from compatlab.toolchains.releases import here
-
-        return DEVICES[self.name].capabilities(self.name, here(context))

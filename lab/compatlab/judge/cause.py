@@ -119,7 +119,7 @@ def without_survived(output: str, scripts: Scripts, *, crashed: bool) -> str:
         return output  # the program that failed may have logged its error
     elif not (fatal or crashed or _exited_after(raised[-1], last_line, scripts)):
         return output
-    dropped = set()
+    dropped: set[int] = set()
     for chain in survived:
         start = chain[0].start
         repeats_it = start > 0 and lines[start - 1].startswith("future: <")  # asyncio's heading

@@ -39,14 +39,3 @@ def capabilities(here: Site) -> list[Capability]:
         required = f":{machine.argument}" if machine.argument and not machine.optional else ""
         lines.append(machine.capability(name + required, here))
     return lines
-
-
-# Old form.
-class platform:
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def findings(self, context: object) -> list[Capability]:
-        from compatlab.toolchains.releases import here
-
-        return [MACHINES[self.name].capability(self.name, here(context))]

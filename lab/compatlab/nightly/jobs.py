@@ -12,7 +12,7 @@ from compatlab.errors import BadInput, choose
 from compatlab.model.case import NightlyJob, Profile
 from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan
-from compatlab.packages.context import Context
+from compatlab.packages.services import Services
 from compatlab.plan.file import write_plan
 from compatlab.plan.select import keep
 from compatlab.provision.catalog import require_pinned
@@ -42,18 +42,20 @@ def chosen_jobs(profile: Profile, enabled: Iterable[str]) -> list[NightlyJob]:
     return jobs
 
 
-def plan_jobs(context: Context, lab: Lab, nightly: Profile, jobs: Sequence[NightlyJob]) -> JobPlans:
+def plan_jobs(
+    services: Services, lab: Lab, nightly: Profile, jobs: Sequence[NightlyJob]
+) -> JobPlans:
     """Plan each job's cells. All plans get the name of `nightly`, since they make one run."""
     planned = []
     for job in jobs:
         profile = lab.profile(job.profile) if job.profile else nightly
         profile = replace(profile, axes=profile.axes | job.axes)
-        whole = plan_cases(context, profile, lab.cases(profile), {}, lab.root)
+        whole = plan_cases(services, profile, lab.cases(profile), {}, lab.root)
         cells = [cell for cell in whole.cells if not _excluded(cell, job)]
         if not cells:
             raise BadInput(f"the job {job.host} has no cell to run")
         plan = replace(keep(whole, cells), profile=nightly.name, advisory=job.advisory)
-        require_pinned(context, plan)
+        require_pinned(services, plan)
         planned.append((job, plan))
     if (count := len(job_matrix(planned))) > _MOST_JOBS:
         raise BadInput(f"that makes {count} jobs, and GitHub takes {_MOST_JOBS}; lower `shards`")

@@ -21,7 +21,7 @@ from compatlab.packages import uv_settings
 from compatlab.packages.uv_settings import Index, Table, UvSettings, is_set, located
 
 if TYPE_CHECKING:
-    from compatlab.packages.services import Services
+    pass
 
 
 class Connection(Struct, frozen=True, kw_only=True):
@@ -173,8 +173,3 @@ def _pip_settings() -> dict[str, str]:
 
 def _pip_key(optionstr: str) -> str:
     return optionstr.lower().replace("_", "-")
-
-
-# Old forms.
-def index_config(context: "Services") -> IndexConfig:
-    return context.uv.config

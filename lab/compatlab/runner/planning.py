@@ -15,7 +15,7 @@ from compatlab.model.cell import parse_cell
 from compatlab.model.plan import Plan
 from compatlab.packages.services import Services
 from compatlab.plan.expand import make_plan
-from compatlab.plan.public import public_case
+from compatlab.plan.file import public_case
 from compatlab.plan.select import clean_cell, keep
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.runner import secrets

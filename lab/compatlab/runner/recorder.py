@@ -11,7 +11,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, RAN, Status
-from compatlab.plan.public import public_case
+from compatlab.plan.file import public_case
 from compatlab.plan.select import keep
 from compatlab.provision.needs import needs_of
 from compatlab.runner.confirm import combine

@@ -20,7 +20,7 @@ from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, SURPRISES, Status
 from compatlab.packages.services import Services
-from compatlab.plan.shard import shard_of
+from compatlab.plan.select import shard_of
 from compatlab.provision.needs import needs_of
 from compatlab.runner import reuse
 from compatlab.runner.confirm import Confirmation, Repeats

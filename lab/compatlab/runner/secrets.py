@@ -15,7 +15,7 @@ from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.withheld import is_withheld, reveal, withhold
 from compatlab.packages.services import Services
-from compatlab.plan.public import revealed_subject
+from compatlab.plan.file import revealed_subject
 
 
 def with_credentials(

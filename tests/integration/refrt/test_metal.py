@@ -15,8 +15,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 import refrt
 import refrt_metal_double as double
 import refrt_parts
-from compatlab.packages.context import Context
-from compatlab.packages.index_settings import index_config
+from compatlab.packages.services import Services
 from refrt import Kernel, Tensor, backends, f32, probes
 from refrt.backends import metal
 from refrt.device import Options
@@ -41,7 +40,7 @@ def framework(tmp_path_factory):
     """PyObjC's scan of Apple's headers, from its newest source release."""
     archive = tmp_path_factory.mktemp("pyobjc") / "metal.tar.gz"
     try:
-        with PyPISimple(index_config(Context()).default or PYPI_SIMPLE_ENDPOINT) as index:
+        with PyPISimple(Services().uv.config.default or PYPI_SIMPLE_ENDPOINT) as index:
             files = index.get_project_page("pyobjc-framework-metal", timeout=30).packages
             newest = [file for file in files if file.package_type == "sdist"][-1]
             index.download_package(newest, archive, verify=False, timeout=30)

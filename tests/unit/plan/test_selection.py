@@ -5,15 +5,15 @@ import pytest
 from compatlab.config import values
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
-from compatlab.packages.context import Context, Settings
+from compatlab.packages.services import Services, Settings
 from compatlab.plan.select import word_filter
 from compatlab.runner.planning import plan_cases
 
 
 def plan(lab, name=None, *flags):
     profile = lab.profile(name)
-    context = Context(Settings(offline=True))
-    return plan_cases(context, profile, lab.cases(profile), values.axis_flags(flags), lab.root)
+    services = Services(Settings(offline=True))
+    return plan_cases(services, profile, lab.cases(profile), values.axis_flags(flags), lab.root)
 
 
 @pytest.mark.parametrize("words", ["zzz or", "or a", "a and", "not", "a or and b", "a not or b"])

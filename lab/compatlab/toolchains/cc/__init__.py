@@ -135,16 +135,3 @@ def _cxx_command(site: Site, compiler: Compiler) -> list[str] | None:
     folder, name = posixpath.split(os.path.realpath(program))
     driver = f"{folder}/{re.sub(r'gcc(?=[-.0-9]*$)', 'g++', name)}"
     return [driver, *flags] if not driver.endswith(f"/{name}") and os.path.exists(driver) else None
-
-
-# Old form.
-def compiler(context: object, value: str) -> Compiler:
-    from compatlab.toolchains.releases import here
-
-    return compilers.find(here(context), value)
-
-
-def on_host(context: object) -> list[Compiler]:
-    from compatlab.toolchains.releases import here
-
-    return list(compilers.installed(here(context)))

@@ -56,16 +56,3 @@ class Python(Toolchain[Interpreter]):
                 for it in interpreters.installed(site)
             ),
         ]
-
-
-# Old form.
-def interpreter(context: object, value: str) -> Interpreter:
-    from compatlab.toolchains.releases import here
-
-    return interpreters.find(here(context), value)
-
-
-def on_host(context: object) -> list[Interpreter]:
-    from compatlab.toolchains.releases import here
-
-    return list(interpreters.installed(here(context)))
