@@ -20,6 +20,18 @@ class File(Struct, frozen=True, omit_defaults=True):
     executable: bool = False
 
 
+class Suite(Struct, frozen=True, kw_only=True):
+    """A project's own tests. Their files are read from the project, and are no part of the case."""
+
+    project: str
+    """The project's folder: an absolute path, or one that begins with `~/`."""
+    package: str | None = None
+    """The name of the distribution that it builds. None for a folder that holds only tests."""
+    extras: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    """The ids of the tests to run. Empty for all."""
+
+
 class Subject(Struct, frozen=True, kw_only=True):
     name: str
     description: str = ""
@@ -42,6 +54,8 @@ class Subject(Struct, frozen=True, kw_only=True):
     memory: int = DEFAULT_MEMORY
     fail_on: str | None = None
     only: Selector = {}
+    suite: Suite | None = None
+    """With it, `args` are pytest's, and `timeout` is the limit for each test."""
 
 
 class Known(Struct, frozen=True, kw_only=True):

@@ -31,6 +31,17 @@ class Control(Struct, frozen=True, kw_only=True, gc=False):
     measured: dict[str, str] = {}
 
 
+class FailedTest(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One test of a suite that did not pass."""
+
+    id: str
+    """pytest's node id. For an error in collecting, that of the file or class."""
+    signature: str
+    """The cause alone, without the test's name, so that tests with one cause share it."""
+    status: Status = Status.FAIL
+    """`fail`, `crash`, `timeout`, or `flaky` if it passed when it was repeated."""
+
+
 class Result(Struct, frozen=True, kw_only=True, gc=False):
     schema: int
     run: str
@@ -72,6 +83,11 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     replaces: datetime | None = None
     """The `finished` of this cell's earlier record in the run, which this one supersedes."""
     controls: tuple[Control, ...] = ()
+    test_counts: dict[str, int] | None = None
+    """If a suite ran: how many tests `passed`, `failed` and were `skipped`."""
+    failed_tests: tuple[FailedTest, ...] = ()
+    tests: str | None = None
+    """The name under which the store has every test's outcome; see `Store.tests`."""
 
 
 def content_name(content: bytes) -> str:

@@ -1,5 +1,7 @@
 """The paths of a store's files."""
 
+import gzip
+import zlib
 from pathlib import Path
 
 from compatlab.config.lab import HIDDEN_STORE
@@ -8,6 +10,7 @@ from compatlab.files import write_atomically
 RUNS = "runs"
 CASES = "snapshots"
 LOGS = "logs"
+TESTS = "tests"
 RECORDED = "recorded"
 """A store within the store, for runs that are kept in version control."""
 
@@ -22,6 +25,18 @@ def log_path(root: Path, name: str) -> Path:
     return root / LOGS / name[:2] / f"{name}.txt"
 
 
+def tests_path(root: Path, name: str) -> Path:
+    return root / TESTS / name[:2] / f"{name}.gz"
+
+
+def unpacked(path: Path, content: bytes) -> bytes:
+    """Returns what a file is named after: its content, uncompressed. Empty if that is damaged."""
+    try:
+        return gzip.decompress(content) if path.suffix == ".gz" else content
+    except (OSError, EOFError, zlib.error):
+        return b""
+
+
 def case_path(root: Path, name: str) -> Path:
     return root / CASES / f"{name}.json"
 
@@ -29,8 +44,8 @@ def case_path(root: Path, name: str) -> Path:
 def keep(path: Path, content: bytes) -> None:
     """Writes a file that is named after its content, unless it is there and undamaged."""
     try:
-        if path.read_bytes() == content:
+        if unpacked(path, path.read_bytes()) == content:
             return
     except FileNotFoundError:
         pass
-    write_atomically(path, content)
+    write_atomically(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)

@@ -15,7 +15,7 @@ from compatlab.store.run import Run
 log = logging.getLogger(__name__)
 
 # What a record names comes before the record, so an interrupted merge leaves a sound store.
-_NAMED_BY_CONTENT = (f"{layout.LOGS}/*/*.txt", f"{layout.CASES}/*.json")
+_NAMED_BY_CONTENT = (f"{layout.LOGS}/*/*.txt", f"{layout.CASES}/*.json", f"{layout.TESTS}/*/*.gz")
 _APPENDED = [f"{layout.RUNS}/*/{name}" for name in ("plan-*.json", "results-*.jsonl", "why-*.json")]
 
 
@@ -66,10 +66,11 @@ def _files(source: Path, patterns: Sequence[str]) -> Iterator[Path]:
 
 def _copy_named(path: Path, target: Path) -> bool:
     content = path.read_bytes()
-    if content_name(content) != path.stem:
+    if content_name(layout.unpacked(path, content)) != path.stem:
         log.warning("%s is damaged and is left out", path)
         return False
-    if _content(target) == content:
+    present = _content(target)
+    if present is not None and content_name(layout.unpacked(target, present)) == path.stem:
         return False
     write_atomically(target, content)
     return True

@@ -19,6 +19,7 @@ from compatlab.model.case import Case
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
+from compatlab.model.tests import Ended, unpack
 from compatlab.model.versions import version_or_none
 from compatlab.model.why import WhyRecord
 from compatlab.store import layout, order
@@ -137,6 +138,20 @@ class Store:
                 if content_name(content) == name:
                     return content.decode(errors="replace")
                 self._warn(f"{path}: this log is damaged and is left out; its result stands")
+        return None
+
+    def tests(self, result: Result) -> dict[str, Ended] | None:
+        """Returns how each test of a suite ended. None if no suite ran, or its list is lost."""
+        return unpack(result.tests, self._tests_part) if result.tests else None
+
+    def _tests_part(self, name: str) -> str | None:
+        for root in self._roots if _is_name(name) else ():
+            path = layout.tests_path(root, name)
+            if path.is_file():
+                content = layout.unpacked(path, self._read(path))
+                if content_name(content) == name:
+                    return content.decode(errors="replace")
+                self._warn(f"{path}: this list of tests is damaged; its results stand")
         return None
 
     def _starts(self, recorded: bool) -> dict[str, order.Start]:

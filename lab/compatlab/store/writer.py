@@ -16,6 +16,7 @@ from compatlab.files import write_atomically
 from compatlab.model.case import Case
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import Result, content_name
+from compatlab.model.tests import PART
 from compatlab.model.why import WHY, WhyRecord
 from compatlab.plan.file import public_case
 from compatlab.store import layout
@@ -78,10 +79,11 @@ class Writer:
         return stored
 
     def add_result(self, result: Result, logs: Mapping[str, str] | None = None) -> None:
-        """Stores a result, after the logs that it names."""
+        """Stores a result, after the logs and the lists of tests that it names."""
         with self._writing():
             for name, text in (logs or {}).items():
-                layout.keep(layout.log_path(self._root, name), text.encode())
+                place = layout.tests_path if name.startswith(PART) else layout.log_path
+                layout.keep(place(self._root, name.removeprefix(PART)), text.encode())
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._results.open("ab") as file:
                 file.write(msgspec.json.encode(result) + b"\n")
