@@ -26,7 +26,7 @@ from compatlab.runner.confirm import Repeats
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Finished, Options, Runner
 from compatlab.runner.schedulers.dask.address import Cluster, cluster
-from compatlab.runner.secrets import with_secrets
+from compatlab.runner.secrets import revealed
 from compatlab.store import check_run_id
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def run(
             f"nothing to run: no cell of the profile {own.profile} is selected; "
             "`compatlab list PROFILE` shows its cells"
         )
-    own = with_secrets(services, own, found)
+    own = revealed(own, found)
 
     with Runner(services, options, notify) as runner:
         finished = runner.run(own, shard=own_shard, changed=changed)

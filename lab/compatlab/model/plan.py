@@ -24,6 +24,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     repeat: int = 1
     advisory: bool = False
     """Where its known failures apply is unconfirmed; see `judge.exit.is_advisory`."""
+    credentials: dict[str, str] = {}
+    """Axis values as cell ids spell them, each with its password or token. Never written."""
 
     def subject_of(self, cell: Cell) -> Subject:
         return self.cases[cell.case].subjects[cell.subject]

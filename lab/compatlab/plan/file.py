@@ -25,9 +25,11 @@ class _Versioned(msgspec.Struct):
 def write_plan(plan: Plan, path: Path) -> None:
     """Write a plan as JSON, with its cases and their files. `path` may be a pipe."""
     plan = replace(plan, cases={name: public_case(case) for name, case in plan.cases.items()})
+    fields = msgspec.structs.asdict(plan)
+    del fields["credentials"]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        text = msgspec.json.format(msgspec.json.encode(plan)).decode()
+        text = msgspec.json.format(msgspec.json.encode(fields)).decode()
         path.write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
@@ -46,7 +48,7 @@ def read_plan(path: Path) -> Plan:
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"not a plan from `compatlab plan`: {error}") from None
         _check(plan)
-    return plan
+    return replace(plan, credentials={})
 
 
 def _check(plan: Plan) -> None:

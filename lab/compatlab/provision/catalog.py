@@ -89,6 +89,7 @@ def require_pinned(services: Services, plan: Plan) -> None:
     """
     if services.network.offline:
         return
+    services = services.with_urls(plan.credentials)
     for axis, value in _package_values(plan):
         source, name = _source(axis, value)
         if not source.is_pinned(value):

@@ -22,7 +22,6 @@ from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
 from compatlab.runner.schedulers import Lost, Retries
 from compatlab.runner.schedulers.pytest_items import Exchange, results_in
-from compatlab.runner.secrets import with_credentials
 from compatlab.runner.worker import Job
 
 
@@ -57,9 +56,7 @@ class ProfilePlugin:
             services = Services()
             for path in profiles:
                 profile = lab.profile(str(path))
-                cases = lab.cases(profile)
-                services = with_credentials(services, {}, [profile], cases.values())
-                self._plans[path] = plan_cases(services, profile, cases, {}, lab.root)
+                self._plans[path] = plan_cases(services, profile, lab.cases(profile), {}, lab.root)
                 self._exchange.offer(path, self._plans[path].cells)
             self._runner = held.enter_context(Runner(services, options))
         config.pluginmanager.register(self._exchange)

@@ -28,37 +28,23 @@ log = logging.getLogger(__name__)
 def plan_cases(
     services: Services, profile: Profile, cases: Mapping[str, Case], flags: AxisValues, base: Path
 ) -> Plan:
-    """Return the plan of some cases. Paths in `flags` start here, and those in files at `base`.
-
-    Cell ids hold no passwords or tokens, so run it with `secrets.with_credentials`.
-    """
-    given, services = services, secrets.with_credentials(services, flags, [profile], cases.values())
-    given.settings = services.settings  # until every caller uses with_credentials
-    catalog = LiveCatalog(services, anchored(flags, Path.cwd()), base)
+    """Return the plan of some cases. Paths in `flags` start here, and those in files at `base`."""
+    credentials = secrets.credentials_in(flags, [profile], cases.values())
+    catalog = LiveCatalog(services.with_urls(credentials), anchored(flags, Path.cwd()), base)
     plan = make_plan(profile, cases, flags, catalog, base)
     for axis, values in flags.items():
         if axes.is_package(axis):
             catalog.check_exists(axis, values)
-    return plan
+    return replace(plan, credentials=credentials)
 
 
 def plan_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
-    """The old form of `find_cell`, which changes its services."""
-    other, plan = find_cell(services, lab, store, cell_id)
-    services.settings = other.settings
-    return plan
-
-
-def find_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> tuple[Services, Plan]:
-    """Return the plan of one cell, with the services that know its credentials.
-
-    A script from `try`, which is in no lab, comes from the store.
-    """
+    """Return the plan of one cell. A script from `try` is in no lab, and comes from the store."""
     typed: AxisValues = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
-    services = secrets.with_credentials(services, typed)
-    plan = _plan_of(services, lab, store, cell_id)
-    services = secrets.with_credentials(services, {}, cases=plan.cases.values())
-    return secrets.revealed(services, plan, lab)
+    given = secrets.credentials_in(typed)
+    plan = _plan_of(services.with_urls(given), lab, store, cell_id)
+    credentials = secrets.credentials_in({}, cases=plan.cases.values()) | given
+    return secrets.revealed(replace(plan, credentials=credentials), lab)
 
 
 def _plan_of(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:

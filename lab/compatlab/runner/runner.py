@@ -125,7 +125,7 @@ class Runner:
             self._recorder.add_plan(plan, shard=shard)
         pinned, cells = resumed or plan, _cells_of_shard(plan, shard)
         try:
-            with self._started() as pool:
+            with self._started(plan) as pool:
                 pending = self._left_to_do(cells) if resumed else cells
                 self.on_event(CellsPlanned(tuple(cell.id for cell in pending)))
                 pending = self._record_without_running(pool, pinned, pending, changed)
@@ -161,7 +161,7 @@ class Runner:
             done[cell.id] = Evaluation(judged.result, result, judged.logs)
             self.on_event(CellFinished(result))
 
-        with self._started() as pool:
+        with self._started(plan) as pool:
             self._recorder.expect(plan, [*distinct.values()])
             self.on_event(CellsPlanned(tuple(distinct)))
             pool.run(plan, [*distinct.values()], add, live=live)
@@ -169,24 +169,24 @@ class Runner:
 
     def prepare(self, plan: Plan, cells: Sequence[Cell] | None = None) -> None:
         """Start to provision cells in the background, and return at once."""
-        with self._started() as pool:
+        with self._started(plan) as pool:
             pool.provision_in_background(plan, plan.cells if cells is None else cells)
 
     def environments(self, plan: Plan, cell: Cell) -> tuple[Environment, ...] | Blocked:
         """Provision a cell from this machine. Each step's environment has what it `measured`."""
-        with self._started() as pool:
+        with self._started(plan) as pool:
             return pool.worker.environments(plan, cell)
 
     def resolve(
         self, plan: Plan, cell: Cell, preferred: Mapping[str, str]
     ) -> dict[str, str] | None:
         """Return the package versions that a cell would get, keeping `preferred` ones that fit."""
-        with self._started() as pool:
+        with self._started(plan) as pool:
             return pool.worker.provisioner.resolve(needs_of(plan, cell)[0], preferred)
 
     def shell(self, plan: Plan) -> int:
         """Open a shell in the environment of the plan's first cell, and return its exit code."""
-        with self._started() as pool:
+        with self._started(plan) as pool:
             return pool.worker.shell(plan, plan.cells[0], self.on_event)
 
     def recall(self, plan: Plan, cell: Cell) -> Result | None:
@@ -203,7 +203,7 @@ class Runner:
 
     def delegate(self, plan: Plan) -> Job:
         """Store and provision a plan whose cells the caller schedules, as pytest does."""
-        with self._started() as pool:
+        with self._started(plan) as pool:
             self._recorder.add_plan(plan)
             pool.provision(plan, plan.cells)
             return pool.worker.job(plan)
@@ -214,9 +214,13 @@ class Runner:
         self.on_event(CellFinished(judged.result))
 
     @contextlib.contextmanager
-    def _started(self) -> Iterator[Pool]:
+    def _started(self, plan: Plan) -> Iterator[Pool]:
+        """Yield a pool whose workers know the plan's credentials."""
         if self._held is None:
             raise LabError("a Runner works only inside its `with` block")
+        if (services := self._services.with_urls(plan.credentials)) is not self._services:
+            self._stop()
+            self._services = services
         if self._pool is None:
             options = self.options
             self._pool = Pool(

@@ -14,30 +14,18 @@ from compatlab.model.case import AxisValues, Case, Profile
 from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
 from compatlab.model.withheld import is_withheld, reveal, withhold
-from compatlab.packages.services import Services
 from compatlab.plan.file import revealed_subject
 
 
-def with_credentials(
-    services: Services,
-    flags: AxisValues,
-    profiles: Iterable[Profile] = (),
-    cases: Iterable[Case] = (),
-) -> Services:
-    """Return services that know the credentials in these axis values, for running their cells."""
+def credentials_in(
+    flags: AxisValues, profiles: Iterable[Profile] = (), cases: Iterable[Case] = ()
+) -> dict[str, str]:
+    """Return the axis values that hold a password or a token, by their spelling in cell ids."""
     tables = [*_tables_of(profiles, cases), flags]
     pairs = [(axis, value) for table in tables for axis in table for value in table[axis]]
-    urls = {
+    return {
         public: value for axis, value in pairs if (public := public_value(axis, value)) != value
     }
-    return services.with_urls(urls)
-
-
-def with_secrets(context: Services, plan: Plan, lab: Lab) -> Plan:
-    """The old form of `revealed`, which changes its context."""
-    services, plan = revealed(context, plan, lab)
-    context.settings = services.settings
-    return plan
 
 
 def _tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[AxisValues]:
@@ -51,8 +39,8 @@ def _tables_of(profiles: Iterable[Profile], cases: Iterable[Case]) -> Iterator[A
         yield from (profile.axes, *profile.include, *(job.axes for job in profile.jobs))
 
 
-def revealed(services: Services, plan: Plan, lab: Lab) -> tuple[Services, Plan]:
-    """Return the services and plan that give cells the very values and arguments as written.
+def revealed(plan: Plan, lab: Lab) -> Plan:
+    """Return a plan that was read from a file or a store, with its secrets put back.
 
     A withheld secret is looked for in the lab's files and the caller's variables, and recognised
     by its fingerprint. Raises BadInput if it is in neither.
@@ -63,9 +51,9 @@ def revealed(services: Services, plan: Plan, lab: Lab) -> tuple[Services, Plan]:
     words = {w for each in subjects.values() for w in (*each.command, *each.args, each.fail_on)}
     wanted = {text for text in values | words if text and is_withheld(text)}
     if not wanted:
-        return services, plan
+        return plan
 
-    known = dict(services.settings.urls)
+    known = dict(plan.credentials)
     if wanted - known.keys():
         places = set(map(without_credentials, wanted))
         for text in (*os.environ.values(), *_texts_of(lab)):
@@ -77,7 +65,7 @@ def revealed(services: Services, plan: Plan, lab: Lab) -> tuple[Services, Plan]:
         with inside(f"{case}/{name}"):
             written = {name: revealed_subject(subject, known)}
         cases[case] = replace(cases[case], subjects=cases[case].subjects | written)
-    return services.with_urls(urls), replace(plan, cases=cases)
+    return replace(plan, cases=cases, credentials=plan.credentials | urls)
 
 
 def _texts_of(lab: Lab) -> Iterator[str]:

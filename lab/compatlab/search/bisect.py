@@ -86,7 +86,8 @@ def plan_span(services: Services, base: Plan, flags: AxisValues, span: Span) -> 
     # Planning a subject with only these axes checks their values, and pins them.
     bare = Subject(name=cell.subject, axes=tuple(given), as_of=as_of)
     case = replace(base.cases[cell.case], subjects={bare.name: bare})
-    planned = plan_cases(services, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
+    known = services.with_urls(base.credentials)
+    planned = plan_cases(known, Profile(name=BISECT), {case.name: case}, given, Path.cwd())
     if len(planned.cells) != len(span.values):
         raise BadInput(f"-a must leave one cell for each value of {span.axis}")
     cells = [
@@ -97,7 +98,8 @@ def plan_span(services: Services, base: Plan, flags: AxisValues, span: Span) -> 
         raise BadInput(f"{span.axis} makes no difference to {cell.id}")
     files = planned.cases[cell.case].files  # planning adds those of a `lock` axis
     cases = {cell.case: replace(base.cases[cell.case], files=files)}
-    return replace(base, cases=cases, cells=tuple(cells), pins=base.pins | planned.pins)
+    pins, credentials = base.pins | planned.pins, base.credentials | planned.credentials
+    return replace(base, cases=cases, cells=tuple(cells), pins=pins, credentials=credentials)
 
 
 def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, bug: str | None) -> Bisection:
