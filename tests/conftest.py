@@ -14,6 +14,21 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out a slow test, unless `--slow` or `-m` is given or its file is named."""
+    if config.getoption("slow") or config.getoption("markexpr"):
+        return
+    here = config.invocation_params.dir
+    named = {(here / each.partition("::")[0]).resolve() for each in config.args}
+    slow = {item for item in items if item.get_closest_marker("slow") and item.path not in named}
+    config.hook.pytest_deselected(items=[item for item in items if item in slow])
+    items[:] = [item for item in items if item not in slow]
+
+
 @pytest.fixture(autouse=True)
 def _no_inherited_run(monkeypatch):
     """The caller's settings, and those that nox hands down, must not reach a test's lab."""
