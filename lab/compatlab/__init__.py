@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # type checkers take this name as true, and `typing` is slow to import
 if TYPE_CHECKING:
+    from compatlab.api.causes import why
     from compatlab.api.known_cases import diagnose
     from compatlab.api.results import CompletedRun, Interrupted, explain, load
     from compatlab.api.running import run, try_script
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "run",
     "try_script",
+    "why",
 ]
 
 # No module of this package may have one of these names: importing it would replace the attribute.
@@ -39,6 +41,7 @@ _MODULES = {
     "load": "api.results",
     "run": "api.running",
     "try_script": "api.running",
+    "why": "api.causes",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelled name

@@ -64,6 +64,12 @@ def code_span(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
 
 
+def code_block(text: str, language: str) -> str:
+    """Return a fenced Markdown block that nothing in `text` can close."""
+    fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
 def table_row(*cells: object) -> str:
     return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
 

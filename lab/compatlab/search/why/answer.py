@@ -1,0 +1,252 @@
+"""Puts the findings of a search into words, and into the record that is stored."""
+
+from collections.abc import Iterator, Sequence
+
+from compatlab import axes
+from compatlab.judge.output import compare, read_output
+from compatlab.model.status import CONCLUSIVE
+from compatlab.model.why import Cause, Fix, ProofPair, TrailStep, WhyOutcome, WhyRecord
+from compatlab.report.text import plural, printable
+from compatlab.search.boundaries import PASS, SKIP, Seen
+from compatlab.search.why.cause import Findings, Question
+from compatlab.search.why.cells import Cells
+from compatlab.search.why.experiments import ABSENT, Setup, Step
+from compatlab.search.why.isolate import Culprit
+from compatlab.search.why.symptoms import SLOW, WRONG_OUTPUT
+
+_MOST_LISTED = 6
+_MOST_LINES = 3
+
+
+class Answer:
+    """Words the findings. With `is_guess` nobody called the output wrong, so nothing is proved."""
+
+    def __init__(
+        self, question: Question, findings: Findings, cells: Cells, *, is_guess: bool = False
+    ) -> None:
+        self._question, self._found, self._cells = question, findings, cells
+        self._is_guess = is_guess
+
+    @property
+    def outcome(self) -> WhyOutcome:
+        outcome = self._found.outcome
+        return "likely" if self._is_guess and outcome == "verified" else outcome
+
+    def record(self, run_id: str) -> WhyRecord:
+        found, results = self._found, self._cells.results
+        first = next(iter(results.values()))
+        return WhyRecord(
+            outcome=self.outcome,
+            tried=self._tried,
+            run=run_id,
+            causes=tuple(
+                Cause(axis, each.passing[axis], each.failing[axis])
+                for each in found.culprits
+                for axis in each.axes
+            ),
+            fixes=tuple(self._fixes()),
+            case=first.case,
+            subject=first.subject,
+            symptom=self._symptom(found.failing, found.failure),
+            failing=results[found.failing].cell if found.failing else None,
+            lines=tuple(map(printable, self._lines())),
+            proof=tuple(
+                ProofPair(results[passing].cell, results[failing].cell)
+                for passing, failing in self.pairs()
+            ),
+            trail=tuple(map(self._step, found.steps)),
+        )
+
+    def pairs(self) -> list[tuple[Setup, Setup]]:
+        """Return the passing and failing setups on which the answer rests, the given ones first."""
+        whole = [
+            pair
+            for proof in self._found.proofs
+            if proof.verified and proof.repaired and proof.broken
+            for pair in ((proof.repaired, proof.bad), (proof.good, proof.broken))
+        ]
+        return list(dict.fromkeys(whole + [(c.passing, c.failing) for c in self._found.culprits]))
+
+    @property
+    def _tried(self) -> int:
+        return sum(result.status in CONCLUSIVE for result in self._cells.results.values())
+
+    def _fixes(self) -> Iterator[Fix]:
+        yield from (Fix(each.axis, each.value) for each in self._found.fixes)
+        for culprit in self._found.culprits:
+            for axis in filter(axes.is_toolchain, culprit.axes):
+                if _is_older(axis, culprit.failing[axis], culprit.passing[axis]):
+                    yield Fix(axis, culprit.passing[axis])
+
+    def _lines(self) -> Iterator[str]:
+        found = self._found
+        if found.failing is None:
+            yield from self._not_reproduced()
+        else:
+            yield f"Symptom: {self._symptom(found.failing, found.failure)}"
+            yield from self._evidence(found.failing)
+            yield from self._causes() if found.culprits else self._unexplained(found.failing)
+            yield from self._remedies()
+        if self._question.good and not any(
+            step.setup == self._question.good and set(step.runs) == {PASS} for step in found.steps
+        ):
+            yield "The environment of --good was not seen to pass every time."
+        if found.budget_spent:
+            yield f"The budget of {self._question.budget} cells is spent; --budget raises it."
+        yield f"Tried {plural(self._tried, 'cell')}."
+
+    def _symptom(self, setup: Setup | None, failure: Seen | None) -> str | None:
+        if setup is None or failure is None:
+            return None
+        signature = self._cells.results[setup].signature
+        return failure.failure if failure in (SLOW, WRONG_OUTPUT) else signature or failure.failure
+
+    def _evidence(self, failing: Setup) -> Iterator[str]:
+        """How often it fails, how slow it is, or which lines differ."""
+        runs = next(step.runs for step in self._found.steps if step.setup == failing)
+        if PASS in runs:
+            yield f"  It is flaky: {len(runs) - runs.count(PASS)} of {len(runs)} runs failed."
+        for pair in self.pairs()[:1]:
+            good, bad = (self._cells.attempts[setup] for setup in pair)
+            if self._found.failure == SLOW:
+                fast, slow = (min(each.result.seconds for each in side) for side in (good, bad))
+                yield f"  {slow:.2f} s against {fast:.2f} s, {slow / fast:.1f} times as long."
+            elif self._found.failure == WRONG_OUTPUT:
+                right, wrong = (read_output(*(a.printed for a in side)) for side in (good, bad))
+                for change in compare(right, wrong).lines[:_MOST_LINES]:
+                    yield from [f"  - {change.first}"] * (change.first is not None)
+                    yield from [f"  + {change.second}"] * (change.second is not None)
+
+    def _causes(self) -> Iterator[str]:
+        label = "Cause" if self.outcome == "verified" else "Likely cause"
+        for culprit in self._found.culprits:
+            if culprit.failure != self._found.failure:
+                other = self._symptom(culprit.failing, culprit.failure)
+                yield f"Once that is repaired, it fails in another way: {other}"
+            yield f"{label}: {self._change(culprit)}"
+            if culprit.skipped:
+                yield f"  Between them, {_listed(culprit.skipped)} cannot be installed here."
+            yield from (f"  Not proved: {doubt}." for doubt in culprit.doubts)
+            label = "Also" if self.outcome == "verified" else label
+        for proof in (each for each in self._found.proofs if each.verified and each.repaired):
+            named = [axis for culprit in proof.culprits for axis in culprit.axes]
+            moved = proof.bad.differences(proof.repaired or proof.bad)
+            forced = [_name(axis) for axis in moved if axis not in named]
+            yield (
+                f"Proved: changing only {_listed([*map(_name, named)])} breaks the passing "
+                "environment and repairs the failing one."
+                + f" The resolver had to change {_listed(forced)} with it."
+                * bool(forced)
+            )
+        if self._is_guess:
+            yield "Only you can tell which output is right: --expect TEXT or --compare says so."
+        elif self.outcome == "likely":
+            yield "It was not proved both ways. `compatlab try` with these values shows more."
+
+    def _change(self, culprit: Culprit) -> str:
+        """`click 8.2.0, a dependency of typer. 8.1.8 passes.`"""
+        passing, failing, (axis, *others) = culprit.passing, culprit.failing, culprit.axes
+        if others:
+            bad, good = (_values(setup, culprit.axes) for setup in (failing, passing))
+            return f"{bad}, which cannot be changed one at a time. It passes with {good}."
+        good = _values(passing, [axis]) if passing[axis] == ABSENT else passing[axis]
+        later = _is_older(axis, failing[axis], passing[axis])
+        verb = f"It passes with {good}" if passing[axis] == ABSENT else f"{good} passes"
+        along = [_name(each) for each in passing.differences(failing) if each != axis]
+        return (
+            f"{_values(failing, [axis])}{self._role(failing, axis)}. {verb}"
+            + ", and no earlier release was found that does" * (later and axes.is_package(axis))
+            + f"; {_listed(along)} come or go with it" * bool(along)
+            + "."
+        )
+
+    def _role(self, setup: Setup, axis: str) -> str:
+        if axes.of(axis).kind == "build":
+            return ", a build dependency"
+        name = axes.python_package(axis)
+        parents = (
+            name and axis not in self._question.required and self._cells.needed_by(setup, name)
+        )
+        return f", a dependency of {_listed(parents)}" if parents else ""
+
+    def _remedies(self) -> Iterator[str]:
+        fixes = [f"{_name(fix.axis)} {fix.value}" for fix in self._fixes()]
+        pins = [
+            f"{_name(axis)}<{culprit.failing[axis]}"
+            + " for the build" * (not axes.is_package(axis))
+            for proof in self._found.proofs[:1]
+            if proof.verified
+            for culprit in proof.culprits
+            for axis in culprit.axes
+            if axes.of(axis).kind in ("package", "build")
+            if _is_older(axis, culprit.passing[axis], culprit.failing[axis])
+        ]
+        again = f"Passes again with {', or with '.join(fixes)}." if fixes else ""
+        pin = f"{'Or pin' if fixes else 'To avoid it, pin'} {' and '.join(pins)}" if pins else ""
+        if again or pin:
+            yield f"{again} {pin}".strip()
+
+    def _unexplained(self, failing: Setup) -> Iterator[str]:
+        yield "No cause found."
+        for proof in self._found.proofs[-1:]:
+            passing, nearest = proof.narrowest
+            yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
+        yield from self._ruled_out(failing, self._found.failure, "The same failure shows with")
+        yield "Next: name an environment in which it passes, with --good."
+
+    def _not_reproduced(self) -> Iterator[str]:
+        start = self._question.start
+        yield "Not reproduced."
+        if signature := self._cells.results[start].signature:
+            yield f"  As given, it ends in something other than the bug: {signature}"
+        yield from self._ruled_out(start, PASS, "It passes with")
+        yield "Next: ask the reporter for `pip freeze` and their Python, and give those to --bad."
+
+    def _ruled_out(self, base: Setup, outcome: Seen | None, opening: str) -> Iterator[str]:
+        """The values that were tried to no effect, by axis."""
+        tried: dict[str, dict[str, None]] = {}
+        for step in (each for each in self._found.steps if outcome in each.runs):
+            for axis in base.differences(step.setup):
+                tried.setdefault(axis, {})[step.setup[axis]] = None
+        if tried:
+            yield f"{opening}:"
+        yield from (f"  {_name(axis)} {_listed([*values])}" for axis, values in tried.items())
+        if skipped := [step for step in self._found.steps if set(step.runs) == {SKIP}]:
+            yield f"{plural(len(skipped), 'other cell')} gave no result."
+
+    def _step(self, step: Step) -> TrailStep:
+        base = self._found.failing or self._question.start
+        failures = [seen for seen in step.runs if seen.kind == "fail"]
+        failed = "bug" if self._found.failure in failures else "other failure"
+        return TrailStep(
+            cell=self._cells.results[step.setup].cell,
+            purpose=step.purpose,
+            outcome=("bug" if failed == "bug" else "other failure")
+            if failures
+            else ("pass" if PASS in step.runs else "no result"),
+            runs=len(step.runs),
+            failures=len(failures),
+            changes=step.setup.values_of(base.differences(step.setup)),
+        )
+
+
+def _is_older(axis: str, first: str, second: str) -> bool:
+    family = axes.family(axis, first)
+    in_order = family[0] and family == axes.family(axis, second)
+    return in_order and axes.sort_key(axis, first) < axes.sort_key(axis, second)
+
+
+def _name(axis: str) -> str:
+    return axis.partition(".")[2] or axis
+
+
+def _values(setup: Setup, names: Sequence[str]) -> str:
+    return _listed(
+        [f"no {_name(a)}" if a not in setup else f"{_name(a)} {setup[a]}" for a in names]
+    )
+
+
+def _listed(words: Sequence[str]) -> str:
+    if len(words) > _MOST_LISTED:
+        words = [*words[: _MOST_LISTED - 1], f"{len(words) - _MOST_LISTED + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

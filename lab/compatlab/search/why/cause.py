@@ -1,0 +1,304 @@
+"""Finds the cause of a failure: a failing setup, a passing one, the proof, and the first fixes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+from compatlab import axes
+from compatlab.search.boundaries import PASS, SKIP, Seen, search
+from compatlab.search.why.experiments import (
+    ABSENT,
+    BudgetSpent,
+    Experiments,
+    Request,
+    Setup,
+    Step,
+    Trail,
+)
+from compatlab.search.why.isolate import Culprit, Proof
+
+Outcome = Literal["verified", "likely", "not-reproduced", "unexplained"]
+
+HASH_SEED = "env.PYTHONHASHSEED"
+_SEEDS = 12
+_RUNS_OF_THE_FAILURE = 3
+_RUNS_OF_A_SEED = 6
+_DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
+_LOOK_AHEAD = 3
+_MOST_PACKAGES = 4
+_MOST_RELEASES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    start: Setup
+    """The failing setup if one is known, or else where to begin to look for it."""
+    good: Setup | None = None
+    """A setup that is said to pass."""
+    bug: Seen | None = None
+    """The failure that is meant. By default, the first one found."""
+    mentions: str = ""
+    """Words that the failure must hold, such as the class of the reporter's exception."""
+    required: Sequence[str] = ()
+    """The package axes of the script's own requirements."""
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    """The packages that the user asked for by number. A fix has to work beside them."""
+    chosen: Sequence[str] = ()
+    """Other axes that the user set. Each may be a condition of the failure."""
+    suspects: Sequence[str] = ()
+    """Axes that the traceback points to, the likeliest first."""
+    today: date
+    budget: int = 60
+    repeat: int = 1
+
+
+class Fix(NamedTuple):
+    axis: str
+    value: str
+    setup: Setup
+
+
+@dataclass
+class Findings:
+    """All that a search has shown. It is true at every moment, also when the budget ends it."""
+
+    failing: Setup | None = None
+    failure: Seen | None = None
+    proofs: list[Proof] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    flaky: bool = False
+    budget_spent: bool = False
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.failing is None:
+            ran = any(set(step.runs) != {SKIP} for step in self.steps)
+            return "not-reproduced" if ran and not self.budget_spent else "unexplained"
+        if any(proof.verified for proof in self.proofs):
+            return "verified"
+        return "likely" if self.culprits else "unexplained"
+
+    @property
+    def culprits(self) -> list[Culprit]:
+        """The verified ones if there are any, and else the likely ones. Each axis comes once."""
+        proofs = [proof for proof in self.proofs if proof.verified] or self.proofs
+        by_axes: dict[tuple[str, ...], Culprit] = {}
+        for culprit in (each for proof in proofs for each in proof.culprits):
+            by_axes.setdefault(tuple(culprit.axes), culprit)
+        return list(by_axes.values())
+
+
+def find_cause(question: Question, experiments: Experiments) -> Findings:
+    """Searches, and searches again whenever a repeat has overturned what it built on.
+
+    Every run is remembered, so another round costs only what is new in it.
+    """
+    trail = Trail(experiments, question.budget, question.bug, question.repeat)
+    samples = trail.samples
+    while True:
+        attempt = _Search(question, trail)
+        flaky, built_on = samples.flaky, samples.outcomes()
+        try:
+            attempt.run()
+        except BudgetSpent:
+            attempt.findings.budget_spent = True
+        now = samples.outcomes()
+        overturned = any(built_on.get(each, samples.seen(each)[0]) != now[each] for each in now)
+        if flaky == samples.flaky and not overturned:
+            attempt.findings.steps, attempt.findings.flaky = trail.steps(), flaky
+            return attempt.findings
+
+
+class _Search:
+    def __init__(self, question: Question, trail: Trail) -> None:
+        self.findings = Findings()
+        self._question = question
+        self._trail = trail
+        self._lab = trail.experiments
+        self._suspects = [*question.suspects, *question.required]
+
+    def run(self) -> None:
+        question, trail = self._question, self._trail
+        bad = self._reproduce()
+        if bad is None:
+            return
+        self.findings.failing = bad
+        self.findings.failure = trail.samples.bug = trail.samples.outcome(bad)
+        trail.samples.repeat(bad, _RUNS_OF_THE_FAILURE)
+        trail.purpose = "given as passing"
+        if question.good and trail.test(question.good) == PASS:
+            self._prove(question.good, bad)
+        if not self._is_verified():
+            bad = self._without_chance(bad)
+            self._look_for_passing(bad, [*question.chosen, *bad.differences(question.start)])
+        self._find_fixes(bad)
+
+    def _reproduce(self) -> Setup | None:
+        """The first setup that shows the bug: a given one, or else one near the start."""
+        question, trail = self._question, self._trail
+        start = question.start
+        trail.purpose = "reproducing"
+        trail.samples.repeat(start, _RUNS_OF_THE_FAILURE)
+        if self._shows_bug(trail.test(start)):
+            return start
+        trail.purpose = "hunting"
+        requests = [Request({}, start, question.today), *self._varied(start)]
+        if (
+            question.bug or question.mentions
+        ):  # without it, an old release would fail for reasons of its own
+            requests += self._earlier(start)
+        with suppress(BudgetSpent):
+            for setup in self._resolved(requests):
+                if self._shows_bug(trail.test(setup)):
+                    return setup
+            requests = []
+        self.findings.budget_spent = bool(requests)
+        trail.samples.insist(start)
+        return start if self._shows_bug(trail.test(start)) else None
+
+    def _shows_bug(self, seen: Seen) -> bool:
+        bug = self._trail.samples.bug
+        return (
+            seen == bug if bug else seen.kind == "fail" and self._question.mentions in seen.failure
+        )
+
+    def _without_chance(self, bad: Setup) -> Setup:
+        """Blames the hash seed if it decides, and returns the setup with the seed left open.
+
+        Under one fixed seed, another release might pass by mere luck.
+        """
+        trail, samples = self._trail, self._trail.samples
+        if not samples.flaky and HASH_SEED not in bad:
+            return bad
+        trail.purpose = "hash seeds"
+        seeded: dict[Seen, Setup] = {}
+        for seed in dict.fromkeys([bad.get(HASH_SEED, "0"), *map(str, range(_SEEDS))]):
+            if setup := trail.change(bad, {HASH_SEED: seed}):
+                samples.repeat(setup, _RUNS_OF_A_SEED if samples.flaky else 1)
+                if len(set(samples.seen(setup))) > 1:
+                    return bad
+                seeded.setdefault(samples.outcome(setup), setup)
+            if samples.bug in seeded and PASS in seeded:
+                self._prove(seeded[PASS], seeded[samples.bug])
+                open_seed = trail.change(bad, {HASH_SEED: ABSENT}) or bad
+                samples.repeat(open_seed, 2 * _RUNS_OF_A_SEED)
+                return open_seed if samples.outcome(open_seed) == samples.bug else bad
+        return bad
+
+    def _look_for_passing(self, bad: Setup, chosen: Sequence[str]) -> None:
+        """A regression comes first, then what is special about the setup, then all the rest."""
+        self._prove_first(self._earlier(bad), bad, "earlier releases")
+        varied = self._varied(bad)
+        for axis in dict.fromkeys(each for each in chosen if each != HASH_SEED):
+            requests = [request for request in varied if request.fixed.keys() == {axis}]
+            if requests and self._question.start[axis] != bad[axis]:
+                requests.insert(0, Request({axis: self._question.start[axis]}, bad))
+            if not any(axis in each.axes for each in self.findings.culprits):
+                self._prove_first(requests, bad, "conditions", alone=self._is_verified())
+        later = [Request({}, bad, self._question.today)]
+        later += [Request({a: list(self._releases(a, bad))[-1]}, bad) for a in self._packages(bad)]
+        for requests, purpose in ((later, "later releases"), (varied, "other axes")):
+            if not self._is_verified():
+                self._prove_first(requests, bad, purpose)
+
+    def _prove_first(
+        self, requests: Iterable[Request], bad: Setup, purpose: str, *, alone: bool = False
+    ) -> None:
+        """Proves the causes between `bad` and the first request that passes.
+
+        With `alone`, a setup in which the resolver had to move something else is passed over.
+        """
+        self._trail.purpose = purpose
+        for setup in self._resolved(list(requests)):
+            wanted = not alone or len(setup.differences(bad)) == 1
+            if wanted and self._trail.test(setup) == PASS:
+                self._prove(setup, bad)
+                return
+
+    def _prove(self, good: Setup, bad: Setup) -> None:
+        proof = Proof(self._trail, good, bad, self._suspects)
+        self.findings.proofs.append(proof)
+        proof.establish()
+
+    def _is_verified(self) -> bool:
+        return any(proof.verified for proof in self.findings.proofs)
+
+    def _resolved(self, requests: Sequence[Request]) -> Iterator[Setup]:
+        for index, request in enumerate(requests):
+            self._lab.prepare(requests[index + 1 : index + _LOOK_AHEAD])
+            if setup := self._lab.resolve(request):
+                yield setup
+
+    def _varied(self, setup: Setup) -> list[Request]:
+        requests = [Request(change, setup) for change in self._lab.variations(setup)]
+        return sorted(requests, key=lambda request: request.fixed.keys().isdisjoint(self._suspects))
+
+    def _earlier(self, setup: Setup) -> list[Request]:
+        """The days on which its requirements came out, ever earlier days, and older releases."""
+        released = {
+            axis: day
+            for axis in self._question.required
+            if axis in setup and (day := self._releases(axis, setup)[setup[axis]])
+        }
+        days = sorted(set(released.values()), reverse=True)
+        days += [day - timedelta(days=1) for day in days[:1]]
+        days += [days[0] - timedelta(days=back) for back in _DAYS_BACK if days]
+        requests = [
+            Request(setup.values_of(a for a in released if released[a] <= day), setup, day)
+            for day in dict.fromkeys(days)
+        ]
+        for axis in self._packages(setup):
+            releases = self._releases(axis, setup)
+            older = list(releases)[: list(releases).index(setup[axis])]
+            picks = older[-1:] + (older[-4:][:1] + older[:1]) * (axis not in released)
+            requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
+        return requests
+
+    def _packages(self, setup: Setup) -> list[str]:
+        """The few packages that are worth a look by themselves, the likeliest first."""
+        others = [axis for axis in setup if axes.of(axis).kind in ("package", "build")]
+        named = [axis for axis in self._suspects if axis in others]
+        return list(dict.fromkeys([*named, *others]))[: max(_MOST_PACKAGES, len(set(named)))]
+
+    def _releases(self, axis: str, setup: Setup) -> dict[str, date | None]:
+        """Its releases. A value that is none of them, such as a folder, stands alone."""
+        releases = self._lab.releases(axis, setup[axis])
+        return releases if setup[axis] in releases else {setup[axis]: None}
+
+    def _find_fixes(self, bad: Setup) -> None:
+        self._trail.purpose = "looking for a fix"
+        culprits = [axis for each in self.findings.culprits for axis in each.axes]
+        for axis in dict.fromkeys([*self._question.required[:_MOST_PACKAGES], *culprits]):
+            if axis in bad and (fix := self._first_fix(bad, axis)):
+                self.findings.fixes.append(fix)
+
+    def _first_fix(self, bad: Setup, axis: str) -> Fix | None:
+        """The first later release that passes, unless the newest one still has the bug."""
+        trail, samples = self._trail, self._trail.samples
+        releases = list(self._releases(axis, bad))
+        values = releases[releases.index(bad[axis]) :]
+        pins = {a: v for a, v in self._question.pinned.items() if bad[a] == v}
+        setups: dict[int, Setup | None] = {0: bad}
+
+        def probe(position: int) -> Seen:
+            if position not in setups:
+                setups[position] = trail.change(bad, pins | {axis: values[position]})
+            return trail.test(setups[position])
+
+        count = len(values)
+        while count > 1 and probe(count - 1) == SKIP:
+            count = count - 1 if len(values) - count < _LOOK_AHEAD else -(-count // 2)
+        if count == 1 or probe(count - 1) == samples.bug:
+            return None
+        budget = _MOST_RELEASES if probe(count - 1) == PASS else _MOST_RELEASES // 2
+        found = search(count, probe, budget)
+        first = next((high for _, high in found.boundaries if found.seen[high] == PASS), None)
+        fixed = None if first is None else setups[first]
+        if first is None or fixed is None or not found.finished:
+            return None
+        samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
+        steady = samples.differ(bad, fixed) if samples.flaky else True
+        return Fix(axis, values[first], fixed) if steady and trail.test(fixed) == PASS else None

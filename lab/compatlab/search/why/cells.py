@@ -1,0 +1,299 @@
+"""Carries out the experiments of a search as cells, whose packages a lock file fixes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from compatlab import axes, toolchains
+from compatlab.errors import BadInput
+from compatlab.events import Message, OnEvent
+from compatlab.machines.local import HostSite
+from compatlab.model.availability import Unavailable
+from compatlab.model.case import AxisValues, Case, File, Profile, Subject, digest
+from compatlab.model.outcome import Blocked
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result
+from compatlab.model.status import CONCLUSIVE, Evidence, Reason, Status
+from compatlab.model.why import WHY
+from compatlab.packages.bundled import is_bundled
+from compatlab.packages.services import Services
+from compatlab.runner.planning import plan_cases
+from compatlab.runner.runner import Runner
+from compatlab.search.boundaries import PASS, SKIP
+from compatlab.search.confirm import Sample
+from compatlab.search.why.experiments import ABSENT, Experiments, Request, Setup
+from compatlab.search.why.start import Description, is_release
+from compatlab.search.why.symptoms import Attempt, Failure, Symptom
+from compatlab.search.why.variations import variations
+
+_MOST_OVERRIDES = 3
+"""A cell that differs from another in more packages than this gets a lock file of its own."""
+
+
+class _Cell(NamedTuple):
+    plan: Plan
+    lock: Mapping[str, str]
+    """The versions in its lock file, which its `pkg` axes override."""
+
+
+class Cells(Experiments):
+    def __init__(
+        self, runner: Runner, services: Services, case: Case, on_event: OnEvent, *, contained: bool
+    ) -> None:
+        """`case` has one subject. With `contained`, every cell stays on the given platform."""
+        (self._subject,) = case.subjects.values()
+        self.symptom: Symptom = Failure()
+        self.varies = True
+        """Whether the search may change more than packages."""
+        self.looks_ahead = runner.options.jobs > 1
+        self.results: dict[Setup, Result] = {}
+        """Of each setup that ran, with all of its attempts."""
+        self.attempts: dict[Setup, list[Attempt]] = {}
+        self._runner, self._services, self._on_event = runner, services, on_event
+        self._case, self._contained = replace(case, known=()), contained
+        self._cells: dict[Setup, _Cell] = {}
+        self._labels: dict[tuple[str, str, str], str] = {}
+        """How each measured toolchain was asked for, by platform, axis and measured value."""
+        self._resolved: dict[str, Setup | Blocked] = {}
+        self._announced: set[Setup] = set()
+
+    def build(self, names: Sequence[str]) -> None:
+        """Have these packages built from source from now on."""
+        self._subject = replace(self._subject, build=(*self._subject.build, *names))
+
+    def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
+        """Install an environment, and return what was measured of it, or why it failed."""
+        key = digest(dict(wanted.axes), dict(wanted.required), dict(wanted.listed), wanted.day)
+        key += digest(self._subject.build)
+        if key not in self._resolved:
+            cell = self._cell_for(wanted, base)
+            found = cell if isinstance(cell, Blocked) else self._measure(cell, wanted)
+            if base and isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL:
+                # Unlike a `pkg` axis, a lock file may name a release that has only its source.
+                cell = self._cell_for(wanted, None)
+                found = cell if isinstance(cell, Blocked) else self._measure(cell, wanted)
+            self._resolved[key] = found
+        return self._resolved[key]
+
+    def resolve(self, request: Request) -> Setup | None:
+        found = self.create(self._describe(request), request.base)
+        kept = [a for a in request.base if _is_build(a) and a not in request.fixed]
+        if isinstance(found, Blocked) and kept:  # another release may build with other tools
+            freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
+            found = self.create(self._describe(freed), request.base)
+        return None if isinstance(found, Blocked) else found
+
+    def prepare(self, requests: Sequence[Request]) -> None:
+        for request in requests if self.looks_ahead else ():
+            if all(map(axes.is_package, request.fixed)):  # a new interpreter would hold us up
+                cell = self._cell_for(self._describe(request), request.base)
+                if not isinstance(cell, Blocked):
+                    self._runner.prepare(cell.plan)
+
+    def run(self, setup: Setup, purpose: str) -> Sample:
+        seen = self.symptom.judge(lambda: self.attempt(setup))
+        result = self.attempts[setup][-1].result
+        if result.status is Status.TIMEOUT and result.evidence is Evidence.EMULATED:
+            seen = SKIP  # the emulator is slow, which says nothing about the script
+        if setup not in self._announced:
+            self._announced.add(setup)
+            word = (
+                "pass"
+                if seen == PASS
+                else "fail"
+                if result.status is Status.PASS
+                else result.status
+            )
+            where = self._difference(setup)
+            self._on_event(Message(f"[{len(self._announced)}] {word:<7} {purpose}: {where}"))
+        return Sample(seen, result.seconds)
+
+    def attempt(self, setup: Setup) -> Attempt:
+        """Run the script once. A resumed search takes a cell's first run from the store."""
+        plan = self._cells[setup].plan
+        stored = None if setup in self.results else self._runner.recall(plan, plan.cells[0])
+        if stored and stored.attempts and stored.status in CONCLUSIVE - {Status.FLAKY}:
+            attempt = replace(stored, seconds=stored.seconds / stored.attempts)
+            self.results[setup] = stored
+        else:
+            attempt, self.results[setup], _ = self._runner.evaluate(plan)[0]
+        name = attempt.runs[-1].log if attempt.runs else None
+        output = (name and self._runner.log(name)) or ""
+        self.attempts.setdefault(setup, []).append(Attempt(attempt, output))
+        return self.attempts[setup][-1]
+
+    def plan_of(self, setup: Setup) -> Plan:
+        return self._cells[setup].plan
+
+    def between(self, axis: str, first: str, last: str) -> list[str]:
+        ends = sorted((first, last), key=lambda value: axes.sort_key(axis, value))
+        low, high = (axes.split(axis, value) for value in ends)
+        if not (low and high and low.family == high.family):
+            return [first, last]
+        if axes.is_toolchain(axis):
+            inside = self._tools_between(axis, *ends)
+        else:
+            inside = list(self.releases(axis, first))
+        keys = [axes.sort_key(axis, value) for value in ends]
+        inside = [value for value in inside if keys[0] < axes.sort_key(axis, value) < keys[1]]
+        return [first, *(inside if ends[0] == first else reversed(inside)), last]
+
+    def releases(self, axis: str, value: str) -> dict[str, date | None]:
+        if axes.of(axis).kind not in ("package", "build"):
+            return {}
+        try:
+            published = self._services.index.releases(axis.partition(".")[2])
+        except Unavailable:
+            return {}
+        return {
+            str(each.version): each.uploaded.astimezone(UTC).date() if each.uploaded else None
+            for each in published
+            if not each.version.is_prerelease or str(each.version) == value
+        }
+
+    def variations(self, setup: Setup) -> list[dict[str, str]]:
+        return variations(setup, contained=self._contained) if self.varies else []
+
+    def needed_by(self, setup: Setup, name: str) -> list[str]:
+        """Return the script's requirements that bring a package with them."""
+        wanted = self._describe(Request({}, setup))
+        found = []
+        for requirement in self._subject.requires:
+            alone = replace(self._subject, requires=(_bare(requirement),))
+            plan = self._plan(alone, self._axis_values(wanted, sources=False), {})
+            if name in (self._runner.resolve(plan, plan.cells[0], wanted.listed) or ()):
+                found.append(_name(requirement))
+        return found
+
+    def _describe(self, request: Request) -> Description:
+        """Every package of the base stays installed, so that no more changes than must."""
+        values = {**request.base, **request.fixed}
+        releases = {a: v for a, v in values.items() if is_release(a, v)}
+        others = {a: v for a, v in values.items() if a not in releases and v != ABSENT}
+        if request.day:
+            releases = {axis: releases[axis] for axis in request.fixed if axis in releases}
+            others = {axis: value for axis, value in others.items() if not _is_build(axis)}
+        names = {axis: axes.python_package(axis) or "" for axis in releases}
+        return Description(
+            axes=others,
+            required={names[a]: f"=={v}" * (a in request.fixed) for a, v in releases.items()},
+            listed={names[axis]: version for axis, version in releases.items()},
+            day=request.day,
+        )
+
+    def _axis_values(self, wanted: Description, *, sources: bool = True) -> dict[str, str]:
+        platform = wanted.axes.get("platform", "host")
+        return {
+            axis: self._labels.get((platform, axis, value), value)
+            for axis, value in wanted.axes.items()
+            if sources or not axes.is_package(axis)
+        }
+
+    def _cell_for(self, wanted: Description, base: Setup | None) -> _Cell | Blocked:
+        """Resolve a description, and plan the cell that has exactly those packages."""
+        values = self._axis_values(wanted)
+        bare = replace(self._subject, requires=tuple(map(_bare, self._subject.requires)))
+        dated = {"date": wanted.day.isoformat()} if wanted.day else {}
+        sourced = {_name(each) for each in bare.requires if Requirement(each).url}
+        sourced |= {axes.python_package(axis) or "" for axis in values}
+        required = {n: s for n, s in wanted.required.items() if not (is_bundled(n) or n in sourced)}
+        exact = {n: s[2:] for n, s in required.items() if re.fullmatch(r"==[^=*,]+", s)}
+        ranges = [name + specifier for name, specifier in required.items() if name not in exact]
+        asked = self._plan(replace(bare, requires=(*bare.requires, *ranges)), values | dated, exact)
+        versions = self._runner.resolve(asked, asked.cells[0], wanted.listed)
+        if versions is None:  # installing it tells why: a conflict, or a build that fails
+            prepared = self._runner.environments(asked, asked.cells[0])
+            if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
+                return prepared
+            return _Cell(asked, exact)
+        versions = {name: version for name, version in versions.items() if name not in sourced}
+        lock = self._cells[base].lock if base in self._cells else {}
+        moved = {name: version for name, version in versions.items() if lock.get(name) != version}
+        if not lock or lock.keys() - versions.keys() or len(moved) > _MOST_OVERRIDES:
+            lock, moved = versions, {}
+        values |= {f"pkg.{name}": version for name, version in moved.items()}
+        # With exact versions, a day matters only to the tools that build from source.
+        return _Cell(self._plan(bare, values | dated, lock), lock)
+
+    def _plan(self, subject: Subject, values: Mapping[str, str], lock: Mapping[str, str]) -> Plan:
+        files = {}
+        if lock:
+            text = "".join(f"{name}=={version}\n" for name, version in sorted(lock.items()))
+            values = {**values, "lock": f"lock-{digest(text)[:6]}.txt"}
+            files[values["lock"]] = File(text.encode())
+        used = tuple(axis for axis in values if axis != "platform")
+        subject = replace(subject, axes=used, values={}, only={}, as_of=None)
+        case = replace(
+            self._case, subjects={subject.name: subject}, files={**self._case.files, **files}
+        )
+        flags: AxisValues = {axis: (value,) for axis, value in values.items()}
+        return plan_cases(self._services, Profile(name=WHY), {case.name: case}, flags, Path.cwd())
+
+    def _measure(self, cell: _Cell, wanted: Description) -> Setup | Blocked:
+        """A failed source build is a setup too, since it may be the bug."""
+        planned = cell.plan.cells[0]
+        prepared = self._runner.environments(cell.plan, planned)
+        if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
+            return prepared
+        measured = {
+            key: value
+            for key, value in (
+                prepared if isinstance(prepared, Blocked) else prepared[0]
+            ).measured.items()
+            if axes.of(key).kind in ("toolchain", "package", "build")
+        }
+        packages = {f"pkg.{name}": version for name, version in cell.lock.items()}
+        packages |= {a: value for a, value in planned.axes.items() if is_release(a, value)}
+        given = {a: value for a, value in wanted.axes.items() if not axes.is_toolchain(a)}
+        setup = Setup({"platform": "host"} | packages | measured | given)
+        for axis in filter(axes.is_toolchain, setup):
+            key = (setup["platform"], axis, setup[axis])
+            self._labels.setdefault(key, planned.axes.get(axis, "system"))
+        self._cells.setdefault(setup, cell)
+        return setup
+
+    def _tools_between(self, axis: str, low: str, high: str) -> list[str]:
+        """Return one release of each series between two, or the patch releases at a boundary."""
+        try:
+            every = toolchains.between(HostSite(self._services), axis, low, high, 3)
+        except BadInput:
+            return []
+        length = 2 if axis == "python" else 1
+        series: dict[object, list[str]] = {}
+        for value in (low, *every, high):
+            if (release := axes.split(axis, value)) and release.version:
+                series.setdefault(release.version.release[:length], []).append(value)
+        groups = list(series.values())
+        if len(groups) > 2 or axis != "python":
+            return [group[-1] for group in groups[1:-1]]
+        return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
+
+    def _difference(self, setup: Setup) -> str:
+        first = next(iter(self.attempts))
+        changed = first.differences(setup)
+        named = ", ".join(f"{axis.removeprefix('pkg.')} {setup[axis]}" for axis in changed[:4])
+        more = f" and {len(changed) - 4} more" * (len(changed) > 4)
+        return named + more or "as given"
+
+
+def _is_build(axis: str) -> bool:
+    return axes.of(axis).kind == "build"
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def _bare(requirement: str) -> str:
+    """A requirement without its versions, which the search chooses."""
+    parsed = Requirement(requirement)
+    if not parsed.marker:
+        parsed.specifier = SpecifierSet()
+    return str(parsed)

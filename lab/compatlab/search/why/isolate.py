@@ -1,0 +1,198 @@
+"""Narrows the difference between a passing and a failing setup to its causes, and proves them.
+
+This is delta debugging on setups that a resolver has completed. It reasons only on what was really
+installed, never on what was asked for.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from compatlab.search.boundaries import PASS, SKIP, Seen, search
+from compatlab.search.why.experiments import ABSENT, Setup, Trail
+
+_MOST_CULPRITS = 4
+_MOST_REFINEMENTS = 5
+_MOST_RELEASES = 24
+_RUNS_OF_A_PROOF = 3
+
+
+class Culprit(NamedTuple):
+    """Two setups that differ as little as they can, of which one passes and one fails."""
+
+    passing: Setup
+    failing: Setup
+    failure: Seen
+    doubts: tuple[str, ...] = ()
+    """What keeps it from being a proof."""
+    skipped: tuple[str, ...] = ()
+    """Values between the two that cannot be installed."""
+
+    @property
+    def axes(self) -> list[str]:
+        """What differs, less the packages that merely come or go with another's release."""
+        every = self.passing.differences(self.failing)
+        return [a for a in every if ABSENT not in (self.passing[a], self.failing[a])] or every
+
+
+class Proof:
+    """The culprits between two setups. It holds what is known so far if the budget ends it."""
+
+    def __init__(self, trail: Trail, good: Setup, bad: Setup, suspects: Sequence[str]) -> None:
+        self.good, self.bad = good, bad
+        self.culprits: list[Culprit] = []
+        self.narrowest = good, bad
+        """The closest passing and failing setups of the narrowing that came last."""
+        self.broken: Setup | None = None
+        """The passing setup with only the culprits changed, which fails."""
+        self.repaired: Setup | None = None
+        """The failing setup with only the culprits changed, which passes."""
+        self.repeated = False
+        self._trail = trail
+        self._suspects = suspects
+
+    @property
+    def verified(self) -> bool:
+        return self.repeated and not any(culprit.doubts for culprit in self.culprits)
+
+    def establish(self) -> None:
+        """Adds culprits until together they break the passing setup and repair the failing one."""
+        trail = self._trail
+        passing, failing = self.good, self.bad
+        for _ in range(_MOST_CULPRITS):
+            culprit = self._culprit(passing, failing)
+            if any(set(culprit.axes) & set(each.axes) for each in self.culprits):
+                return  # its boundary depends on the rest of the setup
+            trail.purpose = "proof"
+            if not trail.samples.differ(culprit.passing, culprit.failing):
+                return
+            self.culprits.append(culprit)
+            broken = self._with_culprits(self.good, failing=True)
+            if (
+                broken is None
+            ):  # the passing setup cannot hold it, so the nearest that can stands in
+                self.good = self.culprits[0].passing
+                broken = self._with_culprits(self.good, failing=True)
+            if broken and trail.test(broken) == PASS:  # it breaks only together with another
+                passing, failing = broken, culprit.failing
+                continue
+            repaired = self._with_culprits(self.bad, failing=False)
+            if repaired and trail.test(repaired).kind == "fail":  # another breaks it by itself
+                passing, failing = self.good, repaired
+                continue
+            if trail.test(broken) not in {each.failure for each in self.culprits}:
+                self.good, broken = culprit.passing, culprit.failing
+            if broken and repaired and trail.test(repaired) == PASS:
+                self.broken, self.repaired = broken, repaired
+                self.repeated = self._repeat([(self.good, broken), (repaired, self.bad)])
+            return
+
+    def _with_culprits(self, base: Setup, *, failing: bool) -> Setup | None:
+        """`base` with the culprits' failing or passing values. None if others would move too."""
+        values: dict[str, str] = {}
+        for each in self.culprits:
+            values |= (each.failing if failing else each.passing).values_of(each.axes)
+        changed = self._trail.change(base, values)
+        if changed is None or not failing:
+            return changed
+        moved = set(base.differences(changed)) - values.keys()
+        return changed if all(base[axis] == ABSENT for axis in moved) else None
+
+    def _repeat(self, pairs: list[tuple[Setup, Setup]]) -> bool:
+        """Whether each passing setup and its failing twin differ beyond chance."""
+        samples = self._trail.samples
+        before = samples.outcomes()
+        for setup in itertools.chain(*pairs):
+            samples.repeat(setup, _RUNS_OF_A_PROOF)
+        if samples.outcomes() != before:
+            return False
+        return not samples.flaky or all(samples.differ(*pair) for pair in pairs)
+
+    def _culprit(self, passing: Setup, failing: Setup) -> Culprit:
+        """Narrows and bisects in turn, since another release may bring other packages with it."""
+        culprit = self._narrow(passing, failing)
+        for _ in range(_MOST_REFINEMENTS):
+            closer = self._bisect(culprit)
+            if closer[:2] == culprit[:2]:
+                return closer._replace(doubts=culprit.doubts + closer.doubts)
+            culprit = self._narrow(closer.passing, closer.failing)
+        return culprit._replace(doubts=("its releases could not be narrowed to two neighbours",))
+
+    def _narrow(self, passing: Setup, failing: Setup) -> Culprit:
+        """Moves the two setups towards each other, until no mix of them passes or fails alike."""
+        trail = self._trail
+        trail.purpose = "narrowing"
+        failure = trail.test(failing)
+        while True:
+            self.narrowest = passing, failing
+            obscured = False
+            for mix in self._mixes(passing, failing):
+                seen = trail.test(mix)
+                if seen in (PASS, failure):
+                    passing, failing = (mix, failing) if seen == PASS else (passing, mix)
+                    break
+                obscured |= seen != SKIP
+            else:
+                culprit = Culprit(passing, failing, failure)
+                if obscured and len(culprit.axes) > 1:
+                    doubt = "changed one by one they fail in another way, so one may be innocent"
+                    return culprit._replace(doubts=(doubt,))
+                return culprit
+
+    def _mixes(self, passing: Setup, failing: Setup) -> Iterator[Setup]:
+        """Setups between the two: halves of the difference first, then ever smaller parts."""
+        apart = self._likeliest_first(passing.differences(failing))
+        offered = {passing, failing}
+        size = len(apart)
+        while size > 1:
+            size = -(-size // 2)
+            parts = [apart[start : start + size] for start in range(0, len(apart), size)]
+            for (base, other), part in itertools.product(
+                [(passing, failing), (failing, passing)], parts
+            ):
+                mix = self._mix(base, other, part)
+                if mix and mix not in offered:
+                    offered.add(mix)
+                    if all(len(mix.differences(end)) < len(apart) for end in (passing, failing)):
+                        yield mix
+
+    def _mix(self, base: Setup, other: Setup, part: list[str]) -> Setup | None:
+        """`base` with a part of `other`, and with whatever of `other` must move with that."""
+        mix = self._trail.change(base, other.values_of(part))
+        strays = [a for a in mix or () if mix and mix[a] not in (base[a], other[a]) and a in other]
+        return self._trail.change(base, other.values_of([*part, *strays])) if strays else mix
+
+    def _bisect(self, culprit: Culprit) -> Culprit:
+        """The same culprit at the nearest values of its leading axis that differ in outcome."""
+        trail = self._trail
+        trail.purpose = "bisecting"
+        passing, failing, failure = culprit[:3]
+        axis = self._likeliest_first(culprit.axes)[0]
+        if ABSENT in (passing[axis], failing[axis]):
+            return Culprit(passing, failing, failure)
+        values = trail.experiments.between(axis, passing[axis], failing[axis])
+        setups: dict[int, Setup | None] = {0: passing, len(values) - 1: failing}
+
+        def probe(position: int) -> Seen:
+            if position not in setups:
+                setups[position] = trail.change(passing, {axis: values[position]})
+            return trail.test(setups[position])
+
+        found = search(len(values), probe, _MOST_RELEASES, bug=failure)
+        flips = [each for each in found.boundaries if found.seen[each.low] == PASS]
+        low, high = flips[-1] if flips else (0, len(values) - 1)
+        inside = {values[p]: found.seen.get(p) for p in range(low + 1, high)}
+        skipped = tuple(value for value, seen in inside.items() if seen == SKIP)
+        hidden = [value for value in inside if value not in skipped]
+        doubt = f"between them lie {', '.join(hidden)}, which fail in another way or were not tried"
+        return Culprit(
+            setups[low] or passing,
+            setups[high] or failing,
+            failure,
+            (doubt,) if hidden else (),
+            skipped,
+        )
+
+    def _likeliest_first(self, axes: list[str]) -> list[str]:
+        rank = {axis: place for place, axis in enumerate(dict.fromkeys(self._suspects))}
+        return sorted(axes, key=lambda axis: rank.get(axis, len(rank)))

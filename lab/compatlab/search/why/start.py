@@ -1,0 +1,189 @@
+"""Reads the environments that `--good` and `--bad` describe."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from compatlab import axes, host
+from compatlab.config import lockfile, values
+from compatlab.errors import BadInput
+from compatlab.model.package_list import PackageList
+from compatlab.model.result import Result
+from compatlab.plan.select import clean_cell
+from compatlab.store import Store
+
+_LIST_PACKAGES = """
+import importlib.metadata, json, platform
+packages = {each.metadata["Name"]: each.version for each in importlib.metadata.distributions()}
+packages.pop(None, None)
+print(json.dumps([platform.python_version(), packages]))
+"""
+_STORED_CELL = re.compile(r"(?P<cell>[^/]+/[^/]+\[.*\])(?:@(?P<run>[^\[\]]+))?")
+_MOST_INSTALLED = 60
+"""A longer listing is somebody's whole environment. Only what the script needs is taken from it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """An environment as a user describes it. Packages go by their normalised names."""
+
+    axes: Mapping[str, str] = field(default_factory=dict)
+    """Values of anything but a package's release."""
+    required: Mapping[str, str] = field(default_factory=dict)
+    """Packages that must be installed, each with a specifier such as `==1.0`, or with none."""
+    listed: Mapping[str, str] = field(default_factory=dict)
+    """Versions for whichever of these packages are needed."""
+    named: tuple[str, ...] = ()
+    """The packages that were named one by one, and so are among the script's own requirements."""
+    day: date | None = None
+    remarks: tuple[str, ...] = ()
+    """What of the description cannot be followed."""
+
+    def over(self, other: "Description") -> "Description":
+        """Return this description, with what it leaves open taken from `other`."""
+        return Description(
+            axes={**other.axes, **self.axes},
+            required={
+                **{
+                    name: f"=={self.listed[name]}" if name in self.listed else specifier
+                    for name, specifier in other.required.items()
+                },
+                **self.required,
+            },
+            listed={**({} if self.day else other.listed), **self.listed},
+            named=(*other.named, *self.named),
+            day=self.day or (None if self.listed else other.day),
+            remarks=(*other.remarks, *self.remarks),
+        )
+
+
+def read_environment(flag: str, parts: Iterable[str], store: Store) -> Description | None:
+    """Read the values of one flag, which together describe one environment."""
+    found = None
+    for part in parts:
+        try:
+            found = _read(part.strip(), store).over(found or Description())
+        except BadInput as error:
+            raise BadInput(f"{flag}: {error}") from None
+    return found
+
+
+def of_axes(given: Mapping[str, tuple[str, ...]]) -> Description:
+    """Describe the environment that one value for each axis names."""
+    found = Description()
+    for axis, (value, *more) in given.items():
+        if more or axes.split_range(axis, value):
+            raise BadInput(f"{axis}: give one value; `why` chooses the others itself")
+        name = axes.python_package(axis)
+        if axis == "date":
+            one = Description(day=date.fromisoformat(value))
+        elif axis == "lock":
+            one = of_listing(lockfile.load(Path(value)), install=True)
+        elif name and value == "latest":
+            one = Description(required={name: ""}, named=(name,))
+        elif name and (axes.split(axis, value) or value.endswith(".*")):
+            one = Description(required={name: f"=={value}"}, named=(name,))
+        else:
+            one = Description(axes={axis: value})
+        found = one.over(found) if axis not in ("date", "lock") else found.over(one)
+    return found
+
+
+def of_requirements(requirements: Iterable[str]) -> Description:
+    """Describe the versions that requirements ask for. A URL or a marker is not a version."""
+    parsed = [each for each in map(Requirement, requirements) if not (each.url or each.marker)]
+    return Description(required={canonicalize_name(r.name): str(r.specifier) for r in parsed})
+
+
+def of_listing(listing: PackageList, *, install: bool) -> Description:
+    """Describe a lock file or a pasted listing. With `install`, all of a short one is installed."""
+    versions = {pin.name: pin.version for pin in listing.pins}
+    whole = install and len(versions) <= _MOST_INSTALLED
+    pinned = {pin.name: f"=={pin.version}" for pin in listing.pins if whole and not pin.marker}
+    remarks = [f"left out {each.text!r}: {each.reason}" for each in listing.skipped if install]
+    remarks += [
+        f"left out {each!r}: it names no release" for each in listing.unpinned if "@" in each
+    ]
+    for theirs, ours in ((listing.system, host.system()), (listing.machine, host.arch())):
+        if theirs and theirs != ours:
+            remarks.append(f"that environment is on {theirs}, and these cells run on {ours}")
+    return Description(
+        axes={"python": listing.python} if listing.python else {},
+        required={**of_requirements(listing.unpinned if whole else ()).required, **pinned},
+        listed=versions,
+        remarks=tuple(remarks),
+    )
+
+
+def of_result(result: Result) -> Description:
+    """Describe the environment that a stored cell was measured to have."""
+    kinds = {key: axes.of(key).kind for key in (*result.axes, *result.measured)}
+    own = {
+        axis: value
+        for axis, value in result.axes.items()
+        if kinds[axis] != "resolver"
+        and (kinds[axis] != "package" or f"source.{axes.python_package(axis)}" in result.measured)
+    }
+    measured = {k: v for k, v in result.measured.items() if kinds[k] in ("toolchain", "build")}
+    versions = {
+        name: version
+        for key, version in result.measured.items()
+        if (name := axes.python_package(key)) and f"source.{name}" not in result.measured
+    }
+    pinned = {name: f"=={version}" for name, version in versions.items()}
+    return Description(axes=own | measured, required=pinned, listed=versions)
+
+
+def is_release(axis: str, value: str) -> bool:
+    """Whether an axis is a Python package at a version, and not at a path or a URL."""
+    return bool(axes.python_package(axis) and axes.split(axis, value))
+
+
+def _read(text: str, store: Store) -> Description:
+    if text == "here":
+        return _here()
+    if "\n" in text:
+        return of_listing(lockfile.parse(text, "the pasted text"), install=True)
+    if os.path.exists(text):
+        return of_listing(lockfile.load(Path(text)), install=True)
+    if re.fullmatch(r"\d{4}-\d+-\d+", text):
+        return Description(day=date.fromisoformat(values.as_of(text) or ""))
+    if found := _STORED_CELL.fullmatch(text):
+        return of_result(_stored(store, clean_cell(found["cell"]).id, found["run"]))
+    if re.match(r"[\w.-]+(\[.*\])? *(==|[<>~!]=?)", text):
+        one = of_requirements([values.requirement(text)])
+        return replace(one, named=tuple(one.required))
+    if "=" in text:
+        return of_axes(values.axis_flags(re.split(r",(?=[\w.-]+=)", text)))
+    raise BadInput(
+        f"{text!r} is not a file; give a lock file, a date such as 2025-01-15, AXIS=VALUE, "
+        "the id of a stored cell, or `here`"
+    )
+
+
+def _stored(store: Store, cell: str, run_id: str | None) -> Result:
+    for each in [run_id] if run_id else reversed(store.run_ids()):
+        for result in store.run(each).results:
+            if result.cell == cell and result.measured:
+                return result
+    where = f"the run {run_id}" if run_id else f"the store {store.root}"
+    raise BadInput(f"{where} has no result of {cell}")
+
+
+def _here() -> Description:
+    """Describe the `python3` on the caller's PATH, which may be that of a virtual environment."""
+    python = shutil.which("python3")
+    printed = python and host.output_of([python, "-c", _LIST_PACKAGES])
+    if not printed:
+        raise BadInput("`here` needs a python3 on PATH that starts")
+    version, packages = json.loads(printed.splitlines()[-1])
+    listed: dict[str, str] = {canonicalize_name(name): each for name, each in packages.items()}
+    return Description(axes={"python": version}, listed=listed)

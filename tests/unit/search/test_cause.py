@@ -1,0 +1,219 @@
+"""The search for a cause, in made-up worlds whose truth is known."""
+
+import random
+from datetime import date, timedelta
+
+import pytest
+
+from compatlab.search.boundaries import PASS, Seen
+from compatlab.search.confirm import Sample
+from compatlab.search.why.cause import HASH_SEED, Question, find_cause
+from compatlab.search.why.experiments import ABSENT, Setup
+
+BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")
+BEGINNING, TODAY = date(2020, 1, 1), date(2026, 1, 1)
+
+
+class World:
+    """Packages p0, p1, ... with the releases 0, 1, ..., and a script given as a function.
+
+    `lockstep` packages can only be installed at one number, and `conflict` refuses a setup.
+    """
+
+    def __init__(self, script, packages=30, releases=8, lockstep=(), conflict=None, others=None):
+        self.script, self.lockstep, self.conflict = script, lockstep, conflict
+        self.axes = [f"pkg.p{number}" for number in range(packages)]
+        self.days = {
+            str(n): BEGINNING + timedelta(days=2000 * n // releases) for n in range(releases)
+        }
+        self.others = others or {}
+        self.ran = set()
+
+    def at(self, release, **values):
+        return Setup(dict.fromkeys(self.axes, str(release)) | values)
+
+    def resolve(self, request):
+        values = dict(request.base)
+        if request.day:
+            out = [value for value, day in self.days.items() if day <= request.day]
+            if not out:
+                return None
+            values |= dict.fromkeys(self.axes, out[-1])
+        values |= request.fixed
+        wanted = {request.fixed[axis] for axis in self.lockstep if axis in request.fixed}
+        if len(wanted) > 1:
+            return None
+        values |= {axis: value for axis in self.lockstep for value in wanted}
+        setup = Setup({axis: value for axis, value in values.items() if value != ABSENT})
+        return None if self.conflict and self.conflict(numbers(setup)) else setup
+
+    def prepare(self, requests):
+        pass
+
+    def run(self, setup, purpose):
+        self.ran.add(setup)
+        seen = self.script(numbers(setup))
+        return Sample(seen if isinstance(seen, Seen) else BUG if seen else PASS)
+
+    def between(self, axis, first, last):
+        if axis not in self.axes:
+            return [first, last]
+        step = 1 if int(first) < int(last) else -1
+        return list(map(str, range(int(first), int(last) + step, step)))
+
+    def releases(self, axis, value):
+        return self.days if axis in self.axes else {}
+
+    def variations(self, setup):
+        return [{a: v} for a, each in self.others.items() for v in each if v != setup[a]]
+
+    def ask(self, start, good=None, **keywords):
+        keywords = {"required": self.axes[:1], "today": TODAY, **keywords}
+        return find_cause(Question(start=start, good=good, **keywords), self)
+
+
+def numbers(setup):
+    return {a.removeprefix("pkg."): int(v) if v.isdigit() else v for a, v in setup.items()}
+
+
+def causes(findings):
+    return {
+        axis.removeprefix("pkg."): (each.passing[axis], each.failing[axis])
+        for each in findings.culprits
+        for axis in each.axes
+    }
+
+
+def fixes(findings):
+    return {fix.axis.removeprefix("pkg."): fix.value for fix in findings.fixes}
+
+
+@pytest.mark.parametrize("culprit", range(30))
+def test_one_culprit_among_thirty_takes_at_most_sixteen_cells(culprit):
+    world = World(lambda v: v[f"p{culprit}"] >= 1 + culprit % 7)
+    found = world.ask(world.at(7), world.at(0))
+    assert found.outcome == "verified"
+    assert causes(found) == {f"p{culprit}": (str(culprit % 7), str(1 + culprit % 7))}
+    assert len(world.ran) <= 16
+
+
+@pytest.mark.parametrize("joined", [all, any])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pair_takes_at_most_thirty_two_cells(joined, seed):
+    first, second = (f"p{number}" for number in random.Random(seed).sample(range(30), 2))
+    world = World(lambda v: joined([v[first] >= 3, v[second] >= 6]))
+    found = world.ask(world.at(7), world.at(0))
+    assert found.outcome == "verified"
+    assert causes(found) == {first: ("2", "3"), second: ("5", "6")}
+    assert len(world.ran) <= 32
+
+
+def test_a_second_culprit_that_fails_in_its_own_way_is_found_too():
+    world = World(lambda v: BUG if v["p4"] >= 3 else OTHER if v["p20"] >= 5 else PASS)
+    found = world.ask(world.at(7), world.at(0))
+    assert (found.outcome, causes(found)) == ("verified", {"p4": ("2", "3"), "p20": ("4", "5")})
+    assert [each.failure for each in found.culprits] == [BUG, OTHER]
+
+
+def test_packages_that_move_together_are_named_together():
+    world = World(lambda v: v["p25"] >= 4, lockstep=("pkg.p2", "pkg.p25"))
+    found = world.ask(world.at(7), world.at(0))
+    assert (found.outcome, causes(found)) == ("verified", {"p2": ("3", "4"), "p25": ("3", "4")})
+
+
+def test_an_unrelated_failure_of_some_mixes_is_stepped_around():
+    world = World(lambda v: OTHER if v["p1"] > v["p28"] else v["p9"] >= 4)
+    found = world.ask(world.at(7), world.at(0))
+    assert (found.outcome, causes(found)) == ("verified", {"p9": ("3", "4")})
+
+
+def test_a_boundary_that_another_failure_hides_is_only_likely():
+    world = World(lambda v: OTHER if v["p9"] in (3, 4) else v["p9"] >= 4)
+    found = world.ask(world.at(7), world.at(0))
+    assert (found.outcome, causes(found)) == ("likely", {"p9": ("2", "5")})
+
+
+def test_with_no_passing_setup_it_goes_back_in_time_and_finds_the_fix():
+    world = World(lambda v: 3 <= v["p0"] < 6)
+    found = world.ask(world.at(4))
+    assert (found.outcome, causes(found)) == ("verified", {"p0": ("2", "3")})
+    assert fixes(found) == {"p0": "6"}
+
+
+def test_a_bug_that_was_always_there_is_explained_by_its_fix():
+    world = World(lambda v: v["p0"] < 6, packages=3)
+    found = world.ask(world.at(2))
+    assert (found.outcome, causes(found)) == ("verified", {"p0": ("6", "5")})
+    assert fixes(found) == {"p0": "6"}
+
+
+def test_a_script_that_passes_is_hunted_and_both_conditions_are_named():
+    others = {"env.TZ": ["east", "west"], "platform": ["host", "old"]}
+    world = World(lambda v: v["platform"] == "old" and v["p0"] >= 5, packages=2, others=others)
+    found = world.ask(world.at(7, platform="host"))
+    assert found.outcome == "verified"
+    assert causes(found) == {"p0": ("4", "5"), "platform": ("host", "old")}
+
+
+@pytest.mark.parametrize(("script", "outcome"), [(False, "not-reproduced"), (True, "unexplained")])
+def test_no_cause_is_made_up(script, outcome):
+    world = World(lambda v: script, packages=3, others={"env.TZ": ["east"]})
+    found = world.ask(world.at(5))
+    assert (found.outcome, causes(found), found.budget_spent) == (outcome, {}, False)
+
+
+@pytest.mark.parametrize("given", [{}, {HASH_SEED: "1"}])
+def test_the_hash_seed_is_blamed_and_no_release_that_is_lucky_under_one_seed(given):
+    toss = random.Random(0)
+    world = World(lambda v: v["p0"] < 7 and (v.get(HASH_SEED, toss.randrange(2)) + v["p0"]) % 2)
+    found = world.ask(world.at(4, **given))
+    assert (found.outcome, causes(found)) == ("verified", {HASH_SEED: ("0", "1")})
+    assert fixes(found) == {"p0": "7"}
+
+
+@pytest.mark.parametrize("budget", range(1, 10))
+def test_the_budget_holds(budget):
+    world = World(lambda v: v["p9"] >= 4)
+    found = world.ask(world.at(7), world.at(0), budget=budget)
+    assert len(world.ran) <= budget and found.budget_spent and found.outcome != "verified"
+
+
+def random_world(seed):
+    """Up to three culprits, with any of: flakiness, lockstep, conflicts and unrelated failures."""
+    pick = random.Random(seed)
+    names = [f"p{number}" for number in pick.sample(range(12), 9)]
+    truth = {name: pick.randrange(1, 8) for name in names[: pick.choice([0, 1, 1, 1, 2, 2, 3])]}
+    joined, rate = pick.choice([all, any]), pick.choice([1, 1, 0.7, 0.3]) if truth else 0.5
+    lockstep = (names[0], names[3]) if pick.random() < 0.25 else ()
+    clashes, conflicts = pick.random() < 0.3, pick.random() < 0.3
+    low, high = pick.sample(names[:6], 2)
+
+    def script(v):
+        if clashes and v[low] > v[high] + 2:
+            return OTHER
+        present = joined(v[name] >= first for name, first in truth.items()) if truth else True
+        return present and pick.random() < rate
+
+    def conflict(v):
+        return conflicts and v[high] > v[names[7]] + 1
+
+    return World(script, 12, 8, [f"pkg.{name}" for name in lockstep], conflict), truth, lockstep
+
+
+def test_it_never_verifies_a_wrong_cause():
+    verified = possible = 0
+    for seed in range(400):
+        world, truth, lockstep = random_world(seed)
+        found = world.ask(world.at(7), world.at(0) if seed % 2 else None)
+        possible += bool(truth)
+        if found.outcome == "verified":
+            verified += 1
+            assert found.culprits[0].failure == BUG, seed
+            for culprit in (each for each in found.culprits if each.failure == BUG):
+                named = {axis.removeprefix("pkg.") for axis in culprit.axes}
+                assert named & truth.keys() and named <= {*truth, *lockstep}, seed
+                assert any(
+                    numbers(culprit.passing)[name] < truth[name] <= numbers(culprit.failing)[name]
+                    for name in named & truth.keys()
+                ), seed
+    assert verified > 0.8 * possible
