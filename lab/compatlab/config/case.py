@@ -13,9 +13,18 @@ from compatlab import axes
 from compatlab.axes.selector import MACHINE_KEYS
 from compatlab.config import limits, script, suite, values
 from compatlab.config.document import children, inside, load, read_bytes
-from compatlab.config.forms import CaseForm, KnownForm, RunForm, SubjectForm
+from compatlab.config.forms import CaseForm, KnownForm, ReferenceForm, RunForm, SubjectForm
 from compatlab.errors import BadInput, choose
-from compatlab.model.case import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Case, File, Known, Subject
+from compatlab.model.case import (
+    DEFAULT_MEMORY,
+    DEFAULT_TIMEOUT,
+    DTYPES,
+    Case,
+    File,
+    Known,
+    Reference,
+    Subject,
+)
 from compatlab.model.status import CONCLUSIVE, Status
 
 _NOT_COPIED = {"__pycache__", ".git", ".venv", ".DS_Store"}
@@ -45,6 +54,8 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
             known.append(_known(entry, subjects))
     with inside("symptoms"):
         symptoms = tuple(filter(None, map(values.pattern, form.symptoms)))
+    with inside("reference"):
+        reference = _reference(form.reference, subjects) if form.reference else None
     return Case(
         name=name,
         title=form.title or name,
@@ -55,6 +66,7 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
         subjects=subjects,
         known=tuple(known),
         files=files,
+        reference=reference,
     )
 
 
@@ -131,6 +143,9 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         memory=DEFAULT_MEMORY if memory is None else values.size(memory),
         fail_on=values.pattern(case.fail_on if form.fail_on is None else form.fail_on),
         only=only,
+        expect=case.expect if form.expect is None else form.expect,
+        rtol=case.rtol if form.rtol is None else form.rtol,
+        atol=case.atol if form.atol is None else form.atol,
     )
 
 
@@ -183,4 +198,13 @@ def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
         reason=form.reason.strip(),
         reported=form.reported,
         advisory=form.advisory,
+    )
+
+
+def _reference(form: ReferenceForm, subjects: Iterable[str]) -> Reference:
+    return Reference(
+        subject=choose("subject", form.subject, subjects),
+        when=values.public_selector(values.selector(form.when, MACHINE_KEYS)),
+        dtype=choose("dtype", form.dtype, DTYPES),
+        lines=values.pattern(form.lines),
     )

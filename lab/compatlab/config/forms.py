@@ -13,6 +13,7 @@ def _about(text: str) -> Meta:
 
 AxisTable = dict[str, Any]
 Seconds = Annotated[float, Meta(gt=0, le=limits.TIMEOUT_SECONDS)]
+Allowance = Annotated[float, Meta(ge=0, le=1e300)]
 Runs = Annotated[int, Meta(ge=1, le=limits.RUNS)]
 
 
@@ -32,6 +33,9 @@ class RunForm(Form, kw_only=True):
     timeout: Annotated[Seconds | None, _about("Seconds for each run.")] = None
     memory: Annotated[int | str | None, _about("Memory for each run: 512M, 4G.")] = None
     fail_on: Annotated[str | None, _about("Output that means failure even on exit 0.")] = None
+    expect: Annotated[str | None, _about("Text that the last run must print.")] = None
+    rtol: Annotated[Allowance | None, _about("The relative tolerance of `expect`.")] = None
+    atol: Annotated[Allowance | None, _about("The absolute tolerance of `expect`.")] = None
     runs: Annotated[Runs | None, _about("Processes in a row that share one HOME.")] = None
     steps: Annotated[list[StepForm], _about("In place of `runs`.")] = []
     as_of: Annotated[Any, _about("Resolve dependencies as of a date, or `release`.")] = None
@@ -65,6 +69,15 @@ class KnownForm(Form, kw_only=True):
     advisory: Annotated[bool, _about("Unconfirmed: another outcome does not fail a run.")] = False
 
 
+class ReferenceForm(Form, kw_only=True):
+    """The subject whose printed values those of the other cells are held against."""
+
+    subject: str
+    when: Annotated[AxisTable, _about("A selector of that subject's cells to prefer.")] = {}
+    dtype: Annotated[str, _about("The values' format: f64, f32, f16 or bf16.")] = "f64"
+    lines: Annotated[str | None, _about("A regular expression for the lines with values.")] = None
+
+
 class CaseForm(RunForm, kw_only=True):
     """A compatlab case: cases/NAME/case.toml."""
 
@@ -76,6 +89,7 @@ class CaseForm(RunForm, kw_only=True):
     axes: Annotated[AxisTable, _about("Values for axes that the profile leaves open.")] = {}
     subjects: dict[str, SubjectForm]
     known: list[KnownForm] = []
+    reference: ReferenceForm | None = None
 
 
 class JobForm(Form, kw_only=True):

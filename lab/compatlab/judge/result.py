@@ -11,6 +11,7 @@ from compatlab.agent.capture import Capture
 from compatlab.judge import signature_v1
 from compatlab.judge.cause import shortened
 from compatlab.judge.normalise import without_places
+from compatlab.judge.printed import with_wrong_output, wrong_output
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import build_signature, cause_of_outcome, frames
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
@@ -82,6 +83,11 @@ def status_of(outcome: Outcome, fail_on: str | None) -> Status:
     return Status.UNSUPPORTED if declined else Status.FAIL
 
 
+def _status_of_attempt(last: Outcome, subject: Subject) -> Status:
+    status = status_of(last, subject.fail_on)
+    return Status.FAIL if status is Status.PASS and wrong_output(subject, last.output) else status
+
+
 def _blocked(result: Result, blocked: Blocked, logs: dict[str, str]) -> Result:
     """The result of a cell that could not start. Only a failed build is the subject's fault."""
     result = replace(
@@ -114,7 +120,7 @@ def _ran(
 
     An attempt that declined with exit 77 tested nothing, so it counts only if all of them did.
     """
-    every = [(status_of(attempt[-1], subject.fail_on), attempt) for attempt in trial.attempts]
+    every = [(_status_of_attempt(attempt[-1], subject), attempt) for attempt in trial.attempts]
     counted = [each for each in every if each[0] is not Status.UNSUPPORTED] or every
     failed = [each for each in counted if each[0] in FAILING]
     status, shown = (failed or counted)[0]
@@ -141,6 +147,8 @@ def _ran(
     if status is Status.UNSUPPORTED:
         said = shortened(without_places(last.output.strip().rpartition("\n")[2]))
         result = replace(result, signature=said or "declined with exit 77")
+    elif failed and last.succeeded(subject.fail_on):
+        result = with_wrong_output(result, subject, last.output)
     elif failed:
         cause = cause_of_outcome(last, subject.fail_on, scripts)
         numbers = cause.words if cause.words != cause.signature else None

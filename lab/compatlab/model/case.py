@@ -9,6 +9,7 @@ from compatlab.model.status import Reason, Status
 
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_MEMORY = 4 << 30
+DTYPES = ("f64", "f32", "f16", "bf16")
 
 AxisValues = dict[str, tuple[str, ...]]
 Selector = dict[str, tuple[str, ...]]
@@ -56,6 +57,11 @@ class Subject(Struct, frozen=True, kw_only=True):
     only: Selector = {}
     suite: Suite | None = None
     """With it, `args` are pytest's, and `timeout` is the limit for each test."""
+    expect: str | None = None
+    """What its last run must print; see `judge.output.check_expected`."""
+    rtol: float | None = None
+    atol: float | None = None
+    """With `rtol`, how far printed numbers may differ. None leaves it to the lab's own rules."""
 
 
 class Known(Struct, frozen=True, kw_only=True):
@@ -73,6 +79,18 @@ class Known(Struct, frozen=True, kw_only=True):
     """Unconfirmed: a cell that contradicts it is shown as a surprise, but fails no run."""
 
 
+class Reference(Struct, frozen=True, kw_only=True):
+    """The subject whose printed values those of the case's other cells are held against."""
+
+    subject: str
+    when: Selector = {}
+    """The cells of that subject to prefer."""
+    dtype: str = "f64"
+    """The format in whose units of the last place an error is counted."""
+    lines: str | None = None
+    """A regular expression for the lines that hold the values. None takes all."""
+
+
 class Case(Struct, frozen=True, kw_only=True):
     name: str
     title: str
@@ -83,6 +101,7 @@ class Case(Struct, frozen=True, kw_only=True):
     subjects: dict[str, Subject]
     known: tuple[Known, ...] = ()
     files: dict[str, File] = {}
+    reference: Reference | None = None
 
 
 class NightlyJob(Struct, frozen=True, kw_only=True):

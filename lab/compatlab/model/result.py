@@ -42,6 +42,24 @@ class FailedTest(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False
     """`fail`, `crash`, `timeout`, or `flaky` if it passed when it was repeated."""
 
 
+class OutputDifference(Struct, frozen=True, kw_only=True, gc=False):
+    """How a cell's output differs from that of a cell of group A."""
+
+    against: str
+    """The id of that cell."""
+    kind: str
+    """`same`, `form`, `noise`, `rounding` or `different`."""
+    text: str
+    """In words, with the size: `the same apart from rounding, by up to 3e-08 (2 ULP of f32)`."""
+    size: float | None = None
+    """The largest absolute difference of two numbers in `lines`."""
+    lines: tuple[tuple[str | None, str | None], ...] = ()
+    """The first lines that differ, as that cell and this one have them. None where one lacks it."""
+    more_lines: int = 0
+    confirmed: bool = True
+    """False if the repeats could not tell a difference from chance."""
+
+
 class Result(Struct, frozen=True, kw_only=True, gc=False):
     schema: int
     run: str
@@ -88,6 +106,11 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     failed_tests: tuple[FailedTest, ...] = ()
     tests: str | None = None
     """The name under which the store has every test's outcome; see `Store.tests`."""
+    output_group: str | None = None
+    """With `--compare`, a letter that the cells of this run share if their output agrees."""
+    output_difference: OutputDifference | None = None
+    output_varies: tuple[str, ...] = ()
+    """The first lines with a part that changed from run to run, and so could not be compared."""
 
 
 def content_name(content: bytes) -> str:

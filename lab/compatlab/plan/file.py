@@ -77,6 +77,7 @@ def revealed_subject(subject: Subject, secrets: Mapping[str, str]) -> Subject:
         command=tuple(reveal(word, secrets) for word in subject.command),
         args=tuple(reveal(word, secrets) for word in subject.args),
         fail_on=subject.fail_on and reveal(subject.fail_on, secrets),
+        expect=subject.expect and reveal(subject.expect, secrets),
     )
 
 

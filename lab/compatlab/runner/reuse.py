@@ -49,6 +49,7 @@ def edited_since(results: Iterable[Result], plan: Plan, services: Services) -> s
 
 def taken_over(old: Result, run_id: str) -> Result:
     """Return a reusable result as a result of the run `run_id`."""
+    old = replace(old, output_group=None, output_difference=None, output_varies=())
     return replace(old, run=run_id, finished=datetime.now(UTC), reused=old.reused or old.run)
 
 

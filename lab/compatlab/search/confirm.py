@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from compatlab.analyse.rules.chance import CHANCE, chance
 from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen, search
 
 __all__ = ["CONFIDENCE", "Confirmed", "Sample", "Samples", "confirmed_search"]
@@ -16,7 +17,6 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 CONFIDENCE = 0.99
 """At least this share of searches on a script that fails at random report no boundary."""
-_CHANCE = 0.005
 _CHANCE_IF_FLAKY = 0.001
 """A flaky script offers many false boundaries, so each of them must meet a higher bar."""
 _PASSES_IF_FLAKY = 6
@@ -82,15 +82,6 @@ def confirmed_search(
             return Confirmed(found._replace(boundaries=confirmed), unconfirmed, runs)
 
 
-def chance(shown: int, runs: int, other_runs: int) -> float:
-    """The one-sided p-value of Fisher's exact test.
-
-    That is the chance that all `shown` failures fall among one value's `runs`, and none among the
-    `other_runs` of another, if both fail equally often.
-    """
-    return math.comb(runs, shown) / math.comb(runs + other_runs, shown)
-
-
 class Samples(Generic[_Key]):
     """Every run of every value so far, and the decisions to make more."""
 
@@ -140,7 +131,7 @@ class Samples(Generic[_Key]):
             again = [seen for seen in self.seen(failing)[old[0] :] if seen != SKIP]
             others = sum(seen != SKIP for seen in self.seen(other)[old[1] :])
             shown = sum(seen != PASS if any_failure else seen == failure for seen in again)
-            if chance(shown, len(again), others) <= (_CHANCE_IF_FLAKY if self.flaky else _CHANCE):
+            if chance(shown, len(again), others) <= (_CHANCE_IF_FLAKY if self.flaky else CHANCE):
                 return True
             spent = (
                 max(len(self.seen(failing)) - old[0], len(self.seen(other)) - old[1])

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from compatlab.analyse.rules.chance import chance
 from compatlab.search.boundaries import PASS, SKIP, Seen
-from compatlab.search.confirm import CONFIDENCE, Sample, chance, confirmed_search
+from compatlab.search.confirm import CONFIDENCE, Sample, confirmed_search
 
 BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")
 

@@ -11,7 +11,18 @@ REPEATS = 8
 of a rule, a script that fails at any other rate agrees less often still."""
 VARIES = "it failed in every attempt, but not always in the same way; the first is shown"
 """The note on a result whose attempts had different signatures."""
-_CHANCE = 0.002
+CHANCE = 0.005
+"""Two cells differ if `chance` is at most this."""
+_CHANCE_OF_LUCK = 0.002
+
+
+def chance(shown: int, runs: int, other_runs: int) -> float:
+    """The one-sided p-value of Fisher's exact test.
+
+    That is the chance that all `shown` failures fall among one value's `runs`, and none among the
+    `other_runs` of another, if both fail equally often.
+    """
+    return math.comb(runs, shown) / math.comb(runs + other_runs, shown)
 
 
 def is_steady(result: Result) -> bool:
@@ -46,6 +57,6 @@ def passes_needed(failing: Sequence[Result], cells: int) -> float:
     chance = 1.0
     for passes in range(1, 10_000):
         chance *= 1 - min(failures, attempts) / (attempts + passes)
-        if chance * cells <= _CHANCE:
+        if chance * cells <= _CHANCE_OF_LUCK:
             return passes
     return math.inf

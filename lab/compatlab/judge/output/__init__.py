@@ -10,8 +10,8 @@ from compatlab.judge.output.comparison import (
     LineChange,
     compare,
 )
-from compatlab.judge.output.expected import check_expected
-from compatlab.judge.output.groups import Groups, group_outputs
+from compatlab.judge.output.expected import check_expected, expectation_of
+from compatlab.judge.output.groups import Groups, group_outputs, label_of
 from compatlab.judge.output.noise import Printed
 from compatlab.judge.output.numbers import FORMATS, Gap, Tolerance, largest_error
 from compatlab.judge.output.repeats import Output, read_output
@@ -29,7 +29,9 @@ __all__ = [
     "Tolerance",
     "check_expected",
     "compare",
+    "expectation_of",
     "group_outputs",
+    "label_of",
     "largest_error",
     "numbers_in",
     "read_output",

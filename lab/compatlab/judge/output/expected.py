@@ -1,4 +1,4 @@
-"""Holds an output against the text that `--expect` gives."""
+"""Holds an output against the text that `--expect` gives, and writes such a text."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,20 +9,30 @@ from compatlab.judge.output.comparison import (
     LineChange,
     Match,
     Matcher,
+    compare,
     worst,
 )
 from compatlab.judge.output.numbers import Tolerance
 from compatlab.judge.output.repeats import Output, shape
-from compatlab.judge.output.tokens import Line, read_values
+from compatlab.judge.output.tokens import Line, Token, read_values
+
+ANY = "<any>"
+"""In an expected line, it stands for any text."""
+_ANY_AS_A_WORD = "ANYTHING_AT_ALL"
+_MOST_LINES = 50
 
 
 def check_expected(output: Output, expected: str, tolerance: Tolerance = DEFAULT) -> Comparison:
     """Say whether every run printed the expected text. In the changes, that text is `first`.
 
     Its lines must occur in order, each as a line or as a whole value in one: `120` fits
-    `total: 120.0`, but not `[120, 5]`. Its dates and durations are values.
+    `total: 120.0`, but not `[120, 5]`. Its dates and durations are values. A line with `<any>`
+    must fit a whole line.
     """
-    wanted = read_values(expected)
+    wanted = [
+        line._replace(text=line.text.replace(f" {_ANY_AS_A_WORD} ", ANY))
+        for line in read_values(expected.replace(ANY, f" {_ANY_AS_A_WORD} "))
+    ]
     comparisons = []
     for run, lines in zip(output.runs, output.each, strict=True):
         printed = read_values(run.text)
@@ -30,6 +40,37 @@ def check_expected(output: Output, expected: str, tolerance: Tolerance = DEFAULT
         likeness = max([Likeness.SAME, *(change.likeness for change in changes)])
         comparisons.append(Comparison(likeness, changes, lines.cut is not None))
     return max(comparisons, key=lambda comparison: comparison.likeness)
+
+
+def expectation_of(
+    right: Sequence[Output], wrong: Sequence[Output] = (), tolerance: Tolerance = DEFAULT
+) -> str:
+    """Return a text that `check_expected` finds in each right output, with `<any>` for noise.
+
+    It has the first lines of the output, and for each wrong output a line that it lacks.
+    """
+    telling = {c.first for each in wrong for c in compare(right[0], each, tolerance).lines[:5]}
+    kept: list[str] = []
+    for number, line in enumerate(right[0].common.lines):
+        if number < _MOST_LINES or line.text in telling:
+            text = _without_noise(line)
+            longer = "\n".join([*kept, text])
+            says_something = text.replace(ANY, "").strip() and not line.shuffled
+            if says_something and all(check_expected(o, longer, tolerance).agrees for o in right):
+                kept.append(text)
+    return "" if right[0].shuffled and len(kept) > 1 else "\n".join(kept)
+
+
+def _without_noise(line: Line) -> str:
+    parts, rest = [], line.text
+    for token in line.tokens:
+        if not token.text:  # from here on, the runs have different numbers of tokens
+            return "".join([*parts, ANY])
+        before, found, after = rest.partition(token.text.removeprefix("'") or "'")
+        if found:
+            parts += [before, ANY if token.noise or token.varies else found]
+            rest = after
+    return "".join([*parts, rest])
 
 
 def _find_in_order(
@@ -56,6 +97,8 @@ def _find_in_order(
 def _find_in_line(wanted: Line, printed: Line, matcher: Matcher) -> Match | None:
     """Find the tokens outside any bracket or quote, and not as part of a phrase or a name."""
     size, tokens = len(wanted.tokens), printed.tokens
+    if ANY in wanted.text:
+        return Match(Likeness.NOISE) if _fits_around(wanted.tokens, tokens, matcher) else None
     depth = 0
     for start in range(len(tokens) - size + 1):
         before = tokens[start - 1] if start else None
@@ -74,3 +117,30 @@ def _find_in_line(wanted: Line, printed: Line, matcher: Matcher) -> Match | None
                 )
         depth += (tokens[start].text in ("(", "[", "{")) - (tokens[start].text in (")", "]", "}"))
     return None
+
+
+def _fits_around(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher) -> bool:
+    """Whether a line has the wanted tokens, with anything in the place of each `<any>`."""
+    pieces: list[list[Token]] = [[]]
+    for token in wanted:
+        if _ANY_AS_A_WORD in token.text:
+            pieces.append([])
+        elif token.text != "' ":  # within quotes, the spaces that were put around the word
+            pieces[-1].append(token)
+    rest = [token for token in printed if token.text != "' "]
+
+    def fits(piece: Sequence[Token], start: int) -> bool:
+        there = rest[start : start + len(piece)]
+        same_length = start >= 0 and len(there) == len(piece)
+        return same_length and matcher.tokens(piece, there).likeness is not Likeness.DIFFERENT
+
+    if not fits(pieces[0], 0):
+        return False
+    position = len(pieces[0])
+    for piece in pieces[1:-1]:
+        found = next((at for at in range(position, len(rest)) if fits(piece, at)), None)
+        if found is None:
+            return False
+        position = found + len(piece)
+    start = len(rest) - len(pieces[-1])
+    return start >= position and fits(pieces[-1], start)

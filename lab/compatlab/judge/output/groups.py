@@ -36,7 +36,7 @@ class Groups:
 
     def add(self, output: Output) -> str:
         """Put an output into its group, or into a new one, and return the label."""
-        label = self.find(output) or _label(len(self._members))
+        label = self.find(output) or label_of(len(self._members))
         self._members.setdefault(label, {}).setdefault(_essence(output), output)
         return label
 
@@ -53,7 +53,7 @@ def group_outputs(
     in_order = sorted(outputs, key=lambda key: [line.key for line in outputs[key].common.lines])
     found = {key: groups.add(outputs[key]) for key in in_order}
     labels: dict[str, str] = {}
-    return {key: labels.setdefault(found[key], _label(len(labels))) for key in outputs}
+    return {key: labels.setdefault(found[key], label_of(len(labels))) for key in outputs}
 
 
 def _essence(output: Output) -> Hashable:
@@ -68,7 +68,7 @@ def _essence(output: Output) -> Hashable:
     return lines, output.shuffled, len(output.runs)
 
 
-def _label(index: int) -> str:
+def label_of(index: int) -> str:
     """Count A to Z, then AA, AB and so on."""
     rounds, letter = divmod(index, len(ascii_uppercase))
-    return (_label(rounds - 1) if rounds else "") + ascii_uppercase[letter]
+    return (label_of(rounds - 1) if rounds else "") + ascii_uppercase[letter]

@@ -1,0 +1,71 @@
+"""Reads what a cell printed in the light of its result and its subject's settings."""
+
+from datetime import tzinfo
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from compatlab.judge.cause import shortened
+from compatlab.judge.output import Comparison, Printed, Tolerance, check_expected, read_output
+from compatlab.model.case import Subject
+from compatlab.model.result import Result
+from compatlab.model.status import RAN, Status
+
+
+def printed_by(result: Result, text: str) -> Printed:
+    """Return a cell's output with the time and the versions that tell its noise."""
+    finished = result.finished.astimezone(_zone(result.axes.get("env.TZ", "")))
+    return Printed(text, finished, result.seconds, result.measured)
+
+
+def tolerance_of(subject: Subject) -> Tolerance:
+    return Tolerance(subject.rtol, subject.atol)
+
+
+def ran_to_its_end(result: Result) -> bool:
+    """Whether the script succeeded in each of its runs, whatever it printed."""
+    return result.status in RAN and all(step.status is Status.PASS for step in result.runs)
+
+
+def wrong_output(subject: Subject, text: str) -> Comparison | None:
+    """Return how an output differs from what the subject expects, if it does."""
+    if subject.expect is None:
+        return None
+    found = check_expected(read_output(text), subject.expect, tolerance_of(subject))
+    return None if found.agrees else found
+
+
+def with_wrong_output(result: Result, subject: Subject, text: str) -> Result:
+    """Return the result with the signature of its wrong output, if that is wrong.
+
+    The signature names the right line, since a wrong one may change from run to run.
+    """
+    if (found := wrong_output(subject, text)) is None:
+        return result
+    change = found.lines[0]
+    signature = f"wrong output: expected {_one_line(change.first)}"
+    detail = f"it printed {_one_line(change.second)}"
+    if change.gap:
+        detail += f", which is off by {change.gap}"
+    if found.partial:
+        detail += "; the middle of its output was too long to keep, and may hold the text"
+    return replace(
+        result,
+        signature=signature,
+        signature_v1=signature,
+        detail=detail,
+        phase="run",
+        failed_run=len(result.runs),
+    )
+
+
+def _one_line(text: str | None) -> str:
+    return "nothing" if text is None else shortened(" ".join(text.split()))
+
+
+def _zone(name: str) -> tzinfo | None:
+    """Return the time zone of that name, or None for this machine's."""
+    try:
+        return ZoneInfo(name.removeprefix(":"))
+    except (KeyError, ValueError, OSError):
+        return None
