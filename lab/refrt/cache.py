@@ -13,11 +13,11 @@ from refrt.errors import LoadError
 __all__ = ["Cache", "write_atomically"]
 
 _Loaded = TypeVar("_Loaded")
-_SEAL_SIZE = hashlib.sha256().digest_size
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 class Cache:
-    """One file for each pair of source and target, sealed with a digest of its key and contents."""
+    """One file for each pair of source and target, checked by a digest of its key and contents."""
 
     def __init__(self, folder: str | None = None) -> None:
         base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -38,14 +38,14 @@ class Cache:
         path = os.path.join(self.folder, key)
         with suppress(OSError, LoadError):
             with open(path, "rb") as file:
-                seal, binary = file.read(_SEAL_SIZE), file.read()
-            if seal == _seal(key, binary):
+                checksum, binary = file.read(_CHECKSUM_SIZE), file.read()
+            if checksum == _checksum(key, binary):
                 return load(binary)
         binary = build(source)
         loaded = load(binary)
         with suppress(OSError):
             os.makedirs(self.folder, mode=0o700, exist_ok=True)
-            write_atomically(path, _seal(key, binary) + binary)
+            write_atomically(path, _checksum(key, binary) + binary)
         return loaded
 
 
@@ -58,5 +58,5 @@ def write_atomically(path: str, data: bytes) -> None:
         os.replace(draft, path)
 
 
-def _seal(key: str, binary: bytes) -> bytes:
+def _checksum(key: str, binary: bytes) -> bytes:
     return hashlib.sha256(key.encode() + binary).digest()

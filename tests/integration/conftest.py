@@ -34,19 +34,21 @@ def tried(lab):
 
 
 @pytest.fixture
-def context(index, own_cache, lab, monkeypatch):
+def new_services(index, own_cache, lab, monkeypatch):
     """Makes what a new run in the lab's folder would start with."""
     monkeypatch.chdir(lab.root)
     return lambda **settings: Services(Settings(cache=str(own_cache), **settings))
 
 
 @pytest.fixture
-def provided(context):
+def provided(new_services):
     """Provisions as a new run would. Keywords are `pkg` axes, apart from those named here."""
 
     def provide(*requires, build=(), as_of=None, wheels=None, **packages):
         axes = tuple((name, str(value)) for name, value in packages.items())
         needs = Needs(requires=requires, build=build, as_of=as_of, packages=axes)
-        return Provisioner(context(wheels=wheels)).get(needs.with_toolchain("python", "system"))
+        return Provisioner(new_services(wheels=wheels)).get(
+            needs.with_toolchain("python", "system")
+        )
 
     return provide

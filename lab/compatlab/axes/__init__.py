@@ -247,7 +247,3 @@ def _suggestion(name: str, also: tuple[str, ...]) -> str:
     if guesses:
         return f"did you mean {' or '.join(map(repr, guesses))}?"
     return "choose from " + ", ".join(each + "NAME" * each.endswith(".") for each in known)
-
-
-def default_of(axis: str) -> str | None:
-    return of(axis).default

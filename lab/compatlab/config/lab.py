@@ -12,8 +12,8 @@ from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
 from compatlab.errors import BadInput, choose, unknown
 from compatlab.model.case import Case, Profile
-from compatlab.model.folders import HIDDEN_STORE as HIDDEN_STORE
-from compatlab.model.folders import LAB_FOLDER
+from compatlab.packages.project_files import HIDDEN_STORE as HIDDEN_STORE
+from compatlab.packages.project_files import LAB_FOLDER
 
 log = logging.getLogger(__name__)
 

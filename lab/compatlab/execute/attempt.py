@@ -33,10 +33,6 @@ class Work(NamedTuple):
     def subject(self) -> Subject:
         return self.case.subjects[self.cell.subject]
 
-    @property
-    def stock(self) -> str:
-        return self.files_key
-
 
 def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
     """Return the variables through which a script learns of the axes of one step."""

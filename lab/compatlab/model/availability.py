@@ -61,10 +61,3 @@ class Capability(NamedTuple):
     """`absent` only leaves some cells unavailable. `broken` keeps the lab from working."""
     detail: str
     remedy: str = ""
-
-    @property
-    def mend(self) -> str:
-        return self.remedy
-
-
-Finding = Capability

@@ -40,11 +40,3 @@ def pin_key(axis: str, value: str, as_of: str | None = None) -> str:
 def day_of(as_of: str | None) -> str | None:
     """Return the fixed day of an `as_of`, if it has one."""
     return None if as_of == "release" else as_of
-
-
-def step_axes(cell: Cell, changes: dict[str, str]) -> dict[str, str]:
-    """The axes of one run of a cell."""
-    axes = cell.axes | changes
-    if axes.get("device", "cpu") != "cpu":
-        axes.pop("cc", None)
-    return axes

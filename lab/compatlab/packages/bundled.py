@@ -25,7 +25,6 @@ _PACKAGES = {
         Path(__file__).parents[2] / RUNTIME, follows_device_axis=True, compiles_on_cpu=True
     ),
 }
-NAMES = frozenset(_PACKAGES)
 
 
 def is_bundled(name: str) -> bool:

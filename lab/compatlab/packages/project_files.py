@@ -9,7 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from compatlab import git
-from compatlab.model.folders import HIDDEN_STORE, LAB_FOLDER
+
+HIDDEN_STORE = ".compatlab-reports"
+"""The default store of a Python project, whose build might take reports/ for a package."""
+LAB_FOLDER = "compat-lab"
+"""Holds the lab where a build might take cases/ and matrix/ for packages."""
 
 _TOOL_OUTPUT = re.compile(
     r"\.(git|hg|venv|nox|tox|eggs|hypothesis|idea|vscode|DS_Store|\w+_cache)"

@@ -27,7 +27,6 @@ class Provisioner:
 
     def __init__(self, services: Services) -> None:
         self.services = services
-        self.context = services
         self.cache = services.cache
         self.prepared: dict[Needs, Prepared] = {}
         self._builder = EnvironmentBuilder(services, self.agent)

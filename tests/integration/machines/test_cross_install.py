@@ -49,15 +49,15 @@ def test_metals_binding_is_installed_for_a_macs_own_python():
 
 
 @pytest.mark.parametrize(("release", "version"), [("13.7", "1"), ("15.3.1", "2"), ("26.0", "3")])
-def test_a_mac_gets_the_wheels_of_its_own_release(index, context, release, version):
+def test_a_mac_gets_the_wheels_of_its_own_release(index, new_services, release, version):
     for number, macos in (("1", 13), ("2", 14), ("3", 26)):
         index.wheel("metal", number, tag=f"py3-none-macosx_{macos}_0_arm64")
     facts = {"os": "macos", "arch": "aarch64", "os.release": f"macOS {release}"}
-    installed, _ = install(context(), facts, "metal")
+    installed, _ = install(new_services(), facts, "metal")
     assert installed.measured["pkg.metal"] == version
 
 
-def test_a_phone_uses_its_own_build_rather_than_a_prerelease(index, context, monkeypatch):
+def test_a_phone_uses_its_own_build_rather_than_a_prerelease(index, new_services, monkeypatch):
     index.sdist("fast", "2")
     index.wheel("fast", "2", tag="py3-none-win_amd64")
     index.wheel("fast", "3rc1", tag="py3-none-android_24_arm64_v8a")
@@ -66,8 +66,8 @@ def test_a_phone_uses_its_own_build_rather_than_a_prerelease(index, context, mon
     own = system_packages.Package("fast", "1.5", [], {"fast": "/usr/lib/fast"}, [0])
     monkeypatch.setattr(system_packages, "compiled", lambda site, python: {"fast": own})
 
-    installed, links = install(context(), facts, "fast", "pure")
+    installed, links = install(new_services(), facts, "fast", "pure")
     assert installed.measured == {"pkg.fast": "1.5", "pkg.pure": "1"}
     assert [link.target for link in links.values()] == ["/usr/lib/fast"]
     with pytest.raises(NoWheel, match="cannot build fast from source for ssh:phone"):
-        install(context(), facts, "fast>=2")
+        install(new_services(), facts, "fast>=2")

@@ -78,17 +78,17 @@ def configure(lab, index, private, monkeypatch, tmp_path):
         yield write
 
 
-def listed(context, name="corp"):
-    return [str(each.version) for each in context().index.releases(name)]
+def listed(new_services, name="corp"):
+    return [str(each.version) for each in new_services().index.releases(name)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_lab_takes_the_package_that_uv_takes(configure, context, provided, layout):
+def test_the_lab_takes_the_package_that_uv_takes(configure, new_services, provided, layout):
     files, expected = LAYOUTS[layout]
     configure(files)
     command = [find_uv_bin(), "pip", "compile", "pyproject.toml", "-n", "--python", sys.executable]
     assert f"corp=={expected}" in subprocess.check_output(command, text=True)
-    assert provided("corp").measured["pkg.corp"] == listed(context)[-1] == expected
+    assert provided("corp").measured["pkg.corp"] == listed(new_services)[-1] == expected
 
 
 def test_a_source_holds_for_a_dependency_and_for_an_axis(configure, index, provided, tmp_path):
@@ -134,36 +134,40 @@ def test_a_refusal_by_the_main_index_is_an_error(
         assert f"{index.url} answered {status}" in blocked.summary
 
 
-def test_a_403_from_pips_extra_index_is_ignored(index, private, context, provided, monkeypatch):
+def test_a_403_from_pips_extra_index_is_ignored(
+    index, private, new_services, provided, monkeypatch
+):
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
     private.missing = 403
     index.wheel("thing", "1")
-    assert [provided("thing").measured["pkg.thing"]] == listed(context, "thing") == ["1"]
+    assert [provided("thing").measured["pkg.thing"]] == listed(new_services, "thing") == ["1"]
     assert provided("absent").reason == "no-release"
     private.password = "expired"
     assert provided("absent").status == "error"
 
 
-def test_a_403_from_uvs_first_index_ends_the_search_as_in_uv(configure, context, provided):
+def test_a_403_from_uvs_first_index_ends_the_search_as_in_uv(configure, new_services, provided):
     configure({"uv.toml": '[[index]]\nurl = "{forbidding}"'})
     assert "answered 403" in provided("corp").summary
     with pytest.raises(Refused):
-        listed(context)
+        listed(new_services)
 
 
-def test_a_passing_error_is_retried(index, context, provided, monkeypatch):
+def test_a_passing_error_is_retried(index, new_services, provided, monkeypatch):
     monkeypatch.delenv("UV_HTTP_RETRIES")
     index.wheel("corp", "1")
     index.errors = [503, 429]
-    assert listed(context) == ["1"]
+    assert listed(new_services) == ["1"]
     index.errors = [503]
     assert provided("corp").measured["pkg.corp"] == "1"
 
 
-def test_a_stalled_index_is_given_up_and_not_asked_again(index, context, provided, monkeypatch):
+def test_a_stalled_index_is_given_up_and_not_asked_again(
+    index, new_services, provided, monkeypatch
+):
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
     index.stalled = True
-    one_run = context()
+    one_run = new_services()
     for name in ("corp", "other"):
         with pytest.raises(Unavailable, match="out of reach"):
             one_run.index.releases(name)
@@ -181,15 +185,15 @@ def test_no_plan_is_written_while_a_value_cannot_be_looked_up(lab, index, value)
     assert not (lab.root / "plan.json").exists()
 
 
-def test_a_range_includes_local_versions_of_its_ends(index, context, lab):
+def test_a_range_includes_local_versions_of_its_ends(index, new_services, lab):
     for version in ("2.3.1+cpu", "2.4.0+cpu", "2.5.1+cpu", "2.5.2+cpu"):
         index.wheel("corp", version)
-    expanded = LiveCatalog(context(), {}, lab.root).expand("pkg.corp", "2.4.0", "2.5.1", None)
+    expanded = LiveCatalog(new_services(), {}, lab.root).expand("pkg.corp", "2.4.0", "2.5.1", None)
     assert expanded == ["2.4.0+cpu", "2.5.1+cpu"]
 
 
 @pytest.mark.parametrize("setting", ["PIP_PROXY", "uv.toml"])
-def test_a_proxy_is_used(index, private, context, provided, lab, monkeypatch, setting):
+def test_a_proxy_is_used(index, private, new_services, provided, lab, monkeypatch, setting):
     for name in ("NO_PROXY", "no_proxy", "UV_NO_CONFIG"):
         monkeypatch.delenv(name, raising=False)
     proxy = private.url.removesuffix("/simple")  # it answers for every host itself
@@ -197,7 +201,7 @@ def test_a_proxy_is_used(index, private, context, provided, lab, monkeypatch, se
         lab.write(setting, f'http-proxy = "{proxy}"')
     else:
         monkeypatch.setenv(setting, proxy)
-    assert [provided("corp").measured["pkg.corp"]] == listed(context) == ["1.0"]
+    assert [provided("corp").measured["pkg.corp"]] == listed(new_services) == ["1.0"]
     assert index.requests == 0
 
 
@@ -212,7 +216,7 @@ def certificate(folder, name, *options):
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
 @pytest.mark.parametrize("setting", ["PIP_TRUSTED_HOST", "PIP_CLIENT_CERT"])
-def test_pips_settings_for_tls_are_used(context, provided, tmp_path, monkeypatch, setting):
+def test_pips_settings_for_tls_are_used(new_services, provided, tmp_path, monkeypatch, setting):
     need(shutil.which("openssl"), "openssl")
     authority = certificate(tmp_path, "authority")
     leaf = ["-CA", authority, "-addext", "basicConstraints=CA:FALSE"]
@@ -232,11 +236,11 @@ def test_pips_settings_for_tls_are_used(context, provided, tmp_path, monkeypatch
         monkeypatch.setenv("PIP_INDEX_URL", secure.url)
         assert provided("corp").reason == "network"
         monkeypatch.setenv(setting, value)
-        assert [provided("corp").measured["pkg.corp"]] == listed(context) == ["1"]
+        assert [provided("corp").measured["pkg.corp"]] == listed(new_services) == ["1"]
 
 
 @pytest.mark.parametrize("kept_in", ["keyring", "netrc", "uv auth"])
-def test_a_stored_password_is_used(index, context, provided, lab, monkeypatch, kept_in):
+def test_a_stored_password_is_used(index, new_services, provided, lab, monkeypatch, kept_in):
     index.wheel("corp", "1")
     index.password = "s3cret"
     monkeypatch.setenv("UV_CREDENTIALS_DIR", str(lab.root / "credentials"))
@@ -251,4 +255,4 @@ def test_a_stored_password_is_used(index, context, provided, lab, monkeypatch, k
     else:
         login = ["auth", "login", index.url.removesuffix("simple"), "-u", "me", "--password=s3cret"]
         subprocess.run([find_uv_bin(), *login], check=True)
-    assert [provided("corp").measured["pkg.corp"]] == listed(context) == ["1"]
+    assert [provided("corp").measured["pkg.corp"]] == listed(new_services) == ["1"]

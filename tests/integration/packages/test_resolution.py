@@ -16,12 +16,12 @@ ELSEWHERE = "cp27-cp27m-win32"
 
 
 @pytest.fixture
-def resolved(context):
+def resolved(new_services):
     """Resolves without installing. `axes` are the `pkg` axes, and keywords are fields of Needs."""
 
     def resolve(axes=None, preferred=None, **fields):
         needs = Needs(packages=tuple((axes or {}).items()), **fields)
-        return context().installer.resolve(needs, HERE, TOOLS, preferred).versions
+        return new_services().installer.resolve(needs, HERE, TOOLS, preferred).versions
 
     return resolve
 
@@ -111,13 +111,13 @@ def test_a_date_on_an_index_without_dates_says_so(index, resolved):
         resolved(requires=("lib",), as_of="2024-01-01")
 
 
-def test_a_build_pin_reaches_the_build_and_not_the_cell(index, context):
+def test_a_build_pin_reaches_the_build_and_not_the_cell(index, new_services):
     for version in "123":
         index.wheel("tool", version)
     index.sdist("thing", "1", build_requires=["tool>=2"])
 
     def install(name, version):
-        installer = context().installer
+        installer = new_services().installer
         needs = Needs(requires=("thing",), build_pins=((name, version),))
         return installer.install(installer.resolve(needs, HERE, None), HERE)
 
