@@ -51,6 +51,12 @@ class Package(NamedTuple):
         return not self.table.keys() & {"archive", "directory", "vcs"}
 
     @property
+    def is_dated(self) -> bool:
+        """Whether the source of each of its files says when that was uploaded."""
+        files = self.table.get("wheels") or [self.table.get("sdist", {})]
+        return all("upload-time" in each for each in files)
+
+    @property
     def needs_build(self) -> bool:
         archive = self.table.get("archive", {})
         place = archive.get("url") or archive.get("path", "")

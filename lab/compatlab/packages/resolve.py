@@ -4,6 +4,7 @@ import contextlib
 import copy
 import tomllib
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,6 +83,11 @@ class Resolver:
     def lock(self) -> Lock:
         wanted = self._wanted
         packages = tuple(map(self._completed, self._choose())) if wanted.listed else ()
+        if undated := [it.name for it in self._unchecked(packages) if not self._uploaded(it)]:
+            wanted.notes.append(
+                f"the date does not limit {', '.join(undated)}: "
+                "a folder of wheels or a page of links gives no upload dates"
+            )
         for name in wanted.axes.keys() - {each.name for each in packages}:
             summary = f"what pkg.{name} points to is not the package {name}"
             raise Unavailable(Reason.NO_RELEASE, summary)
@@ -111,7 +117,7 @@ class Resolver:
         self._check_main_index()
         newest = self._packages()
         if excluded := self._local_variants(newest):
-            self._excluded = excluded
+            self._excluded += excluded
             newest = self._packages()
         axes = dict(self._needs.packages)
         oldest = {name for name, value in axes.items() if value == sources.OLDEST}
@@ -158,10 +164,34 @@ class Resolver:
             met.update(() if done.ok else uv_errors.named_in(done.stderr))
             if indirect := (met & self._config.sources.keys()) - self._wanted.names:
                 self._wanted.listed += map(Requirement, sorted(indirect))
+            elif too_new := {*self._too_new(packages)} - {*self._excluded}:
+                self._excluded += sorted(too_new)
             elif done.ok:
                 return packages
             else:
                 raise self._failure(done)
+
+    def _unchecked(self, packages: Iterable[Package]) -> list[Package]:
+        """Returns those that the date should limit, but uv took from a source without dates."""
+        cutoff = self._builds.cutoff
+        limited = [it for it in packages if it.from_index and it.name not in cutoff.exempt]
+        return [each for each in limited if cutoff.time and not each.is_dated]
+
+    def _too_new(self, packages: Iterable[Package]) -> list[str]:
+        """Returns constraints against unchecked releases that an index dates after the cutoff."""
+        cutoff = self._builds.cutoff.time
+        return [
+            f"{each.name}!={each.version}"
+            for each in self._unchecked(packages)
+            if cutoff and (uploaded := self._uploaded(each)) and uploaded >= cutoff
+        ]
+
+    def _uploaded(self, package: Package) -> datetime | None:
+        with contextlib.suppress(Unavailable):
+            for release in self._services.index.releases(package.name):
+                if release.version == Version(package.version):
+                    return release.uploaded
+        return None
 
     def _check_main_index(self) -> None:
         """Raises `Refused` where uv, told to search every index, would go on silently."""

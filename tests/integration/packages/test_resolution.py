@@ -9,6 +9,7 @@ from compatlab.model.availability import NoWheel, Unavailable, Unsupported
 from compatlab.model.outcome import Needs
 from compatlab.packages.lock import BuildTools, Target
 from indexes import make_project
+from labs import make_wheel
 
 HERE = Target(sys.executable, "test", version=platform.python_version())
 TOOLS = BuildTools("test", {})
@@ -109,6 +110,24 @@ def test_a_date_on_an_index_without_dates_says_so(index, resolved):
     del index.files["lib"][0]["upload-time"]
     with pytest.raises(Unavailable, match="gives no upload dates for lib"):
         resolved(requires=("lib",), as_of="2024-01-01")
+
+
+def test_a_date_also_limits_a_folder_of_wheels_or_says_that_it_cannot(
+    index, new_services, tmp_path, monkeypatch
+):
+    folder = tmp_path / "links"
+    folder.mkdir()
+    for version in "123":
+        index.wheel("lib", version, date=f"202{version}-01-01")
+        make_wheel(folder, "lib", version)
+    make_wheel(folder, "private", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    needs = Needs(requires=("lib", "private"), as_of="2021-06-01")
+    lock = new_services().installer.resolve(needs, HERE, None)
+    assert lock.versions == {"lib": "1", "private": "1"}
+    assert [note.partition(":")[0] for note in lock.notes] == ["the date does not limit private"]
+    lock = new_services(wheels=str(folder)).installer.resolve(needs, HERE, None)
+    assert lock.versions["lib"] == "3" and "does not limit lib, private" in lock.notes[0]
 
 
 def test_a_build_pin_reaches_the_build_and_not_the_cell(index, new_services):
