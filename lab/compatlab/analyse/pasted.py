@@ -159,7 +159,7 @@ def _spaced(tokens: list[_Token]) -> Iterator[str]:
 
 
 def _bounded(token: _Token) -> str:
-    """No line end is left to stop a repeat, so each gets a limit."""
+    """Limit each repeat in a pattern, since the pasted text has no line ends left to stop it."""
     atom = _QUOTES.get(token.atom, token.atom)
     if not token.repeat.startswith(("*", "+")):
         return atom + token.repeat

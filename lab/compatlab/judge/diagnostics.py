@@ -96,7 +96,7 @@ def _sanitizer(lines: list[str]) -> Cause | None:
 
 
 def _uncaught_in_cpp(lines: list[str]) -> Cause | None:
-    """libstdc++ and libc++ word it differently. Both get one signature."""
+    """Find an uncaught C++ exception. libstdc++'s and libc++'s wordings get one signature."""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if found := _THROWN.search(line):
             what = following.partition("what():")[2] or found[3] or ""
@@ -105,7 +105,7 @@ def _uncaught_in_cpp(lines: list[str]) -> Cause | None:
 
 
 def _rustc(lines: list[str]) -> Cause | None:
-    """rustc's headline is often only a category, and its label says what it found."""
+    """Find rustc's error with its label, since the headline is often only a category."""
     for index, line in enumerate(lines):
         if _RUSTC.match(line):
             labels = filter(None, map(_RUSTC_LABEL.match, lines[index : index + 6]))

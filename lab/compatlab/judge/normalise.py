@@ -145,7 +145,7 @@ def _token(found: re.Match[str]) -> str:
 
 
 def _path(found: re.Match[str]) -> str:
-    """Drop the folder. Keep the file's name, since two missing libraries are two bugs.
+    """Reduce a path to its file name, which stays since two missing libraries are two bugs.
 
     What does not look like a file's path, such as a URL's `/api/users`, is kept whole.
     """

@@ -27,7 +27,10 @@ class Merged(NamedTuple):
 
 
 def merge(sources: Sequence[Path], target: Path) -> Merged:
-    """Reads every source before it writes, so a refused one leaves the target as it was."""
+    """Copy the sources' files into the target store.
+
+    Every source is read first, so a refused one leaves the target as it was.
+    """
     Store(target).run_ids()
     run_ids = {run_id for source in sources for run_id in _checked(source)}
     if not run_ids:
@@ -56,7 +59,7 @@ def _checked(source: Path) -> list[str]:
 
 
 def _files(source: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    """Links are left out: one in a downloaded store could lead to any file of this machine."""
+    """List a store's files, without links: one in a downloaded store could lead anywhere."""
     for root in (source, source / layout.RECORDED):
         for pattern in patterns:
             for path in sorted(root.glob(pattern)):
@@ -77,7 +80,7 @@ def _copy_named(path: Path, target: Path) -> bool:
 
 
 def _copy_appended(content: bytes, target: Path) -> bool:
-    """A longer copy replaces a shorter one. Copies that went separate ways are both kept."""
+    """Copy a results file. A longer copy replaces a shorter one; two that diverge both stay."""
     present = _content(target)
     if present is not None and present.startswith(content):
         return False

@@ -15,7 +15,7 @@ _ONE_COPY = timedelta(seconds=1)
 
 
 class Start(NamedTuple):
-    """What a run's first plan says of its place."""
+    """The date and the `after` links of a run's first plan."""
 
     date: datetime
     after: tuple[str, ...] = ()
@@ -23,13 +23,13 @@ class Start(NamedTuple):
 
 
 def newest(starts: Mapping[str, Start]) -> tuple[str, ...]:
-    """The runs that no other is known to follow. A new run comes after these, and so after all."""
+    """Return the runs that no other run is known to follow."""
     followed = {run_id for start in starts.values() for run_id in start.after}
     return tuple(sorted(starts.keys() - followed))
 
 
 def misdated(starts: Mapping[str, Start], now: datetime) -> list[str]:
-    """The runs that are dated in the future, and that no link places."""
+    """Return the runs that are dated in the future, and that no `after` link orders."""
     linked = {name for run, start in starts.items() if start.after for name in (run, *start.after)}
     return [run for run in starts if starts[run].date > now + _CLOCK_SLACK and run not in linked]
 
@@ -37,7 +37,7 @@ def misdated(starts: Mapping[str, Start], now: datetime) -> list[str]:
 def in_order(
     starts: Mapping[str, Start], now: datetime, written: Callable[[str], datetime]
 ) -> list[str]:
-    """Oldest first. `written` tells when a run's files were made."""
+    """Return the run ids, oldest first. `written` tells when a run's files were made."""
     dates = _believable_dates(starts, now, written)
     by_date = sorted(starts, key=lambda run: (dates[run], starts[run].date, run), reverse=True)
     age = {run: index for index, run in enumerate(by_date)}
@@ -58,7 +58,7 @@ def in_order(
 def _believable_dates(
     starts: Mapping[str, Start], now: datetime, written: Callable[[str], datetime]
 ) -> dict[str, datetime]:
-    """A date in the future gives way to the time of the run's files.
+    """Return each run's date, with the time of its files in place of a date in the future.
 
     Such a run stays the last only if its files show that it is.
     """

@@ -54,7 +54,7 @@ class Store:
         self._cells: dict[str, Cell | None] = {}
 
     def run_ids(self, *, recorded: bool = True) -> list[str]:
-        """Oldest first. A store from a newer release is refused here."""
+        """Return the run ids, oldest first. A store from a newer release is refused here."""
         return self._in_order(self._starts(recorded))
 
     def _in_order(self, starts: dict[str, order.Start]) -> list[str]:
@@ -67,12 +67,12 @@ class Store:
         return order.in_order(starts, now, self._written)
 
     def runs_before(self, run_id: str) -> tuple[str, ...]:
-        """What a new plan of this run records as `after`. A run keeps the place that it has."""
+        """Return the `after` links for a new plan of a run. A stored run keeps its own."""
         starts = self._starts(recorded=True)
         return starts[run_id].after if run_id in starts else order.newest(starts)
 
     def runs(self) -> Iterator[Run]:
-        """Oldest first."""
+        """Read each run, oldest first."""
         return (self.run(run_id) for run_id in self.run_ids())
 
     def latest(self) -> Run:
@@ -163,7 +163,7 @@ class Store:
         return starts
 
     def _start(self, folder: Path) -> order.Start | None:
-        """None unless `run` can read something of it."""
+        """Return a run's date and links, or None if nothing of the run can be read."""
         if not os.access(folder, os.R_OK | os.X_OK):
             self._warn(f"{folder}: this run cannot be read and is left out")
             return None
@@ -207,7 +207,7 @@ class Store:
         return record
 
     def _salvage(self, line: bytes, path: Path, number: int) -> Iterator[Result]:
-        """Yields the intact records of a damaged line. A damaged line end joins two."""
+        """Yield the intact records of a damaged line, which holds two if a newline was lost."""
         for part in _LOST_LINE_END.split(line):
             if record := self._record(part, path.parent):
                 yield record
@@ -219,7 +219,7 @@ class Store:
             self._warn(f"{path}, line {number}: a torn or damaged record is left out")
 
     def _is_sound(self, record: Result) -> bool:
-        """Whether the parts of a record that say one thing twice agree."""
+        """Whether a record's redundant fields agree with each other."""
         cell = self._cell(record.cell)
         return (
             cell is not None
@@ -277,7 +277,7 @@ def _schema_of(data: bytes) -> int:
 
 
 def _is_one_digit(schema: int) -> bool:
-    """Whether one damaged byte could have made this of the present schema's number."""
+    """Whether a schema number could be the current one with a single damaged byte."""
     return 0 <= schema <= 9
 
 
@@ -291,7 +291,7 @@ def _is_sound_plan(plan: StoredPlan) -> bool:
 
 
 def _is_date(when: datetime) -> bool:
-    """Dates at the ends of the calendar overflow when they are converted."""
+    """Whether a time is usable. Those at the ends of the calendar overflow when converted."""
     return 1000 <= when.year <= 9998
 
 

@@ -44,7 +44,7 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
 
 
 class Conflict(Struct, frozen=True):
-    """Conclusive results of one cell, host and run that disagree. The last one stands."""
+    """Conclusive results of one cell, host and run that disagree. The last one counts."""
 
     run: str
     cell: str
@@ -70,7 +70,7 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 def assemble(run_id: str, plans: Sequence[StoredPlan], records: Iterable[Result]) -> Run:
-    """Joins what was planned with what was written. One of the two must not be empty."""
+    """Build a run from its plans and its results. At least one of the two must not be empty."""
     plans = sorted(plans, key=lambda plan: plan.started)
     written: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for record in sorted(records, key=lambda record: record.finished):

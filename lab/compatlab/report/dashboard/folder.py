@@ -26,7 +26,7 @@ class SiteFolder:
             raise BadInput(f"{index} is not a page of compatlab's; choose another folder")
 
     def write(self, name: str, text: str) -> None:
-        """Replaces a file in one step. It is listed first, so that a kill leaves no orphan."""
+        """Write a file atomically. It is listed first, so that a kill leaves no unlisted file."""
         if name not in self._before:
             with self._manifest.open("a") as manifest:
                 manifest.write(f"{name}\n")
@@ -46,7 +46,7 @@ class SiteFolder:
 
 @contextmanager
 def site_folder(root: Path) -> Iterator[SiteFolder]:
-    """Holds the folder's lock, and sweeps it if all goes well."""
+    """Lock a site's folder for writing, and delete its stale files if the block succeeds."""
     if root.exists() and not root.is_dir():
         raise BadInput(f"{root} is a file; the site needs a folder")
     try:
