@@ -38,8 +38,11 @@ STORY = {
 def nights(tmp_path_factory):
     nights = Nights(tmp_path_factory.mktemp("store"))
     nights.add({CRASH: outcome(measured={"pkg.numpy": "2.4.6"})})
-    crash = EVERY_KIND[CRASH] | {"measured": {"pkg.numpy": "2.5.0"}}
-    nights.add(EVERY_KIND | {CRASH: crash}, case_fields=STORY)
+    # Both get numpy, or it would explain their difference as well as the interpreter does.
+    newer = {
+        cell: EVERY_KIND[cell] | {"measured": {"pkg.numpy": "2.5.0"}} for cell in (KNOWN, CRASH)
+    }
+    nights.add(EVERY_KIND | newer, case_fields=STORY)
     return nights
 
 
