@@ -116,11 +116,11 @@ def deploy(site: Path, artifact: int, branch: str, run_id: str | None, seconds: 
 
     This replaces the repository's Pages site. It prints the site's address once that shows the run.
     """
-    from compatlab.nightly import pages
+    from compatlab.nightly import github_pages
 
     if not run_id:
         raise click.UsageError("give --run-id, the run that the site must show")
-    click.echo(pages.deploy(site, run_id, artifact, branch, seconds))
+    click.echo(github_pages.deploy(site, run_id, artifact, branch, seconds))
 
 
 COMMANDS: list[click.Command] = [jobs, publish, deploy]

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from compatlab.errors import BadInput, LabError
-from compatlab.nightly.pages import deploy
+from compatlab.nightly.github_pages import deploy
 from github_pages import serving_pages
 
 
