@@ -18,7 +18,7 @@ from compatlab.axes.dependencies import (
     PackageAxis,
     ResolutionAxis,
 )
-from compatlab.axes.runtime import (
+from compatlab.axes.environment import (
     DeviceAxis,
     OptionAxis,
     PlatformAxis,
