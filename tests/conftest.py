@@ -1,10 +1,11 @@
+import compileall
 import os
 import signal
 
 import pytest
 from hypothesis import settings
 
-from labs import Lab
+from labs import ROOT, Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("fuzz", deadline=None, database=None, max_examples=50_000)
@@ -16,6 +17,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config):
+    """Compiles the lab once. Under PYTHONDONTWRITEBYTECODE, each command would do so again."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(ROOT / "lab", quiet=2)
 
 
 def pytest_collection_modifyitems(config, items):
