@@ -198,6 +198,7 @@ def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
         reason=form.reason.strip(),
         reported=form.reported,
         advisory=form.advisory,
+        tests=tuple(dict.fromkeys(form.tests)),
     )
 
 

@@ -62,6 +62,7 @@ class KnownForm(Form, kw_only=True):
 
     subject: str | None = None
     when: Annotated[AxisTable, _about("A selector, matched against measured values.")] = {}
+    tests: Annotated[list[str], _about("In a suite: the ids of the tests that fail so.")] = []
     status: Annotated[str | None, _about("fail, crash, timeout, flaky or unsupported.")] = None
     matches: Annotated[str | None, _about("A regular expression, searched in the output.")] = None
     reason: str = ""

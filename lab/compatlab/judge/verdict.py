@@ -17,9 +17,12 @@ def facts_of(result: Result) -> Facts:
     return measured_facts(result.axes, result.measured | evidence)
 
 
-def applicable(known: Iterable[Known], subject: str, facts: Facts) -> list[Known]:
-    """The known failures that a cell should show."""
-    return [each for each in known if each.subject in (None, subject) and fits(each.when, facts)]
+def applicable(
+    known: Iterable[Known], subject: str, facts: Facts, *, tests: bool = False
+) -> list[Known]:
+    """The known failures that a cell should show as a whole, or with `tests` in single tests."""
+    own = (each for each in known if each.subject in (None, subject) and bool(each.tests) == tests)
+    return [each for each in own if fits(each.when, facts)]
 
 
 def hits_in(

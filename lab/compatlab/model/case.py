@@ -77,6 +77,8 @@ class Known(Struct, frozen=True, kw_only=True):
     """Taken from a report, and never measured by the lab."""
     advisory: bool = False
     """Unconfirmed: a cell that contradicts it is shown as a surprise, but fails no run."""
+    tests: tuple[str, ...] = ()
+    """The ids of a suite's tests that fail so. With none, it speaks of the whole cell."""
 
 
 class Reference(Struct, frozen=True, kw_only=True):
