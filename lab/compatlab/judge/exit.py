@@ -1,6 +1,6 @@
 """The exit code of `run`, `try` and `publish`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from compatlab.judge.verdict import applicable, facts_of
 from compatlab.model.case import Case
@@ -36,12 +36,19 @@ def advisory_surprises(results: Sequence[Result], plan: Plan) -> list[Result]:
     return [each for each in results if is_advisory(each, plan.cases.get(each.case), plan.advisory)]
 
 
+def count_outputs(results: Iterable[Result]) -> int:
+    """Return the number of groups into which `--compare` sorted the results of a run."""
+    return len({result.output_group for result in results} - {None})
+
+
 def exit_code(
     results: Sequence[Result], allowed: Collection[Reason] = (), plan: Plan | None = None
 ) -> int:
     """Return 0, 1 or 3. With the results' `plan`, its advisory surprises do not count."""
     advisory = advisory_surprises(results, plan) if plan else ()
     if sum(result.verdict in SURPRISES for result in results) > len(advisory):
+        return SURPRISED
+    if count_outputs(results) > 1:
         return SURPRISED
     ran = any(result.status in RAN for result in results)
     return AS_EXPECTED if ran and not any(is_gap(r, allowed) for r in results) else INCOMPLETE

@@ -1,5 +1,6 @@
 """Reads what a cell printed in the light of its result and its subject's settings."""
 
+from collections.abc import Callable
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
@@ -16,6 +17,11 @@ def printed_by(result: Result, text: str) -> Printed:
     """Return a cell's output with the time and the versions that tell its noise."""
     finished = result.finished.astimezone(_zone(result.axes.get("env.TZ", "")))
     return Printed(text, finished, result.seconds, result.measured)
+
+
+def printed_in_all_runs(result: Result, log: Callable[[str], str | None]) -> Printed:
+    """Return the output of a cell's runs, one after the other. `log` reads one by its name."""
+    return printed_by(result, "".join(log(step.log) or "" for step in result.runs if step.log))
 
 
 def tolerance_of(subject: Subject) -> Tolerance:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
-from string import ascii_uppercase
 from typing import NamedTuple
 
 from compatlab import axes
+from compatlab.judge.exit import count_outputs
+from compatlab.judge.output import label_of
 from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
@@ -138,11 +139,12 @@ def signature_of(result: Result) -> str | None:
 
 
 def letters(results: Iterable[Result]) -> dict[str, str]:
-    """A letter for each distinct failure of one case, from A for the commonest."""
+    """A letter for each distinct failure of one case, the commonest first, after any output's."""
     results = list(results)
     newer = rewordings(results)
     counts = Counter(newer.get(each, each) for each in filter(None, map(signature_of, results)))
-    found = {signature: _letter(index) for index, (signature, _) in enumerate(counts.most_common())}
+    first = count_outputs(results)
+    found = {signature: label_of(n) for n, (signature, _) in enumerate(counts.most_common(), first)}
     return found | {old: found[new] for old, new in newer.items()}
 
 
@@ -157,11 +159,6 @@ def rewordings(results: Iterable[Result]) -> dict[str, str]:
             if len(wordings) == 1:
                 found[old.signature] = wordings.pop()
     return found
-
-
-def _letter(index: int) -> str:
-    rounds, place = divmod(index, len(ascii_uppercase))
-    return (_letter(rounds - 1) if rounds else "") + ascii_uppercase[place]
 
 
 def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:

@@ -11,9 +11,11 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from compatlab import files, host, interrupts
+from compatlab.analyse.rules.explain import subjects
 from compatlab.errors import LabError
 from compatlab.events import CellFinished, CellsPlanned, Message, OnEvent, describe, ignore, working
 from compatlab.judge import Judged, Origin, judge
+from compatlab.judge.output import Output
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Trial
 from compatlab.model.plan import Plan
@@ -25,6 +27,7 @@ from compatlab.provision.needs import needs_of
 from compatlab.runner import reuse
 from compatlab.runner.confirm import Confirmation, Repeats
 from compatlab.runner.controls import with_controls
+from compatlab.runner.outputs import Grouping
 from compatlab.runner.pool import Pool
 from compatlab.runner.recorder import Recorder
 from compatlab.runner.schedulers.dask.address import Cluster
@@ -56,6 +59,8 @@ class Finished(NamedTuple):
     """One for each cell of the plan or shard, `missing` where the run was cut short."""
     interrupted: bool
     plan: Plan
+    outputs: Mapping[str, Output] = {}
+    """With `compare`, what each cell printed in all its repeats."""
 
 
 class Evaluation(NamedTuple):
@@ -114,11 +119,12 @@ class Runner:
         changed: bool = False,
         repeats: Repeats = Repeats.SURPRISES,
         controls: bool = False,
+        compare: bool = False,
     ) -> Finished:
         """Run each cell of a plan, and confirm the surprises. Ctrl-C ends it with what is done.
 
         `changed` reuses stored results with the same inputs. `controls` also runs the cells that
-        tell an axis from the dependencies that moved with it.
+        tell an axis from the dependencies that moved with it. `compare` groups the cells by output.
         """
         resumed = self._resume(plan, shard)
         if resumed is None:
@@ -137,10 +143,12 @@ class Runner:
                     repeats = repeats if plan.repeat == 1 else Repeats.NONE
                     self._confirm(pool, pinned, results, repeats, crowded, controls)
                     results = self._results_of(pinned, cells)
+                outputs = self._group(pool, pinned, results) if compare else {}
+                results = self._results_of(pinned, cells) if compare else results
         except KeyboardInterrupt:
             interrupts.heard()
             return Finished(self.run_id, self._results_of(pinned, cells), True, plan)
-        return Finished(self.run_id, results, False, plan)
+        return Finished(self.run_id, results, False, plan, outputs)
 
     def evaluate(
         self, plan: Plan, cells: Sequence[Cell] | None = None, *, live: bool = False
@@ -327,6 +335,25 @@ class Runner:
             self._recorder.add(judged)
             if judged.result.status is not before[judged.result.cell]:
                 self._say(f"revised: {describe(judged.result)}")
+
+    def _group(self, pool: Pool, plan: Plan, results: Sequence[Result]) -> dict[str, Output]:
+        """Store the results again with their output groups, and return the outputs."""
+
+        def run(cells: Sequence[Cell]) -> list[Judged]:
+            done: list[Judged] = []
+            pool.run(once, cells, done.append)
+            by_id = {judged.result.cell: judged for judged in done}
+            return [by_id[cell.id] for cell in cells]
+
+        once, outputs = replace(plan, repeat=1), {}
+        for (case, _), own in subjects(results).items():
+            grouping = Grouping(own, self.log, run, plan.cases[case])
+            with working(self.on_event, "comparing outputs"), self._turn(alone=False):
+                grouping.settle(plan.repeat)
+            for judged in grouping.revised():
+                self._recorder.add(judged)
+            outputs |= grouping.outputs()
+        return outputs
 
     def _results_of(self, plan: Plan, cells: Sequence[Cell]) -> list[Result]:
         stored = self._recorder.stored()

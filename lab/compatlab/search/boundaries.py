@@ -46,17 +46,18 @@ def search(
     bug: Seen | None = None,
     suspects: Sequence[int] = (),
     known: Mapping[int, Seen] | None = None,
+    every_change: bool = False,
 ) -> Found:
     """Finds where the bug comes and goes among `count` positions.
 
     Unless `bug` says which failure it is, it is the one at either end; if both ends pass, any.
     While no boundary is in sight, the `suspects` are tried first, and then the widest gaps.
-    It goes on from the positions that are `known`.
+    It goes on from the positions that are `known`. With `every_change`, all outcomes count alike.
     """
     seen = dict(known or {})
     while True:
         seen = dict(sorted(seen.items()))
-        state = _State(count, seen, bug)
+        state = (_EveryChange if every_change else _State)(count, seen, bug)
         position = next(state.next_positions(suspects), None)
         skipped = sum(each == SKIP for each in seen.values())
         spent = len(seen) - skipped >= budget or skipped >= budget * _SKIPS_PER_CELL
@@ -130,3 +131,15 @@ class _State:
             elif broke != fixed:
                 found.append(Boundary(low, high))
         return found
+
+
+class _EveryChange(_State):
+    """No outcome is the bug, so a boundary lies between any two that differ."""
+
+    def __init__(self, count: int, seen: Mapping[int, Seen], bug: Seen | None) -> None:
+        super().__init__(count, seen, bug)
+        self.telling = self.ran
+
+    def boundaries(self) -> list[Boundary]:
+        pairs = itertools.pairwise(self.ran)
+        return [Boundary(low, high) for low, high in pairs if self.seen[low] != self.seen[high]]

@@ -52,6 +52,7 @@ def confirmed_search(
     bug: Seen | None = None,
     suspects: Sequence[int] = (),
     repeat: int = 1,
+    every_change: bool = False,
 ) -> Confirmed:
     """Searches as `search` does, and confirms the answer.
 
@@ -61,7 +62,15 @@ def confirmed_search(
     limit = min(budget, _VALUES_BEFORE_THE_ENDS)
     while True:
         known = samples.outcomes()
-        found = search(count, samples.probe, limit, bug=bug, suspects=suspects, known=known)
+        found = search(
+            count,
+            samples.probe,
+            limit,
+            bug=bug,
+            suspects=suspects,
+            known=known,
+            every_change=every_change,
+        )
         ran = [position for position, seen in found.seen.items() if seen != SKIP]
         if len(ran) > 1 and all(found.seen[position] == PASS for position in ran):
             samples.insist(ran[-1])

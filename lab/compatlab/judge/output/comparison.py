@@ -43,6 +43,8 @@ class LineChange(NamedTuple):
     gap: Gap | None = None
     """The largest difference of numbers among those that decided `likeness`."""
     runs_wanted: int = 1
+    steady: bool = False
+    """It differs in something that is the same in all runs of each cell."""
 
 
 class Comparison(NamedTuple):
@@ -60,6 +62,11 @@ class Comparison(NamedTuple):
     def lines(self) -> list[LineChange]:
         """The lines that decided `likeness`."""
         return [change for change in self.changes if change.likeness is self.likeness]
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether every run of one cell differs from every run of the other."""
+        return any(change.steady for change in self.changes)
 
     @property
     def gap(self) -> Gap | None:
@@ -91,14 +98,16 @@ class Match(NamedTuple):
     likeness: Likeness
     gap: Gap | None = None
     runs_wanted: int = 1
+    steady: bool = False
 
 
 _SAME = Match(Likeness.SAME)
 _FORM = Match(Likeness.FORM)
 _NOISE = Match(Likeness.NOISE)
 _GUESSED_NOISE = Match(Likeness.NOISE, runs_wanted=2)
-_DIFFERENT = Match(Likeness.DIFFERENT, runs_wanted=2)
+_DIFFERENT = Match(Likeness.DIFFERENT, runs_wanted=2, steady=True)
 _MAYBE_CHANCE = Match(Likeness.DIFFERENT, runs_wanted=STEADY_RUNS)
+_STEADY_SO_FAR = _MAYBE_CHANCE._replace(steady=True)
 
 
 def compare(first: Output, second: Output, tolerance: Tolerance = DEFAULT) -> Comparison:
@@ -191,7 +200,7 @@ class Matcher(NamedTuple):
         if first_shuffled and second_shuffled:
             return _NOISE
         if not (first_shuffled or second_shuffled):
-            return _MAYBE_CHANCE
+            return _STEADY_SO_FAR
         steady_runs = self.second_runs if first_shuffled else self.first_runs
         likeness = Likeness.DIFFERENT if steady_runs >= STEADY_RUNS else Likeness.NOISE
         return Match(likeness, runs_wanted=STEADY_RUNS)
@@ -229,7 +238,7 @@ class Matcher(NamedTuple):
             return Match(Likeness.ROUNDING, gap)
         # A rounded timing with no label differs in its last digit, and often repeats.
         near = gap and a.number.decimals and gap.absolute < 3.5 * a.number.last_digit
-        match = _MAYBE_CHANCE if near else _DIFFERENT
+        match = _STEADY_SO_FAR if near else _DIFFERENT
         return match._replace(gap=gap if gap and gap.absolute else None)
 
     def _noise(self, a: Token, b: Token) -> Match:
@@ -239,10 +248,10 @@ class Matcher(NamedTuple):
         if min(self.first_runs, self.second_runs) < 2:
             return _GUESSED_NOISE
         if a.noise != DURATION:
-            return _MAYBE_CHANCE
+            return _STEADY_SO_FAR
         (first, step), (second, other_step) = _seconds(a.text), _seconds(b.text)
         within_a_tick = abs(first - second) < max(3.5 * min(step, other_step), 1e-4)
-        return _NOISE if within_a_tick else _MAYBE_CHANCE
+        return _NOISE if within_a_tick else _STEADY_SO_FAR
 
 
 def _seconds(duration: str) -> tuple[float, float]:
@@ -282,7 +291,8 @@ def worst(matches: Sequence[Match]) -> Match:
         wanted = min(match.runs_wanted for match in deciding)
     else:
         wanted = max(match.runs_wanted for match in matches)
-    return Match(likeness, _largest(match.gap for match in deciding), wanted)
+    steady = any(match.steady for match in deciding)
+    return Match(likeness, _largest(match.gap for match in deciding), wanted, steady)
 
 
 def _largest(gaps: Iterable[Gap | None]) -> Gap | None:

@@ -125,9 +125,9 @@ def _fits_around(wanted: Sequence[Token], printed: Sequence[Token], matcher: Mat
     for token in wanted:
         if _ANY_AS_A_WORD in token.text:
             pieces.append([])
-        elif token.text != "' ":  # within quotes, the spaces that were put around the word
+        elif not token.text[1:].isspace():  # quotes keep the spaces that were put around the word
             pieces[-1].append(token)
-    rest = [token for token in printed if token.text != "' "]
+    rest = [token for token in printed if not token.text[1:].isspace()]
 
     def fits(piece: Sequence[Token], start: int) -> bool:
         there = rest[start : start + len(piece)]

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import NamedTuple
 
 from compatlab.judge.output.noise import Printed
@@ -32,7 +34,7 @@ class Output(NamedTuple):
 def read_output(*runs: Printed | str) -> Output:
     """Read what one or more runs of the same cell printed."""
     printed = tuple(Printed(run) if isinstance(run, str) else run for run in runs)
-    each = tuple(map(read_lines, printed))
+    each = tuple(_read(*run[:3], tuple(run.measured.items())) for run in printed)
     first, *others = each
     rows: list[list[Line]] = [[line] for line in first.lines]
     occasional: list[Line] = []
@@ -54,6 +56,14 @@ def read_output(*runs: Printed | str) -> Output:
         cut = cut and sum(index < cut for index in kept)
     common = Lines(tuple(map(_fold, rows)), first.warnings, cut)
     return Output(printed, each, common, tuple(occasional), shuffled)
+
+
+@lru_cache(maxsize=128)
+def _read(
+    text: str, finished: datetime | None, seconds: float, measured: tuple[tuple[str, str], ...]
+) -> Lines:
+    """Read a run once, though it is folded anew with each repeat."""
+    return read_lines(Printed(text, finished, seconds, dict(measured)))
 
 
 Pair = tuple[int | None, int | None]

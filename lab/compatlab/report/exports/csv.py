@@ -24,11 +24,12 @@ _FIELDS = (
 def write(run: Run, store: Store) -> str:
     axes = sorted({axis for result in run.results for axis in result.axes})
     facts = sorted({fact for result in run.results for fact in result.measured})
+    fields = [*_FIELDS, *["output_group"] * any(result.output_group for result in run.results)]
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(map(_inert, [*_FIELDS, "finished", *axes, *(f"measured.{f}" for f in facts)]))
+    table.writerow(map(_inert, [*fields, "finished", *axes, *(f"measured.{f}" for f in facts)]))
     for result in run.results:
-        row = [getattr(result, field) for field in _FIELDS]
+        row = [getattr(result, field) for field in fields]
         row.append(result.finished.isoformat())
         row += map(result.axes.get, axes)
         row += map(result.measured.get, facts)

@@ -8,11 +8,11 @@ from compatlab.model.status import CONCLUSIVE
 from compatlab.model.why import Cause, Fix, ProofPair, TrailStep, WhyOutcome, WhyRecord
 from compatlab.report.text import plural, printable
 from compatlab.search.boundaries import PASS, SKIP, Seen
+from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
 from compatlab.search.why.cause import Findings, Question
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import ABSENT, Setup, Step
 from compatlab.search.why.isolate import Culprit
-from compatlab.search.why.symptoms import SLOW, WRONG_OUTPUT
 
 _MOST_LISTED = 6
 _MOST_LINES = 3

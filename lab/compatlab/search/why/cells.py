@@ -28,9 +28,9 @@ from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.search.boundaries import PASS, SKIP
 from compatlab.search.confirm import Sample
+from compatlab.search.symptoms import Attempt, Failure, Symptom
 from compatlab.search.why.experiments import ABSENT, Experiments, Request, Setup
 from compatlab.search.why.start import Description, is_release
-from compatlab.search.why.symptoms import Attempt, Failure, Symptom
 from compatlab.search.why.variations import variations
 
 _MOST_OVERRIDES = 3

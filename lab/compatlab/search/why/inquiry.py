@@ -12,8 +12,8 @@ from compatlab.events import Message, OnEvent
 from compatlab.judge.output import Tolerance
 from compatlab.model.outcome import Blocked
 from compatlab.model.status import CONCLUSIVE, Reason, Status
+from compatlab.search import symptoms
 from compatlab.search.boundaries import PASS
-from compatlab.search.why import symptoms
 from compatlab.search.why.answer import Answer
 from compatlab.search.why.cause import Question, find_cause
 from compatlab.search.why.cells import Cells

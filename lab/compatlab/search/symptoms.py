@@ -1,6 +1,7 @@
 """What counts as the bug: a failure, a wrong output, or a slow run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, repeat
 from typing import NamedTuple, Protocol
 
 from compatlab.judge import patterns
@@ -14,6 +15,8 @@ from compatlab.judge.output import (
     compare,
     read_output,
 )
+from compatlab.judge.output.comparison import STEADY_RUNS
+from compatlab.judge.printed import printed_by
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Evidence, Status
 from compatlab.search.boundaries import PASS, SKIP, Seen
@@ -23,6 +26,7 @@ WRONG_OUTPUT = Seen("fail", "it prints another output")
 _THIRD_OUTPUT = Seen("fail", "it prints a third output")
 SLOW = Seen("fail", "it is slow")
 _TIMINGS = 3
+_RUNS_AGAINST_CHANCE = 12
 
 
 class Attempt(NamedTuple):
@@ -33,8 +37,7 @@ class Attempt(NamedTuple):
 
     @property
     def printed(self) -> Printed:
-        result = self.result
-        return Printed(self.output, result.finished.astimezone(), result.seconds, result.measured)
+        return printed_by(self.result, self.output)
 
 
 RunOnce = Callable[[], Attempt]
@@ -96,34 +99,51 @@ class _Repeated:
         return read_output(*(each.printed for each in self._attempts))
 
 
-class ChangedOutput(Symptom):
-    """One cell's output stands for `outcome`, and the first that differs for the opposite."""
+class OutputGroups(Symptom):
+    """Each distinct output is an outcome of its own. `names` gives the next new one its name."""
 
-    def __init__(self, anchor: RunOnce, outcome: Seen, tolerance: Tolerance) -> None:
-        self.bug = WRONG_OUTPUT
-        self._tolerance = tolerance
-        self._known = {outcome: _Repeated(anchor, anchor())}
+    def __init__(self, tolerance: Tolerance, names: Iterator[Seen]) -> None:
+        self.bug: Seen | None = None
+        self._tolerance, self._names = tolerance, names
+        self._known: list[tuple[Seen, _Repeated]] = []
 
     def judge(self, run: RunOnce) -> Seen:
         attempt = run()
         if (seen := Failure().classify(attempt)) != PASS:
             return seen
         own = _Repeated(run, attempt)
-        for outcome, known in self._known.items():
-            if self._compare(known, own).agrees:
-                return outcome
-        for outcome in {PASS, WRONG_OUTPUT} - self._known.keys():
-            self._known[outcome] = own
-            return outcome
-        return _THIRD_OUTPUT
+        for thorough in (False, True):  # noise that repeats by chance must not start a group
+            for outcome, known in self._known:
+                if self._compare(known, own, thorough).agrees:
+                    return outcome
+        self._known.append((next(self._names), own))
+        return self._known[-1][0]
 
-    def _compare(self, first: _Repeated, second: _Repeated) -> Comparison:
-        runs = 1
+    def difference(self, first: Seen, second: Seen) -> Comparison:
+        """Say how the outputs of two outcomes differ."""
+        known = dict(self._known)
+        return compare(known[first].output(1), known[second].output(1), self._tolerance)
+
+    def _compare(self, first: _Repeated, second: _Repeated, thorough: bool) -> Comparison:
+        runs = STEADY_RUNS if thorough else 1
         while True:
             found = compare(first.output(runs), second.output(runs), self._tolerance)
-            if found.runs_wanted <= runs:
+            wanted = found.runs_wanted
+            if thorough and wanted == STEADY_RUNS and not found.agrees:
+                wanted = _RUNS_AGAINST_CHANCE
+            if wanted <= runs:
                 return found
-            runs = found.runs_wanted
+            runs = wanted
+
+
+class ChangedOutput(OutputGroups):
+    """One cell's output stands for `outcome`, and the first that differs for the opposite."""
+
+    def __init__(self, anchor: RunOnce, outcome: Seen, tolerance: Tolerance) -> None:
+        opposite = WRONG_OUTPUT if outcome == PASS else PASS
+        super().__init__(tolerance, chain([opposite], repeat(_THIRD_OUTPUT)))
+        self.bug = WRONG_OUTPUT
+        self._known.append((outcome, _Repeated(anchor, anchor())))
 
 
 class Slowdown(Symptom):
@@ -131,7 +151,7 @@ class Slowdown(Symptom):
 
     def __init__(self, anchor: RunOnce, factor: float, *, is_slow: bool) -> None:
         self.bug = SLOW
-        seconds = min(anchor().result.seconds for _ in range(_TIMINGS))
+        self.seconds = seconds = min(anchor().result.seconds for _ in range(_TIMINGS))
         self._limit = seconds / factor if is_slow else seconds * factor
 
     def judge(self, run: RunOnce) -> Seen:
@@ -142,8 +162,7 @@ class Slowdown(Symptom):
                 return SKIP
             if attempt.result.status is Status.TIMEOUT:
                 return SLOW
-            if (
-                seen := Failure().classify(attempt)
-            ) != PASS or attempt.result.seconds <= self._limit:
+            seen = Failure().classify(attempt)
+            if seen != PASS or attempt.result.seconds <= self._limit:
                 return seen
         return SLOW

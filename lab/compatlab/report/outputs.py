@@ -1,0 +1,131 @@
+"""The output groups of a run: as plain text, as Markdown and as JSON."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from compatlab.analyse.output_groups import OutputGroup
+from compatlab.judge.output import Likeness, compare, read_output
+from compatlab.judge.printed import printed_in_all_runs
+from compatlab.model.cell import axes_text
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+from compatlab.report.text import code_span, plural, readable_log
+
+_MOST_GROUPS = 10
+_MOST_ROWS = 12
+"""Of one line of output, which may be an array that spans many."""
+_MOST_VARYING = 3
+_MOST_UNCOMPARED = 50
+
+
+def heading(group: OutputGroup) -> str:
+    """Say how a group stands to group A, or how far the cells of A agree."""
+    found = group.difference
+    if group.letter != "A":
+        return f"against A, {found.text}" if found else "other than A"
+    if found and not found.confirmed:
+        return "the same, but for something too rare to tell from chance"
+    return found.text if found else "the same" if group.results[1:] else ""
+
+
+def remarks(group: OutputGroup) -> Iterator[str]:
+    """Yield a group's rule, and the doubts about it."""
+    if group.text:
+        yield group.text
+    if group.letter != "A" and group.difference and not group.difference.confirmed:
+        yield "not confirmed: there was no time for enough repeats to rule out chance"
+    yield from (f"open: {doubt}" for doubt in group.open)
+
+
+def diff(group: OutputGroup) -> list[str]:
+    """Return the lines that differ: A's after `-`, and the group's after `+`. Noise is left out."""
+    found = group.difference
+    if not found or found.kind not in ("rounding", "different"):
+        return []
+    lines = [row for old, new in found.lines for row in changed_rows(old, new)]
+    return lines + [f"  and {plural(found.more_lines, 'more line')}"] * bool(found.more_lines)
+
+
+def varying(group: OutputGroup) -> list[str]:
+    """Return the start of the first lines that change from run to run."""
+    return [readable_log(line).partition("\n")[0] for line in group.varying[:_MOST_VARYING]]
+
+
+def as_blocks(groups: Sequence[OutputGroup]) -> list[list[str]]:
+    """Return the lines of each group, for the terminal."""
+    blocks = []
+    for group in groups[:_MOST_GROUPS]:
+        title = f"Output {group.letter}, {plural(len(group.results), 'cell')}"
+        lines = [*remarks(group), *diff(group)]
+        lines += [f"changes from run to run: {line}" for line in varying(group)]
+        top = ": ".join(filter(None, [title, heading(group)]))
+        blocks.append([readable_log(line) for line in (top, *(f"   {line}" for line in lines))])
+    more = len(groups) - _MOST_GROUPS
+    return blocks + [[f"and {plural(more, 'more output')}"]] * (more > 0)
+
+
+def as_markdown(groups: Sequence[OutputGroup]) -> Iterator[str]:
+    """Yield a list item for each group."""
+    for group in groups[:_MOST_GROUPS]:
+        title = f"- **Output {group.letter}**, {plural(len(group.results), 'cell')}"
+        yield ": ".join(filter(None, [title, heading(group)]))
+        yield from (f"  - {code_span(remark)}" for remark in remarks(group))
+        yield from (f"  - changes from run to run: {code_span(line)}" for line in varying(group))
+        if lines := diff(group):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(lines)))])
+            yield from (f"  {line}" for line in (f"{fence}diff", *lines, fence))
+
+
+def as_json(groups: Sequence[OutputGroup]) -> dict[str, Any]:
+    """Return the key that `--json` gains with `--compare`."""
+    records = [
+        {
+            "case": group.results[0].case,
+            "subject": group.results[0].subject,
+            "group": group.letter,
+            "cells": group.cells,
+            "text": group.text,
+            "rules": [rule.values for rule in group.explanation.rules] if group.explanation else [],
+            "open": group.open,
+            "difference": msgspec.to_builtins(group.difference),
+            "varies": group.varying,
+        }
+        for group in groups
+    ]
+    return {"output_groups": records} if records else {}
+
+
+def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[str]:
+    """Say so if passing cells printed different things, in a run that did not compare them."""
+    passed = (each for each in results if each.status is Status.PASS and not each.output_group)
+    distinct = {tuple(step.log for step in each.runs): each for each in reversed([*passed])}
+    if len(distinct) < 2:
+        return []
+    first, *others = [*reversed(distinct.values())][:_MOST_UNCOMPARED]
+    usual = read_output(printed_in_all_runs(first, log))
+    for other in others:
+        found = compare(usual, read_output(printed_in_all_runs(other, log)))
+        if found.likeness is Likeness.DIFFERENT:
+            cells = " and ".join(f"[{axes_text(each.axes)}]" for each in (first, other))
+            return [
+                readable_log(f"The outputs differ, as between {cells}:"),
+                *(f"   {row}" for row in changed_rows(*found.lines[0][:2])),
+                "Add --compare to tell that from noise, and to group the cells by their output.",
+            ]
+    return []
+
+
+def changed_rows(old: str | None, new: str | None) -> list[str]:
+    """Return both forms of a line. Of an array that spans many rows, those that differ."""
+    before, after = ([] if text is None else readable_log(text).split("\n") for text in (old, new))
+    if len(before) == len(after) > _MOST_ROWS:
+        changed = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
+        before, after = [a for a, _ in changed], [b for _, b in changed]
+    return [
+        f"{sign} {row}"
+        for sign, rows in (("-", before), ("+", after))
+        for row in rows[:_MOST_ROWS] + ["…"] * (len(rows) > _MOST_ROWS)
+    ]
