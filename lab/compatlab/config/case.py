@@ -48,10 +48,7 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
     for subject_name, subject in form.subjects.items():
         with inside(f"subjects.{subject_name}"):
             subjects[subject_name] = _subject(subject_name, subject, form, files)
-    known = []
-    for number, entry in enumerate(form.known, 1):
-        with inside(f"known failure {number}"):
-            known.append(_known(entry, subjects))
+    known = known_of(form, subjects)
     with inside("symptoms"):
         symptoms = tuple(filter(None, map(values.pattern, form.symptoms)))
     with inside("reference"):
@@ -64,7 +61,7 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
         workaround=form.workaround and form.workaround.strip(),
         symptoms=symptoms,
         subjects=subjects,
-        known=tuple(known),
+        known=known,
         files=files,
         reference=reference,
     )
@@ -186,6 +183,15 @@ def _steps(form: RunForm) -> tuple[dict[str, str], ...]:
                     raise BadInput(f"a step sets {axis} to one value, not to several")
         steps.append({axis: listed[0] for axis, listed in changes.items()})
     return tuple(steps) or ({},) * (form.runs or 0)
+
+
+def known_of(form: CaseForm, subjects: Iterable[str]) -> tuple[Known, ...]:
+    """Check a case's known failures, which may name these subjects."""
+    known = []
+    for number, entry in enumerate(form.known, 1):
+        with inside(f"known failure {number}"):
+            known.append(_known(entry, subjects))
+    return tuple(known)
 
 
 def _known(form: KnownForm, subjects: Iterable[str]) -> Known:
