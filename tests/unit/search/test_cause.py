@@ -217,3 +217,15 @@ def test_it_never_verifies_a_wrong_cause():
                     for name in named & truth.keys()
                 ), seed
     assert verified > 0.8 * possible
+
+
+@pytest.mark.parametrize("fixed", range(4, 20))
+@pytest.mark.parametrize("newest", [PASS, OTHER, None])
+def test_the_first_fix_is_found_whatever_the_newest_releases_do(fixed, newest):
+    world = World(
+        lambda v: newest if v["p0"] >= 30 else 3 <= v["p0"] < fixed,
+        packages=1,
+        releases=40,
+        conflict=lambda v: newest is None and v["p0"] >= 20,
+    )
+    assert fixes(world.ask(world.at(3))) == {"p0": str(fixed)}

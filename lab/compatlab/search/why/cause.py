@@ -1,8 +1,8 @@
 """Finds the cause of a failure: a failing setup, a passing one, the proof, and the first fixes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
@@ -28,6 +28,8 @@ _RUNS_OF_A_SEED = 6
 _DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
 _LOOK_AHEAD = 3
 _MOST_PACKAGES = 4
+_MOST_CONDITIONS = 2
+"""Values of an axis to try for a further cause, once one is proved."""
 _MOST_RELEASES = 12
 
 
@@ -35,6 +37,8 @@ _MOST_RELEASES = 12
 class Question:
     start: Setup
     """The failing setup if one is known, or else where to begin to look for it."""
+    failing: Setup | None = None
+    """Where an earlier search found the bug, if not at the start."""
     good: Setup | None = None
     """A setup that is said to pass."""
     bug: Seen | None = None
@@ -91,6 +95,14 @@ class Findings:
         return list(by_axes.values())
 
 
+def reproduce(question: Question, experiments: Experiments) -> Findings:
+    """Looks for a setup that shows the bug, and goes no further."""
+    trail = Trail(experiments, question.budget, question.bug, question.repeat)
+    attempt = _Search(question, trail)
+    attempt.reproduce()
+    return replace(attempt.findings, steps=trail.steps())
+
+
 def find_cause(question: Question, experiments: Experiments) -> Findings:
     """Searches, and searches again whenever a repeat has overturned what it built on.
 
@@ -122,11 +134,9 @@ class _Search:
 
     def run(self) -> None:
         question, trail = self._question, self._trail
-        bad = self._reproduce()
+        bad = self.reproduce()
         if bad is None:
             return
-        self.findings.failing = bad
-        self.findings.failure = trail.samples.bug = trail.samples.outcome(bad)
         trail.samples.repeat(bad, _RUNS_OF_THE_FAILURE)
         trail.purpose = "given as passing"
         if question.good and trail.test(question.good) == PASS:
@@ -136,19 +146,24 @@ class _Search:
             self._look_for_passing(bad, [*question.chosen, *bad.differences(question.start)])
         self._find_fixes(bad)
 
-    def _reproduce(self) -> Setup | None:
+    def reproduce(self) -> Setup | None:
+        if bad := self._first_failing():
+            self.findings.failing = bad
+            self.findings.failure = self._trail.samples.bug = self._trail.samples.outcome(bad)
+        return bad
+
+    def _first_failing(self) -> Setup | None:
         """The first setup that shows the bug: a given one, or else one near the start."""
         question, trail = self._question, self._trail
-        start = question.start
+        start = question.failing or question.start
         trail.purpose = "reproducing"
         trail.samples.repeat(start, _RUNS_OF_THE_FAILURE)
         if self._shows_bug(trail.test(start)):
             return start
         trail.purpose = "hunting"
         requests = [Request({}, start, question.today), *self._varied(start)]
-        if (
-            question.bug or question.mentions
-        ):  # without it, an old release would fail for reasons of its own
+        # Unless the bug is known, an old release would be blamed for a failure of its own.
+        if question.bug or question.mentions:
             requests += self._earlier(start)
         with suppress(BudgetSpent):
             for setup in self._resolved(requests):
@@ -197,7 +212,9 @@ class _Search:
             if requests and self._question.start[axis] != bad[axis]:
                 requests.insert(0, Request({axis: self._question.start[axis]}, bad))
             if not any(axis in each.axes for each in self.findings.culprits):
-                self._prove_first(requests, bad, "conditions", alone=self._is_verified())
+                known = self._is_verified()
+                requests = requests[:_MOST_CONDITIONS] if known else requests
+                self._prove_first(requests, bad, "conditions", alone=known)
         later = [Request({}, bad, self._question.today)]
         later += [Request({a: list(self._releases(a, bad))[-1]}, bad) for a in self._packages(bad)]
         for requests, purpose in ((later, "later releases"), (varied, "other axes")):
@@ -271,12 +288,28 @@ class _Search:
     def _find_fixes(self, bad: Setup) -> None:
         self._trail.purpose = "looking for a fix"
         culprits = [axis for each in self.findings.culprits for axis in each.axes]
-        for axis in dict.fromkeys([*self._question.required[:_MOST_PACKAGES], *culprits]):
+        required = self._question.required
+        if len(required) > _MOST_PACKAGES:
+            required = [axis for axis in self._question.suspects if axis in required][:1]
+        for axis in dict.fromkeys([*required, *culprits]):
             if axis in bad and (fix := self._first_fix(bad, axis)):
                 self.findings.fixes.append(fix)
 
+    def _soonest(self, bad: Setup, axis: str) -> int:
+        """How many releases on from `bad` is the first that came out after every culprit."""
+        releases = self._releases(axis, bad)
+        days = [
+            day
+            for culprit in self.findings.culprits
+            for each in culprit.axes
+            if (day := self._releases(each, culprit.failing)[culprit.failing[each]])
+        ]
+        later = list(releases.values())[list(releases).index(bad[axis]) + 1 :]
+        after = (n for n, day in enumerate(later, 1) if day and days and day >= max(days))
+        return next(after, 1)
+
     def _first_fix(self, bad: Setup, axis: str) -> Fix | None:
-        """The first later release that passes, unless the newest one still has the bug."""
+        """The first later release that passes."""
         trail, samples = self._trail, self._trail.samples
         releases = list(self._releases(axis, bad))
         values = releases[releases.index(bad[axis]) :]
@@ -288,13 +321,13 @@ class _Search:
                 setups[position] = trail.change(bad, pins | {axis: values[position]})
             return trail.test(setups[position])
 
-        count = len(values)
-        while count > 1 and probe(count - 1) == SKIP:
-            count = count - 1 if len(values) - count < _LOOK_AHEAD else -(-count // 2)
-        if count == 1 or probe(count - 1) == samples.bug:
+        soonest = self._soonest(bad, axis)
+        passing = _position_that_passes(len(values), probe, soonest, samples.bug)
+        if passing is None:
             return None
-        budget = _MOST_RELEASES if probe(count - 1) == PASS else _MOST_RELEASES // 2
-        found = search(count, probe, budget)
+        probe(passing - 1 if passing == soonest else 0)
+        known = {position: probe(position) for position in setups if position <= passing}
+        found = search(passing + 1, probe, _MOST_RELEASES + len(known), known=known)
         first = next((high for _, high in found.boundaries if found.seen[high] == PASS), None)
         fixed = None if first is None else setups[first]
         if first is None or fixed is None or not found.finished:
@@ -302,3 +335,19 @@ class _Search:
         samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
         steady = samples.differ(bad, fixed) if samples.flaky else True
         return Fix(axis, values[first], fixed) if steady and trail.test(fixed) == PASS else None
+
+
+def _position_that_passes(
+    count: int, probe: Callable[[int], Seen], soonest: int, bug: Seen | None
+) -> int | None:
+    """Returns a later release that passes. It gives up if the newest still has the bug."""
+    if count > soonest and probe(soonest) == PASS:  # most bugs are fixed at once
+        return soonest
+    newest, beyond = 0, count
+    while beyond - newest > 1 and probe(newest) != PASS:  # the newest that can be installed
+        position = count - 1 if beyond == count else (newest + beyond) // 2
+        newest, beyond = (newest, position) if probe(position) == SKIP else (position, beyond)
+    if probe(newest) in (PASS, bug):
+        return newest if probe(newest) == PASS else None
+    leaps = (soonest + 2**power for power in range(5))  # it has since broken in another way
+    return next((each for each in leaps if each < newest and probe(each) == PASS), None)
