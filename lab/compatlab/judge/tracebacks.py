@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from typing import NamedTuple
 
 from compatlab.judge.normalise import Cause, joined, message, verbatim
@@ -25,6 +26,11 @@ _LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib/python\d")
 _ASSERTION = re.compile(r"\bassert\b.*|[\w.]*\bassert\w+\(.*")
 _RAISED_ANYWHERE = ("KeyboardInterrupt", "MemoryError", "TimeoutError")
 _OUTERMOST = ("<module>", "_run_module_as_main")
+_PASSES_OUTPUT_ON = re.compile(
+    r"(?:, |Error\(|Exception\()(?:\w+\.)*std(?:err|out)\b(?:\.\w+\(\)| \+ [\w.]+)*\)?$"
+)
+_BYTES = re.compile(r"""b(['"]).*\1$""")
+_REPORTS_ERROR = re.compile(r"(?i)(?:error|exception|fatal|failed)\w*:")
 _QUOTED_START = re.compile(rf'(?:\bb?[\'"])?{re.escape(_HEADER)}|(?=File "[^"]+", line \d+$)')
 _QUOTED_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*[A-Z]\w*(?::.*)?$|(?:\w+\.)+\w+: ")
 
@@ -129,7 +135,7 @@ def headline(raised: Raised, scripts: Scripts) -> Cause:
         before, inner = quoted
         outer = message(f"{raised.name}: {before}")
         return joined(outer, describe(inner, scripts), between=" ")
-    text = _gist(raised.message)
+    text = _error_of_child(raised) or _gist(raised.message)
     if raised.name == "RecursionError" and (cycle := _cycle(raised.frames)):
         text = re.sub(r"(?<=depth exceeded) .*", "", text)  # where the limit struck is chance
         return joined(message(f"{raised.name}: {text}"), verbatim(f"in {cycle}"))
@@ -237,6 +243,19 @@ def _quoted_traceback(lines: list[str]) -> tuple[str, Raised] | None:
             block.append(f"    {line}")
     inner = exceptions(block)
     return (before, inner[-1]) if inner else None
+
+
+def _error_of_child(raised: Raised) -> str | None:
+    """The line that counts, if the message is a child's output, which may begin with warnings."""
+    if not (raised.frames and _PASSES_OUTPUT_ON.search(raised.frames[-1].source)):
+        return None
+    lines = raised.message
+    if lines and "\\n" in lines[0] and _BYTES.match(lines[0]):
+        lines = lines[0][2:-1].split("\\n")
+    said = [line.strip() for line in lines if re.search(r"\w", line)]
+    said = list(takewhile(lambda line: not line.startswith("assert "), said))  # added by pytest
+    errors = [line for line in said if _REPORTS_ERROR.search(line)]
+    return (errors or said)[-1] if len(said) > 1 else None
 
 
 def _cycle(frames: list[Frame]) -> str:

@@ -94,7 +94,10 @@ def run(folder, source, *arguments):
 CHILD = (
     "import subprocess as s, sys\nr = s.run([sys.executable, '-Sc', {!r}], stderr=-1, text={})\n"
 )
+NOISY = "import sys; print('warning: slow', file=sys.stderr); sys.exit('bad config')"
 SCRIPTS = {
+    CHILD.format(NOISY, True) + "assert r.returncode == 0, r.stderr": "AssertionError: bad config",
+    CHILD.format(NOISY, False) + "raise OSError(r.stderr)": "OSError: bad config",
     CHILD.format("{}['port']", True) + "assert r.returncode == 0, r.stderr": (
         "AssertionError: KeyError: 'port'"
     ),
@@ -190,6 +193,8 @@ def test_pytest_failures_are_read_from_their_reports(tmp_path, style):
 def test_a_childs_error_is_read_from_a_pytest_report(tmp_path):
     source = CHILD.format("{}['port']", True) + "def test(): assert r.returncode == 0, r.stderr"
     assert run(tmp_path, source, "-m", "pytest")[0] == "AssertionError: KeyError: 'port'; in test"
+    source = CHILD.format(NOISY, True) + "def test():\n    assert r.returncode == 0, r.stderr"
+    assert run(tmp_path, source, "-m", "pytest")[0] == "AssertionError: bad config; in test"
 
 
 def failure(output, signal=None):
