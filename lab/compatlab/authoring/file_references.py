@@ -24,6 +24,8 @@ PYTEST_SETTINGS = {
 """The files in which pytest looks for settings, and the section that it looks for."""
 
 _SOURCES = {".sh", ".bash", ".c", ".cc", ".cpp", ".h", ".hpp", ".mk"}
+_SETTINGS = {".cfg", ".conf", ".ini", ".json", ".lst", ".toml", ".txt", ".xml", ".yaml", ".yml"}
+_LARGEST_SETTINGS = 1 << 16
 _WORD = re.compile(r"[\w.+@/*?-]+")
 _LEADING_VARIABLE = re.compile(r"\$\{?\w+\}?\"?/|\)\"?/")
 _SHELL_VARIABLE = re.compile(r"\$\{\w+\}|\$\w+")
@@ -59,12 +61,14 @@ def _references(path: PurePosixPath, content: bytes) -> Iterator[FileReference]:
     is_python = path.suffix.lower() == ".py" or b"python" in first_line
     is_source = path.suffix.lower() in _SOURCES or path.name.lower().endswith("makefile")
     if not (is_python or first_line or is_source or path.name in PYTEST_SETTINGS):
+        if path.suffix.lower() in _SETTINGS and len(content) <= _LARGEST_SETTINGS:
+            yield from _in_settings(content.decode(errors="replace"))
         return
     text = content.decode(errors="replace")
     with contextlib.suppress(BadInput):
         text = decode(content)
     if is_python:
-        yield from _in_python(text)
+        yield from _in_python(text, path.stem)
     elif path.name in PYTEST_SETTINGS:
         for line in re.findall(r"(?m)^\s*pythonpath\s*=(.*)", text):
             yield from map(FileReference, _WORD.findall(line))
@@ -74,6 +78,13 @@ def _references(path: PurePosixPath, content: bytes) -> Iterator[FileReference]:
             yield from _pattern(_PLACEHOLDER.sub("*", literal))
     else:
         yield from _in_command(re.sub(r"(?m)(?:^|\s)#.*", "", text))
+
+
+def _in_settings(text: str) -> Iterator[FileReference]:
+    """Yields the paths in a settings file as patterns, since a pattern may exceed the limits."""
+    for word in dict.fromkeys(_WORD.findall(re.sub(r"(?m)^\s*[#;].*", "", text))):
+        if re.search(r"[./]", word) and re.search(r"[^\W\d]", word) and len(word) < 200:
+            yield FileReference(glob.escape(word), True)
 
 
 def _in_words(text: str) -> Iterator[FileReference]:
@@ -109,7 +120,7 @@ def _module(name: str, level: int = 0) -> Iterator[FileReference]:
     yield FileReference(f"{top}.*.so", True)
 
 
-def _in_python(text: str) -> Iterator[FileReference]:
+def _in_python(text: str, stem: str) -> Iterator[FileReference]:
     tree = suite.parse(text)
     if tree is None:
         for module in re.findall(r"(?m)^\s*(?:from|import)\s+\.?(\w+)", text):
@@ -119,6 +130,7 @@ def _in_python(text: str) -> Iterator[FileReference]:
     nodes = list(ast.walk(tree))
     prose = {node.value for node in nodes if isinstance(node, ast.Expr)}
     here = _names_of_own_folder(nodes)
+    yield from _derived_names(nodes, stem if re.search(r"__file__|argv\[0\]", text) else None)
     for node in nodes:
         if isinstance(node, ast.Import):
             for alias in node.names:
@@ -132,6 +144,16 @@ def _in_python(text: str) -> Iterator[FileReference]:
             yield from _pattern(_shape(node))
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in prose:
             yield from _in_string(node.value)
+
+
+def _derived_names(nodes: list[ast.AST], own_stem: str | None) -> Iterator[FileReference]:
+    """Names made by changing the ending of another, as `with_suffix(".json")` does."""
+    texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
+    stems = {own_stem} if own_stem else set()
+    if any(getattr(node, "attr", None) in ("with_suffix", "splitext", "stem") for node in nodes):
+        stems |= {found[1] for text in texts if (found := re.fullmatch(r"([\w/-]+)\.\w+", text))}
+    endings = [text for text in texts if re.fullmatch(r"(?:[_-]\w+)?(?:\.\w+)+", text)]
+    yield from (FileReference(stem + end) for stem in sorted(stems) for end in sorted(endings))
 
 
 def _in_string(text: str) -> Iterator[FileReference]:

@@ -4,6 +4,7 @@ import glob
 import itertools
 import os
 import posixpath
+import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -22,6 +23,10 @@ OUTSIDE = "outside the script's folder"
 TOO_MANY = "too much for the limit"
 WORKING_COPY = "a working copy of"
 UNREADABLE = "cannot be read"
+
+PLACEHOLDER = ".gitkeep"
+"""The empty file that stands for a folder from which nothing is copied. A case holds only files."""
+_INSPECTS_LINKS = re.compile(rb"\b(?:islink|is_symlink|readlink|lstat|S_ISLNK)\(|(?:test|\[) -L ")
 
 OnSkipped = Callable[[str, str], object]
 """Called with the name of a file that the script seems to need but is not copied, and why."""
@@ -73,7 +78,10 @@ def given_files(folder: Path, path: Path) -> dict[str, File]:
     if not path.exists():
         raise BadInput(f"--file {path}: no such file or folder")
     whole = Path(os.path.abspath(path))
-    return read_files(folder if whole.is_relative_to(folder) else whole.parent, [whole])
+    base = folder if whole.is_relative_to(folder) else whole.parent
+    if whole != base and whole.is_dir() and not children(whole):
+        return {f"{whole.relative_to(base).as_posix()}/{PLACEHOLDER}": File(b"")}
+    return read_files(base, [whole])
 
 
 def root_of_tests(test_file: Path, installed: Collection[str]) -> Path:
@@ -99,13 +107,17 @@ def root_of_tests(test_file: Path, installed: Collection[str]) -> Path:
 
 
 def not_copied(root: Path, files: Collection[str]) -> list[str]:
-    """What else the script's folder holds, less hidden files and what tools made."""
-    tops = {PurePosixPath(name).parts[0] for name in files}
-    listed = children(root) if os.access(root, os.R_OK) else []
+    """What else the folders of these files hold, less hidden files and what tools made."""
+    folders = {folder for name in files for folder in PurePosixPath(name).parents}
+    taken = {*map(PurePosixPath, files), *folders}
+    inside = (root / folder for folder in sorted(folders) if ".." not in folder.parts)
+    readable = (path for path in inside if os.path.isdir(path) and os.access(path, os.R_OK))
     return [
-        path.name + "/" * os.path.isdir(path)
-        for path in listed
-        if not (path.name in tops or path.name.startswith(".") or copy_filters.is_clutter(path))
+        name.as_posix() + "/" * os.path.isdir(path)
+        for folder in readable
+        for path in children(folder)
+        if (name := PurePosixPath(path.relative_to(root).as_posix())) not in taken
+        if not (path.name.startswith(".") or copy_filters.is_clutter(path))
     ]
 
 
@@ -134,7 +146,7 @@ class _Collector:
         pending = wanted + [
             m for n, file in self._files.items() for m in references(n, file.content)
         ]
-        seen = set()
+        seen: set[tuple[str, bool]] = set()
         for reference in pending:
             name = posixpath.normpath(reference.path)
             if (name, reference.is_pattern) in seen or name.startswith("/") or "\0" in name:
@@ -142,7 +154,32 @@ class _Collector:
             seen.add((name, reference.is_pattern))
             for new in self._add(name, reference.is_pattern):
                 pending += references(new, self._files[new].content)
+        for name in sorted({name for name, _ in seen}):
+            self._keep_folder(name)
         return self._files
+
+    def _keep_folder(self, reference: str) -> None:
+        """Keeps an empty folder that is named, or the folder of a file yet to be written."""
+        name = reference if os.path.exists(self._root / reference) else posixpath.dirname(reference)
+        path = self._root / name
+        if name.partition("/")[0] in ("", ".", "..") or not os.path.isdir(path):
+            return
+        if any(each.startswith(f"{name}/") for each in self._files):
+            return
+        if copy_filters.is_clutter(path) or self._reason_to_skip(name, path):
+            return
+        if name != reference or not children(path):
+            self._files[f"{name}/{PLACEHOLDER}"] = File(b"")
+
+    def _check_link(self, name: str) -> None:
+        """Refuses a symbolic link if the script could tell it from the copy that a cell gets."""
+        script = self._files[self._script.relative_to(self._root).as_posix()]
+        if (self._root / name).is_symlink() and _INSPECTS_LINKS.search(script.content):
+            raise BadInput(
+                f"{name} is a symbolic link, and {self._script.name} inspects links, but a cell "
+                f"gets only plain copies; make the link in the script, or pass --file {name} "
+                "to run with a copy"
+            )
 
     def _add(self, reference: str, is_pattern: bool) -> list[str]:
         found = self._matches(reference) if is_pattern else [reference]
@@ -156,6 +193,7 @@ class _Collector:
             self._on_skipped(reference, TOO_MANY)
             return []
         for name in names:
+            self._check_link(name)
             file = _read(self._root / name)
             if copy_filters.holds_private_key(file.content):
                 self._on_skipped(name, SECRET)

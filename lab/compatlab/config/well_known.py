@@ -61,25 +61,26 @@ _PROVIDERS = {
 }
 _OTHERS = """
     accelerate aiofiles aiohttp aiosqlite alembic altair annotated-types anyio arrow astroid astropy
-    asyncpg attrs awkward babel bcrypt beartype black blinker blosc2 bokeh boto3 botocore bottleneck
-    brotli build cachetools cattrs celery certifi cffi cftime chardet charset-normalizer click
-    cloudpickle colorama contourpy coverage cryptography cvxpy cycler cython dask datasets
-    dill distributed django docutils duckdb einops fastapi fastparquet filelock flake8 flask flax
-    fonttools freezegun fsspec gcsfs geopandas gevent greenlet gunicorn h11 h5netcdf h5py hatchling
-    html5lib httpcore httpx huggingface-hub hypothesis idna imageio importlib-metadata iniconfig
-    ipykernel ipython isort itsdangerous jax jaxlib jedi jinja2 joblib jsonschema keras kiwisolver
-    lark libcst lightgbm llvmlite loguru lxml mako markdown markupsafe marshmallow matplotlib
-    mistune ml-dtypes mock more-itertools mpmath msgpack msgspec multidict mypy narwhals nbconvert
-    nbformat netcdf4 networkx nltk nox numba numcodecs numexpr numpy onnx onnxruntime openai
-    openpyxl orjson packaging pandas paramiko patsy peewee pendulum pint pip platformdirs plotly
-    pluggy polars prompt-toolkit psutil psycopg pyarrow pybind11 pycodestyle pycparser pydantic
-    pydantic-core pydantic-settings pyflakes pygments pylint pymysql pyparsing pypdf pyproj pyright
-    pytest pytest-asyncio pytest-cov pytest-mock pytz rasterio redis referencing regex reportlab
-    requests rich ruff s3fs safetensors scipy seaborn sentencepiece shapely shellingham simplejson
-    six sniffio sortedcontainers soupsieve spacy sphinx sqlalchemy sqlglot sqlmodel sqlparse
-    starlette statsmodels structlog sympy tables tabulate tenacity tensorflow threadpoolctl tifffile
-    tiktoken tinygrad tokenizers toml tomli tomlkit toolz torch torchaudio torchvision tornado tox
-    tqdm traitlets transformers trio twisted typeguard typer typing-extensions tzdata tzlocal ujson
+    async-timeout asyncpg attrs awkward babel bcrypt beartype black blinker blosc2 bokeh boto3
+    botocore bottleneck brotli build cachetools cattrs celery certifi cffi cftime chardet
+    charset-normalizer click cloudpickle colorama contourpy coverage cryptography cvxpy cycler
+    cython dask datasets dill distributed django docutils duckdb einops exceptiongroup fastapi
+    fastparquet filelock flake8 flask flax fonttools freezegun fsspec gcsfs geopandas gevent
+    greenlet gunicorn h11 h5netcdf h5py hatchling html5lib httpcore httpx huggingface-hub hypothesis
+    idna imageio importlib-metadata importlib-resources iniconfig ipykernel ipython isort
+    itsdangerous jax jaxlib jedi jinja2 joblib jsonschema keras kiwisolver lark libcst lightgbm
+    llvmlite loguru lxml mako markdown markupsafe marshmallow matplotlib mistune ml-dtypes mock
+    more-itertools mpmath msgpack msgspec multidict mypy narwhals nbconvert nbformat netcdf4
+    networkx nltk nox numba numcodecs numexpr numpy onnx onnxruntime openai openpyxl orjson
+    packaging pandas paramiko patsy peewee pendulum pint pip platformdirs plotly pluggy polars
+    prompt-toolkit psutil psycopg pyarrow pybind11 pycodestyle pycparser pydantic pydantic-core
+    pydantic-settings pyflakes pygments pylint pymysql pyparsing pypdf pyproj pyright pytest
+    pytest-asyncio pytest-cov pytest-mock pytz rasterio redis referencing regex reportlab requests
+    rich ruff s3fs safetensors scipy seaborn sentencepiece shapely shellingham simplejson six
+    sniffio sortedcontainers soupsieve spacy sphinx sqlalchemy sqlglot sqlmodel sqlparse starlette
+    statsmodels structlog sympy tables tabulate tenacity tensorflow threadpoolctl tifffile tiktoken
+    tinygrad tokenizers toml tomli tomlkit toolz torch torchaudio torchvision tornado tox tqdm
+    traitlets transformers trio twisted typeguard typer typing-extensions tzdata tzlocal ujson
     urllib3 uv uvicorn uvloop virtualenv websockets werkzeug wheel wrapt xarray xgboost xlrd
     xlsxwriter xmltodict yarl zarr zipp zstandard
 """

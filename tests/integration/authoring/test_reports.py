@@ -27,6 +27,7 @@ def releases(index):
     index.wheel("oddity", "1.0")
 
 
+@pytest.mark.slow
 def test_an_issue_runs_at_the_reporters_version_and_can_be_saved(lab):
     lab.write("notes.txt", "private")
     said = lab.cli("try", "-", "--yes", "--save", "bug", stdin=ISSUE, code=1).stderr

@@ -4,6 +4,7 @@ import pytest
 
 from compatlab.authoring.script import Flags, draft, with_files
 from compatlab.config import limits
+from compatlab.errors import BadInput
 
 PROJECT = '[project]\nname = "{}"\nversion = "1"\n'
 KEY = "-----BEGIN EC PRIVATE KEY-----\nAAAA\n"
@@ -36,6 +37,8 @@ def drafted(tmp_path, monkeypatch):
         ("import fast, slow", ["fast.cpython-311-x86_64-linux-gnu.so", "slow.so"]),
         ("importlib.import_module('plugin')", ["plugin.py"]),
         ("subprocess.run(['make', 'all'])", ["Makefile"]),
+        ("Path(__file__).with_suffix('.json'); __file__[:-3] + '_in.csv'", ["r.json", "r_in.csv"]),
+        ("p = Path('a.csv'); p.with_suffix('.meta')", ["a.csv", "a.meta"]),
     ],
 )
 def test_what_a_script_finds_by_pattern_is_copied(drafted, script, needed):
@@ -57,6 +60,28 @@ def test_a_script_that_lists_its_folder_gets_its_files(drafted, code):
     assert set(drafted({"r.py": code}, others=["a", ".hidden", "sub/b"]).files) == {"r.py", "a"}
 
 
+def test_a_file_that_a_settings_file_names_is_copied_unless_it_is_a_secret(drafted):
+    files = {"r.py": "read('c.ini')", "c.ini": "a = in/a.csv\nb = .env\n# b.csv", "in/a.csv": ""}
+    assert set(drafted(files, others=[".env", "b.csv"]).files) == set(files)
+
+
+def test_a_folder_that_the_script_writes_to_exists_in_the_cell(drafted, tmp_path):
+    for name in ("empty", "unrelated"):
+        (tmp_path / "work" / name).mkdir(parents=True)
+    made = drafted({"r.py": "open('out/new.txt', 'w'); Path('empty')"}, others=["out/old.txt"])
+    assert set(made.files) == {"r.py", "out/.gitkeep", "empty/.gitkeep"}
+    assert "nothing names them: unrelated/, out/old.txt;" in made.remarks[-1]
+
+
+def test_a_link_is_refused_only_if_the_script_could_tell_it_from_a_copy(drafted, tmp_path):
+    drafted({"r.py": "", "real.txt": "text"})
+    (tmp_path / "work/link.txt").symlink_to("real.txt")
+    assert drafted({"r.py": "open('link.txt')"}).files["link.txt"].content == b"text"
+    with pytest.raises(BadInput, match=r"link\.txt is a symbolic link"):
+        drafted({"r.py": "os.path.islink('link.txt')"})
+    assert "link.txt" in drafted({"r.py": "os.path.islink('link.txt')"}, extra=["link.txt"]).files
+
+
 def test_text_that_is_not_a_file_name_copies_nothing(drafted):
     code = "print(f'{n}s', f'{a}.{b}', '%s' % x, '*', a * b, 'what?'); os.listdir(tmp)"
     assert set(drafted({"r.py": code}, others=["notes", "a.jpg"]).files) == {"r.py"}
@@ -76,7 +101,7 @@ def test_a_test_file_comes_with_what_pytest_reads(drafted):
     }
     made = drafted(files, others=["tests/test_other.py", "README.md"])
     assert set(made.files) == set(files)
-    assert made.subject["script"] == "tests/unit/test_x.py"
+    assert made.subject.script == "tests/unit/test_x.py"
 
 
 @pytest.mark.parametrize(
