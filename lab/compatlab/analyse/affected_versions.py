@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from compatlab import axes
 from compatlab.analyse.rules.condition import listed, names_family
 from compatlab.analyse.rules.space import vague_values
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 
 __all__ = ["Line", "VersionRun", "affected_versions"]
@@ -68,6 +68,7 @@ def affected_versions(results: Sequence[Result]) -> dict[str, list[Line]]:
 
     A compiler or an interpreter is left out where it decides nothing and another axis says all.
     """
+    results = measured_here(results)
     points = _points(results)
     names = {axis for result in results for axis in result.axes if axes.is_ordered(axis)}
     found = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from compatlab import axes
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.model.status import Status
 
 __all__ = ["Difference", "Nearest", "differences", "nearest_pair", "nearest_pass"]
@@ -44,7 +44,7 @@ def nearest_pass(failing: Result, results: Iterable[Result]) -> Nearest | None:
 def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Nearest | None:
     """Return the closest pair of one of a subject's failing cells and a passing one."""
     own = [r for r in results if (r.case, r.subject) == (failing[0].case, failing[0].subject)]
-    passing = [result for result in own if result.status is Status.PASS]
+    passing = [result for result in measured_here(own) if result.status is Status.PASS]
     pairs = [(bad, good) for bad in failing[:_MOST_COMPARED] for good in passing]
     if not pairs:
         return None

@@ -10,7 +10,7 @@ from compatlab.api.arguments import PathLike, raises_lab_error
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
 from compatlab.model.plan import TRY
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.model.status import FAILING
 
 if TYPE_CHECKING:
@@ -36,9 +36,8 @@ def diagnose(
     failures: dict[object, Result] = {}  # one result stands for all that are like it
     for run in opened.runs():
         snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
-        failures |= {
-            (r.case, r.signature, r.verdict): r for r in run.results if r.status in FAILING
-        }
+        own = measured_here(run.results)
+        failures |= {(r.case, r.signature, r.verdict): r for r in own if r.status in FAILING}
     for name, key in snapshots.items():
         if name not in cases and (case := opened.case(key)):
             cases[name] = case

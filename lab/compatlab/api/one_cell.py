@@ -7,7 +7,7 @@ from compatlab.errors import LabError
 from compatlab.events import OnEvent, ignore
 from compatlab.model.outcome import Blocked
 from compatlab.model.plan import Plan
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.plan.file import public_case
 from compatlab.plan.select import clean_cell
 from compatlab.report import standalone
@@ -73,7 +73,7 @@ def repro_commands(
 
 def _stored_commands(store: Store, cell: str) -> str | None:
     for run in map(store.run, reversed(store.run_ids())):
-        for result in run.results:
+        for result in measured_here(run.results):
             if result.cell == cell and result.runs:
                 plans = [plan for plan in run.plans if cell in plan.cells]
                 if plans and (case := store.case(plans[-1].cases[result.case])):

@@ -122,6 +122,23 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and 
 markdown = click.option(
     "--markdown", is_flag=True, help="Print Markdown, to paste into a bug report."
 )
+files = click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=PATH,
+    metavar="PATH",
+    help="A file or folder that the script needs, and neither imports nor names.",
+)
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
+    metavar="S",
+    help="The time limit of the script, in seconds. Default: 120.",
+)
+fail_on = click.option(
+    "--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."
+)
 
 script = together(
     click.argument("args", nargs=-1, metavar="[-- ARGUMENT...]"),
@@ -148,14 +165,7 @@ script = together(
         metavar="PACKAGE",
         help="Build this package from source, with the cell's C compiler.",
     ),
-    click.option(
-        "--file",
-        "files",
-        multiple=True,
-        type=PATH,
-        metavar="PATH",
-        help="A file or folder that the script needs, and neither imports nor names.",
-    ),
+    files,
     click.option(
         "--runs",
         type=click.IntRange(1, 100),
@@ -163,14 +173,9 @@ script = together(
         help="Run the script N times in a row in one HOME, for bugs in what it leaves behind.",
     ),
     repeat,
-    click.option(
-        "--timeout",
-        type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
-        metavar="S",
-        help="The time limit of the script, in seconds. Default: 120.",
-    ),
+    timeout,
     click.option("--memory", metavar="SIZE", help="The memory limit of the script. Default: 4G."),
-    click.option("--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."),
+    fail_on,
     as_of,
     wheels,
     lab,

@@ -1,6 +1,7 @@
 """What came of a cell: the stored record, and a line of `export --format jsonl`."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -111,6 +112,16 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     output_difference: OutputDifference | None = None
     output_varies: tuple[str, ...] = ()
     """The first lines with a part that changed from run to run, and so could not be compared."""
+
+
+def is_reported(result: Result) -> bool:
+    """Whether a result came from a reporter's machine, and so is no evidence of the lab's."""
+    return result.evidence is Evidence.REPORTED
+
+
+def measured_here(results: Iterable[Result]) -> list[Result]:
+    """Return the results that the lab measured itself."""
+    return [result for result in results if not is_reported(result)]
 
 
 def content_name(content: bytes) -> str:

@@ -52,6 +52,8 @@ class Evidence(StrEnum):
     SOFTWARE_GPU = "software-gpu"
     EMULATED = "emulated"
     COMPILE_ONLY = "compile-only"
+    REPORTED = "reported"
+    """Someone else ran it, through a bundle."""
 
 
 def weakest(*evidence: Evidence) -> Evidence:

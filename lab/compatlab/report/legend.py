@@ -75,6 +75,8 @@ def appearance(
     if real_gpu:
         words.append("real GPU")
         style += " gpu"
+    elif evidence is Evidence.REPORTED:
+        style += " reported"
     elif evidence is Evidence.COMPILE_ONLY:
         style += " compiled"
     elif evidence in (Evidence.EMULATED, Evidence.SOFTWARE_GPU, Evidence.VIRTUAL_GPU):

@@ -11,7 +11,7 @@ from compatlab.analyse.rules.moves import Move, moves
 from compatlab.analyse.rules.space import MACHINE, Box, Space, indices
 from compatlab.judge.signature import same_failure
 from compatlab.model.case import Selector
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.model.status import FAILING, SURPRISES, Status
 
 __all__ = ["MOST_RULES", "Condition", "Explanation", "Rule", "explain", "subjects"]
@@ -75,7 +75,7 @@ class Explanation(NamedTuple):
 def explain(results: Iterable[Result], most: int | None = None) -> list[Explanation]:
     """Explain each subject's failures, the commonest first, up to `most` for each subject."""
     found: list[Explanation] = []
-    for group in subjects(results).values():
+    for group in subjects(measured_here(results)).values():
         if any(result.status in FAILING for result in group):
             explainer = _Explainer(group)
             found += map(explainer.explain, list(explainer.failures)[:most])

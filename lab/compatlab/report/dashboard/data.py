@@ -13,13 +13,13 @@ from compatlab.analyse.history import (
     RunRecord,
     Track,
     unexcused,
-    without_saved_tries,
     work_of,
 )
+from compatlab.analyse.reported import matrix_of
 from compatlab.errors import choose
 from compatlab.judge.exit import is_advisory
 from compatlab.model.case import Case
-from compatlab.model.result import Result
+from compatlab.model.result import Result, measured_here
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.report import grid
 from compatlab.report.dashboard.environments import find_environments
@@ -60,7 +60,7 @@ class Dashboard:
         self.latest = records.get(latest.id) or records[next(reversed(records))]
         self.conflicts = latest.conflicts
         self.excused = list(_excused(_narrow(latest, wanted) if only_cases else latest))
-        matrix = without_saved_tries(self.history, store.case)
+        matrix = matrix_of(self.history, store.case)
         self.cases = {
             name: CaseView(self._case(name), results)
             for name, results in sorted(grid.by_case(matrix).items())
@@ -80,7 +80,8 @@ class Dashboard:
 
     @cached_property
     def _older_surprises(self) -> list[Result]:
-        return [r for r in self.results if r.verdict in SURPRISES and r.run != self.latest.id]
+        own = measured_here(self.results)
+        return [r for r in own if r.verdict in SURPRISES and r.run != self.latest.id]
 
     @cached_property
     def standing(self) -> list[Result]:
@@ -115,7 +116,7 @@ class Dashboard:
             got_worse = bool(last and last.kind is Kind.WORSE and last.after is result)
             return (result.verdict in SURPRISES or got_worse) and not self.history.was_tried(result)
 
-        real = (result for result in self.results if result.status in CONCLUSIVE)
+        real = (result for result in measured_here(self.results) if result.status in CONCLUSIVE)
         return timeline(self.history, filter(is_open, real))
 
     def case_timeline(self, view: CaseView) -> Timeline:
@@ -171,7 +172,7 @@ def _excused(run: Run) -> Iterator[Excused]:
 
 def matrix_run(store: Store) -> Run:
     """The dashboard's matrix in the form of one run, for the exports."""
-    matrix = without_saved_tries(History(store.runs()), store.case)
+    matrix = matrix_of(History(store.runs()), store.case)
     return replace(store.latest(), results=tuple(matrix))
 
 

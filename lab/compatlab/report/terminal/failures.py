@@ -11,7 +11,7 @@ from compatlab.analyse.rules.condition import listed
 from compatlab.analyse.rules.explain import Explanation, Rule, explain, subjects
 from compatlab.analyse.rules.space import UNSET
 from compatlab.model.cell import axes_text
-from compatlab.model.result import Result
+from compatlab.model.result import Result, is_reported
 from compatlab.model.status import Status
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.text import code_span, plural, printable
@@ -141,10 +141,22 @@ def as_text(results: Sequence[Result]) -> str:
     """Return the grid and the failures of each subject that has any."""
     blocks = []
     for names, own in subjects(results).items():
-        if found := collect(own):
+        found, reports = collect(own), [each for each in own if is_reported(each)]
+        if found or reports:
             blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own)]
             blocks += [list(as_lines([each])) for each in found]
+            blocks += [list(reported_lines(each)) for each in reports]
     return "\n\n".join(map("\n".join, blocks))
+
+
+def reported_lines(result: Result) -> Iterator[str]:
+    """Describe a reporter's result: how it went, and on what."""
+    facts = result.measured
+    said = f": {result.signature}" if result.signature else ""
+    place = [facts.get(key) for key in ("os.release", "arch", "libc", "cpu", "gpu")]
+    yield printable(f"{result.host}: {result.status}{said}")
+    yield printable(f"   Python {facts.get('python')} on {', '.join(filter(None, place))}")
+    yield "   reported by a bundle; the lab did not run it, and no rule uses it"
 
 
 def as_lines(found: Sequence[ExplainedFailure], *, named: bool = False) -> Iterator[str]:

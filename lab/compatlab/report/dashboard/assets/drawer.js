@@ -103,7 +103,9 @@ function bodyOf(cell, detail) {
   return [
     section("Outcome", outcomeOf(cell, detail)),
     section("Where it fails like this", ruleOf(cell, detail.rule)),
-    section("Run it again", commandBox(detail.rerun), storeHint(result.run)),
+    result.evidence === "reported"
+      ? section("Look for its cause here", el("p", {}, "Give ", el("code", {}, "compatlab why"), " the script, and the reporter’s file as ", el("code", {}, "--bad"), "."))
+      : section("Run it again", commandBox(detail.rerun), storeHint(result.run)),
     section(`${plural(folded.length, "cell")} in this place`, folded.length > 1 && el("ul.cells", {}, others)),
     section("Output", outputOf(detail)),
     section("History", historyOf(detail)),
