@@ -105,6 +105,15 @@ class Unstartable(LabError):
     """The program of a command is not on that machine."""
 
 
+class Journal(NamedTuple):
+    """A file in the working folder that a process adds to. Each addition renews its time limit."""
+
+    name: str
+    start: str
+    """What the file holds when the process starts."""
+    receive: Callable[[bytes], None]
+
+
 class Attempt(NamedTuple):
     """The fresh folders in which a cell's steps run."""
 
@@ -181,6 +190,7 @@ class Agent:
         through: Sequence[str] = (),
         under_test: Sequence[str] = (),
         echo: Callable[[bytes], None] | None = None,
+        journal: Journal | None = None,
     ) -> Outcome:
         """Runs a command. With `python`, `argv` is a script for that interpreter.
 
@@ -199,8 +209,12 @@ class Agent:
             "script": python is not None,
             "under_test": under_test,
             "echo": echo is not None,
+            "journal": journal and (journal.name, journal.start),
         }
-        reply = self._ask(request, timeout * (2 if watch else 1), echo)  # searching has a limit too
+        streams = {"echo": echo, "journal": journal.receive if journal else None}
+        reply = self._ask(
+            request, timeout * (2 if watch else 1), streams
+        )  # searching has a limit too
         if "unstartable" in reply:
             raise Unstartable(f"cannot start {python or argv[0]}: {reply['unstartable']}")
         return msgspec.convert(reply, Outcome)
@@ -245,13 +259,13 @@ class Agent:
         self,
         request: dict[str, Any],
         seconds: float = 0,
-        echo: Callable[[bytes], None] | None = None,
+        streams: Mapping[str, Callable[[bytes], None] | None] = {},
     ) -> dict[str, Any]:
         try:
             self._send(msgspec.json.encode(request) + b"\n")
             reply: dict[str, Any] = msgspec.json.decode(self._line(seconds + _REPLY_SECONDS))
-            while echo and "echo" in reply:
-                echo(base64.b64decode(reply["echo"]))
+            while receive := streams.get(kind := next(iter(reply), "")):
+                receive(base64.b64decode(reply[kind]))
                 reply = msgspec.json.decode(self._line(seconds + _REPLY_SECONDS))
         except msgspec.DecodeError:
             raise self._lost("its reply was garbled") from None

@@ -14,6 +14,7 @@ import os
 import shutil
 import signal
 import sys
+from functools import partial
 from typing import Any
 
 from compatlab.agent.clean_path import SearchPaths
@@ -22,7 +23,7 @@ from compatlab.agent.inherited import conditions, reset
 from compatlab.agent.patterns import Abandoned
 from compatlab.agent.processes import adopt_orphans, end_all
 from compatlab.agent.scratch import clear, create, is_full, is_noexec, new_scratch, remove_scratch
-from compatlab.agent.supervise import Supervisor, new_process_group
+from compatlab.agent.supervise import Journal, Supervisor, new_process_group
 
 
 class Server:
@@ -61,7 +62,7 @@ class Server:
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         def echo(chunk: bytes) -> None:
             if request["echo"]:
-                _send({"echo": binascii.b2a_base64(chunk, newline=False).decode()})
+                _send_bytes("echo", chunk)
 
         if os.getppid() != self._parent:  # the cells' process group has ended with it
             raise Abandoned
@@ -73,10 +74,17 @@ class Server:
             if not shutil.which(program, path=request["env"]["PATH"]):
                 return {"unstartable": "No such file or directory"}
             request["argv"] = request["through"] + request["argv"]
+        journal = None
+        if request["journal"]:
+            name, start = request["journal"]
+            journal = Journal(f"{request['cwd']}/{name}", start, partial(_send_bytes, "journal"))
         try:
-            reply = self._supervisor.run(request, self._root, echo)
+            reply = self._supervisor.run(request, self._root, echo, journal)
         except (FileNotFoundError, PermissionError) as error:
             return {"unstartable": error.strerror}
+        finally:
+            if journal:
+                journal.close()
         reply["output"] = self._with_real_paths(reply["output"])
         reply["hits"] = {key: self._with_real_paths(line) for key, line in reply["hits"].items()}
         if reply.get("exit_code") != 0 or reply["hits"]:  # the machine may be to blame
@@ -121,6 +129,10 @@ class Server:
 def _send(message: dict[str, Any]) -> None:
     sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
     sys.stdout.buffer.flush()
+
+
+def _send_bytes(kind: str, chunk: bytes) -> None:
+    _send({kind: binascii.b2a_base64(chunk, newline=False).decode()})
 
 
 def main() -> None:

@@ -37,6 +37,28 @@ def new_process_group() -> int:
     return leader
 
 
+class Journal:
+    """A file in which a process notes its progress. Each addition renews the time limit."""
+
+    def __init__(self, path: str, start: str, send: Callable[[bytes], None]) -> None:
+        with open(path, "wb") as file:
+            file.write(start.encode())
+        self._file, self._send = os.open(path, os.O_RDONLY), send
+        os.lseek(self._file, 0, os.SEEK_END)
+
+    def forward(self) -> bool:
+        """Sends what was added since the last call, and returns whether there was any."""
+        grew = False
+        while chunk := os.read(self._file, 1 << 20):
+            self._send(chunk)
+            grew = True
+        return grew
+
+    def close(self) -> None:
+        self.forward()
+        os.close(self._file)
+
+
 class Supervisor:
     def __init__(self, adopting: bool, group: int) -> None:
         self._adopting = adopting
@@ -49,7 +71,11 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def run(
-        self, request: dict[str, Any], root: str, echo: Callable[[bytes], None]
+        self,
+        request: dict[str, Any],
+        root: str,
+        echo: Callable[[bytes], None],
+        journal: Journal | None = None,
     ) -> dict[str, Any]:
         capture = Capture(request["watch"], LimitedSearch(request["timeout"]))
         self._searching = 0.0
@@ -71,10 +97,13 @@ class Supervisor:
             status = None
             try:
                 deadline = started + request["timeout"]
-                status, stopped = self._wait(process.pid, output, receive, deadline, request)
+                status, stopped = self._wait(
+                    process.pid, output, receive, deadline, request, journal
+                )
                 if stopped == "time" and request["script"]:
                     os.kill(process.pid, signal.SIGXCPU)  # it then prints its stack
-                    self._wait(process.pid, output, receive, deadline + _GRACE, request)
+                    deadline = time.monotonic() - self._searching + _GRACE
+                    self._wait(process.pid, output, receive, deadline, request)
             finally:
                 end_all(self._adopting)
                 for group in () if self._adopting else (self._group, process.pid):
@@ -110,6 +139,7 @@ class Supervisor:
         receive: Callable[[bytes], None],
         deadline: float,
         request: dict[str, Any],
+        journal: Journal | None = None,
     ) -> tuple[int | None, str | None]:
         """Return the process's wait status, or else the limit that it reached."""
         watched = [output, self._wakeup, 0]
@@ -131,6 +161,8 @@ class Supervisor:
                 if status is not None:
                     return status, None
             now = time.monotonic()
+            if journal and now >= min(next_check, deadline) and journal.forward():
+                deadline = now + request["timeout"]
             if now >= deadline + self._searching:
                 return None, "time"
             if now >= next_check:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -36,11 +37,11 @@ def load_case(path: Path) -> Case:
     files = read_files(path.parent, [path.parent])
     del files[path.name]  # the settings travel as the case itself; a new comment changes nothing
     with inside(path):
-        return build_case(path.parent.name, form, files)
+        return build_case(path.parent.name, form, files, path.parent)
 
 
-def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
-    """Check the settings of a case, and combine them with its files."""
+def build_case(name: str, form: CaseForm, files: dict[str, File], folder: Path = Path()) -> Case:
+    """Check the settings of a case, and combine them with its files, which are in `folder`."""
     if not form.subjects:
         raise BadInput("the case has no subject; add a table such as [subjects.NAME]")
     files = dict(files)
@@ -48,6 +49,8 @@ def build_case(name: str, form: CaseForm, files: dict[str, File]) -> Case:
     for subject_name, subject in form.subjects.items():
         with inside(f"subjects.{subject_name}"):
             subjects[subject_name] = _subject(subject_name, subject, form, files)
+            if subject.suite:
+                subjects[subject_name] = _with_suite(subjects[subject_name], subject, form, folder)
     known = known_of(form, subjects)
     with inside("symptoms"):
         symptoms = tuple(filter(None, map(values.pattern, form.symptoms)))
@@ -94,8 +97,8 @@ def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
 def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File]) -> Subject:
     if not name or "/" in name:
         raise BadInput("a subject's name must not be empty or contain a slash")
-    if bool(form.script) == bool(form.command):
-        raise BadInput("give either `script` or `command`")
+    if sum(map(bool, (form.script, form.command, form.suite))) != 1:
+        raise BadInput("give either `script` or `command`, or `suite` for a project's tests")
     if any("\0" in word for word in form.command + form.args):
         raise BadInput("an argument contains a NUL character")
     with inside("axes"):
@@ -143,6 +146,26 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         expect=case.expect if form.expect is None else form.expect,
         rtol=case.rtol if form.rtol is None else form.rtol,
         atol=case.atol if form.atol is None else form.atol,
+    )
+
+
+def _with_suite(subject: Subject, form: SubjectForm, case: CaseForm, folder: Path) -> Subject:
+    """Add what a suite's project declares to what the case says of the subject."""
+    from compatlab.config import pyproject  # slow to import
+
+    if len(subject.steps) > 1 or subject.fail_on or subject.expect is not None:
+        raise BadInput("a suite takes none of `runs`, `steps`, `fail_on` and `expect`")
+    with inside("suite"):
+        project = pyproject.read_project(folder / (form.suite or ""))
+    own = pyproject.subject_of(project, subject.name, subject.requires, subject.axes)
+    given = own.values | values.axis_values(case.axes) | values.axis_values(form.values)
+    return replace(
+        subject,
+        axes=own.axes,
+        values={axis: given[axis] for axis in (*own.axes, "platform") if axis in given},
+        requires=tuple(yield_to_axis(each, own.axes) for each in own.requires),
+        requires_python=own.requires_python,
+        suite=own.suite,
     )
 
 

@@ -56,10 +56,11 @@ def _pytest(lines: list[str], scripts: Scripts) -> Iterator[Cause]:
         elif collecting:
             reports[-1][1].append(line)
     for name, report in reports:
-        yield _in_test(_pytest_cause(report, scripts), name)
+        yield _in_test(pytest_cause(report, scripts), name)
 
 
-def _pytest_cause(report: list[str], scripts: Scripts) -> Cause | None:
+def pytest_cause(report: list[str], scripts: Scripts) -> Cause | None:
+    """The cause in the report of one failed test."""
     links = [index for index, line in enumerate(report) if line.startswith(CHAINED)]
     last = _pytest_exception(report[links[-1] :] if links else report)
     if last:

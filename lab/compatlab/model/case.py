@@ -28,9 +28,12 @@ class Suite(Struct, frozen=True, kw_only=True):
     """The project's folder: an absolute path, or one that begins with `~/`."""
     package: str | None = None
     """The name of the distribution that it builds. None for a folder that holds only tests."""
-    extras: tuple[str, ...] = ()
+    never_lowered: tuple[str, ...] = ()
+    """What the tests need and has no lower bound. `resolution=lowest` leaves these alone."""
     only: tuple[str, ...] = ()
     """The ids of the tests to run. Empty for all."""
+    partial: bool = False
+    """Whether this run's arguments may have left some of its tests out."""
 
 
 class Subject(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from compatlab.model.case import digest
 from compatlab.model.status import Evidence, Reason, Status
+from compatlab.model.tests import Ended
 
 
 class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -29,6 +30,10 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     other_packages: tuple[tuple[str, str, str], ...] = ()
     """The prefix, name and pinned value of each axis of another package source."""
     requires: tuple[str, ...] = ()
+    project: str | None = None
+    """The package whose own tests run. It is built as for a release, whatever `packages` holds."""
+    never_lowered: tuple[str, ...] = ()
+    """Names among `requires` that get the newest release that fits, even at `lowest`."""
     build: tuple[str, ...] = ()
     build_pins: tuple[tuple[str, str], ...] = ()
     """The `build.NAME` axes: versions of build dependencies, not installed in the cell."""
@@ -152,6 +157,16 @@ class Blocked(Struct, frozen=True, kw_only=True):
     evidence: Evidence | None = None
 
 
+class SuiteOutcome(Struct, frozen=True, kw_only=True):
+    """How each test of a suite ended."""
+
+    ended: dict[str, Ended]
+    failures: "dict[str, Outcome]"
+    """For each test that failed its report, or how the process ended that died in it."""
+    repeats: int = 0
+    """How often the tests that kept failing ran again."""
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     """How one process ended."""
 
@@ -167,6 +182,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     hits: dict[str, str] = {}
     """Each watched pattern that occurred anywhere in the output, with its first line."""
     seconds: float = 0.0
+    suite: SuiteOutcome | None = None
+    """Of a suite, which may take several processes. The other fields then describe the first."""
 
     def succeeded(self, fail_on: str | None = None) -> bool:
         clean = self.exit_code == 0 and not self.stopped and not self.left_early

@@ -10,6 +10,8 @@ SCHEMA = 1
 """The version of every stored record and of the plan file."""
 TRY = "try"
 """The profile of a bare script's runs."""
+CHECK = "check"
+"""The profile of the runs of `check`."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):

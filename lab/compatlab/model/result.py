@@ -105,6 +105,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     test_counts: dict[str, int] | None = None
     """If a suite ran: how many tests `passed`, `failed` and were `skipped`."""
     failed_tests: tuple[FailedTest, ...] = ()
+    test_repeats: int = 0
+    """How often the tests that kept failing ran again. One that timed out never does."""
     tests: str | None = None
     """The name under which the store has every test's outcome; see `Store.tests`."""
     output_group: str | None = None

@@ -53,7 +53,7 @@ class Installer:
 
         preferred = preferred or {}
         wanted = (needs.packages, needs.requires, needs.locked, needs.constraints)
-        choice = (needs.as_of, needs.resolution, frozenset(preferred.items()))
+        choice = (needs.as_of, needs.resolution, needs.never_lowered, frozenset(preferred.items()))
         building = (needs.build, needs.build_pins, needs.build_variables, tools and tools.identity)
         return self._locks.get(
             (wanted, choice, building, target),

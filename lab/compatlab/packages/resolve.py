@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from compatlab.packages.services import Services
 
 OFFLINE_NOTE = "the index was out of reach, so packages were resolved from the download cache"
+_LOWEST = "--resolution=lowest-direct"
 
 
 def builds_from_source(needs: Needs) -> bool:
@@ -64,14 +65,15 @@ class Resolver:
         self._wanted = wanted = Requirements(services, needs, identity)
         self._label = wanted.label
         cache = services.cache.downloads("uv")
+        pins = {} if wanted.requested_builds == {needs.project} else wanted.axes
         if tools or wanted.build_axes:  # uv would reuse what it built with other tools or pins
-            releases = [str(each) for each in wanted.axes.values() if not each.url]
+            releases = [str(each) for each in pins.values() if not each.url]
             key = digest(identity, releases, needs.build_pins)[:12]
             cache = services.cache.downloads("builds") / key
         self._builds = BuildPlan(
             requested=wanted.requested_builds,
             tools=tools,
-            pins={name: str(each) for name, each in wanted.axes.items()},
+            pins={name: str(each) for name, each in pins.items()},
             required_pins={name: str(each) for name, each in wanted.build_axes.items()},
             cutoff=wanted.cutoff(),
             resolver_cache=cache,
@@ -104,6 +106,7 @@ class Resolver:
             raise self._unsupported(pins) or uv_errors.no_wheel(compiled)
         # Builds follow the release that a value such as `oldest` turned out to mean.
         chosen = {name for name, value in self._needs.packages if sources.is_chosen_per_cell(value)}
+        chosen &= self._builds.pins.keys()
         exact = {it.name: f"{it.name}=={it.version}" for it in packages if it.name in chosen}
         plan = self._builds._replace(pins={**self._builds.pins, **exact})
         notes = tuple(dict.fromkeys(wanted.notes))
@@ -128,14 +131,28 @@ class Resolver:
         self._held = _versions(newest, held)
         # An old release that needs a build is most likely one from before this interpreter.
         with_wheels = {each.name for each in newest if each.from_index and not each.needs_build}
-        lowest = self._packages(
-            "--resolution=lowest-direct",
-            *(f"--only-binary={name}" for name in sorted(with_wheels - self._wanted.forced_builds)),
-        )
+        flags = [f"--only-binary={it}" for it in sorted(with_wheels - self._wanted.forced_builds)]
         if all_lowest:
-            return lowest
-        self._held = _versions(lowest, oldest)
+            return self._lowest(newest, flags, set(self._needs.never_lowered) - axes.keys())
+        self._held = _versions(self._packages(_LOWEST, *flags), oldest)
         return self._packages()  # a local project's own dependencies were lowered too
+
+    def _lowest(self, newest: list[Package], flags: list[str], spared: set[str]) -> list[Package]:
+        """Lowers the direct requirements. Then the `spared` ones get the newest that fits those."""
+        wanted, listed, held = self._wanted, self._wanted.listed, self._held
+        wanted.listed = [each for each in listed if name_of(each) not in spared]
+        if len(wanted.listed) == len(listed):
+            return self._packages(_LOWEST, *flags)
+        try:
+            lowest = self._packages(_LOWEST, *flags) if wanted.listed else []
+        finally:
+            wanted.listed = listed
+        lowered = {it.name for it in lowest if it not in newest} - spared
+        self._held = held | _versions(lowest, lowered)
+        with contextlib.suppress(Unavailable):
+            return self._packages(*flags) if lowered else newest
+        self._held = held | _versions(newest, spared)  # no release of them goes that low
+        return self._packages(_LOWEST, *flags)
 
     def _local_variants(self, packages: list[Package]) -> list[str]:
         """Returns constraints against 1.1+corp where an axis or a lock says 1.1, which exists.

@@ -59,6 +59,11 @@ class Snapshots:
         copy = self._copies.get((path, tools), lambda: self._copy(path, listing, tools))
         return Snapshot(copy, listing.state, listing.files.left_out)
 
+    def files(self, path: Path) -> dict[str, Path]:
+        """Returns where a copy has each file of a project, by its name in the project."""
+        copy = self.take(path, "tests").path
+        return {name: copy / name for name in self._listing(path).files.taken}
+
     def current_state(self, path: Path) -> str | None:
         """Returns the hash that a snapshot would have, or None if the path is gone."""
         return self._listing(path).state if path.exists() else None

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.devices import DEVICES
+from compatlab.model.case import Suite
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Needs
 from compatlab.model.plan import Plan
@@ -26,6 +27,8 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
         compile_only=subject.compile_only,
     )
     needs = axes.add_needs(declared, values)
+    if subject.suite:
+        needs = _with_project(needs, subject.suite)
     on_gpu = DEVICES[needs.device].is_gpu
     for axis, toolchain in TOOLCHAINS.items():
         implied = toolchain.is_implied(subject, needs, values) or (on_gpu and axis == "python")
@@ -39,3 +42,11 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
         options=needs.options if on_gpu else (),
         build_variables=tuple(variables) if variables and builds_from_source(needs) else (),
     )
+
+
+def _with_project(needs: Needs, suite: Suite) -> Needs:
+    """Add a suite's project, unless a `pkg` axis has its tests run on another version of it."""
+    if suite.package and suite.package not in dict(needs.packages):
+        packages = (*needs.packages, (suite.package, suite.project))
+        needs = replace(needs, packages=packages, project=suite.package)
+    return replace(needs, never_lowered=suite.never_lowered)

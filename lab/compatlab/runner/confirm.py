@@ -67,7 +67,8 @@ class Confirmation:
         cases: Mapping[str, Case],
         repeats: Repeats,
     ) -> None:
-        self._stored = {result.cell: result for result in results}
+        # A suite has repeated its failed tests itself, which costs far less.
+        self._stored = {result.cell: result for result in results if not result.test_counts}
         self.results = dict(self._stored)
         self._run, self._cases, self._repeats = run, cases, repeats
         self._logs: dict[str, str] = {}

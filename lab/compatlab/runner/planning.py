@@ -1,7 +1,7 @@
 """Makes the plan of some cases or of one cell, asking the real index and this machine."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from compatlab import axes
 from compatlab.config.lab import Lab
 from compatlab.config.values import anchored
-from compatlab.errors import BadInput, choose
-from compatlab.model.case import AxisValues, Case, Profile
+from compatlab.errors import BadInput, choose, unknown
+from compatlab.model.case import AxisValues, Case, Profile, Subject
 from compatlab.model.cell import parse_cell
-from compatlab.model.plan import Plan
+from compatlab.model.plan import CHECK, Plan
 from compatlab.packages.services import Services
 from compatlab.plan.expand import make_plan
 from compatlab.plan.file import public_case
@@ -38,18 +38,60 @@ def plan_cases(
     return replace(plan, credentials=credentials)
 
 
-def plan_cell(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
-    """Return the plan of one cell. A script from `try` is in no lab, and comes from the store."""
+def plan_cell(
+    services: Services, lab: Lab, store: Store, cell_id: str, test: str | None = None
+) -> Plan:
+    """Return the plan of one cell, or of one `test` of a suite's cell.
+
+    A script from `try` or a suite from `check` is in no lab, and comes from the store.
+    """
     typed: AxisValues = {axis: (value,) for axis, value in parse_cell(cell_id).axes.items()}
     given = secrets.credentials_in(typed)
     plan = _plan_of(services.with_urls(given), lab, store, cell_id)
+    if test is not None:
+        plan = only_tests(plan, [_test_named(test, plan, store)])
     credentials = secrets.credentials_in({}, cases=plan.cases.values()) | given
     return secrets.revealed(replace(plan, credentials=credentials), lab)
+
+
+def only_tests(plan: Plan, tests: Iterable[str]) -> Plan:
+    """Return the plan with its suites narrowed to these tests, classes or files."""
+    only = tuple(sorted(tests))
+
+    def narrowed(subject: Subject) -> Subject:
+        return replace(subject, suite=subject.suite and replace(subject.suite, only=only))
+
+    cases = {
+        name: replace(case, subjects={key: narrowed(it) for key, it in case.subjects.items()})
+        for name, case in plan.cases.items()
+    }
+    return replace(plan, cases=cases)
+
+
+def _test_named(written: str, plan: Plan, store: Store) -> str:
+    """Return a test's id. The end of one will do, if the store knows just one that ends so."""
+    (cell,) = plan.cells
+    if plan.subject_of(cell).suite is None:
+        raise BadInput(f"--test needs a cell of a test suite, and {cell.id} runs a script")
+    runs = (run for run in map(store.run, reversed(store.run_ids())) if not run.is_search)
+    own = ([r for r in run.results if r.tests and r.case == cell.case] for run in runs)
+    known = {test for result in next(filter(None, own), ()) for test in store.tests(result) or ()}
+    names = {test.partition("[")[0] for test in known} | known
+    fitting = sorted(it for it in names if it == written or it.endswith(f"::{written}"))
+    if len(fitting) > 1 and written not in fitting:
+        raise BadInput(f"--test {written} fits {len(fitting)} tests; name one, as in {fitting[0]}")
+    if fitting:
+        return written if written in fitting else fitting[0]
+    if known and "::" not in written and not written.endswith(".py"):
+        raise unknown("test", written, sorted({it.rpartition("::")[2] for it in names}))
+    return written  # a file, or a test that is newer than the store
 
 
 def _plan_of(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
     cell = clean_cell(cell_id)
     stored = _stored_plan(store, cell.id)
+    if stored and stored.profile == CHECK:
+        return stored
     try:
         case = lab.case(cell.case)
         subject = case.subjects[choose("subject", cell.subject, case.subjects)]

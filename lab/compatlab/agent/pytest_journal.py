@@ -1,0 +1,169 @@
+"""Runs pytest in a cell, and writes each test's start and end to a journal as it happens.
+
+The journal's first line holds the lab's instructions, and each later one an event, as JSON.
+`compatlab.execute.suite` is the other end. This file has to work on Python 3.8 and pytest 3.5.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from os import getpid, write
+from typing import Any
+
+import pytest
+
+JOURNAL = ".compatlab-journal"
+_HEAD, _TAIL = 2000, 6000
+"""The characters kept at each end of a failure's report."""
+_SEVERITY = "sx.XEF"
+"""Of the reports of one test, the one whose letter comes last counts."""
+
+
+class Journal:
+    """A pytest plugin."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        with open(JOURNAL, encoding="utf-8") as file:
+            self.instructions = json.loads(file.readline())
+        self._file = os.open(JOURNAL, os.O_WRONLY | os.O_APPEND)
+        self._log = os.dup(2)  # before pytest captures it
+        self._pid, self._arguments = getpid(), arguments
+        self._cell = os.path.dirname(os.getcwd())
+        self._dumps = json.JSONEncoder().encode  # a test may replace what the module has
+        self._only = set(self.instructions["only"])
+        self._files = {test.partition("::")[0] for test in self._only}
+        self._skip = set(self.instructions["skip"])
+        self._ended: dict[str, tuple[str, str, str]] = {}
+
+    def add(self, *event: object) -> None:
+        data = (self._dumps(event) + "\n").encode() if getpid() == self._pid else b""
+        while data:
+            data = data[write(self._file, data) :]
+
+    def _id(self, nodeid: str) -> str:
+        """Return a test's id without what changes from run to run, or with pytest's release."""
+        text = nodeid.replace("::()", "").replace(self._cell, "<cell>")
+        text = re.sub(r"(?<= at )0x[0-9a-fA-F]+", "0x", text.replace(sys.prefix, "<venv>"))
+        return _encodable(text).replace("\n", "\\n").replace("\r", "\\r")
+
+    def _is_wanted(self, test: str) -> bool:
+        """Whether the instructions name the test, or its function, class, file or folder."""
+        starts = (test[: found.start()] for found in re.finditer(r"::|/|\[|$", test))
+        return not self._only or not self._only.isdisjoint(starts)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
+        if getattr(early_config.known_args_namespace, "pyargs", False):
+            for finder in sys.meta_path:
+                getattr(finder, "prefer_installed_tests", lambda: None)()
+        outcome: Any = yield
+        if outcome.excinfo and hasattr(outcome.excinfo[1], "path"):
+            self.add("conftest", os.path.relpath(str(outcome.excinfo[1].path)).replace(os.sep, "/"))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
+        """Override the project's settings that would hide a test's result."""
+        option = config.option
+        if hasattr(option, "numprocesses"):
+            option.numprocesses, option.dist, option.tx = 0, "no", []
+        if not any(re.match(r"-[a-z]*x[a-z]*$|--maxfail|--exitfirst", a) for a in self._arguments):
+            option.maxfail = 0
+        option.continue_on_collection_errors = True
+        option.usepdb = False
+        yield
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self) -> None:
+        faulthandler.enable(self._log)
+        if hasattr(signal, "SIGXCPU"):  # sent at the time limit
+            faulthandler.register(signal.SIGXCPU, self._log, chain=True)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        """Leave out a file that killed an earlier process, or that holds no wanted test."""
+        name = self._id(collector.nodeid)
+        is_file = isinstance(collector, pytest.File) and type(collector).__name__ != "Package"
+        unwanted = is_file and name not in self._files and not self._is_wanted(name)
+        if name in self._skip or (name and unwanted):
+            from _pytest.runner import CollectReport  # type: ignore[attr-defined]
+
+            return CollectReport(collector.nodeid, "passed", None, [])
+        if is_file:
+            self.add("start", name)
+        return None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collectreport(self, report: Any) -> Iterator[None]:
+        name = self._id(report.nodeid)
+        if report.failed:
+            self.add("end", name, "E", _shortened(str(report.longrepr)), _captured(report))
+        elif report.skipped:
+            self.add("end", name, "s", "", "")
+        else:
+            self.add("idle")
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+        yield
+        named = [(self._id(item.nodeid), item) for item in items]
+        named = [(name, it) for name, it in named if name not in self._skip]
+        named = [(name, it) for name, it in named if self._is_wanted(name)]
+        items[:] = [item for _, item in named]
+        self.add("collected", [name for name, _ in named])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.add("start", self._id(nodeid))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        expected_to_fail = hasattr(report, "wasxfail")
+        if report.failed:
+            letter = "F" if report.when == "call" else "E"
+        elif report.skipped:
+            letter = "x" if expected_to_fail else "s"
+        elif report.passed and report.when == "call":
+            letter = "X" if expected_to_fail else "."
+        else:
+            return
+        before = self._ended.get(report.nodeid)
+        if before is None or _SEVERITY.index(letter) > _SEVERITY.index(before[0]):
+            said = (_shortened(str(report.longrepr)), _captured(report)) if report.failed else None
+            self._ended[report.nodeid] = (letter, *(said or ("", "")))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self.add("end", self._id(nodeid), *self._ended.pop(nodeid, ("-", "", "")))
+
+
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _shortened(text: str) -> str:
+    if len(text) > _HEAD + _TAIL:
+        # pytest's own explanation of an assertion may be what is long, and its start says most.
+        start = max(text.find("\nE   ", max(text.rfind(": in "), 0)) - _HEAD, 0)
+        text = text[:_HEAD] + "\n[...]\n" * (start > _HEAD) + text[max(start, _HEAD) :][:_TAIL]
+    return _encodable(text)
+
+
+def _captured(report: Any) -> str:
+    sections = (f"--- {title} ---\n{text.rstrip()}\n" for title, text in report.sections)
+    return _encodable("".join(sections)[-_HEAD:])
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    journal = Journal(arguments)
+    sys.argv[0] = "pytest"
+    options = ["--rootdir=.", "--tb=short", "--color=no", "-q"]
+    code = int(pytest.main([*options, *arguments], [journal]))
+    journal.add("finished", code)
+    return code

@@ -1,0 +1,221 @@
+"""Reads what a Python project declares, and makes the subject that runs its tests."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.metadata import parse_email
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from compatlab import toolchains
+from compatlab.config import values
+from compatlab.config.document import inside
+from compatlab.config.project import is_project, settings_text
+from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
+from compatlab.errors import BadInput
+from compatlab.machines.local import HostSite
+from compatlab.model.availability import BuildFailed
+from compatlab.model.case import Subject, Suite
+from compatlab.packages.backend import BuildSystem, metadata_of
+from compatlab.packages.services import Services, Settings
+from compatlab.toolchains.python.interpreters import OLDEST
+
+AXES = ("python", "resolution")
+"""Those that every suite has."""
+
+_READ = {"dependencies", "optional-dependencies", "requires-python"}
+_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']+)["']""")
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+_LINES_SHOWN = 6
+
+
+class Project(NamedTuple):
+    folder: Path
+    package: str | None
+    """The name of its distribution. None if there is nothing to install."""
+    requires_python: str | None
+    dependencies: tuple[Declared, ...]
+    test_requirements: tuple[Declared, ...]
+    """With pytest, and the plugins that its settings need."""
+
+    @property
+    def name(self) -> str:
+        return self.package or re.sub(r"[^\w.-]+", "-", self.folder.name).strip("-.") or "project"
+
+    @property
+    def unbounded(self) -> list[Declared]:
+        """The dependencies that have no lower bound."""
+        return [each for each in self.dependencies if not each.has_floor]
+
+
+def read_project(
+    folder: Path, services: Services | None = None, groups: Sequence[str] = ()
+) -> Project:
+    """Read a project, or a folder that holds only tests. Raises `BadInput`.
+
+    `groups` are the dependency groups or extras that the tests need, if not the usual ones.
+    """
+    folder = _checked(folder)
+    table = read_toml(folder / "pyproject.toml")
+    own = table_at(table, "project")
+    builds = "build-system" in table or "poetry" in table_at(table, "tool")
+    builds |= bool(re.search(r"(?m)\bsetup\s*\(|^\[metadata\]", settings_text(folder)))
+    with inside(folder / "pyproject.toml"):
+        if own.get("name") and _READ.isdisjoint(listed(own, "dynamic")):
+            fields, origin = _static(own), "pyproject.toml"
+        elif own or builds:
+            fields, origin = None, _declaring_file(folder, table)
+        else:
+            fields, origin = _Fields(None, None, [], {}), ""
+        system = _build_system(table)
+    if fields is None:
+        wheels = os.environ.get("COMPATLAB_WHEELS")
+        services = services or Services(Settings(wheels=wheels and os.path.abspath(wheels)))
+        fields = _from_backend(services, folder, system, origin)
+    name = fields.name and canonicalize_name(fields.name)
+    with inside(folder / origin):
+        dependencies = tuple(Declared(values.requirement(it), origin) for it in fields.dependencies)
+        _check_specifier(fields.requires_python)
+    sources = Sources(folder, table, name, fields.extras, origin)
+    tests = sources.requirements(groups, {each.name for each in dependencies})
+    if table_at(table, "tool", "uv").get("package") is False or (
+        table_at(table, "tool", "poetry").get("package-mode") is False
+    ):
+        name = None
+    return Project(folder, name, fields.requires_python, dependencies, tests)
+
+
+def subject_of(
+    project: Project, name: str, requires: Iterable[str] = (), axes: Iterable[str] = ()
+) -> Subject:
+    """Return the subject that runs a project's tests, with further requirements and axes."""
+    added = [Declared(values.requirement(each), "") for each in requires]
+    tests = [*project.test_requirements, *added]
+    own = () if project.package else project.dependencies
+    lowered = {it.name for it in tests if it.has_floor} | {it.name for it in project.dependencies}
+    home = Path.home()  # plans are stored and may be published, so they hide the user's name
+    inside_home = home in project.folder.parents
+    return Subject(
+        name=name,
+        axes=tuple(dict.fromkeys([*AXES, *axes])),
+        values={"resolution": ("lowest", "latest")},
+        requires=tuple(dict.fromkeys(each.line for each in (*own, *tests))),
+        requires_python=project.requires_python,
+        suite=Suite(
+            project=f"~/{project.folder.relative_to(home)}" if inside_home else str(project.folder),
+            package=project.package,
+            never_lowered=tuple(sorted({each.name for each in tests} - lowered)),
+        ),
+    )
+
+
+def supported_pythons(project: Project, services: Services) -> list[str]:
+    """Return each series that the project allows and the lab can get, oldest first."""
+    wanted = SpecifierSet(project.requires_python or "")
+    known = toolchains.between(HostSite(services), "python", str(OLDEST), "3.99", precision=2)
+    allowed = [each for each in known if f"{each}.0" in wanted or f"{each}.99" in wanted]
+    if not allowed:
+        raise BadInput(
+            f"{project.name} requires Python {wanted}, and the lab has {known[0]} to {known[-1]}; "
+            "correct requires-python, or name one with -a python=VERSION"
+        )
+    return allowed
+
+
+def has_tests(project: Project, names: Iterable[str]) -> bool:
+    """Whether pytest may find a test among the project's files, which have these names."""
+    files = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
+    texts = [settings_text(project.folder)]
+    texts += [path.read_text("latin-1") for it in files if (path := project.folder / it).is_file()]
+    if re.search(r"python_files|--doctest|--pyargs|testpaths", "".join(texts)):
+        return True
+    usual = re.compile(rf"{_TEST_FILE.pattern}|conftest\.py|test.*\.txt")
+    return any(usual.fullmatch(name.rpartition("/")[2]) for name in names)
+
+
+class _Fields(NamedTuple):
+    name: str | None
+    requires_python: str | None
+    dependencies: list[str]
+    extras: dict[str, list[str]]
+
+
+def _checked(folder: Path) -> Path:
+    if not folder.is_dir():
+        what = "is a file; give the project's folder" if folder.exists() else "does not exist"
+        raise BadInput(f"{folder} {what}")
+    folder = folder.resolve()
+    if is_project(folder):
+        return folder
+    files = [*folder.glob("*.py"), *folder.glob("tests/*.py")]
+    above = next(filter(is_project, folder.parents), None)
+    is_its_tests = above and folder.relative_to(above).parts[0] in ("test", "tests", "src")
+    if any(_TEST_FILE.fullmatch(path.name) for path in files) and not is_its_tests:
+        return folder
+    advice = f"did you mean {above}?" if above else "run this in a project's top folder, or name it"
+    raise BadInput(f"no project in {folder}: no pyproject.toml, setup.cfg or setup.py; {advice}")
+
+
+def _static(own: dict[str, Any]) -> _Fields:
+    extras = table_at(own, "optional-dependencies")
+    return _Fields(
+        str(own["name"]),
+        str(own.get("requires-python", "")) or None,
+        listed(own, "dependencies"),
+        {canonicalize_name(name): listed(extras, name) for name in extras},
+    )
+
+
+def _declaring_file(folder: Path, table: dict[str, Any]) -> str:
+    for name in ("setup.cfg", "setup.py"):
+        if (folder / name).is_file() and b"install_requires" in (folder / name).read_bytes():
+            return name
+    dynamic = table_at(table, "tool", "setuptools", "dynamic", "dependencies").get("file")
+    if dynamic:
+        return str(dynamic[0] if isinstance(dynamic, list) else dynamic)
+    return "setup.py" if (folder / "setup.py").is_file() else "pyproject.toml"
+
+
+def _build_system(table: dict[str, Any]) -> BuildSystem:
+    given, usual = table_at(table, "build-system"), BuildSystem()
+    return BuildSystem(
+        listed(given, "requires") if "requires" in given else usual.requires,
+        str(given.get("build-backend", usual.backend)),
+        listed(given, "backend-path"),
+    )
+
+
+def _from_backend(services: Services, folder: Path, system: BuildSystem, origin: str) -> _Fields:
+    try:
+        raw, _ = parse_email(metadata_of(services, folder, system))
+    except BuildFailed as failure:
+        said = "".join(f"\n  {it}" for it in failure.output.strip().splitlines()[-_LINES_SHOWN:])
+        raise BadInput(
+            f"{folder / origin}: the project's build fails, so no test can run; "
+            f"make `pip wheel .` work there first. Its backend said:{said}"
+        ) from None
+    extras: dict[str, list[str]] = {
+        canonicalize_name(it): [] for it in raw.get("provides_extra", [])
+    }
+    dependencies = []
+    for line in raw.get("requires_dist", []):
+        requirement, _, marker = str(Requirement(line)).partition("; ")
+        # Backends put `and extra == "NAME"` after a marker's own terms.
+        rest = re.sub(r"(^| and | or )\(?extra == \"[^\"]+\"\)?", "", marker).removeprefix(" and ")
+        for extra in _EXTRA.findall(marker):
+            own = f"{requirement}; {rest}" if rest else requirement
+            extras.setdefault(canonicalize_name(extra), []).append(own)
+        if not _EXTRA.search(marker):
+            dependencies.append(line)
+    return _Fields(raw.get("name"), raw.get("requires_python"), dependencies, extras)
+
+
+def _check_specifier(requires_python: str | None) -> None:
+    try:
+        SpecifierSet(requires_python or "")
+    except InvalidSpecifier:
+        raise BadInput(f'requires-python is {requires_python!r}; write it as ">=3.10"') from None
