@@ -1,7 +1,7 @@
 """Runs compatlab from a checkout, on a machine that has only Python 3.8 or later.
 
     python3 bootstrap.py run [ARGS]      the main job: `compatlab run`
-    python3 bootstrap.py test [ARGS]     the tests: `pytest`
+    python3 bootstrap.py test [ARGS]     the tests: `pytest`, in parallel; --slow adds the slow ones
     python3 bootstrap.py PROGRAM [ARGS]  compatlab, refrt, nox, or any other program in .venv
 
 The first call makes .venv from requirements.lock. That takes Python 3.11 or later: if this one
@@ -29,7 +29,10 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 TOOLS = ROOT / ".bootstrap"
 LOCK = ROOT / "requirements.lock"
-SHORTHANDS = {"run": ["compatlab", "run"], "test": ["pytest"]}
+SHORTHANDS = {
+    "run": ["compatlab", "run"],
+    "test": ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"],
+}
 OLDEST = (3, 11)
 DOWNLOADED = "3.12"
 RATTLER = "py-rattler==0.25.0"  # the locked release needs Python 3.10

@@ -8,21 +8,34 @@ from collections.abc import Collection
 from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.execute.scrub import SECRET_NAME
 
-_CHANGES_BEHAVIOUR = re.compile(
+_CHANGES_RESULTS = re.compile(
     r"TZ|LANG|LANGUAGE|LC_(?:ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME)|PYTHON[A-Z]+"
-    r"|PYTHON_(?:GIL|JIT|CPU_COUNT)|(?:OMP|KMP|MKL|OPENBLAS|NPY|NUMBA|XLA|JAX|PYTORCH|MALLOC)_\w+"
-    r"|\w+_NUM_THREADS|LD_PRELOAD|(?:DY)?LD_LIBRARY_PATH|GLIBC_TUNABLES|MPLBACKEND"
-    r"|(?:C|CXX|CPP|LD|RUST)FLAGS|SOURCE_DATE_EPOCH"
+    r"|PYTHON_(?:GIL|JIT|CPU_COUNT)|LD_PRELOAD|SOURCE_DATE_EPOCH"
 )
+_TUNES_THE_MACHINE = re.compile(
+    r"(?:OMP|KMP|MKL|OPENBLAS|NPY|NUMBA|XLA|JAX|PYTORCH|MALLOC)_\w+|\w+_NUM_THREADS"
+    r"|(?:DY)?LD_LIBRARY_PATH|GLIBC_TUNABLES|MPLBACKEND|(?:C|CXX|CPP|LD|RUST)FLAGS"
+)
+_USUAL_VALUE = re.compile(r"(?:(?:C|en_\w+)\.)?UTF-?8|en(?:_\w+)?(?::en)?|(?:Etc/)?UTC", re.I)
 _HARMLESS = {"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONSTARTUP", "PYTHONUNBUFFERED"}
 
 
-def dropped_variables(given: Collection[str]) -> tuple[str, ...]:
-    """Return a hint, if there are any. `given` names the variables that the cell sets itself."""
+def dropped_variables(given: Collection[str], passed: bool) -> tuple[str, ...]:
+    """Return a hint, if there are any. `given` names the variables that the cell sets itself.
+
+    For a cell that `passed`, it leaves out what most machines set for every program: an English
+    locale, and the tuning of libraries. Otherwise nearly every green run would have the hint.
+    """
+
+    def matters(name: str, value: str) -> bool:
+        if _CHANGES_RESULTS.fullmatch(name):
+            return not (passed and _USUAL_VALUE.fullmatch(value))
+        return not passed and _TUNES_THE_MACHINE.fullmatch(name) is not None
+
     flags = {
         name: _flag(name, value)
         for name, value in sorted(os.environ.items())
-        if value and _CHANGES_BEHAVIOUR.fullmatch(name) and name not in _HARMLESS
+        if value and matters(name, value) and name not in _HARMLESS
         if name not in given and value != FIXED_VARIABLES["LANG"]
     }
     if not flags:

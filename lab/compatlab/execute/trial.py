@@ -55,7 +55,8 @@ class Executor:
             return self._scrubbed(Trial(blocked=blocked_by_error(error)))
         given = {name for changes in work.subject.steps for name in variables_of(work, changes)}
         given.update(*(each.variables for each in latest.environments))
-        hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given))))
+        passed = all(run.succeeded(work.subject.fail_on) for runs in attempts for run in runs)
+        hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given), passed)))
         return replace(latest, attempts=tuple(attempts), notes=tuple(notes), hints=hints)
 
     def _shared(self, work: Work, needs: Sequence[Needs]) -> Trial:

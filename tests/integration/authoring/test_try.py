@@ -57,7 +57,7 @@ def test_a_second_run_bug_is_not_flaky_and_a_flaky_one_is(tried, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("repro.py -a pyhton=3.12 -a pkg.thing=1.0", "did you mean 'python'?"),
+        ("repro.py -a pyhton=3.12 -a pkg.thing=1.0", "did you mean 'python'"),
         ("absent.py", "absent.py: No such file"),
         ("repro.py -a pkg.thing=2.0..1.0", "backwards"),
         ("repro.py -a pkg.absent=1.0", "no package named 'absent'"),

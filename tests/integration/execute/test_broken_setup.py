@@ -95,9 +95,10 @@ SCRIPTS = {
     "variables": Script(
         "import os\nassert 'TZ' not in os.environ and os.environ['DEVELOPER_DIR'] == '{developer}'",
         "pass",
-        "-a env.OMP_SECRET=VALUE -a env.TZ=Asia/Tokyo",
+        "-a env.TZ=Asia/Tokyo",
+        known="[[known]]",  # `run` gives the hint only with a surprise
     ),
-    "variable_given": Script("", "pass", "your OMP_SECRET did", 'steps = [{ set.env.TZ = "UTC" }]'),
+    "secret_variable": Script("exit(1)", "fail", "-a env.OMP_SECRET=VALUE"),
     "signals_and_limits": Script(
         "import resource as r, signal as s\nassert s.getsignal(s.SIGUSR1) == s.SIG_DFL\n"
         "assert not s.pthread_sigmask(s.SIG_BLOCK, [])\n"

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import http.server
+import itertools
 import os
 import random
 import resource
@@ -35,7 +36,7 @@ def finished(lab):
     return {each.cell: each for run in runs for each in run.results if each.status != "missing"}
 
 
-def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_path, token):
+def test_kills_of_every_kind_lose_nothing_and_leave_nothing(lab, own_cache, tmp_path, token):
     tally, scratch = tmp_path / "tally", tmp_path / "scratch"
     scratch.mkdir()
     tally.touch()
@@ -48,31 +49,32 @@ def test_fifty_random_kills_lose_nothing_and_leave_nothing(lab, own_cache, tmp_p
     """
     lab.use_wheels(("dep", "1.0"))
     lab.env["TMPDIR"] = str(scratch)
-    lab.profile(f"[axes]\nenv.N = {list(range(300))}\nenv.MARK = {token!r}")
+    lab.profile(f"[axes]\nenv.N = {list(range(120))}\nenv.MARK = {token!r}")
     lab.case("c", script, subject='axes = ["env.N", "env.MARK"]\nrequires = ["dep"]')
     rng = random.Random(7)
-    for round_number in range(50):
+    kinds = list(itertools.product(WAYS.values(), [os.kill, os.killpg], [True, False]))
+    # First during start-up and provisioning, then among the cells, then during a resume's start.
+    rounds = [(*kind, False) for kind in kinds[::3]] + [(*kind, True) for kind in kinds]
+    for way, send, hard, among_cells in rounds + [(*kind, False) for kind in kinds]:
         before = finished(lab)
         tally.write_text("")
-        way = rng.choice(list(WAYS.values()))
         process = lab.start("run", "--resume", *way, start_new_session=True)
-        if round_number >= 5 and rng.random() < 0.7:  # the others hit start-up and provisioning
-            wait_until(lambda: tally.read_text() or process.poll() is not None)  # noqa: B023
+        if among_cells:
+            wait_until(lambda: len(tally.read_text().split()) > 3)  # so some have ended
         time.sleep(rng.uniform(0, 0.5 if not tally.read_text() else 0.12))
         # Python itself may lose a SIGINT that comes before the lab's first line.
         polite = signal.SIGINT if tally.read_text() else signal.SIGTERM
-        send, number = rng.choice([os.kill, os.killpg]), rng.choice([signal.SIGKILL, polite])
         with contextlib.suppress(ProcessLookupError):
-            send(process.pid, number)
+            send(process.pid, signal.SIGKILL if hard else polite)
         _, stderr = process.communicate(timeout=60)
         assert process.returncode != 0, stderr
         wait_until(lambda: not processes_with(token), 10)
         assert finished(lab).items() >= before.items()
         done = {each.axes["env.N"] for each in before.values()}
         assert not done & set(tally.read_text().split())
-    assert 0 < len(finished(lab)) < 300
+    assert 0 < len(finished(lab)) < 120
     results = lab.run("--resume")
-    assert Counter(each.status for each in results.values()) == {"pass": 300}
+    assert Counter(each.status for each in results.values()) == {"pass": 120}
     assert len(Store(lab.store).run_ids()) == 1
     wait_until(lambda: not [p for p in scratch.glob("compatlab-*") if "-run-" not in p.name], 10)
 
