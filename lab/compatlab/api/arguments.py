@@ -102,6 +102,36 @@ def seconds(keyword: str, value: object) -> float | None:
     return float(value)
 
 
+def allowance(keyword: str, value: object) -> float | None:
+    """Return a tolerance for printed numbers."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e300:
+        raise BadInput(f"{keyword} takes a number from 0 up, such as 1e-6, not {value!r}")
+    return float(value)
+
+
+def factor(keyword: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if not (isinstance(value, int | float) and 1 < value < 1e6):
+        raise BadInput(f"--{keyword} takes a factor above 1, not {value!r}")
+    return float(value)
+
+
+def check_tolerance(flags: "Flags", compare: bool) -> None:
+    """Refuse a tolerance that nothing would use."""
+    if (flags.rtol, flags.atol) != (None, None) and not (compare or flags.expect):
+        raise BadInput("--rtol and --atol need --compare or --expect")
+
+
+def _expected(value: object) -> str | None:
+    expected = optional_text("expect", value)
+    if expected is not None and not expected.strip():
+        raise BadInput("expect is empty; give the text that the script should print")
+    return expected
+
+
 def axis_values(axes: object) -> AxisValues:
     """Return the values of each axis, spelled as in cell ids."""
     if not isinstance(axes, Mapping):
@@ -142,6 +172,9 @@ def script_flags(
     memory: str | int | None = None,
     fail_on: str | None = None,
     as_of: str | date | None = None,
+    expect: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> "Flags":
     """Check the keywords that a subject in case.toml has too, and return them as one record."""
     from compatlab.authoring.script import Flags  # slow to import
@@ -155,6 +188,9 @@ def script_flags(
         memory=optional_text("memory", memory),
         fail_on=optional_text("fail_on", fail_on),
         as_of=optional_text("as_of", as_of),
+        expect=_expected(expect),
+        rtol=allowance("rtol", rtol),
+        atol=allowance("atol", atol),
     )
 
 

@@ -20,6 +20,7 @@ from compatlab.store import Store, check_run_id
 if TYPE_CHECKING:
     import pandas as pd
 
+    from compatlab.analyse.output_groups import OutputGroup
     from compatlab.report.terminal.failures import ExplainedFailure
 
 _FRAME_FIELDS = ("cell", "case", "subject", "status", "verdict", "signature", "reason", "evidence")
@@ -57,17 +58,24 @@ class CompletedRun:
         store = Store(self.store)
         return "".join(store.log(step.log) or "" for step in result.runs if step.log)
 
+    @property
+    def output_groups(self) -> "list[OutputGroup]":
+        """The groups of cells whose output agrees. Empty unless the run had `compare`."""
+        from compatlab.analyse.output_groups import output_groups
+
+        return output_groups(self.results)
+
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each result, with a column for each axis and each `measured.FACT`."""
         import pandas as pd
 
         axes = sorted({axis for result in self.results for axis in result.axes})
         facts = sorted({fact for result in self.results for fact in result.measured})
-        columns = [*_FRAME_FIELDS, "run", "host", "seconds", "finished", *axes]
+        columns = [*_FRAME_FIELDS, "run", "host", "seconds", "finished", "output_group", *axes]
         rows = [
             [
                 *msgspec.to_builtins([getattr(result, field) for field in _FRAME_FIELDS]),
-                *(result.run, result.host, result.seconds, result.finished),
+                *(result.run, result.host, result.seconds, result.finished, result.output_group),
                 *map(result.axes.get, axes),
                 *map(result.measured.get, facts),
             ]
@@ -77,6 +85,7 @@ class CompletedRun:
 
     def to_json(self) -> str:
         """Return what `--json` prints: the results, and the failures as `explain` has them."""
+        from compatlab.report import outputs
         from compatlab.report.terminal import failures
 
         record = {
@@ -85,7 +94,8 @@ class CompletedRun:
             "exit_code": self.exit_code,
             "results": msgspec.to_builtins(self.results),
         }
-        return json.dumps(record | failures.as_json(explain(self)), indent=2)
+        found = failures.as_json(explain(self)) | outputs.as_json(self.output_groups)
+        return json.dumps(record | found, indent=2)
 
     @raises_lab_error
     def to_markdown(self) -> str:

@@ -130,6 +130,10 @@ def try_script(
     timeout: float | None = None,
     memory: str | int | None = None,
     fail_on: str | None = None,
+    compare: bool = False,
+    expect: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     as_of: str | date | None = None,
     wheels: PathLike | None = None,
     lab: PathLike | None = None,
@@ -150,6 +154,7 @@ def try_script(
     and raise nothing.
     """
     from compatlab.api.drafting import read_script
+    from compatlab.authoring.expectation import expecting_group_a
     from compatlab.authoring.save import check_free
     from compatlab.authoring.script import SUBJECT, check_requirements
 
@@ -163,7 +168,11 @@ def try_script(
         memory=memory,
         fail_on=fail_on,
         as_of=as_of,
+        expect=expect,
+        rtol=rtol,
+        atol=atol,
     )
+    arguments.check_tolerance(flags, compare)
     drafted, given = read_script(
         path,
         given,
@@ -193,11 +202,14 @@ def try_script(
 
     repeats = Repeats.BOTH_SIDES if repeat is None else Repeats.NONE
     with Runner(services, options, notify) as runner:
-        finished = runner.run(own, changed=changed, repeats=repeats, controls=True)
+        finished = runner.run(own, changed=changed, repeats=repeats, controls=True, compare=compare)
     done = _completed(finished, folder, tuple(Reason) if allow_unavailable else ())
-    if name:
-        return dataclasses.replace(done, saved=save_case(own_lab.root, name, drafted, done.results))
-    return done
+    if not name:
+        return done
+    results = done.results
+    if compare and not flags.expect:
+        drafted, results = expecting_group_a(drafted, results, finished.outputs, runner.log)
+    return dataclasses.replace(done, saved=save_case(own_lab.root, name, drafted, results))
 
 
 def runner_options(

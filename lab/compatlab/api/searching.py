@@ -20,6 +20,7 @@ from compatlab.authoring.script import (
     with_requirements,
 )
 from compatlab.config import values
+from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent, ignore
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, day_of
@@ -36,6 +37,11 @@ def bisect(
     *,
     over: str,
     bug: str | None = None,
+    compare: bool = False,
+    expect: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    slower: float | None = None,
     budget: int = 40,
     axes: Axes | None = None,
     requires: Values | None = None,
@@ -63,6 +69,9 @@ def bisect(
     target, over = arguments.text("script", script), arguments.text("over", over)
     given, extra_files = arguments.axis_values(axes), arguments.paths("files", files)
     pattern = values.pattern(arguments.optional_text("bug", bug))
+    wanted = bisection.Wanted(pattern, bool(compare), arguments.factor("slower", slower))
+    if sum(map(bool, wanted)) > 1:
+        raise BadInput("give only one of --bug, --compare and --slower")
     budget = arguments.count("budget", budget, 2, 10_000)
     repeat = arguments.optional_count("repeat", repeat, 10_000) or 1
     flags = arguments.script_flags(
@@ -74,7 +83,11 @@ def bisect(
         memory=memory,
         fail_on=fail_on,
         as_of=as_of,
+        expect=expect,
+        rtol=rtol,
+        atol=atol,
     )
+    arguments.check_tolerance(flags, compare)
     options = runner_options(arguments.optional_path("store", store), jobs=1)
     services, notify = new_services(wheels, on_event), on_event or ignore
     varied = [*given, axis_of(over)]
@@ -107,7 +120,7 @@ def bisect(
         notify(Message(remark))
     notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
     with Runner(services, options, notify) as runner:
-        found = bisection.bisect(runner, plan, span, budget=budget, bug=pattern)
+        found = bisection.bisect(runner, plan, span, budget=budget, wanted=wanted)
     return answer_of(found, budget)
 
 

@@ -43,6 +43,9 @@ class Flags:
     memory: str | None = None
     fail_on: str | None = None
     as_of: str | None = None
+    expect: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
 
     def applied_to(self, subject: Subject) -> Subject:
         """A subject of a lab's case, with these flags on top of its own settings."""
@@ -56,6 +59,9 @@ class Flags:
             memory=values.size(self.memory) if self.memory else subject.memory,
             fail_on=values.pattern(self.fail_on) or subject.fail_on,
             as_of=values.as_of(self.as_of) or subject.as_of,
+            expect=self.expect or subject.expect,
+            rtol=subject.rtol if self.rtol is None else self.rtol,
+            atol=subject.atol if self.atol is None else self.atol,
         )
 
 
@@ -123,6 +129,9 @@ def draft(
         memory=flags.memory,
         fail_on=flags.fail_on,
         as_of=flags.as_of or source.as_of,
+        expect=flags.expect,
+        rtol=flags.rtol,
+        atol=flags.atol,
     )
     case_name, title = ("report", "report") if _is_stdin(path) else (path.stem, path.name)
     form = CaseForm(title=report.title or title, subjects={SUBJECT: subject})

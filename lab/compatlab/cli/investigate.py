@@ -21,6 +21,7 @@ _LONGEST_ERROR = 16 << 20
 @click.command("try", epilog=options.example("try repro.py -a python=3.11,3.12 --with numpy"))
 @click.argument("script", type=options.PATH)
 @options.script
+@options.outputs
 @options.sample
 @options.jobs
 @options.run_id
@@ -36,24 +37,28 @@ def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
 
     SCRIPT is a .py, .c, .cpp or .sh file, a file with a #! line, a transcript, a notebook, a
     Markdown report, or - for standard input. Exits 0 if it passes everywhere, 1 if it fails
-    anywhere, 2 on bad input, and 3 if some cell could not run.
+    anywhere or --compare finds several outputs, 2 on bad input, and 3 if some cell could not run.
     """
     from compatlab.api import running
+    from compatlab.report import outputs
     from compatlab.report.terminal import summary
     from compatlab.report.terminal.progress import ProgressDisplay
+    from compatlab.store import Store
 
     one_format(markdown, as_json)
     with options.resumable(), ProgressDisplay() as progress:
         run = running.try_script(**flags, on_event=progress)
+    hint = outputs.hint(run.results, Store(run.store).log)
     if as_json:
+        summary.show(hint, err=True)
         run.render()
         click.echo(run.to_json())
     elif markdown:
         click.echo(run.to_markdown(), nl=False)
-        summary.show(summary.notes(run.results), err=True)
+        summary.show(summary.notes(run.results), hint, err=True)
         click.echo(f"Matrix: {run.render()}", err=True)
     else:
-        summary.show_script(run.results)
+        summary.show_script(run.results, hint)
         click.echo(f"Matrix: {run.render()}")
         where = ["--store", str(run.store)] if flags["store"] or flags["lab"] else []
         again = shlex.join(["compatlab", "explain", "--markdown", *where])
@@ -96,7 +101,14 @@ def saved_line(saved: "SavedCase") -> str:
     metavar="N",
     help="The most values to try. Repeats do not count.",
 )
+@click.option(
+    "--slower",
+    type=float,
+    metavar="FACTOR",
+    help="Look for where it takes this many times as long as at the faster end of the range.",
+)
 @options.script
+@options.outputs
 @options.as_json
 def bisect(as_json: bool, **flags: Any) -> int:
     """Find the release or commit that broke or fixed a script.
@@ -126,6 +138,7 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
     For each failure it gives the simplest rule that fits, and the nearest cell that passes.
     """
     from compatlab.api import results
+    from compatlab.report import outputs
     from compatlab.report.terminal import failures
 
     one_format(markdown, as_json)
@@ -133,7 +146,8 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
     if markdown:
         click.echo(run.to_markdown(), nl=False)
     elif as_json:
-        click.echo(json.dumps(failures.as_json(results.explain(run)), indent=2))
+        found = failures.as_json(results.explain(run)) | outputs.as_json(run.output_groups)
+        click.echo(json.dumps(found, indent=2))
     else:
         click.echo(failures.as_text(run.results) or f"No cell of the run {run.run_id} failed.")
 

@@ -140,6 +140,19 @@ fail_on = click.option(
     "--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."
 )
 
+outputs = together(
+    click.option("--compare", is_flag=True, help="Tell cells apart by what they print."),
+    click.option("--expect", metavar="TEXT", help="What it must print; a cell that doesn't fails."),
+    click.option(
+        "--rtol",
+        type=float,
+        metavar="X",
+        help="The relative tolerance of printed numbers. Default: what rounding explains.",
+    ),
+    click.option("--atol", type=float, metavar="X", help="Their absolute tolerance."),
+)
+"""How `try` and `bisect` judge a script that has no assertion."""
+
 script = together(
     click.argument("args", nargs=-1, metavar="[-- ARGUMENT...]"),
     axes,

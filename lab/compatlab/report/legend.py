@@ -117,17 +117,23 @@ def mostly_excused(counts: Mapping[str, int], unexcused: int) -> bool:
 
 
 def headline(
-    counts: Mapping[str, int], unexcused: int, standing: Mapping[str, int] | None = None
+    counts: Mapping[str, int],
+    unexcused: int,
+    standing: Mapping[str, int] | None = None,
+    outputs: int = 0,
 ) -> tuple[str, str]:
     """Return the tone and the words of what matters most about a run.
 
     `standing` counts the surprises of other runs that this one did not measure again.
+    `outputs` is the number of its output groups.
     """
     total = sum(counts.values())
     ran = total - counts.get("unavailable", 0) - counts.get("lost", 0)
     said: list[tuple[str, str]] = []
     if surprises := {tone: counts[tone] for tone in SURPRISING if tone in counts}:
         said.append((next(iter(surprises)), tally_text(surprises)))
+    if outputs > 1:
+        said.append(("changed", f"{outputs} different outputs"))
     if standing:
         count = sum(standing.values())
         what = plural(count, "earlier surprise")

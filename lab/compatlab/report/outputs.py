@@ -37,7 +37,8 @@ def remarks(group: OutputGroup) -> Iterator[str]:
         yield group.text
     if group.letter != "A" and group.difference and not group.difference.confirmed:
         yield "not confirmed: there was no time for enough repeats to rule out chance"
-    yield from (f"open: {doubt}" for doubt in group.open)
+    if group.letter != "A":  # A has the same edges, from the other side
+        yield from (f"open: {doubt}" for doubt in group.open)
 
 
 def diff(group: OutputGroup) -> list[str]:
@@ -101,10 +102,12 @@ def as_json(groups: Sequence[OutputGroup]) -> dict[str, Any]:
 def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[str]:
     """Say so if passing cells printed different things, in a run that did not compare them."""
     passed = (each for each in results if each.status is Status.PASS and not each.output_group)
-    distinct = {tuple(step.log for step in each.runs): each for each in reversed([*passed])}
+    distinct: dict[tuple[str | None, ...], Result] = {}
+    for result in passed:
+        distinct.setdefault(tuple(step.log for step in result.runs), result)
     if len(distinct) < 2:
         return []
-    first, *others = [*reversed(distinct.values())][:_MOST_UNCOMPARED]
+    first, *others = [*distinct.values()][:_MOST_UNCOMPARED]
     usual = read_output(printed_in_all_runs(first, log))
     for other in others:
         found = compare(usual, read_output(printed_in_all_runs(other, log)))
@@ -112,7 +115,7 @@ def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[st
             cells = " and ".join(f"[{axes_text(each.axes)}]" for each in (first, other))
             return [
                 readable_log(f"The outputs differ, as between {cells}:"),
-                *(f"   {row}" for row in changed_rows(*found.lines[0][:2])),
+                *(f"   {row}" for line in found.lines[:3] for row in changed_rows(*line[:2])),
                 "Add --compare to tell that from noise, and to group the cells by their output.",
             ]
     return []
@@ -120,7 +123,7 @@ def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[st
 
 def changed_rows(old: str | None, new: str | None) -> list[str]:
     """Return both forms of a line. Of an array that spans many rows, those that differ."""
-    before, after = ([] if text is None else readable_log(text).split("\n") for text in (old, new))
+    before, after = ([*filter(None, readable_log(text or "").split("\n"))] for text in (old, new))
     if len(before) == len(after) > _MOST_ROWS:
         changed = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
         before, after = [a for a, _ in changed], [b for _, b in changed]

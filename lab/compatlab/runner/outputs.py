@@ -29,6 +29,8 @@ from compatlab.runner.confirm import BUDGET, MOST_ATTEMPTS, combine
 
 RunCells = Callable[[Sequence[Cell]], Sequence[Judged]]
 
+_CHANCE_IF_NOISY = 0.0002
+"""Among many noisy cells some look steady by luck, so a difference must meet a higher bar."""
 _MOST_PAIRED = 6
 """So many groups are each tested against one another, and the rest only against the first."""
 _MOST_LINES = 10
@@ -171,11 +173,13 @@ class Grouping:
     def _stands_out(self, first: str, second: str) -> bool:
         """Whether so many runs of one cell are unlike the other cell's that it is no chance."""
         runs = len(self._runs[first]), len(self._runs[second])
-        if chance(max(runs), max(runs), min(runs)) > CHANCE:
+        noisy = any(each.varying or each.occasional for each in self.outputs().values())
+        limit = _CHANCE_IF_NOISY if noisy else CHANCE
+        if chance(max(runs), max(runs), min(runs)) > limit:
             return False
         return self._compare(first, second).is_steady or (
-            chance(self._unlike(first, second), *runs) <= CHANCE
-            or chance(self._unlike(second, first), *runs[::-1]) <= CHANCE
+            chance(self._unlike(first, second), *runs) <= limit
+            or chance(self._unlike(second, first), *runs[::-1]) <= limit
         )
 
     def _unlike(self, cell: str, other: str) -> int:

@@ -12,8 +12,9 @@ from compatlab.analyse.nearest import Difference, differences
 from compatlab.model.cell import without_credentials
 from compatlab.model.result import Result
 from compatlab.model.status import Status
+from compatlab.report.outputs import changed_rows
 from compatlab.report.text import plural, printable
-from compatlab.search.bisect import Bisection
+from compatlab.search.bisect import Bisection, outcome_word
 from compatlab.search.boundaries import PASS, SKIP, Boundary
 from compatlab.search.confirm import CONFIDENCE
 
@@ -38,6 +39,13 @@ class ConfirmedChange(ValuePair, frozen=True):
     """The values that lie between the two, and could not be told apart. Mostly there are none."""
     moved_with_it: list[str]
     """Other packages that differ between the two, and may be the real cause."""
+    before_group: str | None = None
+    after_group: str | None = None
+    """With `compare`, the output groups. None on a side that fails."""
+    difference: str | None = None
+    """How the two outputs differ, in words."""
+    lines: list[tuple[str | None, str | None]] = []
+    """The first lines that differ, as each side has them."""
 
 
 class TriedValue(Struct, frozen=True):
@@ -46,6 +54,7 @@ class TriedValue(Struct, frozen=True):
     signature: str | None
     attempts: int
     failures: int
+    output_group: str | None = None
 
 
 class BisectAnswer(Struct, frozen=True, kw_only=True):
@@ -75,29 +84,37 @@ def answer_of(bisection: Bisection, budget: int) -> BisectAnswer:
     results = bisection.results
     return BisectAnswer(
         tried=len(results),
-        changes=[
-            ConfirmedChange(
-                old=values[low],
-                new=values[high],
-                before=results[low].status,
-                after=results[high].status,
-                before_signature=results[low].signature,
-                after_signature=results[high].signature,
-                between=values[low + 1 : high],
-                moved_with_it=[each.key for each in _moved(bisection, Boundary(low, high))],
-            )
-            for low, high in bisection.found.boundaries
-        ],
+        changes=[_change(bisection, each, values) for each in bisection.found.boundaries],
         unconfirmed=[ValuePair(values[low], values[high]) for low, high in bisection.unconfirmed],
         axis=bisection.span.axis,
         values=len(values),
         finished=bisection.found.finished,
         cells=[
-            TriedValue(values[position], each.status, each.signature, each.attempts, each.failures)
-            for position, each in results.items()
+            TriedValue(values[at], r.status, r.signature, r.attempts, r.failures, r.output_group)
+            for at, r in results.items()
         ],
         exit_code=bisection.exit_code,
         text="\n".join(_lines(bisection, budget)),
+    )
+
+
+def _change(bisection: Bisection, boundary: Boundary, values: list[str]) -> ConfirmedChange:
+    low, high = boundary
+    before, after = bisection.results[low], bisection.results[high]
+    found = bisection.differences.get(boundary)
+    return ConfirmedChange(
+        old=values[low],
+        new=values[high],
+        before=before.status,
+        after=after.status,
+        before_signature=before.signature,
+        after_signature=after.signature,
+        between=values[low + 1 : high],
+        moved_with_it=[each.key for each in _moved(bisection, boundary)],
+        before_group=before.output_group,
+        after_group=after.output_group,
+        difference=found and str(found),
+        lines=[(c.first, c.second) for c in found.lines[:_MOST_DIFFERENCES]] if found else [],
     )
 
 
@@ -134,42 +151,58 @@ def _stretches(bisection: Bisection) -> Iterator[str]:
         share = f" ({len(rest) + 1} of {spanned} tried)" * (spanned > len(rest) + 1)
         if result.status is Status.FLAKY:
             reason = f" ({_failed([results[each] for each in (first, *rest)])})"
-        rows.append((" .. ".join(names) + share, f"{result.status}{reason}{said}"))
+        rows.append((" .. ".join(names) + share, f"{outcome_word(result)}{reason}{said}"))
     width = max(len(names) for names, _ in rows)
     yield from (f"  {names:<{width}}  {outcome}" for names, outcome in rows)
 
 
 def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
     low, high = boundary
-    seen, axis = bisection.found.seen, bisection.span.axis
+    axis, found = bisection.span.axis, bisection.differences.get(boundary)
     before, after = bisection.results[low], bisection.results[high]
-    broke, fixed = seen[low] == PASS, seen[high] == PASS
+    broke, fixed = _passes(bisection, low), _passes(bisection, high)
     event = "Broke" if broke else "Fixed" if fixed else "The failure changed"
+    last = "passes" if broke else "fails"
+    if found:
+        event, last = "The output changed", f"prints output {before.output_group}"
     old, new = bisection.span.name(low), bisection.span.name(high)
     if high - low == 1:
-        yield f"{event} in {axis} {new}; {old} is the last that {'passes' if broke else 'fails'}:"
+        yield f"{event} in {axis} {new}; {old} is the last that {last}:"
     else:
         yield f"{event} after {axis} {old}, and no later than {new}:"
     for result in (before, after):
         if result.signature:
             yield f"  {printable(result.signature)}"
+    if found:
+        for change in found.lines[:_MOST_DIFFERENCES]:
+            yield from (f"  {row}" for row in changed_rows(change.first, change.second))
+        if more := len(found.lines[_MOST_DIFFERENCES:]):
+            yield f"  and {plural(more, 'more line')}"
+        if found.gap:
+            yield f"  Numbers differ by up to {found.gap}."
     if high - low > 1:
         yield f"  Between them, {_doubts(bisection, boundary)}."
     yield f"  Confirmed with {CONFIDENCE:.0%} confidence: {_counts(bisection, boundary)}."
     if moved := _moved(bisection, boundary):
         yield f"  Other packages changed together with {axis}, so one of them may be the cause:"
-        yield from (f"  also differs: {each.text}" for each in moved[:_MOST_DIFFERENCES])
+        for each in moved[:_MOST_DIFFERENCES]:
+            both = f"{each.key}: {each.failing or 'none'}, then {each.passing or 'none'}"
+            yield f"  also differs: {both if found else each.text}"
         if len(moved) > _MOST_DIFFERENCES:
             yield f"  and {len(moved) - _MOST_DIFFERENCES} more"
 
 
 def _moved(bisection: Bisection, boundary: Boundary) -> list[Difference]:
     """Return the dependencies that differ between the failing side and the passing one."""
-    failing, passing = sorted(boundary, key=lambda end: bisection.found.seen[end] == PASS)
-    if bisection.found.seen[passing] != PASS:
+    failing, passing = sorted(boundary, key=lambda end: _passes(bisection, end))
+    if not _passes(bisection, passing):
         return []
     changed = differences(bisection.results[failing], bisection.results[passing])
     return [each for each in changed if not each.asked and _is_dependency(each.key)]
+
+
+def _passes(bisection: Bisection, position: int) -> bool:
+    return bisection.found.seen[position] == PASS or bool(bisection.results[position].output_group)
 
 
 def _is_dependency(key: str) -> bool:
@@ -178,10 +211,16 @@ def _is_dependency(key: str) -> bool:
 
 def _counts(bisection: Bisection, boundary: Boundary) -> str:
     """Count the runs, as in `1.0 failed 0 of 6 runs, and 1.1 failed 6 of 6 runs`."""
-    return ", and ".join(
-        f"{bisection.span.name(end).partition(' ')[0]} {_failed([bisection.results[end]])}"
-        for end in boundary
-    )
+
+    def count(end: int) -> str:
+        group, runs = bisection.results[end].output_group, bisection.runs[end]
+        if not group:
+            return _failed([bisection.results[end]])
+        shown = sum(each.output_group == group for each in runs)
+        return f"printed output {group} in {shown} of {plural(len(runs), 'trial')}"
+
+    names = {end: bisection.span.name(end).partition(" ")[0] for end in boundary}
+    return ", and ".join(f"{name} {count(end)}" for end, name in names.items())
 
 
 def _failed(results: list[Result]) -> str:

@@ -1,6 +1,8 @@
 """Finds where a script's result changes along one axis, by evaluating cells on a Runner."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +10,10 @@ from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.config.case import yield_to_axis
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.events import Message
-from compatlab.judge import Judged, patterns
-from compatlab.judge.cause import without_quoted_source
+from compatlab.judge.output import Comparison, label_of
+from compatlab.judge.printed import tolerance_of
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key
@@ -24,10 +26,20 @@ from compatlab.runner.worker import BISECT
 from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen
 from compatlab.search.confirm import Sample, confirmed_search
 from compatlab.search.span import Span
+from compatlab.search.symptoms import SLOW, Attempt, Failure, OutputGroups, Slowdown, Symptom
 
-BUG = Seen("fail", "the failure that was named")
+_MOST_TO_TIME = 10
 _ADDABLE = ("toolchain", "package", "build", "resolver")
 """The kinds of axis that can vary without the script knowing of them."""
+
+
+class Wanted(NamedTuple):
+    """What counts as a change. With none of these, it is any failure."""
+
+    bug: str | None = None
+    """A regular expression for the failure that is meant."""
+    compare: bool = False
+    slower: float | None = None
 
 
 class Bisection(NamedTuple):
@@ -37,6 +49,9 @@ class Bisection(NamedTuple):
     """By position in the span, each with all of its runs as its attempts."""
     unconfirmed: list[Boundary]
     """Boundaries that repeated runs could not tell from chance."""
+    differences: dict[Boundary, Comparison]
+    """How the output differs, at each boundary between two output groups."""
+    runs: dict[int, list[Result]]
 
     @property
     def exit_code(self) -> int:
@@ -102,55 +117,101 @@ def plan_span(services: Services, base: Plan, flags: AxisValues, span: Span) -> 
     return replace(base, cases=cases, cells=tuple(cells), pins=pins, credentials=credentials)
 
 
-def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, bug: str | None) -> Bisection:
-    """Search the span. `bug` is a regular expression for the failure that is meant."""
+def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wanted) -> Bisection:
+    """Search the span for the values at which what is `wanted` comes and goes."""
     once = replace(plan, profile=BISECT, repeat=1)
     runs: dict[int, list[Result]] = {}
+    """For each value, one result for each time that it was judged."""
+    latest: dict[int, Result] = {}
     totals: dict[int, Result] = {}
 
     def say(text: str) -> None:
         runner.on_event(Message(text))
 
-    def run(position: int) -> Sample:
+    def attempt(position: int) -> Attempt:
         ((result, totals[position], logs),) = runner.evaluate(once, [plan.cells[position]])
+        latest[position] = result
+        steps = result.runs if wanted.compare else result.runs[-1:]
+        return Attempt(result, "".join(logs.get(step.log or "", "") for step in steps))
+
+    def run(position: int) -> Sample:
+        seen = symptom.judge(partial(attempt, position))
+        result = _as_seen(latest[position], seen, symptom)
         previous = runs.setdefault(position, [])
         if not previous:
-            say(f"[{len(runs)}] {result.status:<11} {span.name(position)}")
-        elif result.status not in {each.status for each in previous}:
-            say(f"    {result.status:<11} {span.name(position)}, in run {len(previous) + 1}")
+            say(f"[{len(runs)}] {outcome_word(result):<11} {span.name(position)}")
+        elif outcome_word(result) not in map(outcome_word, previous):
+            say(f"    {outcome_word(result):<11} {span.name(position)}, in run {len(previous) + 1}")
         elif len(previous) == plan.repeat:
             say(f"    repeating   {span.name(position)}")
         previous.append(result)
-        return Sample(classify(Judged(result, logs), bug), result.seconds)
+        return Sample(seen, result.seconds)
 
+    symptom = _symptom(wanted, plan, attempt)
     found, unconfirmed, seen = confirmed_search(
         len(plan.cells),
         run,
         budget,
-        bug=BUG if bug else None,
+        bug=symptom.bug,
         suspects=span.suspects,
         repeat=plan.repeat,
+        every_change=wanted.compare,
     )
-    results = {
-        position: _with_counts(runs[position][seen[position].index(outcome)], totals[position])
-        for position, outcome in found.seen.items()
+    results = {}
+    for position, outcome in found.seen.items():
+        total = _counted(runs[position]) if wanted.slower else totals[position]
+        results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
+    differences = {
+        boundary: symptom.difference(*(found.seen[end] for end in boundary))
+        for boundary in found.boundaries
+        if isinstance(symptom, OutputGroups) and all(results[end].output_group for end in boundary)
     }
-    return Bisection(span, found, results, unconfirmed)
+    return Bisection(span, found, results, unconfirmed, differences, runs)
 
 
-def classify(judged: Judged, bug: str | None) -> Seen:
-    """Return what one attempt counts as. Failures with one signature are the same failure."""
-    result = judged.result
-    if result.status not in FAILING:
-        return PASS if result.status is Status.PASS else SKIP
-    signature = result.signature or ""
-    output = judged.logs.get(result.runs[-1].log or "", "") if result.runs else ""
-    # Quoted source holds the messages of assertions that were never reached.
-    printed = without_quoted_source(output)
-    texts = (signature, result.detail or "", printed)
-    if bug and any(patterns.search(bug, text) is not None for text in texts):
-        return BUG
-    return Seen("fail", signature)
+def outcome_word(result: Result) -> str:
+    """Return a result's status, or its output group if it has one."""
+    return f"output {result.output_group}" if result.output_group else result.status
+
+
+def _symptom(wanted: Wanted, plan: Plan, attempt: Callable[[int], Attempt]) -> Symptom:
+    if wanted.compare:
+        others = (Seen("fail", label_of(number)) for number in count(1))
+        return OutputGroups(tolerance_of(plan.subject_of(plan.cells[0])), chain([PASS], others))
+    if not wanted.slower:
+        return Failure(wanted.bug)
+    positions = range(len(plan.cells))
+    ends = [
+        next((p for p in order if attempt(p).result.status is Status.PASS), None)
+        for order in (positions[:_MOST_TO_TIME], positions[::-1][:_MOST_TO_TIME])
+    ]
+    timed = [
+        Slowdown(partial(attempt, end), wanted.slower, is_slow=False)
+        for end in dict.fromkeys(ends)
+        if end is not None
+    ]
+    if not timed:
+        raise LabError("--slower needs a value to time, but none near either end of --over passes")
+    return min(timed, key=lambda each: each.seconds)
+
+
+def _as_seen(result: Result, seen: Seen, symptom: Symptom) -> Result:
+    """Return a passing result with what the search made of it: its group, or that it is slow."""
+    if result.status is not Status.PASS:
+        return result
+    if isinstance(symptom, OutputGroups):
+        return replace(result, output_group=seen.failure or label_of(0))
+    if isinstance(symptom, Slowdown) and seen == SLOW:
+        took = f"slow: {result.seconds:.2f} s, where the faster end takes {symptom.seconds:.2f} s"
+        return replace(result, status=Status.FAIL, signature=took)
+    return result
+
+
+def _counted(runs: Sequence[Result]) -> Result:
+    """Return the first of these results, with all of them as its attempts."""
+    failures = sum(each.status in FAILING for each in runs)
+    status = Status.FLAKY if 0 < failures < len(runs) else runs[0].status
+    return replace(runs[0], status=status, attempts=len(runs), failures=failures)
 
 
 def _with_counts(shown: Result, total: Result) -> Result:

@@ -8,7 +8,7 @@ from compatlab.analyse.rules import doubts
 from compatlab.analyse.rules.chance import REPEATS, is_confirmed, is_steady, passes_needed
 from compatlab.analyse.rules.condition import Condition, condition, listed
 from compatlab.analyse.rules.moves import Move, moves
-from compatlab.analyse.rules.space import MACHINE, Box, Space, indices
+from compatlab.analyse.rules.space import MACHINE, UNSET, Box, Space, indices
 from compatlab.judge.signature import same_failure
 from compatlab.model.case import Selector
 from compatlab.model.result import Result, measured_here
@@ -43,6 +43,11 @@ class Rule(NamedTuple):
     def text(self) -> str:
         unsaid = _moved_keys(self.moves)[_MOST_MOVED:]
         return " and ".join(each.text for each in self.conditions if each.axis not in unsaid)
+
+    @property
+    def values(self) -> dict[str, list[str | None]]:
+        """The values of each axis. None stands for an unset axis."""
+        return {c.axis: [None if v == UNSET else v for v in c.values] for c in self.conditions}
 
     @property
     def selector(self) -> Selector:

@@ -123,7 +123,8 @@ class Gap(NamedTuple):
         sizes = [f"relative {self.relative:.2g}"] if self.relative < 1 else []
         if self.ulps is not None:
             sizes.append(f"{self.ulps:,} ULP of {self.dtype}")
-        return f"{self.absolute:.2g}" + (f" ({', '.join(sizes)})" if sizes else "")
+        size = f"{self.absolute:,.0f}" if 10 <= self.absolute < 1e6 else f"{self.absolute:.2g}"
+        return size + (f" ({', '.join(sizes)})" if sizes else "")
 
 
 def same_value(first: Number, second: Number) -> bool:
@@ -139,9 +140,10 @@ def only_rounding(first: Number, second: Number, tolerance: Tolerance) -> bool:
     a, b = first.value, second.value
     if not (math.isfinite(a) and math.isfinite(b)):
         return False
-    if a.is_integer() and b.is_integer() and (first.integer or second.integer):
-        return first.exact == second.exact
     rtol, atol = tolerance
+    whole = a.is_integer() and b.is_integer() and (first.integer or second.integer)
+    if (first.integer and second.integer) or (whole and not (rtol or atol)):
+        return first.exact == second.exact
     if atol is None and _both_near_zero(first, second):
         return True
     allowed = _default_allowance(first, second) if rtol is None else rtol * max(abs(a), abs(b))

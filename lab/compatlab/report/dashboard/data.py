@@ -17,7 +17,7 @@ from compatlab.analyse.history import (
 )
 from compatlab.analyse.reported import matrix_of
 from compatlab.errors import choose
-from compatlab.judge.exit import is_advisory
+from compatlab.judge.exit import count_outputs, is_advisory
 from compatlab.model.case import Case
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
@@ -99,7 +99,9 @@ class Dashboard:
 
     @cached_property
     def headline(self) -> tuple[str, str]:
-        return headline(run_counts(self.latest), self.latest.unexcused, tally(self.standing))
+        run = self.latest
+        outputs = count_outputs(each for each in self.results if each.run == run.id)
+        return headline(run_counts(run), run.unexcused, tally(self.standing), outputs)
 
     @cached_property
     def open_timeline(self) -> Timeline:

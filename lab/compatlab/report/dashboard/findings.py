@@ -7,12 +7,15 @@ from typing import NamedTuple, TypeVar
 
 from compatlab.analyse.affected_versions import Line, affected_versions
 from compatlab.analyse.nearest import Nearest, nearest_pair
+from compatlab.analyse.output_groups import OutputGroup, output_groups
+from compatlab.analyse.reference import ErrorTable, error_table
 from compatlab.analyse.rules.explain import Explanation, explain, subjects
 from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.report import grid
 from compatlab.report.legend import tally
 from compatlab.report.text import printable, slug
+from compatlab.store import Store
 
 _MOST_EXPLAINED = 20
 """Signatures of one subject. A subject with more has a fault in its signatures."""
@@ -71,6 +74,10 @@ class CaseView:
         self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
         self.counts = tally(results)
         self.failures = failures_of(results)
+        self.outputs = (
+            optional(f"the outputs of {self.name}", partial(output_groups, results)) or []
+        )
+        self._groups = {id(each): group for group in self.outputs for each in group.results}
         self._newer = grid.rewordings(results)
         self._explanations = {
             (result.cell, result.host): explanation
@@ -84,8 +91,16 @@ class CaseView:
         return self.failures.get(self._newer.get(signature, signature))
 
     def letter_of(self, result: Result) -> str:
-        failure = self.failure_of(result)
-        return failure.letter if failure else ""
+        """Return the letter of a result's failure, or of its output if there are several."""
+        found = self.failure_of(result) or self.group_of(result)
+        return found.letter if found else ""
+
+    def group_of(self, result: Result) -> OutputGroup | None:
+        return self._groups.get(id(result)) if self.outputs[1:] else None
+
+    def errors(self, store: Store) -> ErrorTable | None:
+        find = partial(error_table, self.case, self.results, store.log)
+        return optional(f"the errors of {self.name}", find)
 
     def explanation_of(self, result: Result) -> Explanation | None:
         return self._explanations.get((result.cell, result.host))

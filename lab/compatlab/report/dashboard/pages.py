@@ -12,7 +12,7 @@ from markupsafe import Markup
 from compatlab import __version__
 from compatlab.axes import selector
 from compatlab.model.status import Status, Verdict
-from compatlab.report import changes, grid, legend, text
+from compatlab.report import changes, grid, legend, outputs, text
 from compatlab.report.dashboard import data, findings
 
 _HERE = Path(__file__).parent
@@ -119,6 +119,7 @@ def _templates() -> jinja2.Environment:
         "notes_of": findings.notes_of,
         "appearance_of": legend.appearance_of,
         "make_grid": grid.make_grid,
+        "outputs": outputs,
         "run_counts": data.run_counts,
         "tally_text": legend.tally_text,
     }

@@ -79,14 +79,16 @@ def matrix_script(dashboard: Dashboard, store: StoreFlag) -> str:
     facts: _Numbering[tuple[int, ...]] = _Numbering()
     cells = []
     for result in dashboard.results:
-        letter = dashboard.cases[result.case].letter_of(result)
+        view = dashboard.cases[result.case]
+        letter, group = view.letter_of(result), view.group_of(result)
+        output = group and f"output {group.letter}, {group.text or 'one of many'}"
         track = dashboard.track(result)
         where = sorted(grid.position(result).items())
         cells.append(
             [
                 subjects[result.case, result.subject, result.cell.partition("[")[0]],
                 appearances[(result.status, result.verdict, *appearance_of(result))],
-                failures[letter, grid.signature_of(result) or result.signature or ""],
+                failures[letter, grid.signature_of(result) or result.signature or output or ""],
                 runs[result.run],
                 (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes),
                 facts[tuple(words[word] for word in dict.fromkeys(_search_words(result)))],

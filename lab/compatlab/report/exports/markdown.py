@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from compatlab.analyse.history import unexcused
+from compatlab.analyse.output_groups import output_groups
+from compatlab.judge.exit import count_outputs
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE
+from compatlab.report import outputs
 from compatlab.report.dashboard.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.legend import appearance_of, headline, tally, tally_text
@@ -17,14 +20,15 @@ def write(run: Run, store: Store) -> str:
     counts = tally(run.results)
     hosts = ", ".join(map(code_span, dict.fromkeys(result.host for result in run.results)))
     lines = [
-        f"## {headline(counts, unexcused(run))[1]}",
+        f"## {headline(counts, unexcused(run), outputs=count_outputs(run.results))[1]}",
         "",
         f"{plural(len(run.results), 'cell')}: {tally_text(counts)}.",
         f"compatlab run {code_span(run.id)} on {hosts}.",
     ]
     for case, results in by_case(run.results).items():
         lines += ["", f"### {code_span(case)}", "", *_table(case, results)]
-        if notes := [*_failures(results), *_absences(results), *_notes(results)]:
+        groups = outputs.as_markdown(output_groups(results))
+        if notes := [*groups, *_failures(results), *_absences(results), *_notes(results)]:
             lines += ["", *notes]
     return "\n".join(lines) + "\n"
 
@@ -37,9 +41,9 @@ def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
         if result is None:
             return ""
         appearance, signature = appearance_of(result), signature_of(result)
-        return f"{appearance.symbol} {appearance.label}" + (
-            f" ({letter_of[signature]})" if signature else ""
-        )
+        letter = f" ({letter_of[signature]})" if signature else ""
+        group = f", output {result.output_group}" if result.output_group else ""
+        return f"{appearance.symbol} {appearance.label}{letter}{group}"
 
     headings = [_pairs(zip(grid.axes, column, strict=True)) for column in grid.columns]
     yield table_row("subject", *(heading or "result" for heading in headings))

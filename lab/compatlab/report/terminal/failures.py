@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from compatlab.analyse.nearest import Difference, Nearest, nearest_pair
+from compatlab.analyse.output_groups import output_groups
 from compatlab.analyse.rules.condition import listed
-from compatlab.analyse.rules.explain import Explanation, Rule, explain, subjects
-from compatlab.analyse.rules.space import UNSET
+from compatlab.analyse.rules.explain import Explanation, explain, subjects
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result, is_reported
 from compatlab.model.status import Status
+from compatlab.report import outputs
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.text import code_span, plural, printable
 
@@ -67,7 +68,7 @@ class ExplainedFailure:
     @property
     def rules(self) -> list[dict[str, list[str | None]]]:
         """The alternatives, each with the values of its axes. None stands for an unset axis."""
-        return [_values_of(rule) for rule in self.explanation.rules]
+        return [rule.values for rule in self.explanation.rules]
 
     @property
     def confirmed(self) -> bool:
@@ -123,7 +124,8 @@ def grid(results: Sequence[Result]) -> list[str]:
         signature = signature_of(result)
         if signature:
             return f"{result.status.upper()} {letter_of[signature]}"
-        return result.reason or result.status
+        group = result.output_group and f"output {result.output_group}"
+        return group or result.reason or result.status
 
     lines = []
     for level, axis in enumerate(table.axes):
@@ -138,13 +140,14 @@ def grid(results: Sequence[Result]) -> list[str]:
 
 
 def as_text(results: Sequence[Result]) -> str:
-    """Return the grid and the failures of each subject that has any."""
+    """Return the grid and the failures and output groups of each subject that has any."""
     blocks = []
     for names, own in subjects(results).items():
         found, reports = collect(own), [each for each in own if is_reported(each)]
-        if found or reports:
+        groups = outputs.as_blocks(output_groups(own))
+        if found or groups or reports:
             blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own)]
-            blocks += [list(as_lines([each])) for each in found]
+            blocks += [list(as_lines([each])) for each in found] + groups
             blocks += [list(reported_lines(each)) for each in reports]
     return "\n\n".join(map("\n".join, blocks))
 
@@ -219,10 +222,6 @@ def _record(failure: ExplainedFailure) -> dict[str, Any]:
             "differences": [each._asdict() for each in nearest.differences],
         },
     }
-
-
-def _values_of(rule: Rule) -> dict[str, list[str | None]]:
-    return {c.axis: [None if v == UNSET else v for v in c.values] for c in rule.conditions}
 
 
 def _remarks(explanation: Explanation) -> Iterator[str]:

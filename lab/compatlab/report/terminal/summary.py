@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 import click
 
 from compatlab import axes
-from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, is_gap
+from compatlab.analyse.output_groups import output_groups
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, count_outputs, is_gap
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
+from compatlab.report import outputs
 from compatlab.report.terminal import failures
 from compatlab.report.text import plural, printable
 
@@ -25,12 +27,16 @@ def show_run(
     show([headline(results, exit_code, advisory)])
 
 
-def show_script(results: Sequence[Result]) -> None:
-    """Print the summary of `try`: the grid, each failure, and the counts."""
+def show_script(results: Sequence[Result], hint: Sequence[str] = ()) -> None:
+    """Print the summary of `try`: the grid, each failure and output, and the counts."""
     found = [list(failures.as_lines([each])) for each in failures.collect(results)]
-    show(failures.grid(results), *found, unsupported(results))
+    groups = outputs.as_blocks(output_groups(results))
+    show(failures.grid(results), *found, *groups, hint, unsupported(results))
     show(not_run(results, []), notes(results))
-    show([f"{plural(len(results), 'cell')}: {counts(results, verdicts=False)}."])
+    several = click.style(f" {count_outputs(results)} different outputs.", fg="red", bold=True)
+    all_agree = len(results) > 1 and all(each.output_group for each in results)
+    end = several if groups[1:] else " Their outputs agree." if all_agree else ""
+    show([f"{plural(len(results), 'cell')}: {counts(results, verdicts=False)}.{end}"])
 
 
 def one_cell(result: Result) -> list[str]:

@@ -48,6 +48,20 @@ function ruleOf(cell, rule) {
   return [el("p", {}, `${cell.subject} ${text}.`), open.length && el("p.doubt", {}, `Left open: ${open.join("; ")}`)];
 }
 
+function groupOf({ output_group: group, output_difference: found, output_varies: varies }) {
+  if (!group) return [];
+  const rows = (found?.lines ?? []).flatMap(([old, own]) => [
+    old !== null && el("span.old", {}, `- ${old}`),
+    own !== null && el("span.new", {}, `+ ${own}`),
+  ]);
+  return [
+    el("p", {}, `Output ${group}.`, found && [" Against ", el("code", {}, found.against), `: ${found.text}.`]),
+    found?.confirmed === false && el("p.doubt", {}, "The repeats could not tell this from chance."),
+    rows.length && el("pre.diff", { tabindex: 0 }, rows.filter(Boolean)),
+    ...varies.map((line) => el("p.muted", {}, "Changes from run to run: ", el("code", {}, line))),
+  ];
+}
+
 function outputOf({ result, logs }) {
   return result.runs.flatMap((step, at) => {
     const changed = Object.entries(step.set ?? {}).map(([axis, value]) => `${axis}=${value}`);
@@ -107,6 +121,7 @@ function bodyOf(cell, detail) {
       ? section("Look for its cause here", el("p", {}, "Give ", el("code", {}, "compatlab why"), " the script, and the reporter’s file as ", el("code", {}, "--bad"), "."))
       : section("Run it again", commandBox(detail.rerun), storeHint(result.run)),
     section(`${plural(folded.length, "cell")} in this place`, folded.length > 1 && el("ul.cells", {}, others)),
+    section("Compared with the others", groupOf(result)),
     section("Output", outputOf(detail)),
     section("History", historyOf(detail)),
     section("Measured", factList(Object.entries(result.measured))),

@@ -1,0 +1,127 @@
+"""Output groups, against simulated scripts that print noise, rounding and wrong values."""
+
+import random
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from cells import result
+from compatlab.analyse.output_groups import output_groups
+from compatlab.judge import Judged
+from compatlab.judge.output import check_expected, expectation_of, read_output
+from compatlab.model.case import Case, Subject
+from compatlab.model.result import Step
+from compatlab.model.status import Status
+from compatlab.report import outputs
+from compatlab.runner.confirm import BUDGET
+from compatlab.runner.outputs import Grouping
+
+
+def grouped(count, script, *, seconds=0.01, least_runs=1, **tolerance):
+    """Return the results of cells 0 to `count` - 1. A script that returns None fails."""
+
+    def attempt(axes):
+        text = script(int(axes["env.N"]))
+        made = result(axes, "boom" if text is None else "pass")
+        step = Step(status=made.status, log=text)  # a log's name is its text
+        made = replace(made, runs=(step,), attempts=1, failures=int(text is None), seconds=seconds)
+        return Judged(made, {text: text})
+
+    case = Case(name="bug", title="", subjects={"s": Subject(name="s", **tolerance)})
+    first = [attempt({"env.N": str(n)}).result for n in range(count)]
+    grouping = Grouping(first, str, lambda cells: [attempt(cell.axes) for cell in cells], case)
+    grouping.settle(least_runs)
+    return [judged.result for judged in grouping.revised()]
+
+
+def letters(results):
+    return "".join(each.output_group for each in results)
+
+
+def test_equal_outputs_are_not_run_again():
+    results = grouped(3, lambda n: "total: 120")
+    assert letters(results) == "AAA"
+    assert [each.attempts for each in results] == [1, 1, 1]
+
+
+def test_the_commonest_output_is_a_and_the_others_have_a_rule_and_their_lines():
+    results = grouped(3, lambda n: f"start\ntotal: {120 if n else 119}")
+    assert letters(results) == "BAA"
+    assert outputs.as_blocks(output_groups(results))[1] == [
+        "Output B, 1 cell: against A, different, by up to 1 (relative 0.0083)",
+        "   printed when env.N is 0",
+        "   - total: 120",
+        "   + total: 119",
+    ]
+
+
+@pytest.mark.parametrize(("tolerance", "groups"), [({}, "AA"), ({"rtol": 1e-9}, "AB")])
+def test_rounding_is_measured_and_a_tolerance_can_make_it_an_error(tolerance, groups):
+    values, rng = ["0.20308262", "0.20308259"], random.Random(0)
+    results = grouped(2, lambda n: f"{values[n]} {rng.getrandbits(60)}", **tolerance)
+    assert letters(results) == groups
+    assert "2 ULP of f32" in results[1].output_difference.text
+    assert results[1].output_difference.confirmed
+
+
+def test_garbage_in_one_cell_differs_from_a_steady_value_which_is_a():
+    rng = random.Random(0)
+    results = grouped(2, lambda n: f"total: {120.0 if n else rng.random() * 1e-300}")
+    assert letters(results) == "BA"
+    assert results[0].output_varies and results[0].output_difference.confirmed
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.2, 0.05])
+def test_noise_that_often_repeats_is_no_difference(rate):
+    rng = random.Random(1)
+    trials = [grouped(4, lambda n: f"retries: {int(rng.random() < rate)}") for _ in range(40)]
+    assert Counter(map(letters, trials))["AAAA"] >= 39
+
+
+def test_a_wrong_value_is_seen_beside_such_noise():
+    rng = random.Random(2)
+    for _ in range(15):
+        results = grouped(4, lambda n: f"retries: {rng.randrange(2)}\nsum: {n // 3}")
+        assert letters(results) == "AAAB"
+
+
+def test_a_slow_script_runs_twice_and_its_difference_is_not_confirmed():
+    results = grouped(2, lambda n: f"total: {n}", seconds=BUDGET)
+    assert [each.attempts for each in results] == [2, 2]
+    assert "not confirmed" in "".join(outputs.as_blocks(output_groups(results))[1])
+
+
+def test_repeats_that_were_asked_for_count_although_the_first_runs_agree():
+    runs = Counter()
+
+    def script(n):
+        runs[n] += 1
+        return f"total: {runs[n] if n else 1}"
+
+    assert letters(grouped(2, script, least_runs=3)) == "AB"
+
+
+def test_a_cell_that_fails_when_it_runs_again_is_flaky():
+    texts = iter(["1", "2"])
+    results = grouped(2, lambda n: next(texts, None if n else "1"))
+    assert [each.status for each in results] == [Status.PASS, Status.FLAKY]
+
+
+def test_output_stays_text_in_markdown():
+    results = grouped(2, lambda n: "```\n@someone" if n else "ok")
+    lines = list(outputs.as_markdown(output_groups(results)))
+    assert lines[lines.index("  ````diff") :].count("  ````") == 1
+
+
+def test_an_expectation_has_a_wildcard_where_the_output_has_noise():
+    rng = random.Random(3)
+
+    def output(total):
+        ids = [rng.getrandbits(60) for _ in range(3)]
+        return read_output(*(f"{n}\n{{'job': 'id {n}', 'total': {total}}}" for n in ids))
+
+    expected = expectation_of([output(120)], [output(7)])
+    assert expected == "{'job': 'id <any>', 'total': 120}"
+    assert check_expected(output(120.0), expected).agrees
+    assert check_expected(output(7), expected).lines[0].first == expected
