@@ -2,17 +2,24 @@
 
 from datetime import UTC, datetime
 
+from compatlab.judge.known_tests import judge_tests
 from compatlab.model.case import Case, File, Known, Subject
 from compatlab.model.cell import make_cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.model.result import Result, Step, content_name
+from compatlab.model.result import FailedTest, Result, Step, content_name
 from compatlab.model.status import CONCLUSIVE, FAILING, Evidence, Status, Verdict
+from compatlab.model.tests import FAILING_TEST, Ended, counts_of, heading, pack
 from compatlab.store import Store, Writer
 
 
 def outcome(status="pass", **fields):
     """A cell's result, as `Nights.add` takes it. `output` becomes its log."""
     return {"status": status, **fields}
+
+
+def suite(tests, known=(), **fields):
+    """The result of a suite. `tests` maps each id to an `Ended` letter, or to a signature."""
+    return {"suite": tests, "known_tests": known, **fields}
 
 
 class Nights:
@@ -39,7 +46,8 @@ class Nights:
         for cell, given in zip(cells, outcomes.values(), strict=True):
             if given is not None:
                 chosen = outcome(given) if isinstance(given, str) else given
-                writer.add_result(*_result(run, host, cell, **chosen))
+                make = _suite_result if "suite" in chosen else _result
+                writer.add_result(*make(run, host, cell, **chosen))
         return self.store.run(run)
 
 
@@ -66,6 +74,26 @@ def _result(run, host, cell, status, verdict=None, output=None, **fields):
         **defaults | fields,
     )
     return result, {log: output} if log else {}
+
+
+def _suite_result(run, host, cell, suite, known_tests, **fields):
+    ended = {test: Ended(how) if len(how) == 1 else Ended.FAILED for test, how in suite.items()}
+    statuses = {Ended.CRASHED: Status.CRASH, Ended.FLAKY: Status.FLAKY}
+    failed = tuple(
+        FailedTest(id=test, signature=suite[test], status=statuses.get(how, Status.FAIL))
+        for test, how in ended.items()
+        if how in FAILING_TEST
+    )
+    name, parts = pack(ended)
+    defaults = {
+        "status": "fail" if failed else "pass",
+        "signature": failed[0].signature if failed else None,
+        "output": "\n".join(f"{heading(each.id)}\nE {each.signature}" for each in failed),
+        "measured": dict(cell.axes),
+    }
+    tests = {"tests": name, "test_counts": counts_of(ended), "failed_tests": failed}
+    result, logs = _result(run, host, cell, **defaults | tests | fields)
+    return judge_tests(result, known_tests, ended), logs | parts
 
 
 HOSTILE = (

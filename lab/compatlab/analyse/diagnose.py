@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from compatlab.analyse.pasted import NOISE, Pasted, Search, search_for, split, words_of
 from compatlab.judge.normalise import normalise
 from compatlab.judge.patterns import escape, pattern_of
@@ -16,7 +18,7 @@ from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
 
-__all__ = ["Clue", "Match", "clues", "diagnose", "page_data"]
+__all__ = ["Clue", "Match", "clues", "diagnose", "page_data", "single_failures"]
 
 _COMMONPLACE = re.compile(
     r"\b\w*(?:Error|Exception)\b|No such file or directory|No module named|Permission denied"
@@ -61,6 +63,8 @@ class Clue(NamedTuple):
     cause: str | None = None
     """The cause of this one failure, where the case's own may not apply."""
     unless: Search | None = None
+    test: str | None = None
+    """A test of the case's suite that fails so."""
 
 
 class Match(NamedTuple):
@@ -74,6 +78,8 @@ class Match(NamedTuple):
     matched: list[str]
     """The words of the text that point to the case."""
     doubt: str | None
+    tests: tuple[str, ...] = ()
+    """In a suite: one test for each of its failures that the text fits."""
 
 
 def diagnose(text: str, cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Match]:
@@ -105,8 +111,8 @@ def page_data(cases: Iterable[Case], results: Iterable[Result]) -> dict[str, obj
 def clues(cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Clue]:
     """The clues of each case: its symptoms, its known failures and its stored signatures."""
     stored: dict[str, dict[str, Result]] = defaultdict(dict)
-    for result in results:
-        if result.status in FAILING and result.signature:
+    for result in single_failures(results):
+        if result.signature:
             signatures = stored[result.case]
             if result.verdict is Verdict.EXPECTED or result.signature not in signatures:
                 signatures[result.signature] = result
@@ -116,6 +122,24 @@ def clues(cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Clue]:
         for signature, result in stored[case.name].items():
             found += _stored_clues(case, signature, result)
     return list(dict.fromkeys(found))
+
+
+def single_failures(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield each failed result. A suite's comes once for each way in which its tests fail."""
+    seen: set[object] = set()
+    for result in results:
+        if result.status in FAILING and not result.failed_tests:
+            yield result
+        for test in result.failed_tests:
+            if (key := (result.case, test.signature, test.verdict)) not in seen:
+                seen.add(key)
+                yield replace(
+                    result,
+                    signature=test.signature,
+                    verdict=test.verdict,
+                    known=test.known,
+                    failed_tests=(test,),
+                )
 
 
 def _written_clues(case: Case) -> Iterator[Clue]:
@@ -130,8 +154,9 @@ def _written_clues(case: Case) -> Iterator[Clue]:
         telling = all(_own_letters(parts) >= _LEAST_TELLING for parts in alternatives)
         strength = Strength.STRONG if telling and not case.symptoms else Strength.SUPPORTS
         cause = None if case.cause else known.reason or None
+        clue = Clue(case.name, (), strength, cause=cause, test=next(iter(known.tests), None))
         for parts in alternatives:
-            yield from _clue(Clue(case.name, (), strength, cause=cause), parts)
+            yield from _clue(clue, parts)
 
 
 def _stored_clues(case: Case, signature: str, result: Result) -> Iterator[Clue]:
@@ -146,6 +171,7 @@ def _stored_clues(case: Case, signature: str, result: Result) -> Iterator[Clue]:
         clue = Clue(case.name, (), Strength.WEAK, _EVERYDAY)
     else:
         clue = Clue(case.name, (), Strength.STRONG, cause=None if case.cause else result.known)
+    clue = clue._replace(test=next((each.id for each in result.failed_tests), None))
     if letters:
         yield from _clue(clue, parts)
     shown = Pasted(signature).squeezed
@@ -185,6 +211,7 @@ def _match(case: Case, found: list[tuple[Clue, list[str]]]) -> Match:
     cause = best.cause or case.cause or next(reasons, case.title)
     workaround = None if best.doubt and best.cause else case.workaround
     strength = best.strength.name.lower()
+    tests = tuple(dict.fromkeys(clue.test for clue, _ in found if clue.test and clue.strength))
     return Match(
-        case.name, case.title, cause, workaround, case.source, strength, matched, best.doubt
+        case.name, case.title, cause, workaround, case.source, strength, matched, best.doubt, tests
     )

@@ -1,7 +1,7 @@
 """Compares two runs: how each cell's result changed, and what changed in its environment."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -10,12 +10,26 @@ from compatlab import axes
 from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, Status
+from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
 from compatlab.store import Run
 
-__all__ = ["Change", "Key", "Kind", "Shift", "compare", "diff_runs", "key_of", "shifts_between"]
+__all__ = [
+    "Change",
+    "ChangedTest",
+    "Key",
+    "Kind",
+    "ReadTests",
+    "Shift",
+    "compare",
+    "diff_runs",
+    "key_of",
+    "shifts_between",
+]
 
 Key = tuple[str, str]
 """A cell and a host."""
+ReadTests = Callable[[Result], Outcomes | None]
+"""`Store.tests`."""
 
 _RANK = {Status.PASS: 0, Status.UNSUPPORTED: 1, Status.FLAKY: 2}
 _WORST = 3
@@ -36,6 +50,7 @@ class Kind(StrEnum):
 
 REAL_KINDS = (Kind.WORSE, Kind.CHANGED, Kind.BETTER)
 """The kinds that compare two conclusive results."""
+_ORDER = {kind: index for index, kind in enumerate(Kind)}
 
 
 class Shift(Struct, frozen=True):
@@ -54,10 +69,23 @@ class Shift(Struct, frozen=True):
         return f"{name} {self.before} to {self.after}"
 
 
+class ChangedTest(Struct, frozen=True, gc=False):
+    """One test that two results of a suite disagree about."""
+
+    id: str
+    kind: Kind
+    before: State
+    after: State
+    signature_before: str | None = None
+    signature_after: str | None = None
+
+
 class Change(Struct, frozen=True):
     kind: Kind
     before: Result | None
     after: Result | None
+    tests: tuple[ChangedTest, ...] = ()
+    """If both results are of a suite. `kind` is then that of the most important, the first."""
 
     @property
     def result(self) -> Result:
@@ -68,7 +96,7 @@ class Change(Struct, frozen=True):
 
     @property
     def shifts(self) -> list[Shift]:
-        if self.kind in REAL_KINDS and self.before and self.after:
+        if (self.kind in REAL_KINDS or self.tests) and self.before and self.after:
             return shifts_between(self.before, self.after)
         return []
 
@@ -81,23 +109,36 @@ class Change(Struct, frozen=True):
 
     @property
     def bisect(self) -> str | None:
-        """The command that searches the likeliest shift: one of the cell's own axes, if any."""
-        own = self.result.axes
-        for shift in sorted(self.shifts, key=lambda shift: shift.name not in own):
-            if over := _range_of(shift):
-                return shlex.join(["compatlab", "bisect", self.result.cell, "--over", over])
-        return None
+        return self.bisect_of(self.tests[0] if self.tests else None)
 
     @property
     def why(self) -> str | None:
-        """The command that finds which shift made the cell fail."""
+        return self.why_of(self.tests[0] if self.tests else None)
+
+    def bisect_of(self, test: ChangedTest | None) -> str | None:
+        """The command that searches the likeliest shift: one of the cell's own axes, if any."""
+        if test and not _turned(test):
+            return None
+        own = self.result.axes
+        for shift in sorted(self.shifts, key=lambda shift: shift.name not in own):
+            if over := _range_of(shift):
+                return shlex.join(["compatlab", "bisect", *self._target(test), "--over", over])
+        return None
+
+    def why_of(self, test: ChangedTest | None) -> str | None:
+        """The command that finds which shift made the cell, or one of its tests, fail."""
         before, after = self.before, self.after
         if not (before and after and self.shifts):
             return None
-        if before.status is not Status.PASS or after.status not in FAILING:
+        if test and (test.before is not State.PASS or test.after not in FAILED_STATES):
+            return None
+        if not test and (before.status is not Status.PASS or after.status not in FAILING):
             return None
         good, bad = (f"{each.cell}@{each.run}" for each in (before, after))
-        return shlex.join(["compatlab", "why", after.cell, "--good", good, "--bad", bad])
+        return shlex.join(["compatlab", "why", *self._target(test), "--good", good, "--bad", bad])
+
+    def _target(self, test: ChangedTest | None) -> list[str]:
+        return [self.result.cell, *(["--test", test.id] if test else [])]
 
 
 def key_of(result: Result) -> Key:
@@ -125,6 +166,8 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
         return Kind.ANSWERED if after.status in CONCLUSIVE else None
     if after.status not in CONCLUSIVE:
         return Kind.UNANSWERED
+    if before.status in FAILING and after.status in FAILING and is_suite(before) != is_suite(after):
+        return Kind.WORSE if is_suite(before) else Kind.BETTER  # on one side, no test ran at all
     if before.status is after.status:
         differs = after.status in FAILING and not same_failure(before, after)
         return Kind.CHANGED if differs else None
@@ -132,8 +175,75 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
     return Kind.WORSE if step > 0 else Kind.BETTER if step < 0 else Kind.CHANGED
 
 
+def change_of(
+    before: Result | None, after: Result, read: ReadTests | None = None, *, whole: bool = False
+) -> Change | None:
+    """Return how a cell changed, test by test if a suite ran. None if nothing of note happened."""
+    kind = kind_of(before, after)
+    if not (before and is_suite(before) and is_suite(after)):
+        return Change(kind, before, after) if kind else None
+    tests = changed_tests(before, after, read, whole=whole)
+    kinds = [each.kind for each in tests[:1]]
+    if kind and (_fails_by_itself(before) or _fails_by_itself(after)):
+        kinds.append(kind)
+    return Change(min(kinds, key=_ORDER.__getitem__), before, after, tests) if kinds else None
+
+
+def changed_tests(
+    before: Result, after: Result, read: ReadTests | None, *, whole: bool = False
+) -> tuple[ChangedTest, ...]:
+    """Return the tests that failed in either result and changed, the most important first.
+
+    `whole` adds those that passed, and are now skipped or gone.
+    """
+    same_failures = before.failed_tests == after.failed_tests
+    if same_failures and (not whole or before.tests == after.tests):
+        return ()
+    old, new = failures_of(before), failures_of(after)
+    ids = {each.id for each in set(before.failed_tests).symmetric_difference(after.failed_tests)}
+    old_outcomes, new_outcomes = (read(before), read(after)) if read else (None, None)
+    if whole and old_outcomes is not None and new_outcomes is not None:
+        ids |= old_outcomes.differing(new_outcomes)
+    found = []
+    for test in ids:
+        was, now = state_of(test, old, old_outcomes), state_of(test, new, new_outcomes)
+        said = [each[test].signature if test in each else None for each in (old, new)]
+        if (was, said[0]) != (now, said[1]) and (kind := _kind_of_test(was, now)):
+            found.append(ChangedTest(test, kind, was, now, *said))
+    return tuple(sorted(found, key=lambda each: (_ORDER[each.kind], each.id)))
+
+
+def _kind_of_test(before: State, after: State) -> Kind | None:
+    if after in FAILED_STATES:
+        if before not in FAILED_STATES:
+            return Kind.ANSWERED if before is State.NOT_RUN else Kind.WORSE
+        if (before is State.FLAKY) == (after is State.FLAKY):
+            return Kind.CHANGED
+        return Kind.WORSE if before is State.FLAKY else Kind.BETTER
+    if after is State.PASS:
+        return Kind.BETTER if before in FAILED_STATES else None
+    if before is not State.PASS and before not in FAILED_STATES:
+        return None
+    return Kind.DROPPED if after is State.ABSENT else Kind.UNANSWERED
+
+
+def _fails_by_itself(result: Result) -> bool:
+    """Whether a suite failed though none of its tests did, as when it crashes on exit."""
+    return result.status in FAILING and not result.failed_tests
+
+
+def _turned(test: ChangedTest) -> bool:
+    """Whether the test ran both times, so that a search can find where it changed."""
+    return all(each is State.PASS or each in FAILED_STATES for each in (test.before, test.after))
+
+
 def compare(
-    old: Iterable[Result], new: Iterable[Result], last_conclusive: Mapping[Key, Result]
+    old: Iterable[Result],
+    new: Iterable[Result],
+    last_conclusive: Mapping[Key, Result],
+    read: ReadTests | None = None,
+    *,
+    whole: bool = False,
 ) -> list[Change]:
     """The changes from `old` to `new`, the most important first.
 
@@ -146,16 +256,15 @@ def compare(
         before = left.pop(key_of(after), None)
         if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
             before = last_conclusive.get(key_of(after), before)
-        if kind := kind_of(before, after):
-            changes.append(Change(kind, before, after))
+        if change := change_of(before, after, read, whole=whole):
+            changes.append(change)
     changes += [Change(Kind.DROPPED, before, None) for before in left.values()]
-    order = {kind: index for index, kind in enumerate(Kind)}
-    return sorted(changes, key=lambda change: order[change.kind])
+    return sorted(changes, key=lambda change: _ORDER[change.kind])
 
 
-def diff_runs(old: Run, new: Run) -> list[Change]:
+def diff_runs(old: Run, new: Run, read: ReadTests | None = None) -> list[Change]:
     """Compares these two runs alone."""
-    return compare(old.results, new.results, {})
+    return compare(old.results, new.results, {}, read, whole=True)
 
 
 def _range_of(shift: Shift) -> str | None:

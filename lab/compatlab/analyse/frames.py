@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from compatlab import axes
-from compatlab.analyse.history import Track
+from compatlab.analyse.history import Track, TrackedTest
 from compatlab.errors import unknown
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, RAN
 
-__all__ = ["as_text", "cells_frame", "failures_by", "results_frame"]
+__all__ = ["as_text", "cells_frame", "failures_by", "results_frame", "tests_frame"]
 
 _FIELDS = ("run", "finished", "host", "cell", "case", "subject", "status", "verdict", "signature")
 
@@ -42,6 +42,24 @@ def cells_frame(tracks: Iterable[Track]) -> pd.DataFrame:
             "last_pass": track.last_pass,
         }
         for track in tracks
+    )
+
+
+def tests_frame(tests: Iterable[tuple[Track, str, TrackedTest]]) -> pd.DataFrame:
+    """A row for each test in each cell and host, with a test's rows together."""
+    return pd.DataFrame(
+        {
+            "test": test,
+            "cell": track.result.cell,
+            "host": track.result.host,
+            "status": tracked.state.value,
+            "changes": tracked.changes,
+            "flaky": tracked.flaky,
+            "first_failure": tracked.first_failure,
+            "failing_since": tracked.failing_since,
+            "last_pass": tracked.last_pass,
+        }
+        for track, test, tracked in sorted(tests, key=lambda each: each[1])
     )
 
 

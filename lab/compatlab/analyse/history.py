@@ -8,11 +8,28 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compatlab.analyse.diff import REAL_KINDS, Change, Key, compare, key_of, kind_of
+from compatlab.analyse.diff import (
+    REAL_KINDS,
+    Change,
+    ChangedTest,
+    Key,
+    ReadTests,
+    change_of,
+    changed_tests,
+    compare,
+    key_of,
+)
 from compatlab.model.case import Case, digest
 from compatlab.model.plan import TRY
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, Reason, Status, Verdict
+from compatlab.model.tests import (
+    FAILED_STATES,
+    State,
+    failures_of,
+    is_suite,
+    state_of,
+)
 from compatlab.store import Run
 
 __all__ = [
@@ -20,6 +37,7 @@ __all__ = [
     "Point",
     "RunRecord",
     "Track",
+    "TrackedTest",
     "allowed_reasons",
     "unexcused",
     "without_saved_tries",
@@ -51,10 +69,21 @@ class Point(Struct, frozen=True, gc=False):
     verdict: Verdict
 
 
+class TrackedTest(Struct, kw_only=True, gc=False):
+    """One test that has failed in one cell on one host. The dates are run ids, as in `Track`."""
+
+    state: State
+    first_failure: str
+    failing_since: str | None
+    last_pass: str | None = None
+    changes: int = 0
+    flaky: bool = False
+
+
 class Track:
     """One cell on one host, through all runs."""
 
-    def __init__(self, first: Result) -> None:
+    def __init__(self, first: Result, read: ReadTests | None = None) -> None:
         self.result = first
         """The newest conclusive result, or the newest of any kind if none was real."""
         self.newest = first
@@ -70,7 +99,26 @@ class Track:
         self.onset: Change | None = None
         """The change with which it began to fail. None if it passes now, or has always failed."""
         self._status_by_inputs: dict[str, Status] = {}
+        self._read = read
+        self._tests: dict[str, TrackedTest] = {}
+        self.last_suite: Result | None = None
+        """The newest result in which a suite's tests ran."""
+        self._suite_by_inputs: dict[str, Result] = {}
         self.add(first)
+
+    @property
+    def tests(self) -> dict[str, TrackedTest]:
+        """The tests that have ever failed here, by their ids."""
+        newest = self.last_suite
+        outcomes = newest and self._read and self._tests and self._read(newest)
+        if not (newest and outcomes):
+            return self._tests
+        failures = failures_of(newest)
+        for test, tracked in self._tests.items():  # the changes follow only failing tests
+            tracked.state = state_of(test, failures, outcomes)
+            if tracked.state is State.PASS:
+                tracked.last_pass = newest.run
+        return self._tests
 
     def add(self, result: Result) -> None:
         self.points.append(Point(result.run, result.status, result.verdict))
@@ -81,8 +129,10 @@ class Track:
             self.result = result
 
     def _add_conclusive(self, result: Result) -> None:
-        kind = kind_of(self.result, result)
-        change = Change(kind, self.result, result) if kind and kind in REAL_KINDS else None
+        found = change_of(self.result, result, self._read)
+        change = found if found and (found.kind in REAL_KINDS or found.tests) else None
+        if is_suite(result):
+            self._add_suite(result, found)
         if change:
             self.changes.append(change)
         self.result = result
@@ -102,6 +152,45 @@ class Track:
             seen = self._status_by_inputs.setdefault(result.inputs, result.status)
             self.flaky |= seen is not result.status
 
+    def _add_suite(self, result: Result, change: Change | None) -> None:
+        last, self.last_suite = self.last_suite, result
+        changed: Iterable[ChangedTest]
+        if last is None:
+            changed = ()
+            for each in result.failed_tests:
+                self._follow(each.id, State(each.status), result.run)
+        elif last is self.result:
+            changed = change.tests if change else ()
+        else:  # no test ran in between, as when the project did not build
+            changed = changed_tests(last, result, self._read)
+        for test in changed:
+            tracked = self._follow(test.id, test.after, result.run)
+            tracked.changes += 1
+            if test.before is State.PASS and last:
+                tracked.last_pass = last.run
+            if test.after is State.PASS:
+                tracked.last_pass = result.run
+
+        if result.inputs:
+            twin = self._suite_by_inputs.get(result.inputs, result)
+            self._suite_by_inputs[result.inputs] = result
+            for test in changed if twin is last else changed_tests(twin, result, self._read):
+                if State.PASS in (test.before, test.after) and test.kind in REAL_KINDS:
+                    self.flaky = self._tests[test.id].flaky = True
+
+    def _follow(self, test: str, state: State, run: str) -> TrackedTest:
+        if test not in self._tests:
+            self._tests[test] = TrackedTest(state=state, first_failure=run, failing_since=run)
+        tracked = self._tests[test]
+        tracked.state = state
+        if state in FAILED_STATES:
+            tracked.failing_since = tracked.failing_since or run
+        elif state is not State.NOT_RUN:
+            tracked.failing_since = None
+        if state is State.FLAKY:
+            self.flaky = tracked.flaky = True
+        return tracked
+
 
 def allowed_reasons(run: Run, host: str) -> set[Reason]:
     """The reasons for which a host's cells may be unavailable in this run."""
@@ -120,9 +209,16 @@ def unexcused(run: Run) -> int:
 
 
 class History:
-    """Folds runs in the order given, whatever their clocks said, and keeps few of their results."""
+    """Folds runs in the order given, whatever their clocks said, and keeps few of their results.
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    With `read`, it tells a test that passes from one that is skipped or gone. For the run
+    `in_full` it compares every test, and for the others those that failed.
+    """
+
+    def __init__(
+        self, runs: Iterable[Run], read: ReadTests | None = None, in_full: str | None = None
+    ) -> None:
+        self._read, self._in_full = read, in_full
         self.runs: dict[str, RunRecord] = {}
         self.tracks: dict[Key, Track] = {}
         self.snapshots: dict[str, str] = {}
@@ -168,6 +264,12 @@ class History:
         for profile in shared:
             last_conclusive |= self._last_conclusive[profile]
         snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
+        changes = []
+        if previous:
+            whole = run.id == self._in_full
+            changes = compare(
+                previous.results, run.results, last_conclusive, self._read, whole=whole
+            )
         self.runs[run.id] = RunRecord(
             id=run.id,
             started=run.started,
@@ -175,7 +277,7 @@ class History:
             counts=Counter((each.case, each.status, each.verdict) for each in run.results),
             unexcused=unexcused(run),
             previous=previous.id if previous else None,
-            changes=compare(previous.results, run.results, last_conclusive) if previous else [],
+            changes=changes,
             snapshots=snapshots,
             advisory_hosts=frozenset(
                 host
@@ -202,7 +304,7 @@ class History:
             if track := self.tracks.get(key):
                 track.add(result)
             else:
-                track = self.tracks[key] = Track(result)
+                track = self.tracks[key] = Track(result, self._read)
             if self._tried_as.get(key) != script:
                 self._tried_as[key] = script
                 track.result = result  # another script's result does not stand in for it

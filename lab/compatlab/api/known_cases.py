@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from compatlab.analyse.diagnose import Match
+from compatlab.analyse.diagnose import Match, single_failures
 from compatlab.analyse.diagnose import diagnose as matching_cases
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike, raises_lab_error
@@ -11,7 +11,6 @@ from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
 from compatlab.model.plan import TRY
 from compatlab.model.result import Result, measured_here
-from compatlab.model.status import FAILING
 
 if TYPE_CHECKING:
     from compatlab.authoring.accept import Amendment
@@ -37,7 +36,7 @@ def diagnose(
     for run in opened.runs():
         snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
         own = measured_here(run.results)
-        failures |= {(r.case, r.signature, r.verdict): r for r in own if r.status in FAILING}
+        failures |= {(r.case, r.signature, r.verdict): r for r in single_failures(own)}
     for name, key in snapshots.items():
         if name not in cases and (case := opened.case(key)):
             cases[name] = case

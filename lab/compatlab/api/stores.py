@@ -82,9 +82,9 @@ def diff(
     opened = open_store(store, lab)
     if runs:
         old, new = (opened.run(check_run_id(each)) for each in runs)
-        return RunDiff(old.id, new.id, diff_runs(old, new))
+        return RunDiff(old.id, new.id, diff_runs(old, new, opened.tests))
     latest = opened.latest().id
-    record = History(opened.runs()).runs[latest]
+    record = History(opened.runs(), opened.tests, latest).runs[latest]
     return RunDiff(record.previous, latest, record.changes)
 
 
@@ -96,17 +96,21 @@ def history(
     cells: Iterable[str] = (),
     flaky: bool = False,
     by: Sequence[str] = (),
+    tests: bool = False,
 ) -> "tuple[pd.DataFrame, list[Track]]":
     """Return a table of the selected cells' history, and each one's course through the runs.
 
     The table has a row for each cell, or for each combination of the values named in `by`.
+    With `tests` it has one for each test that has failed in a cell, and `k` searches its id too.
     """
     from compatlab.analyse import frames
 
+    if tests and by:
+        raise BadInput("give either --tests or --by")
     has_words = word_filter(k) if k else None
     opened = open_store(store, lab)
     opened.latest()  # refuses an empty store
-    every = History(opened.runs()).tracks
+    every = History(opened.runs(), opened.tests).tracks
     stored = {cell for cell, _ in every}
     wanted = {clean_cell(text).id for text in cells}
     if absent := wanted - stored:
@@ -116,9 +120,17 @@ def history(
         for key, track in every.items()
         if (not wanted or key[0] in wanted)
         and (track.flaky or not flaky)
-        and (has_words is None or has_words(" ".join(key)))
+        and (has_words is None or tests or has_words(" ".join(key)))
     }
-    if by and tracks:
+    if tests:
+        table = frames.tests_frame(
+            (track, test, tracked)
+            for key, track in tracks.items()
+            for test, tracked in track.tests.items()
+            if (tracked.flaky or not flaky)
+            and (has_words is None or has_words(" ".join([*key, test])))
+        )
+    elif by and tracks:
         results = (each for run in opened.runs() for each in run.results if key_of(each) in tracks)
         table = frames.failures_by(frames.results_frame(results), by)
     else:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from compatlab.analyse.rules.explain import subjects
 from compatlab.analyse.rules.space import dependencies_of
 from compatlab.authoring import toml_edit
+from compatlab.authoring.accept_tests import rejudged, with_tests_accepted
 from compatlab.authoring.known import (
     fixed_axes,
     known_failures,
@@ -17,7 +18,7 @@ from compatlab.authoring.known import (
     table_of,
     when_table,
 )
-from compatlab.config.case import build_case
+from compatlab.config.case import known_of
 from compatlab.config.document import convert, decode, inside, parse
 from compatlab.config.forms import CaseForm
 from compatlab.config.lab import Lab
@@ -26,6 +27,7 @@ from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Known
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
+from compatlab.model.tests import is_suite, surprising_tests, without_tests
 from compatlab.store import Run, Store
 
 _RUNS_CONSULTED = 50
@@ -60,12 +62,19 @@ def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterat
         others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
         before = decode(path.read_bytes())
         passes = [r for r in stored if _belongs(r, case) and r.status is Status.PASS]
-        after = _amended(before, case, subjects([*others, *latest]), passes, judge)
+        groups = subjects([*others, *latest])
+        cells = {key: list(map(without_tests, group)) for key, group in groups.items()}
+        after = _amended(before, case, cells, passes, judge)
+        for group in groups.values():
+            after = with_tests_accepted(after, _known_in(after, path, case), group, store)
         after = toml_edit.with_comments_of(before, after)
-        with inside(path):
-            amended = build_case(name, convert(parse(after), CaseForm), case.files)
-        left = judge.surprises(amended.known, latest)
+        left = judge.surprises(_known_in(after, path, case), latest)
         yield Amendment(path, before, after, [r for r in surprises if r not in left], left)
+
+
+def _known_in(text: str, path: Path, case: Case) -> tuple[Known, ...]:
+    with inside(path):
+        return known_of(convert(parse(text), CaseForm), case.subjects)
 
 
 class _Judge:
@@ -82,6 +91,9 @@ class _Judge:
         return _applies(entry, result) and not self._surprises([entry], result)
 
     def _surprises(self, known: Sequence[Known], result: Result) -> bool:
+        if is_suite(result):
+            tests = surprising_tests(rejudged(result, known, self._store))
+            return bool(tests) or self._surprises(known, without_tests(result))
         entries = applicable(known, result.subject, facts_of(result))
         log = result.runs[-1].log if result.runs and entries else None
         output = (log and self._store.log(log)) or ""

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 from msgspec.structs import replace
-from tomlkit.items import InlineTable
+from tomlkit.items import Array, InlineTable
 
 from compatlab import axes
 from compatlab.analyse.rules.condition import literal
@@ -69,13 +69,22 @@ def table_of(known: Known) -> dict[str, Any]:
     as_written = matches and "\\" in matches and "'" not in matches and matches.isprintable()
     table = {
         "subject": known.subject,
+        "tests": ids_array(known.tests),
         "when": when_table(known.when) if known.when else None,
         "status": known.status and known.status.value,
         "matches": tomlkit.string(matches, literal=True) if matches and as_written else matches,
         "reason": known.reason,
         "reported": known.reported,
+        "advisory": known.advisory,
     }
     return {key: value for key, value in table.items() if value}
+
+
+def ids_array(tests: Sequence[str]) -> Array:
+    """Return the ids of tests, one to a line if there are several."""
+    array = tomlkit.array()
+    array.extend(tests)
+    return array.multiline(len(tests) > 1)
 
 
 def when_table(selector: Selector) -> InlineTable:

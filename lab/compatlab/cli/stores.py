@@ -48,18 +48,23 @@ def export(**flags: Any) -> None:
 @options.lab
 @options.store
 @options.as_json
-def diff(as_json: bool, **flags: Any) -> int:
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+def diff(as_json: bool, markdown: bool, **flags: Any) -> int:
     """Show what changed between two runs.
 
     By default these are the latest run and the run of the same profile before it. Exits 1 if a
-    cell got worse.
+    cell or a test got worse.
     """
     from compatlab.api import stores
-    from compatlab.report.changes import as_record
+    from compatlab.cli.investigate import one_format
+    from compatlab.report.changes import as_document, as_record
     from compatlab.report.terminal import changes
 
+    one_format(markdown, as_json)
     found = stores.diff(**flags)
-    if as_json:
+    if markdown:
+        click.echo(as_document(found.old, found.new, found.changes).encode(), nl=False)
+    elif as_json:
         record = {"old": found.old, "new": found.new} | as_record(found.changes)
         click.echo(json.dumps(record, indent=2))
     else:
@@ -79,11 +84,12 @@ def diff(as_json: bool, **flags: Any) -> int:
     metavar="NAME",
     help="Count failures over all runs by an axis or a measured fact, such as pkg.numpy.",
 )
+@click.option("--tests", is_flag=True, help="A row for each test that has failed in a suite.")
 @options.as_json
 def history(as_json: bool, **flags: Any) -> None:
     """Show when each cell first failed and last passed.
 
-    With --cell, it lists that cell's changes too.
+    With --cell, it lists that cell's changes too. With --tests, -k and --flaky choose tests.
     """
     from compatlab.analyse import frames
     from compatlab.api import stores
@@ -94,7 +100,10 @@ def history(as_json: bool, **flags: Any) -> None:
     if as_json:
         click.echo(table.to_json(orient="records", indent=2))
         return
-    click.echo(printable(frames.as_text(table)) if len(table) else "No cell fits.")
+    nothing = "No test that has failed fits." if flags["tests"] else "No cell fits."
+    click.echo(printable(frames.as_text(table)) if len(table) else nothing)
+    if not (flags["tests"] or flags["by"]) and any(track.tests for track in tracks):
+        click.echo("\nAdd --tests to see each test that has failed.")
     for track in tracks if flags["cells"] else ():
         for line in changes.of_one_cell(track.changes):
             click.echo(line)

@@ -6,7 +6,8 @@ from compatlab.judge.verdict import applicable, facts_of
 from compatlab.model.case import Case
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
-from compatlab.model.status import CONCLUSIVE, RAN, SURPRISES, Reason, Status
+from compatlab.model.status import CONCLUSIVE, RAN, SURPRISES, Reason, Status, Verdict
+from compatlab.model.tests import surprising_tests
 
 AS_EXPECTED, SURPRISED, INCOMPLETE = 0, 1, 3
 
@@ -25,9 +26,15 @@ def is_advisory(result: Result, case: Case | None, advisory_job: bool) -> bool:
     """
     if case is None or result.verdict not in SURPRISES:
         return False
+    if any(each.verdict is Verdict.UNEXPECTED for each in result.failed_tests):
+        return False  # no prediction names that test
     if advisory_job:
         return any(entry.subject in (None, result.subject) for entry in case.known)
-    entries = applicable(case.known, result.subject, facts_of(result))
+    facts = facts_of(result)
+    entries = applicable(case.known, result.subject, facts)
+    if tests := {each.id for each in surprising_tests(result)}:
+        named = applicable(case.known, result.subject, facts, tests=True)
+        entries += [entry for entry in named if not tests.isdisjoint(entry.tests)]
     return bool(entries) and all(entry.advisory for entry in entries)
 
 

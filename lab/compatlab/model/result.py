@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from compatlab.model.status import Evidence, Reason, Status, Verdict
 
@@ -41,6 +41,28 @@ class FailedTest(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False
     """The cause alone, without the test's name, so that tests with one cause share it."""
     status: Status = Status.FAIL
     """`fail`, `crash`, `timeout`, or `flaky` if it passed when it was repeated."""
+    verdict: Verdict = Verdict.UNEXPECTED
+    known: str | None = None
+    """The reason of the known failure that names this test."""
+
+
+class FormerFailure(Struct, frozen=True, kw_only=True, gc=False):
+    """A test that is a known failure of its cell, and did not fail."""
+
+    id: str
+    now: str
+    """`passed`, `skipped` or `gone`."""
+    known: str
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FIXED if self.now == "passed" else Verdict.CHANGED
+
+    @property
+    def text(self) -> str:
+        return "a known failure " + {"passed": "now passes", "skipped": "is now skipped"}.get(
+            self.now, "has gone"
+        )
 
 
 class OutputDifference(Struct, frozen=True, kw_only=True, gc=False):
@@ -109,6 +131,11 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     """How often the tests that kept failing ran again. One that timed out never does."""
     tests: str | None = None
     """The name under which the store has every test's outcome; see `Store.tests`."""
+    all_tests: bool = True
+    """False if some of a suite's tests were deselected, so that an absent one may still exist."""
+    no_longer_failing: tuple[FormerFailure, ...] = ()
+    failed_list: str | UnsetType = UNSET
+    """Only in a store's own files: the name of a long `failed_tests`, which is kept apart."""
     output_group: str | None = None
     """With `--compare`, a letter that the cells of this run share if their output agrees."""
     output_difference: OutputDifference | None = None

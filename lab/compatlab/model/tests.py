@@ -6,19 +6,24 @@ named by its content. So cells and runs share their parts, and a new test change
 
 import re
 import zlib
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import chain
 
 import msgspec
+from msgspec.structs import replace
 
-from compatlab.model.result import content_name
+from compatlab.model.result import FailedTest, FormerFailure, Result, content_name
+from compatlab.model.status import SURPRISES, Status
 
 PART = "tests/"
 """Starts the name of a part among the texts that travel with a result; the others are logs."""
 _IDS_IN_A_PART = 1024
 """On average."""
 _HEADING = re.compile(r"^_{8} (.+) _{8}$", re.MULTILINE)
+_LEVEL = re.compile("::|/")
 
 
 class Ended(StrEnum):
@@ -42,6 +47,28 @@ class Ended(StrEnum):
 PASSING = frozenset({Ended.PASSED, Ended.XPASSED})
 SKIPPING = frozenset({Ended.SKIPPED, Ended.XFAILED})
 FAILING_TEST = frozenset(Ended) - PASSING - SKIPPING - {Ended.NOT_RUN}
+_BY_LETTER = {each.value: each for each in Ended}
+_LETTERS = re.compile(f"[{re.escape(''.join(Ended))}]+")
+
+
+class State(StrEnum):
+    """What one result says of one test. The first five are spelt as a cell's status is."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    FLAKY = "flaky"
+    SKIPPED = "skipped"
+    ABSENT = "absent"
+    """The suite has no such test."""
+    NOT_RUN = "not run"
+    """Its file could not be collected, or pytest ended before it."""
+    UNKNOWN = "unknown"
+    """It did not fail, and the store has lost the other outcomes."""
+
+
+FAILED_STATES = frozenset({State.FAIL, State.CRASH, State.TIMEOUT, State.FLAKY})
 
 
 def counts_of(outcomes: Mapping[str, Ended]) -> dict[str, int]:
@@ -69,17 +96,113 @@ def pack(outcomes: Mapping[str, Ended]) -> tuple[str, dict[str, str]]:
     return keep(table), texts
 
 
-def unpack(name: str, read: Callable[[str], str | None]) -> dict[str, Ended] | None:
-    """Return what `pack` was given, or None if `read` lacks a part."""
-    letters = {each.value: each for each in Ended}
-    outcomes: dict[str, Ended] = {}
+class Outcomes(Mapping[str, Ended]):
+    """What `pack` was given, in the order of the ids. It shares its lists with other cells'."""
+
+    def __init__(self, parts: Sequence[tuple[Sequence[str], str]]) -> None:
+        self.parts = parts
+        """Sorted ids, with a letter for each."""
+        self._firsts = [ids[0] for ids, _ in parts]
+
+    @classmethod
+    def of(cls, outcomes: Mapping[str, Ended]) -> "Outcomes":
+        if isinstance(outcomes, Outcomes):
+            return outcomes
+        ids = sorted(outcomes)
+        return cls([(ids, "".join(map(outcomes.__getitem__, ids)))] if ids else [])
+
+    def __getitem__(self, test: str) -> Ended:
+        if at := bisect_right(self._firsts, test):
+            ids, letters = self.parts[at - 1]
+            if ids[place := bisect_right(ids, test) - 1] == test:
+                return _BY_LETTER[letters[place]]
+        raise KeyError(test)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(ids for ids, _ in self.parts)
+
+    def __len__(self) -> int:
+        return sum(len(ids) for ids, _ in self.parts)
+
+    def has_start(self, start: str) -> bool:
+        """Whether some id starts so."""
+        at = max(bisect_right(self._firsts, start) - 1, 0)
+        following = (
+            test
+            for ids, _ in self.parts[at : at + 2]
+            for test in ids[bisect_left(ids, start) :][:1]
+        )
+        return next(following, "").startswith(start)
+
+    def differing(self, other: "Outcomes") -> set[str]:
+        """Return the tests that ended differently in `other`, or that only one of the two has."""
+
+        def own(one: Outcomes, two: Outcomes) -> set[tuple[str, str]]:
+            theirs = dict(zip(two._firsts, two.parts, strict=True))
+            parts = (part for part in one.parts if theirs.get(part[0][0]) != part)
+            return {pair for part in parts for pair in zip(*part, strict=True)}
+
+        return {test for test, _ in own(self, other) ^ own(other, self)}
+
+
+def unpack(
+    name: str, read: Callable[[str], str | None], seen: dict[str, list[str]] | None = None
+) -> Outcomes | None:
+    """Return what `pack` was given, or None if `read` lacks a part. `seen` keeps lists of ids."""
+    seen, parts = {} if seen is None else seen, []
     try:
-        for part, ended in msgspec.json.decode(read(name) or "", type=list[tuple[str, str]]):
-            ids = msgspec.json.decode(read(part) or "", type=list[str])
-            outcomes.update(zip(ids, map(letters.__getitem__, ended), strict=True))
-    except (msgspec.DecodeError, KeyError, ValueError):
+        for part, letters in msgspec.json.decode(read(name) or "", type=list[tuple[str, str]]):
+            if part not in seen:
+                seen[part] = msgspec.json.decode(read(part) or "", type=list[str])
+            if len(seen[part]) != len(letters) or not _LETTERS.fullmatch(letters):
+                return None
+            parts.append((seen[part], letters))
+    except msgspec.DecodeError:
         return None
-    return outcomes
+    return Outcomes(parts)
+
+
+def is_suite(result: Result) -> bool:
+    """Whether the result tells which of a suite's tests failed."""
+    counts = result.test_counts or {}
+    return any(counts.values()) and bool(counts.get("failed")) == bool(result.failed_tests)
+
+
+def without_tests(result: Result) -> Result:
+    """Return the result of the cell itself, which passes if only its tests failed."""
+    if result.test_counts is None:
+        return result
+    status = Status.PASS if result.failed_tests else result.status
+    return replace(result, status=status, test_counts=None, failed_tests=())
+
+
+def failures_of(result: Result) -> dict[str, FailedTest]:
+    return {each.id: each for each in result.failed_tests}
+
+
+def surprising_tests(result: Result) -> list[FailedTest | FormerFailure]:
+    """Return the tests of a result that did not go as its known failures say."""
+    failed = [each for each in result.failed_tests if each.verdict in SURPRISES]
+    return [*failed, *result.no_longer_failing]
+
+
+def state_of(test: str, failures: Mapping[str, FailedTest], outcomes: Outcomes | None) -> State:
+    """Return what a suite's result says of a test, or of a file that once failed to be collected.
+
+    `outcomes` is None if the store has lost them.
+    """
+    if test in failures:
+        return State(failures[test].status)
+    if outcomes is None:
+        return State.UNKNOWN
+    if ended := outcomes.get(test):
+        if ended in PASSING:
+            return State.PASS
+        return State.SKIPPED if ended in SKIPPING else State.NOT_RUN
+    if any(test[: found.start()] in failures for found in _LEVEL.finditer(test)):
+        return State.NOT_RUN
+    collected = outcomes.has_start(f"{test}::") or outcomes.has_start(f"{test}/")
+    return State.PASS if collected else State.ABSENT
 
 
 def heading(test: str) -> str:

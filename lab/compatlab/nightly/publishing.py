@@ -23,8 +23,6 @@ from compatlab.store.prune import prune_logs
 
 __all__ = ["PublishedNight", "publish"]
 
-_LONGEST_SUMMARY = 900_000
-"""In bytes. GitHub drops a step summary of more than 1 MiB."""
 _NO_RUN = "No job left a store, so there is no new run"
 _FAILS = {AS_EXPECTED: "no", SURPRISED: "**yes**: surprises", INCOMPLETE: "**yes**: incomplete"}
 
@@ -63,7 +61,7 @@ def publish(
         if run_id is None:
             return PublishedNight(INCOMPLETE, _NO_RUN, f"## {_NO_RUN}\n", page)
         run = history.run(run_id)
-        record = History(history.runs()).runs[run_id]
+        record = History(history.runs(), history.tests, run_id).runs[run_id]
         hosts = split(run, history)
         _, words = headline(tally(run.results), record.unexcused)
         warnings = [warning for host in hosts for warning in _warnings(host)]
@@ -99,10 +97,8 @@ def _summary(
     if record.previous:
         lines += ["", f"### Since {code_span(record.previous)}", ""]
         lines += [f"{changes.summary(record.changes)}.", "", *changes.as_markdown(record.changes)]
-    whole = "\n".join([*lines, "", f"### {grids}" if grids else ""]).encode()
-    if len(whole) > _LONGEST_SUMMARY:
-        whole = whole[:_LONGEST_SUMMARY].rpartition(b"\n")[0] + b"\n\nThe site has the rest.\n"
-    return whole.decode()
+    whole = "\n".join([*lines, "", f"### {grids}" if grids else ""])
+    return changes.within_step_summary(whole, "The site has the rest.")
 
 
 def _host_table(hosts: Sequence[HostResults]) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """Changes as people read them: cells that changed in the same way stand together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from compatlab.analyse.diff import REAL_KINDS, Change, Kind, Shift
+from compatlab.analyse.diff import REAL_KINDS, Change, ChangedTest, Kind, Shift
 from compatlab.model.result import Result
+from compatlab.model.tests import State
 from compatlab.report.text import code_span, plural
 
 TITLES = {
@@ -18,7 +20,12 @@ TITLES = {
     Kind.ADDED: "Added",
     Kind.DROPPED: "Dropped",
 }
+_KINDS = list(Kind)
+_AFTER = {State.ABSENT: "gone"}
 _LISTED = 8
+_TESTS_LISTED = 20
+_LONGEST_SUMMARY = 900_000
+"""In bytes. GitHub drops a step summary of more than 1 MiB."""
 
 
 class ChangeGroup(NamedTuple):
@@ -30,6 +37,8 @@ class ChangeGroup(NamedTuple):
     bisect: str | None
     why: str | None
     results: list[Result]
+    tests: Sequence[ChangedTest] = ()
+    """In a suite: tests that changed alike, each of them in all of these cells."""
 
     @property
     def title(self) -> str:
@@ -37,12 +46,24 @@ class ChangeGroup(NamedTuple):
 
     @property
     def signatures(self) -> dict[str, str]:
-        ends = {"was": self.before, "now": self.after}
-        return {name: each.signature for name, each in ends.items() if each and each.signature}
+        if self.tests:
+            said = (self.tests[0].signature_before, self.tests[0].signature_after)
+        else:
+            said = (self.before and self.before.signature, self.after and self.after.signature)
+        return {name: each for name, each in zip(("was", "now"), said, strict=True) if each}
 
     @property
     def course(self) -> str:
-        return " to ".join(each.status for each in (self.before, self.after) if each)
+        if not self.tests:
+            return " to ".join(each.status for each in (self.before, self.after) if each)
+        before, after = self.tests[0].before, self.tests[0].after
+        return f"{'new' if before is State.ABSENT else before} to {_AFTER.get(after, after)}"
+
+    @property
+    def extent(self) -> str:
+        """`2 cells`, or `3 tests of 2 cells`."""
+        tests = f"{plural(len(self.tests), 'test')} of " if self.tests else ""
+        return tests + plural(len(self.results), "cell")
 
     @property
     def moved(self) -> str:
@@ -59,34 +80,110 @@ class ChangeGroup(NamedTuple):
 
 
 def group_changes(changes: Iterable[Change]) -> list[ChangeGroup]:
+    """Return the groups, the most important kind first. A suite's cell may be in several."""
     groups: dict[object, ChangeGroup] = {}
+    by_test: dict[tuple[object, ChangedTest], list[Change]] = {}
     for change in changes:
         before, after, result = change.before, change.after, change.result
         shifts, same = change.shifts, change.same_inputs
+        setting = (result.case, result.subject, tuple(shifts), same)
+        for test in change.tests:
+            by_test.setdefault((setting, test), []).append(change)
+        if change.tests and change.tests[0].kind is change.kind:
+            continue
         ends = tuple(each and (each.status, each.signature) for each in (before, after))
-        key = (change.kind, result.case, result.subject, ends, tuple(shifts), same)
+        key = (change.kind, setting, ends)
         if key not in groups:
-            groups[key] = ChangeGroup(
-                change.kind, before, after, shifts, same, change.bisect, change.why, []
-            )
+            commands = change.bisect_of(None), change.why_of(None)
+            groups[key] = ChangeGroup(change.kind, before, after, shifts, same, *commands, [])
         groups[key].results.append(result)
-    return list(groups.values())
+    return sorted([*groups.values(), *_test_groups(by_test)], key=lambda g: _KINDS.index(g.kind))
+
+
+def _test_groups(
+    by_test: Mapping[tuple[object, ChangedTest], list[Change]],
+) -> Iterator[ChangeGroup]:
+    alike: dict[object, tuple[list[Change], list[ChangedTest]]] = {}
+    for (_, test), changes in by_test.items():
+        key = (replace(test, id=""), *map(id, changes))
+        alike.setdefault(key, (changes, []))[1].append(test)
+    for changes, tests in alike.values():
+        first, test = changes[0], tests[0]
+        yield ChangeGroup(
+            test.kind,
+            first.before,
+            first.after,
+            first.shifts,
+            first.same_inputs,
+            first.bisect_of(test),
+            first.why_of(test),
+            [change.result for change in changes],
+            tests,
+        )
 
 
 def summary(changes: Sequence[Change]) -> str:
-    counts = {kind: sum(change.kind is kind for change in changes) for kind in Kind}
-    parts = [f"{TITLES[kind].lower()}: {count:,}" for kind, count in counts.items() if count]
+    """Return the count of each kind: `Got worse: 2`, or with a suite `Got worse: 3 tests`."""
+    parts = []
+    by_test = any(change.tests for change in changes)
+    for kind in Kind:
+        cells = sum(
+            change.kind is kind and not (change.tests and change.tests[0].kind is kind)
+            for change in changes
+        )
+        tests = {
+            (change.result.case, change.result.subject, test.id)
+            for change in changes
+            for test in change.tests
+            if test.kind is kind
+        }
+        counts = [plural(len(tests), "test")] if tests else []
+        counts += [plural(cells, "cell") if by_test else f"{cells:,}"] if cells else []
+        if counts:
+            parts.append(f"{TITLES[kind].lower()}: {' and '.join(counts)}")
     return ", ".join(parts).capitalize() or "Nothing changed"
 
 
 def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
     for group in group_changes(changes):
-        yield f"- **{group.title}**, {plural(len(group.results), 'cell')} ({group.course})"
+        yield f"- **{group.title}**, {group.extent} ({group.course})"
+        yield from _listed([f"test {code_span(test.id)}" for test in group.tests], _TESTS_LISTED)
         yield from (f"  - {name}: {code_span(note)}" for name, note in group.notes.items())
-        for result in group.results[:_LISTED]:
-            yield f"  - {code_span(result.cell)} on {code_span(result.host)}"
-        if len(group.results) > _LISTED:
-            yield f"  - and {len(group.results) - _LISTED:,} more"
+        cells = [f"{code_span(each.cell)} on {code_span(each.host)}" for each in group.results]
+        yield from _listed(cells, _LISTED)
+
+
+def _listed(items: Sequence[str], most: int) -> Iterator[str]:
+    yield from (f"  - {item}" for item in items[:most])
+    if len(items) > most:
+        yield f"  - and {len(items) - most:,} more"
+
+
+def as_document(old: str | None, new: str, changes: Sequence[Change]) -> str:
+    """Return what `diff --markdown` prints. Its heading says whether anything got worse."""
+    if old is None:
+        return f"## Nothing to compare\n\n{code_span(new)} is the first run of its profile.\n"
+    heading = "Nothing got worse"
+    if worse := [group for group in group_changes(changes) if group.kind is Kind.WORSE]:
+        cells = {(each.cell, each.host) for group in worse for each in group.results}
+        tests = {test.id for group in worse for test in group.tests}
+        what = plural(len(cells), "cell")
+        if all(group.tests for group in worse):
+            what = f"{plural(len(tests), 'test')} in {what}"
+        heading = f"{what} got worse"
+    elif lost := sum(change.kind is Kind.UNANSWERED and not change.tests for change in changes):
+        heading = f"{plural(lost, 'cell')} did not run, and nothing else got worse"
+    lines = [f"## {heading}", "", f"From {code_span(old)} to {code_span(new)}. {summary(changes)}."]
+    lines += ["", *as_markdown(changes)] if changes else []
+    return within_step_summary("\n".join(lines) + "\n", "`compatlab diff` lists the rest.")
+
+
+def within_step_summary(markdown: str, rest: str) -> str:
+    """Return Markdown that GitHub shows. If it must be cut, the sentence `rest` ends it."""
+    whole = markdown.encode()
+    if len(whole) <= _LONGEST_SUMMARY:
+        return markdown
+    return whole[:_LONGEST_SUMMARY].rpartition(b"\n")[0].decode() + f"\n\n{rest}\n"
 
 
 def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
@@ -108,6 +205,7 @@ def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
                 "same_inputs": change.same_inputs,
                 "bisect": change.bisect,
                 "why": change.why,
+                "tests": msgspec.to_builtins(change.tests),
             }
         )
     return record

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,8 +19,8 @@ from compatlab.errors import BadInput, unknown
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.model.result import Result, content_name
-from compatlab.model.tests import Ended, unpack
+from compatlab.model.result import FailedTest, Result, content_name
+from compatlab.model.tests import Outcomes, unpack
 from compatlab.model.versions import version_or_none
 from compatlab.model.why import WhyRecord
 from compatlab.store import layout, order
@@ -40,6 +41,9 @@ class _Snapshot(Struct):
 _Record = TypeVar("_Record", Result, StoredPlan, WhyRecord, _Versioned, _Snapshot)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _LOST_LINE_END = re.compile(rb'(?<=\}).(?=\{"schema":)')
+_FAILED_TESTS = msgspec.json.Decoder(list[FailedTest])
+_OUTCOMES_KEPT = 256
+_PARTS_KEPT = 500
 
 
 class Store:
@@ -52,6 +56,11 @@ class Store:
         self._reported: set[str] = set()
         self._cases: dict[str, Case | None] = {}
         self._cells: dict[str, Cell | None] = {}
+        # Cells and runs share most of what they say of tests, so each thing is held once.
+        self._outcomes = lru_cache(_OUTCOMES_KEPT)(self._unpack)
+        self._ids: dict[str, list[str]] = {}
+        self._failed_lists: dict[str, tuple[FailedTest, ...]] = {}
+        self._failed: dict[FailedTest, FailedTest] = {}
 
     def run_ids(self, *, recorded: bool = True) -> list[str]:
         """Return the run ids, oldest first. A store from a newer release is refused here."""
@@ -140,9 +149,29 @@ class Store:
                 self._warn(f"{path}: this log is damaged and is left out; its result stands")
         return None
 
-    def tests(self, result: Result) -> dict[str, Ended] | None:
+    def tests(self, result: Result) -> Outcomes | None:
         """Returns how each test of a suite ended. None if no suite ran, or its list is lost."""
-        return unpack(result.tests, self._tests_part) if result.tests else None
+        return self._outcomes(result.tests) if result.tests else None
+
+    def _unpack(self, name: str) -> Outcomes | None:
+        if len(self._ids) > _PARTS_KEPT:
+            self._ids.clear()
+        return unpack(name, self._tests_part, self._ids)
+
+    def _with_failed_tests(self, record: Result, name: str) -> Result:
+        """Returns a record with the long `failed_tests` that the writer kept apart."""
+        if name not in self._failed_lists:
+            try:
+                listed = _FAILED_TESTS.decode(self._tests_part(name) or "")
+            except _UNREADABLE:
+                self._warn(
+                    f"the run {record.run} has lost a list of failed tests; its result stands"
+                )
+                listed = []
+            self._failed_lists[name] = tuple(map(self._failed.setdefault, listed, listed))
+        return msgspec.structs.replace(
+            record, failed_tests=self._failed_lists[name], failed_list=msgspec.UNSET
+        )
 
     def _tests_part(self, name: str) -> str | None:
         for root in self._roots if _is_name(name) else ():
@@ -200,6 +229,8 @@ class Store:
         record = _decode(line, Result)
         if record is None or record.schema != SCHEMA or not self._is_sound(record):
             return None
+        if record.failed_list is not msgspec.UNSET:
+            record = self._with_failed_tests(record, record.failed_list)
         if record.finished.tzinfo is None or record.run != folder.name:
             return msgspec.structs.replace(
                 record, run=folder.name, finished=_aware(record.finished)

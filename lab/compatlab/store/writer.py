@@ -23,6 +23,8 @@ from compatlab.store import layout
 from compatlab.store.reader import Store
 from compatlab.store.run import StoredPlan
 
+_FAILED_IN_A_RECORD = 10
+
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
@@ -80,8 +82,15 @@ class Writer:
 
     def add_result(self, result: Result, logs: Mapping[str, str] | None = None) -> None:
         """Stores a result, after the logs and the lists of tests that it names."""
+        texts = dict(logs or {})
+        if len(result.failed_tests) > _FAILED_IN_A_RECORD:  # each night would repeat them
+            listed = msgspec.json.encode(result.failed_tests)
+            texts[PART + content_name(listed)] = listed.decode()
+            result = msgspec.structs.replace(
+                result, failed_tests=(), failed_list=content_name(listed)
+            )
         with self._writing():
-            for name, text in (logs or {}).items():
+            for name, text in texts.items():
                 place = layout.tests_path if name.startswith(PART) else layout.log_path
                 layout.keep(place(self._root, name.removeprefix(PART)), text.encode())
             self._folder.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ _FIELDS = (
     "reason",
     "seconds",
 )
+_COUNTS = ("passed", "failed", "skipped")
 
 
 def write(run: Run, store: Store) -> str:
@@ -27,12 +28,18 @@ def write(run: Run, store: Store) -> str:
     fields = [*_FIELDS, *["output_group"] * any(result.output_group for result in run.results)]
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(map(_inert, [*fields, "finished", *axes, *(f"measured.{f}" for f in facts)]))
+    has_suite = any(result.test_counts for result in run.results)
+    tests = [*(f"test_counts.{each}" for each in _COUNTS), "failed_tests"] if has_suite else []
+    measured = [f"measured.{fact}" for fact in facts]
+    table.writerow(map(_inert, [*fields, "finished", *axes, *measured, *tests]))
     for result in run.results:
         row = [getattr(result, field) for field in fields]
         row.append(result.finished.isoformat())
         row += map(result.axes.get, axes)
         row += map(result.measured.get, facts)
+        if has_suite:
+            row += map((result.test_counts or {}).get, _COUNTS)
+            row.append("\n".join(each.id for each in result.failed_tests))
         table.writerow(map(_inert, row))
     return text.getvalue()
 

@@ -35,6 +35,7 @@ def matches(found: "Iterable[Match]") -> Iterator[str]:
         parts = {
             "Weak match": match.doubt,
             "Matched": ", ".join(f'"{words}"' for words in match.matched),
+            "Seen in": ", ".join(match.tests),
             "Possible cause" if match.doubt else "Cause": match.cause,
             "Workaround": match.workaround,
             "Report": match.source,

@@ -6,13 +6,14 @@ import click
 
 from compatlab.analyse.diff import Change
 from compatlab.model.status import Status
-from compatlab.report.changes import group_changes, summary
+from compatlab.report.changes import ChangeGroup, group_changes, summary
 from compatlab.report.text import plural, printable
 from compatlab.store import Run
 
 _COLOURS = {"worse": "red", "changed": "magenta", "better": "green"}
 _MOST_MINOR = 10
 """How many cells are listed for a change that is neither better nor worse."""
+_MOST_TESTS = 50
 
 
 def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[str]:
@@ -22,7 +23,8 @@ def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[s
         return
     for group in group_changes(changes):
         title = click.style(group.title, fg=_COLOURS.get(group.kind), bold=True)
-        yield f"{title}: {group.course} in {plural(len(group.results), 'cell')}"
+        yield f"{title}: {group.course} in {group.extent}"
+        yield from _tests(group)
         listed = group.results if group.kind in _COLOURS else group.results[:_MOST_MINOR]
         yield from (printable(f"  {result.cell} on {result.host}") for result in listed)
         if len(listed) < len(group.results):
@@ -35,10 +37,18 @@ def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[s
 def of_one_cell(changes: Iterable[Change]) -> Iterator[str]:
     """Yield a paragraph for each change, with the run in which it happened."""
     for change in changes:
-        (group,) = group_changes([change])
         result = change.result
-        yield printable(f"\n{result.run}: {group.course}, {result.cell} on {result.host}")
-        yield from (printable(f"  {name}: {note}") for name, note in group.notes.items())
+        for group in group_changes([change]):
+            yield printable(f"\n{result.run}: {group.course}, {result.cell} on {result.host}")
+            yield from _tests(group)
+            yield from (printable(f"  {name}: {note}") for name, note in group.notes.items())
+
+
+def _tests(group: ChangeGroup) -> Iterator[str]:
+    most = _MOST_TESTS if group.kind in _COLOURS else _MOST_MINOR
+    yield from (printable(f"  test {test.id}") for test in group.tests[:most])
+    if len(group.tests) > most:
+        yield f"  and {plural(len(group.tests) - most, 'more test')}; `diff --json` lists all"
 
 
 def merged_runs(runs: Iterable[Run]) -> Iterator[str]:

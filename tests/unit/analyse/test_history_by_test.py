@@ -1,0 +1,138 @@
+"""`diff`, `history` and the store, where the subject is a suite."""
+
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from compatlab.analyse.diff import diff_runs
+from compatlab.analyse.history import History
+from compatlab.cli import stores
+from compatlab.store import Store
+from compatlab.store.merge import merge
+from nights import HOSTILE, Nights, outcome, suite
+
+CELL, OTHER = "p/tests[python=3.12]", "p/tests[python=3.13]"
+A, B, C = (f"t.py::test_{name}" for name in "abc")
+
+
+@pytest.fixture
+def nights(tmp_path):
+    return Nights(tmp_path / "store")
+
+
+def call(nights, command, *arguments):
+    done = CliRunner().invoke(
+        command, [*arguments, "--store", str(nights.root)], standalone_mode=False
+    )
+    assert done.exception is None, done.exception
+    return done.return_value, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kinds"),
+    [
+        ({A: "x!"}, {A: "x!", B: "x!"}, {B: "worse"}),
+        ({A: "x!", B: "."}, {A: ".", B: "x!"}, {B: "worse", A: "better"}),
+        ({A: "x!"}, {A: "y!"}, {A: "changed"}),
+        ({A: "R"}, {A: "y!"}, {A: "worse"}),
+        ({A: "x!", B: "."}, {A: "s", B: "."}, {A: "unanswered"}),
+        ({A: "x!", B: "."}, {B: "."}, {A: "dropped"}),
+        ({A: ".", B: "."}, {A: "s"}, {A: "unanswered", B: "dropped"}),
+        ({A: "x!"}, {"t.py": "E"}, {"t.py": "worse", A: "unanswered"}),
+        ({"t.py": "E"}, {A: "x!", B: "."}, {"t.py": "better", A: "answered"}),
+        ({A: "x!"}, {A: "x!", B: "."}, {}),
+    ],
+)
+def test_a_suite_changes_test_by_test(nights, before, after, kinds):
+    runs = [nights.add({CELL: suite(tests)}) for tests in (before, after)]
+    changes = diff_runs(*runs, nights.store.tests)
+    assert {test.id: test.kind for change in changes for test in change.tests} == kinds
+    assert [change.kind for change in changes] == list(kinds.values())[:1]
+
+
+def test_a_suite_that_no_longer_builds_got_worse(nights):
+    runs = [nights.add({CELL: each}) for each in (suite({A: "x!"}), outcome("fail", phase="build"))]
+    assert [change.kind for change in diff_runs(*runs)] == ["worse"]
+
+
+def test_diff_names_each_test_once_with_its_cells(nights):
+    nights.add({cell: suite({A: "old!", B: ".", C: "."}) for cell in (CELL, OTHER)})
+    after = {A: "old!", B: "new!", C: ".", HOSTILE: "new!"}
+    nights.add({CELL: suite(after), OTHER: suite(after | {C: "new!"})})
+
+    code, text = call(nights, stores.diff)
+    assert code == 1 and A not in text and text.count(B) == 1 and "\x1b" not in text
+    assert f"Got worse: pass to fail in 1 test of 2 cells\n  test {B}\n" in text
+    assert f"Got worse: pass to fail in 1 test of 1 cell\n  test {C}\n  {OTHER} on" in text
+    assert text.endswith("Got worse: 3 tests.\n")
+
+    code, text = call(nights, stores.diff, "--markdown")
+    assert code == 1 and text.startswith("## 3 tests in 2 cells got worse\n")
+    assert "(new to fail)\n  - test `` =1+1 <img" in text
+
+    first = json.loads(call(nights, stores.diff, "--json")[1])["changes"][0]
+    assert first["tests"][1] == {
+        "id": B,
+        "kind": "worse",
+        "before": "pass",
+        "after": "fail",
+        "signature_before": None,
+        "signature_after": "new!",
+    }
+
+
+def test_markdown_does_not_call_a_lost_cell_good(nights):
+    nights.add({CELL: "pass"})
+    assert "Nothing to compare" in call(nights, stores.diff, "--markdown")[1]
+    nights.add({CELL: "unavailable"})
+    assert call(nights, stores.diff, "--markdown")[1].startswith("## 1 cell did not run")
+
+
+def test_a_test_has_its_own_dates(nights):
+    for tests in ({A: "x!", B: "."}, {A: "x!", B: "."}, {A: ".", B: "y!"}):
+        nights.add({CELL: suite(tests)})
+    nights.add({CELL: outcome("fail", phase="build")})
+    nights.add({CELL: suite({A: ".", B: "y!", C: "z!"})})
+    rows = json.loads(call(nights, stores.history, "--tests", "--json")[1])
+    keys = ("test", "status", "first_failure", "failing_since", "last_pass")
+    assert [tuple(map(row.get, keys)) for row in rows] == [
+        (A, "pass", "n1", None, "n5"),
+        (B, "fail", "n3", "n3", "n2"),
+        (C, "fail", "n5", "n5", None),
+    ]
+    assert (
+        len(json.loads(call(nights, stores.history, "--tests", "-k", "test_c", "--json")[1])) == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "flaky"), [("112", True), ("211", False), ("121", True), ("123", False)]
+)
+def test_a_test_is_flaky_only_on_equal_inputs(nights, inputs, flaky):
+    for how, digest in zip((".", "y!", "y!"), inputs, strict=True):
+        nights.add({CELL: suite({A: "x!", B: how}, inputs=digest)})
+    (track,) = History(nights.store.runs(), nights.store.tests).tracks.values()
+    assert (track.flaky, track.tests[A].flaky, track.tests[B].flaky) == (flaky, False, flaky)
+
+
+def test_many_failed_tests_are_stored_once_and_merged(nights, tmp_path):
+    tests = {f"t.py::test[{n}]": f"error {n}" if n < 300 else "." for n in range(3000)}
+    for _ in range(2):
+        nights.add({CELL: suite(tests)})
+    assert all(path.stat().st_size < 2000 for path in nights.root.glob("runs/*/results-*"))
+    merge([nights.root], tmp_path / "merged")
+    merged = Store(tmp_path / "merged")
+    (result,) = merged.latest().results
+    assert len(result.failed_tests) == 300 and sorted(merged.tests(result)) == sorted(tests)
+
+
+def test_lost_lists_make_no_claim_about_a_test(nights, caplog):
+    many = {f"t.py::test[{n}]": "x!" for n in range(20)}
+    nights.add({CELL: suite({A: "x!"}), OTHER: suite(many)})
+    nights.add({CELL: suite({A: "."}), OTHER: suite(many)})
+    shutil.rmtree(nights.root / "tests")
+    text = call(nights, stores.diff)[1]
+    assert "fail to unknown" in text and "better" not in text and OTHER not in text
+    assert "has lost a list of failed tests" in caplog.text
