@@ -21,7 +21,7 @@ from compatlab.config.document import inside, read_bytes
 from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.limits import CASE_BYTES
 from compatlab.errors import BadInput
-from compatlab.model.case import Case, File, Subject
+from compatlab.model.case import Case, CopiedFrom, File, Subject
 from compatlab.packages.services import Services
 from compatlab.provision.catalog import check_known
 
@@ -117,7 +117,9 @@ def draft(
     with inside(path):
         source = script.read(report.name, report.script)
     installed = [*given, *map(_name, (*source.requires, *guessed))]
-    name, copied, about_files = _gather(path, folder, report, source, files, flags.args, installed)
+    name, copied, origin, about_files = _gather(
+        path, folder, report, source, files, flags.args, installed
+    )
     subject = SubjectForm(
         script=name,
         axes=axes,
@@ -136,7 +138,7 @@ def draft(
     case_name, title = ("report", "report") if _is_stdin(path) else (path.stem, path.name)
     form = CaseForm(title=report.title or title, subjects={SUBJECT: subject})
     return Draft(
-        case=build_case(case_name, form, copied),
+        case=replace(build_case(case_name, form, copied), copied_from=origin),
         subject=subject,
         remarks=(*remarks, *about_files),
         files=copied,
@@ -226,8 +228,8 @@ def _gather(
     extra: Iterable[Path],
     args: Sequence[str],
     installed: Sequence[str],
-) -> tuple[str, dict[str, File], list[str]]:
-    """The script's name in the case, the case's files, and remarks on them."""
+) -> tuple[str, dict[str, File], CopiedFrom, list[str]]:
+    """The script's name in the case, the case's files, where they are from, and remarks on them."""
     is_tests = source.pytest_options is not None
     remarks = [f"{report.name} holds tests, so pytest runs it"] * is_tests
     written = {name: File(content) for name, content in report.files.items()}
@@ -240,7 +242,7 @@ def _gather(
         for each in extra:
             written |= script_files.given_files(folder, each)
         script_files.check_limits(path, written)
-        return report.name, written, remarks
+        return report.name, written, CopiedFrom(str(folder), os.getcwd()), remarks
 
     skipped: dict[str, str] = {}
     root, whole = test_root or folder, folder / report.name
@@ -256,7 +258,9 @@ def _gather(
     name = whole.relative_to(root).as_posix()
     is_script_file = report.is_script and not _is_stdin(path)
     unnamed = script_files.not_copied(root, [*copied, *skipped]) if is_script_file else []
-    return name, copied, [*remarks, *_about_files(name, copied, skipped, unnamed)]
+    withheld = tuple(n for n, why in skipped.items() if why.startswith(script_files.WORKING_COPY))
+    origin = CopiedFrom(str(root), os.getcwd(), withheld)
+    return name, copied, origin, [*remarks, *_about_files(name, copied, skipped, unnamed)]
 
 
 def _about_files(

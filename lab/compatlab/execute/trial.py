@@ -13,6 +13,7 @@ from compatlab.agent_client import AgentLost, Unstartable
 from compatlab.axes.selector import allows, describe, measured_facts
 from compatlab.execute.attempt import Work, fingerprints_of, gpu_turn, run_attempt, variables_of
 from compatlab.execute.dropped import dropped_variables
+from compatlab.execute.left_behind import file_left_behind
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.setup_faults import advice_on_program, fault_of
 from compatlab.model.availability import Unavailable
@@ -109,6 +110,9 @@ class Executor:
         notes = [note for each in environments for note in each.notes]
         for outcome, each, environment in zip(outcomes, needs, environments, strict=False):
             fault = fault_of(outcome, each, environment, agent.hidden)
+            left = None if outcome.stray_import else file_left_behind(outcome, work.case)
+            if left and (left.certain or not fault):
+                fault = left
             is_known = outcome.hits.keys() - {work.subject.fail_on}
             if fault and fault.certain and (outcome.stray_import or not is_known):
                 blocked = Blocked(

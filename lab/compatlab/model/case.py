@@ -96,6 +96,15 @@ class Reference(Struct, frozen=True, kw_only=True):
     """A regular expression for the lines that hold the values. None takes all."""
 
 
+class CopiedFrom(Struct, frozen=True):
+    """Where a tried script lies. Its case has only some of the files there."""
+
+    folder: str
+    cwd: str
+    working_copies: tuple[str, ...] = ()
+    """Paths that are left on purpose, since cells import the installed package."""
+
+
 class Case(Struct, frozen=True, kw_only=True):
     name: str
     title: str
@@ -107,6 +116,8 @@ class Case(Struct, frozen=True, kw_only=True):
     known: tuple[Known, ...] = ()
     files: dict[str, File] = {}
     reference: Reference | None = None
+    copied_from: CopiedFrom | msgspec.UnsetType = msgspec.UNSET
+    """Never stored, since it names folders of the user's."""
 
 
 class NightlyJob(Struct, frozen=True, kw_only=True):

@@ -64,7 +64,8 @@ def _check(plan: Plan) -> None:
 
 
 def public_case(case: Case) -> Case:
-    """Return the case without passwords or tokens in its settings. Its files are unchanged."""
+    """Return the case without passwords, tokens or the user's folder. Its files are unchanged."""
+    case = replace(case, copied_from=msgspec.UNSET)
     subjects = {name: _public_subject(subject) for name, subject in case.subjects.items()}
     settings = msgspec.to_builtins(replace(case, subjects=subjects, files={}))
     return replace(msgspec.convert(_map_texts(settings, withhold), Case), files=case.files)
