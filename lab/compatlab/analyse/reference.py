@@ -22,7 +22,7 @@ class Error(NamedTuple):
 
     result: Result
     against: Result
-    count: int
+    printed: int
     """How many values the cell printed."""
     gap: Gap | None
     """At the value that is furthest off. None if the reference has another number of values."""
@@ -34,7 +34,7 @@ class Error(NamedTuple):
     @property
     def text(self) -> str:
         if self.gap is None:
-            return f"another number of values: {self.count:,}"
+            return f"another number of values: {self.printed:,}"
         return "not finite" if math.isinf(self.ulps) else f"{self.ulps:,}"
 
 

@@ -43,6 +43,7 @@ def expecting_group_a(
     results = list(map(judged, results))
     if wrong:
         log.warning("the case expects output A; if another one is right, save it with --expect")
-    for letter in sorted({r.output_group for r in results if r.status is Status.PASS} & {*wrong}):
+    passing = {each.output_group for each in results if each.status is Status.PASS}
+    for letter in (letter for letter in wrong if letter in passing):
         log.warning("output %s has every line of output A, so the saved case passes it", letter)
     return drafted._replace(subject=replace(drafted.subject, expect=expected)), results

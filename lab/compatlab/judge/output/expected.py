@@ -62,7 +62,8 @@ def expectation_of(
 
 
 def _without_noise(line: Line) -> str:
-    parts, rest = [], line.text
+    parts: list[str] = []
+    rest = line.text
     for token in line.tokens:
         if not token.text:  # from here on, the runs have different numbers of tokens
             return "".join([*parts, ANY])
