@@ -110,23 +110,32 @@ def history(as_json: bool, **flags: Any) -> None:
 
 
 @click.command(epilog=options.example("merge shard-1 shard-2 --store reports"))
-@click.argument("sources", nargs=-1, required=True, type=options.FOLDER, metavar="STORE...")
+@click.argument("sources", nargs=-1, required=True, type=options.PATH, metavar="STORE|RESULT...")
 @options.lab
 @options.store
 def merge(sources: tuple[Path, ...], lab: Path | None, store: Path | None) -> None:
-    """Combine stores, such as those of shards, into one.
+    """Combine stores, such as those of shards, and bundles' results into one store.
 
-    Missing cells and conflicting results are listed. They do not change the exit code.
+    Missing cells and conflicting results are listed. They do not change the exit code. A
+    compatlab-result.json becomes a column beside the `try` of the same script, marked as reported.
     """
+    from compatlab.api import bundles
     from compatlab.api.arguments import open_store
-    from compatlab.report.terminal import changes
-    from compatlab.store.merge import merge as merge_stores
+    from compatlab.report.terminal import changes, failures
 
     target = open_store(store, lab).root
-    merged = merge_stores(sources, target)
+    merged, reports = bundles.merge(sources, target)
     for line in changes.merged_runs(merged.runs):
         click.echo(line)
-    click.echo(f"{merged.files:,} files added to {target}")
+    if merged.runs:
+        click.echo(f"{merged.files:,} files added to {target}")
+    for result, beside, is_new in reports:
+        click.echo("\n".join(failures.reported_lines(result)))
+        click.echo(f"{'Added to' if is_new else 'It is already in'} {target}, as {result.cell}.")
+        if beside:
+            click.echo("`compatlab report` shows it beside the lab's results of the same script.")
+        else:
+            click.echo("The store has no run of that script; `try` it, then merge this again.")
 
 
 @click.command(epilog=options.example("prune --older-than 90"))

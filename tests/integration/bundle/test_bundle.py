@@ -1,0 +1,121 @@
+"""A bundle from the maintainer to the reporter's Python, and its result back into a store."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from compatlab.report.dashboard.data import matrix_run
+from compatlab.store import Store
+from labs import processes_with
+from support import need
+
+RESULT = "compatlab-result.json"
+ZONE_BUG = "import os\nassert os.environ.get('TZ') != 'Asia/Tokyo', 'wrong day'\n"
+
+
+def report(lab, script, *flags, python=(sys.executable,), **variables):
+    """Bundles a script, runs it in a folder of its own, and returns the result's path."""
+    folder = lab.root.parent / "reporter"
+    lab.cli("bundle", lab.write("repro.py", script), "--out", folder / "check.py", *flags)
+    done = subprocess.run(
+        [*python, "check.py"], cwd=folder, env=os.environ | variables, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert (folder / RESULT).read_bytes() in done.stdout
+    return folder / RESULT
+
+
+def merged(lab, path):
+    lab.cli("merge", path)
+    (result,) = [r for r in Store(lab.store).latest().results if r.evidence == "reported"]
+    return result
+
+
+def test_a_result_stands_beside_the_try_of_its_script_and_decides_no_rule(lab):
+    path = report(lab, ZONE_BUG, TZ="Asia/Tokyo")
+    lab.cli("try", "repro.py", "-a", "env.TZ=UTC,Asia/Tokyo", code=1)
+    (own,) = json.loads(lab.cli("explain", "--json").stdout)["failures"]
+    result = merged(lab, path)
+    assert (result.cell, result.signature) == (own["cells"][0], own["signature"])
+    assert json.loads(lab.cli("explain", "--json").stdout)["failures"] == [own]
+    assert f"{result.host}: fail" in lab.cli("explain").stdout
+    assert "already" in lab.cli("merge", path).stdout
+    assert len(lab.exported()) == 3
+
+    def reports():
+        return [r.host for r in matrix_run(Store(lab.store)).results if r.evidence == "reported"]
+
+    lab.cli("try", "repro.py")
+    assert reports() == [result.host]
+    lab.cli("try", lab.write("repro.py", "print('another bug')"))
+    assert reports() == []
+
+
+def test_a_result_holds_nothing_personal(lab, tmp_path):
+    home = tmp_path / "home of ada"
+    script = """
+        import os, socket, sys
+        print(os.environ["HOME"], os.environ["LOGNAME"], socket.gethostname(), sys.prefix, __file__)
+        print(os.environ["MY_API_KEY"], "https://bob:hunter22@example.org", "ghp_" + "a1" * 18)
+    """
+    variables = {"HOME": str(home), "LOGNAME": "lovelace", "MY_API_KEY": "k3y-k3y", "CITY": "Oslo"}
+    text = report(lab, script, **variables, PYTHONPATH=str(home), TZ="UTC").read_text()
+    for private in [*variables.values(), "hunter22", "ghp_", sys.prefix, "/tmp/"]:
+        assert private not in text
+    assert json.loads(text)["variables"].items() >= {"TZ": "UTC", "PYTHONPATH": "<set>"}.items()
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "status", "signature"),
+    [
+        ("import ctypes\nctypes.string_at(0)", [], "crash", "SIGSEGV in ctypes.string_at"),
+        ("print('x\\n' * 9999 + 'BAD sum')", ["--fail-on", "BAD"], "fail", "BAD sum"),
+        ("import flask", [], "unavailable", "the reporter's Python lacks flask"),
+    ],
+)
+def test_a_result_is_judged_like_a_cell(lab, script, flags, status, signature):
+    result = merged(lab, report(lab, script, *flags))
+    assert (result.status, result.signature) == (status, signature)
+    lab.cli("repro", result.cell, code=2)  # the store got no code to run
+
+
+def test_a_script_that_hangs_is_ended_with_its_children(lab, tmp_path):
+    script = "import subprocess\nsubprocess.run(['sleep', '600'])"
+    result = merged(lab, report(lab, script, "--timeout", "1", MARK=str(tmp_path)))
+    assert result.status == "timeout"
+    assert not processes_with(str(tmp_path))
+
+
+def test_bundle_overwrites_only_a_bundle(lab):
+    lab.cli("bundle", lab.write("repro.py", "1"), "--out", "check.py")
+    lab.cli("bundle", "repro.py", "--out", "check.py")
+    assert "not a bundle" in lab.cli("bundle", "repro.py", "--out", "repro.py", code=2).stderr
+    assert (lab.root / "repro.py").read_text() == "1"
+
+
+def in_cell(lab, script, *axes):
+    """Runs a bundle as the script of a cell, and merges the result that it shows."""
+    lab.cli("bundle", lab.write("repro.py", script), "--out", "check.py")
+    lab.cli("try", "check.py", *axes, "--repeat", "1", "--timeout", "600")
+    (cell,) = lab.results().values()
+    shown = lab.output(cell)
+    return merged(lab, lab.write("pasted.txt", shown[shown.index("{") :]))
+
+
+@pytest.mark.slow
+def test_it_runs_on_python_3_8(lab):
+    result = in_cell(lab, "'a'.removeprefix('a')", "-a", "python=3.8")
+    assert result.measured["python"].startswith("3.8.")
+    assert result.signature == "AttributeError: 'str' object has no attribute 'removeprefix'"
+
+
+@pytest.mark.slow
+def test_it_runs_in_a_musl_container(lab):
+    address = f"unix://{os.environ.get('COMPATLAB_SERVICES')}/docker.sock"
+    need(os.environ.get("DOCKER_HOST") == address, "the engine of .ci/services")
+    result = in_cell(lab, "print(1)", "-a", "platform=docker:compatlab-test:musl")
+    assert result.status == "pass"
+    assert result.measured["libc"].startswith("musl-1.")
