@@ -25,7 +25,9 @@ def heading(group: OutputGroup) -> str:
     """Say how a group stands to group A, or how far the cells of A agree."""
     found = group.difference
     if group.letter != "A":
-        return f"against A, {found.text}" if found else "other than A"
+        if not found or found.kind != "different":
+            return "close to one cell of A, but not to all of them"
+        return found.text.replace("different", "different from A", 1)
     if found and not found.confirmed:
         return "the same, but for something too rare to tell from chance"
     return found.text if found else "the same" if group.results[1:] else ""

@@ -49,7 +49,7 @@ def test_the_commonest_output_is_a_and_the_others_have_a_rule_and_their_lines():
     results = grouped(3, lambda n: f"start\ntotal: {120 if n else 119}")
     assert letters(results) == "BAA"
     assert outputs.as_blocks(output_groups(results))[1] == [
-        "Output B, 1 cell: against A, different, by up to 1 (relative 0.0083)",
+        "Output B, 1 cell: different from A, by up to 1 (relative 0.0083)",
         "   printed when env.N is 0",
         "   - total: 120",
         "   + total: 119",

@@ -50,14 +50,12 @@ function ruleOf(cell, rule) {
 
 function groupOf({ output_group: group, output_difference: found, output_varies: varies }) {
   if (!group) return [];
-  const rows = (found?.lines ?? []).flatMap(([old, own]) => [
-    old !== null && el("span.old", {}, `- ${old}`),
-    own !== null && el("span.new", {}, `+ ${own}`),
-  ]);
+  const side = (tag, sign, text) => (text ?? "").split("\n").filter(Boolean).map((row) => el(tag, {}, `${sign} ${row}`));
+  const rows = (found?.lines ?? []).flatMap(([old, own]) => [...side("span.old", "-", old), ...side("span.new", "+", own)]);
   return [
     el("p", {}, `Output ${group}.`, found && [" Against ", el("code", {}, found.against), `: ${found.text}.`]),
     found?.confirmed === false && el("p.doubt", {}, "The repeats could not tell this from chance."),
-    rows.length && el("pre.diff", { tabindex: 0 }, rows.filter(Boolean)),
+    rows.length && el("pre.diff", { tabindex: 0 }, rows),
     ...varies.map((line) => el("p.muted", {}, "Changes from run to run: ", el("code", {}, line))),
   ];
 }
