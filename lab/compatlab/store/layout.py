@@ -21,8 +21,8 @@ def create(root: Path) -> None:
         write_atomically(root / ".gitignore", b"*\n")
 
 
-def log_path(root: Path, name: str) -> Path:
-    return root / LOGS / name[:2] / f"{name}.txt"
+def log_path(root: Path, name: str, *, compressed: bool = False) -> Path:
+    return root / LOGS / name[:2] / f"{name}.{'gz' if compressed else 'txt'}"
 
 
 def tests_path(root: Path, name: str) -> Path:

@@ -15,7 +15,12 @@ from compatlab.store.run import Run
 log = logging.getLogger(__name__)
 
 # What a record names comes before the record, so an interrupted merge leaves a sound store.
-_NAMED_BY_CONTENT = (f"{layout.LOGS}/*/*.txt", f"{layout.CASES}/*.json", f"{layout.TESTS}/*/*.gz")
+_NAMED_BY_CONTENT = (
+    f"{layout.LOGS}/*/*.txt",
+    f"{layout.LOGS}/*/*.gz",
+    f"{layout.CASES}/*.json",
+    f"{layout.TESTS}/*/*.gz",
+)
 _APPENDED = [f"{layout.RUNS}/*/{name}" for name in ("plan-*.json", "results-*.jsonl", "why-*.json")]
 
 

@@ -1,4 +1,4 @@
-"""Deletes old logs. Results, plans and snapshots always stay."""
+"""Deletes old logs. Results, each test's outcome, plans and snapshots always stay."""
 
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -27,7 +27,7 @@ def prune_logs(store: Store, age: timedelta, *, dry_run: bool = False) -> Pruned
             names.update(step.log for step in result.runs if step.log)
 
     due = old - recent
-    paths = [path for path in (store.root / layout.LOGS).glob("*/*.txt") if path.stem in due]
+    paths = [path for path in (store.root / layout.LOGS).glob("*/*.*") if path.stem in due]
     try:
         size = sum(path.stat().st_size for path in paths)
         for path in () if dry_run else paths:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -140,10 +141,10 @@ class Store:
 
     def log(self, name: str) -> str | None:
         """A run's output. None if it was pruned, or is damaged."""
-        for root in self._roots if _is_name(name) else ():
-            path = layout.log_path(root, name)
+        for root, compressed in product(self._roots if _is_name(name) else (), (False, True)):
+            path = layout.log_path(root, name, compressed=compressed)
             if path.is_file():
-                content = self._read(path)
+                content = layout.unpacked(path, self._read(path))
                 if content_name(content) == name:
                     return content.decode(errors="replace")
                 self._warn(f"{path}: this log is damaged and is left out; its result stands")

@@ -91,8 +91,11 @@ class Writer:
             )
         with self._writing():
             for name, text in texts.items():
-                place = layout.tests_path if name.startswith(PART) else layout.log_path
-                layout.keep(place(self._root, name.removeprefix(PART)), text.encode())
+                if name.startswith(PART):
+                    path = layout.tests_path(self._root, name.removeprefix(PART))
+                else:  # a suite's log is long, and changes with each commit
+                    path = layout.log_path(self._root, name, compressed=bool(result.tests))
+                layout.keep(path, text.encode())
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._results.open("ab") as file:
                 file.write(msgspec.json.encode(result) + b"\n")
