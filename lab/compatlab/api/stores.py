@@ -103,7 +103,7 @@ def history(
     The table has a row for each cell, or for each combination of the values named in `by`.
     With `tests` it has one for each test that has failed in a cell, and `k` searches its id too.
     """
-    from compatlab.analyse import frames
+    from compatlab.analyse import dataframes
 
     if tests and by:
         raise BadInput("give either --tests or --by")
@@ -123,7 +123,7 @@ def history(
         and (has_words is None or tests or has_words(" ".join(key)))
     }
     if tests:
-        table = frames.tests_frame(
+        table = dataframes.tests_frame(
             (track, test, tracked)
             for key, track in tracks.items()
             for test, tracked in track.tests.items()
@@ -132,7 +132,7 @@ def history(
         )
     elif by and tracks:
         results = (each for run in opened.runs() for each in run.results if key_of(each) in tracks)
-        table = frames.failures_by(frames.results_frame(results), by)
+        table = dataframes.failures_by(dataframes.results_frame(results), by)
     else:
-        table = frames.cells_frame(tracks.values())
+        table = dataframes.cells_frame(tracks.values())
     return table, list(tracks.values())

@@ -91,7 +91,7 @@ def history(as_json: bool, **flags: Any) -> None:
 
     With --cell, it lists that cell's changes too. With --tests, -k and --flaky choose tests.
     """
-    from compatlab.analyse import frames
+    from compatlab.analyse import dataframes
     from compatlab.api import stores
     from compatlab.report.terminal import changes
     from compatlab.report.text import printable
@@ -101,7 +101,7 @@ def history(as_json: bool, **flags: Any) -> None:
         click.echo(table.to_json(orient="records", indent=2))
         return
     nothing = "No test that has failed fits." if flags["tests"] else "No cell fits."
-    click.echo(printable(frames.as_text(table)) if len(table) else nothing)
+    click.echo(printable(dataframes.as_text(table)) if len(table) else nothing)
     if not (flags["tests"] or flags["by"]) and any(track.tests for track in tracks):
         click.echo("\nAdd --tests to see each test that has failed.")
     for track in tracks if flags["cells"] else ():

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from compatlab.analyse import frames
+from compatlab.analyse import dataframes
 from compatlab.analyse.diff import Kind, diff_runs
 from compatlab.analyse.history import History
 from compatlab.errors import BadInput
@@ -147,11 +147,11 @@ def test_flaky_means_different_results_from_identical_inputs(nights, results, fl
 def test_failures_are_counted_by_measured_version(nights):
     for status, version in [("fail", "1.10"), ("pass", "1.9"), ("fail", "1.10"), ("error", "1.9")]:
         nights.add({CELL: outcome(status, measured={"pkg.lib": version})})
-    frame = frames.results_frame(each for run in nights.store.runs() for each in run.results)
-    counts = frames.failures_by(frame, ["pkg.lib"])
+    frame = dataframes.results_frame(each for run in nights.store.runs() for each in run.results)
+    counts = dataframes.failures_by(frame, ["pkg.lib"])
     assert counts.to_numpy().tolist() == [["1.9", 1, 0], ["1.10", 2, 2]]
     with pytest.raises(BadInput, match="did you mean 'python'"):
-        frames.failures_by(frame, ["pyton"])
+        dataframes.failures_by(frame, ["pyton"])
 
 
 def test_a_tried_script_takes_the_place_of_another_of_its_name(nights):
