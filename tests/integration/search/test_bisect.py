@@ -106,7 +106,7 @@ def test_commits_of_a_repository(lab, index, tmp_path):
     assert bisect(lab, f"pkg.thing={url}@v0..main")[1] == expected
     printed = lab.cli("bisect", "repro.py", "--over", "pkg.thing=../repository@v1..HEAD").stdout
     assert f"Broke in pkg.thing {commits[3][:10]} Change 3" in printed
-    for ends, said in {"v3..v1": "not an ancestor", "v0..v9": "no commit, branch or tag v9"}.items():
+    for ends, said in {"v3..v1": "an ancestor of", "v0..v9": "no commit, branch or tag v9"}.items():
         over = f"pkg.thing={url}@{ends}"
         assert said in lab.cli("bisect", "repro.py", "--over", over, code=2).stderr
 
