@@ -18,7 +18,8 @@ _MOST_GROUPS = 10
 _MOST_ROWS = 12
 """Of one line of output, which may be an array that spans many."""
 _MOST_VARYING = 3
-_MOST_UNCOMPARED = 50
+_MOST_READ_FOR_A_HINT = 200_000
+"""Characters. Reading them takes about a second."""
 
 
 def heading(group: OutputGroup) -> str:
@@ -28,6 +29,8 @@ def heading(group: OutputGroup) -> str:
         if not found or found.kind != "different":
             return "close to one cell of A, but not to all of them"
         return found.text.replace("different", "different from A", 1)
+    if not any(step.log for result in group.results for step in result.runs):
+        return "nothing was printed"
     if found and not found.confirmed:
         return "the same, but for something too rare to tell from chance"
     return found.text if found else "the same" if group.results[1:] else ""
@@ -109,10 +112,14 @@ def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[st
         distinct.setdefault(tuple(step.log for step in result.runs), result)
     if len(distinct) < 2:
         return []
-    first, *others = [*distinct.values()][:_MOST_UNCOMPARED]
+    first, *others = distinct.values()
     usual = read_output(printed_in_all_runs(first, log))
+    read = 0
     for other in others:
-        found = compare(usual, read_output(printed_in_all_runs(other, log)))
+        printed = printed_in_all_runs(other, log)
+        if (read := read + len(printed.text)) > _MOST_READ_FOR_A_HINT:
+            break
+        found = compare(usual, read_output(printed))
         if found.likeness is Likeness.DIFFERENT:
             cells = " and ".join(f"[{axes_text(each.axes)}]" for each in (first, other))
             return [

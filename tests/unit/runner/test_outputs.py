@@ -65,6 +65,16 @@ def test_rounding_is_measured_and_a_tolerance_can_make_it_an_error(tolerance, gr
     assert results[1].output_difference.confirmed
 
 
+def test_a_float32_against_a_float64_is_measured_as_a_float32():
+    results = grouped(2, lambda n: ["0.10000000149011612", "0.10000001"][n] + "1234567" * n)
+    assert "1 ULP of f32" in results[1].output_difference.text
+
+
+def test_silence_is_not_called_agreement():
+    results = [replace(each, runs=()) for each in grouped(2, lambda n: "")]
+    assert outputs.heading(output_groups(results)[0]) == "nothing was printed"
+
+
 def test_garbage_in_one_cell_differs_from_a_steady_value_which_is_a():
     rng = random.Random(0)
     results = grouped(2, lambda n: f"total: {120.0 if n else rng.random() * 1e-300}")

@@ -192,7 +192,10 @@ def gap_between(first: Number, second: Number) -> Gap:
     gap = Gap(first.value, second.value)
     if first.integer or second.integer or not 0 < gap.relative < 1e-3:
         return gap
-    dtype = "f32" if first.fits("f32") and second.fits("f32") else "f64"
+    narrow = [number for number in (first, second) if number.fits("f32")]
+    # With so many digits one does not fit by luck, so that side was computed in float32.
+    one_is_narrow = gap.relative > 1e-9 and any(len(number.digits) > 11 for number in narrow)
+    dtype = "f32" if narrow[1:] or one_is_narrow else "f64"
     if min(first.last_digit, second.last_digit) > FORMATS[dtype].spacing(first.value) * 10:
         return gap
     return Gap(gap.first, gap.second, FORMATS[dtype].ulps(gap.first, gap.second), dtype)
