@@ -218,18 +218,27 @@ class Grouping:
         found = self._compare(first, cell)
         if found.likeness is Likeness.SAME and not found.partial:
             return None
+        lines = [change[:2] for change in found.lines]
+        if found.is_steady:  # a line that only varies in one cell has then not been put to the test
+            lines = [(old, new) for old, new in lines if old != new] or lines
         return OutputDifference(
             against=first,
             kind=found.likeness.name.lower(),
             text=str(found),
             size=found.gap and found.gap.absolute,
-            lines=tuple(
-                (change.first and _cut(change.first), change.second and _cut(change.second))
-                for change in found.lines[:_MOST_LINES]
-            ),
-            more_lines=len(found.lines[_MOST_LINES:]),
+            lines=tuple(self._shown(first, cell, *pair) for pair in lines[:_MOST_LINES]),
+            more_lines=len(lines[_MOST_LINES:]),
             confirmed=sure or found.agrees,
         )
+
+    def _shown(
+        self, first: str, cell: str, old: str | None, new: str | None
+    ) -> tuple[str | None, str | None]:
+        """Return a line that differs. If the first runs agree on it, take a run that does not."""
+        if old and old == new:
+            new = self._output(cell).another_version(old)
+            old = self._output(first).another_version(old) if old == new else old
+        return old and _cut(old), new and _cut(new)
 
 
 def _pairs(groups: list[list[str]]) -> list[tuple[list[str], list[str]]]:

@@ -109,7 +109,9 @@ def test_repeats_that_were_asked_for_count_although_the_first_runs_agree():
         runs[n] += 1
         return f"total: {runs[n] if n else 1}"
 
-    assert letters(grouped(2, script, least_runs=3)) == "AB"
+    results = grouped(2, script, least_runs=3)
+    assert letters(results) == "AB"
+    assert results[1].output_difference.lines == (("total: 1", "total: 2"),)
 
 
 def test_a_cell_that_fails_when_it_runs_again_is_flaky():

@@ -30,6 +30,14 @@ class Output(NamedTuple):
         """The lines with a part that changes from run to run, and whose value is so unknown."""
         return [line.text for line in self.common.lines if any(t.varies for t in line.tokens)]
 
+    def another_version(self, text: str) -> str:
+        """Return a line of the first run as a later run has it, if one has it otherwise."""
+        index = next((n for n, line in enumerate(self.each[0].lines) if line.text == text), None)
+        if index is None:
+            return text
+        versions = (line.text for run in self.each for line in run.lines[index : index + 1])
+        return next((version for version in versions if version != text), text)
+
 
 def read_output(*runs: Printed | str) -> Output:
     """Read what one or more runs of the same cell printed."""
