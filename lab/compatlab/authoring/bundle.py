@@ -42,12 +42,12 @@ def bundle_of(case: Case) -> str:
         "fail_on": subject.fail_on,
     }
     texts, binaries = {}, {}
-    for name, file in case.files.items():
+    for path, file in case.files.items():
         text = file.content.decode(errors="replace")
         if text.encode() == file.content and "\0" not in text:
-            texts[name] = _literal(text)
+            texts[path] = _literal(text)
         else:
-            binaries[name] = _literal(base64.encodebytes(file.content).decode())
+            binaries[path] = _literal(base64.encodebytes(file.content).decode())
     tables = [
         _table("FILES", texts),
         _table("BINARY_FILES", binaries),

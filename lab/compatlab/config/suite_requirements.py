@@ -204,9 +204,9 @@ class Sources:
         settings = settings or self._ini("tox.ini", "testenv")
 
         def lines(key: str) -> list[str]:
-            found = settings.get(key, [])
-            texts = found.splitlines() if isinstance(found, str) else map(str, found)
-            texts = (re.sub(r"\{(toxinidir|tox_root)\}(/|\{/\})", "", it.strip()) for it in texts)
+            found: Any = settings.get(key, [])
+            given = found.splitlines() if isinstance(found, str) else map(str, found)
+            texts = (re.sub(r"\{(toxinidir|tox_root)\}(/|\{/\})", "", it.strip()) for it in given)
             return [it for it in texts if it and not re.match(r"[\w!,{}.-]+ ?: |.*\{", it)]
 
         text = "\n".join(lines("deps"))

@@ -44,7 +44,7 @@ def judge_tests(
     entries = applicable(known, result.subject, facts)
     if not failed:
         verdict, about = verdict_of(result.status, entries, hits, result.signature)
-        found.append((verdict, about and _reason(about)))
+        found.append((verdict, _reason(about) if about else None))
     elif entries:
         found.append((Verdict.CHANGED, _reason(entries[0])))
     verdicts = {verdict for verdict, _ in found}
@@ -63,7 +63,7 @@ def judge_tests(
 
 def _judged(test: FailedTest, entries: list[Known]) -> FailedTest:
     verdict, entry = verdict_of(test.status, entries, (), test.signature)
-    return replace(test, verdict=verdict, known=entry and _reason(entry))
+    return replace(test, verdict=verdict, known=_reason(entry) if entry else None)
 
 
 def _former(

@@ -49,7 +49,10 @@ class ChangeGroup(NamedTuple):
         if self.tests:
             said = (self.tests[0].signature_before, self.tests[0].signature_after)
         else:
-            said = (self.before and self.before.signature, self.after and self.after.signature)
+            said = (
+                self.before.signature if self.before else None,
+                self.after.signature if self.after else None,
+            )
         return {name: each for name, each in zip(("was", "now"), said, strict=True) if each}
 
     @property

@@ -345,7 +345,8 @@ class Runner:
             by_id = {judged.result.cell: judged for judged in done}
             return [by_id[cell.id] for cell in cells]
 
-        once, outputs = replace(plan, repeat=1), {}
+        once = replace(plan, repeat=1)
+        outputs: dict[str, Output] = {}
         for (case, _), own in subjects(results).items():
             grouping = Grouping(own, self.log, run, plan.cases[case])
             with working(self.on_event, "comparing outputs"), self._turn(alone=False):
