@@ -10,7 +10,8 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
     """Return a hash of the names, sizes and change times in a folder.
 
     No content is read, since a script cannot set the kernel's change time back.
-    Bytecode is left out, since Python writes it as it goes. `hardlinked` leaves change times and
+    Bytecode is left out, since Python writes it as it goes, and so is the time of Julia's
+    compiled modules, which it touches on loading them. `hardlinked` leaves change times and
     folder times out, for files that gain links from other folders.
     """
     checksum = count = 0
@@ -30,6 +31,7 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
                             continue
                     status = entry.stat(follow_symlinks=False)
                     time = status.st_mtime_ns if hardlinked else status.st_ctime_ns
+                    time *= not entry.name.endswith(".ji")
                     line = f"{entry.path} {status.st_mode} {status.st_size} {time}"
                     checksum += binascii.crc32(os.fsencode(line))
                     count += 1

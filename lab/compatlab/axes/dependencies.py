@@ -44,7 +44,7 @@ class PackageAxis(Axis):
                 f"an axis cannot name an extra; write {self.prefix}.{found[1]}, and add the "
                 f"extra with --with '{self.package}', or with `requires` in a case"
             )
-        if not re.fullmatch(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?", self.package):
+        if not re.fullmatch(r"[A-Za-z0-9](?:[A-Za-z0-9._@-]*[A-Za-z0-9])?", self.package):
             raise BadInput(f"the axis {self.name!r} needs a package's name, as in pkg.numpy")
         return f"{self.prefix}.{sources.clean_name(self.prefix, self.package)}"
 
@@ -54,7 +54,9 @@ class PackageAxis(Axis):
         return sources.clean_value(self.name, value.strip())
 
     def is_floating(self, value: str) -> bool:
-        return value == sources.LATEST or sources.is_chosen_per_cell(value)
+        source = sources.source_of(self.name, value)
+        is_series = bool(source and source.scheme and not source.is_pinned(value))
+        return is_series or value == sources.LATEST or sources.is_chosen_per_cell(value)
 
     def releases(
         self, first: str, last: str, day: str | None, catalog: Catalog
@@ -139,6 +141,7 @@ class LockAxis(Axis):
 
     def add_to(self, needs: Needs, value: str) -> Needs:
         listed = msgspec.json.decode(value, type=PackageList)
+        needs = replace(needs, project_lock=listed.project_lock)
         return replace(needs, locked=listed.requirements, constraints=listed.constraints)
 
 

@@ -15,6 +15,7 @@ from compatlab.config import document, limits, listings, toml_locks
 from compatlab.errors import BadInput
 from compatlab.model.case import File, digest
 from compatlab.model.package_list import PackageList, Pin, Skipped
+from compatlab.model.project import ProjectLock
 
 _INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[ =]*(.+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]*")
@@ -30,9 +31,14 @@ def load(path: Path) -> PackageList:
 
 def parse(text: str, name: str, folder: Path | None = None) -> PackageList:
     """Reads the text of such a file. Without a folder, no path in it is followed."""
+    from compatlab import toolchains  # slow to import
+
     reader = _Reader(name, folder)
     if text.startswith('{"pins"'):  # written by `for_case`
         return _decode_json(text)
+    for language in toolchains.languages().values():
+        if language.is_lock(text):
+            return PackageList(project_lock=ProjectLock(language.prefix, text))
     if re.search(r"(?m)^lock-version *=", text):
         toml_locks.read_pylock(text, reader)
     elif re.search(r"(?m)^\[\[package\]\]", text):

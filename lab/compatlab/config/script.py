@@ -37,6 +37,8 @@ class Script(NamedTuple):
 
 
 def read(name: str, content: bytes) -> Script:
+    from compatlab import toolchains  # slow to import
+
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = decode(content).encode()
     content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
@@ -53,13 +55,16 @@ def read(name: str, content: bytes) -> Script:
         requires = (*header.requires, *["pytest"] * needs_pytest)
         return header._replace(content=content, requires=requires, pytest_options=options)
     path = f"./{name}"
+    if language := toolchains.language_of(name):
+        return Script(content, language.read(name, text))
     if suffix in _COMPILERS:
         line = f'{_COMPILERS[suffix]} {shlex.quote(path)} -o program -lm && exec ./program "$@"'
         return Script(content, ("sh", "-c", line, "sh"))
     if interpreter or suffix in (".sh", ".bash"):
         return Script(content, (*(interpreter or [suffix[1:]]), path))
     raise BadInput(
-        "cannot tell how to run it; use a .py, .c, .cpp or .sh file, a #! line, or `command`"
+        "cannot tell how to run it; use a .py, .c, .cpp, .rs, .jl or .sh file, a #! line, "
+        "or `command`"
     )
 
 

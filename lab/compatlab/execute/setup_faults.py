@@ -54,6 +54,9 @@ _CHILD_FAILED = re.compile(
 )
 _NO_MODULE = re.compile(r"^(E +)?ModuleNotFoundError: No module named '([\w.]+)'$", re.MULTILINE)
 _NO_MAIN_MODULE = re.compile(r"\S*/bin/(?:python|pypy)[0-9.t]*: No module named (\w+)(?:$|\\n)")
+_NO_JULIA_PACKAGE = re.compile(
+    r"^ERROR: LoadError: ArgumentError: Package (\w+) not found in current path", re.MULTILINE
+)
 _FRAME = re.compile(r'^ *File "(.+)", line \d+|^(\S+):\d+: ', re.MULTILINE)
 _IMPORT_SYSTEM = re.compile(r"<frozen |.*/importlib/")
 _NO_PROGRAM = re.compile(
@@ -87,6 +90,7 @@ def fault_of(
     fault = _missing_program(outcome, needs, environment, hidden)
     if outcome.exit_code:
         fault = _missing_module(outcome.output, needs, environment) or fault
+        fault = _missing_julia_package(outcome.output) or fault
     fault = _missing_plugin(outcome.output, needs, environment) or fault
     ran_no_test = _NO_TEST.search(outcome.output[-200:]) and not _SOME_TEST.search(outcome.output)
     if ran_no_test and outcome.exit_code in (0, 5):
@@ -184,6 +188,13 @@ def _plugin_with(name: str) -> str | None:
         if any(name == each or name.startswith(f"{each}-") for each in added.split()):
             return project
     return None
+
+
+def _missing_julia_package(output: str) -> Fault | None:
+    if not (found := _NO_JULIA_PACKAGE.search(output)):
+        return None
+    advice = f"pass -a jl.{found[1]}=latest, or list it in a Project.toml beside the script"
+    return Fault(f"the package {found[1]} is not installed in the cell; {advice}")
 
 
 def _imported_by_the_case(traceback: str) -> bool:

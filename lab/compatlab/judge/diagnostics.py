@@ -52,6 +52,8 @@ _UNCAUGHT = re.compile(
 )
 _RUSTC = re.compile(r"error\[E\d+\]: .+")
 _RUSTC_LABEL = re.compile(r"\|[ |_-]*\^+ (.+)")
+_JULIA = re.compile(r"ERROR: (?:LoadError: |InitError: )*(.+)")
+_JULIA_TEST = re.compile(r"(?:Test Failed|Error During Test) at ")
 _GO_TEST = re.compile(r"--- FAIL: (\S+)")
 
 
@@ -61,7 +63,17 @@ def diagnostic(lines: list[str], *, general: bool = True) -> Cause | None:
     Without `general`, a line that merely begins with "error:" does not count.
     """
     lines = [line.strip() for line in lines]
-    for read in (_sanitizer, _uncaught_in_cpp, _rustc, _compiler, _panics, _go, _stack, _cmake):
+    for read in (
+        _sanitizer,
+        _uncaught_in_cpp,
+        _rustc,
+        _julia,
+        _compiler,
+        _panics,
+        _go,
+        _stack,
+        _cmake,
+    ):
         if found := read(lines):
             return found
     said = next(filter(None, map(_GENERAL.search, lines)), None) if general else None
@@ -127,6 +139,21 @@ def _panics(lines: list[str]) -> Cause | None:
             where = verbatim(place and f"at {place}"), verbatim(test and f"in {test}")
             panics.append(joined(message(f"panic: {said}"), *where))
     return joined(*sorted(set(panics if tests else panics[:1]))) if panics else None
+
+
+def _julia(lines: list[str]) -> Cause | None:
+    """Julia's first uncaught error, or the expression of each `@test` that failed."""
+    if not any(line.startswith(("Stacktrace:", "in expression starting at ")) for line in lines):
+        return None
+    tests = [
+        next((each for each in lines[index : index + 4] if each.startswith("Expression: ")), "")
+        for index, line in enumerate(lines)
+        if _JULIA_TEST.search(line)
+    ]
+    if failed := sorted({each.replace("Expression:", "@test", 1) for each in tests if each}):
+        return joined(*map(verbatim, failed))
+    found = next(filter(None, map(_JULIA.match, lines)), None)
+    return message(found[1]) if found else None
 
 
 def _go(lines: list[str]) -> Cause | None:

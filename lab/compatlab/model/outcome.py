@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab.model.case import digest
+from compatlab.model.project import Project, ProjectLock
 from compatlab.model.status import Evidence, Reason, Status
 from compatlab.model.tests import Ended
 
@@ -29,6 +30,10 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The `pkg` axes by their short names, with pinned values."""
     other_packages: tuple[tuple[str, str, str], ...] = ()
     """The prefix, name and pinned value of each axis of another package source."""
+    script_project: Project | None = None
+    """Set for a script whose language has its own package manager."""
+    project_lock: ProjectLock | None = None
+    """The `lock` axis, where it names a lock of that manager."""
     requires: tuple[str, ...] = ()
     project: str | None = None
     """The package whose own tests run. It is built as for a release, whatever `packages` holds."""

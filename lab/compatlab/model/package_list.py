@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from compatlab.model.project import ProjectLock
+
 
 def printable(text: str) -> str:
     """A stranger's text with its control characters spelt out, so that a terminal shows them."""
@@ -58,6 +60,8 @@ class PackageList(Struct, frozen=True, kw_only=True):
     machine: str | None = None
     """`x86_64` or `aarch64`."""
     skipped: tuple[Skipped, ...] = ()
+    project_lock: ProjectLock | None = None
+    """Set, with nothing else, for the lock of another language."""
 
     @property
     def requirements(self) -> tuple[str, ...]:

@@ -11,11 +11,15 @@ from msgspec.structs import replace
 
 from compatlab import events
 from compatlab.cache import Cache
+from compatlab.packages import sources
 from compatlab.packages.builds import WheelBuilder
 from compatlab.packages.conda import Conda
+from compatlab.packages.crates.index import CrateIndex
 from compatlab.packages.index import PackageIndex
 from compatlab.packages.install import Installer
+from compatlab.packages.julia_registries import JuliaRegistries
 from compatlab.packages.network import Network
+from compatlab.packages.registry import Registry
 from compatlab.packages.repositories import Repositories
 from compatlab.packages.snapshots import Snapshots
 from compatlab.packages.uv import Uv
@@ -47,6 +51,12 @@ class Services:
         self.conda = Conda(self.cache, self.network, self.announce)
         self.uv = Uv(self.cache, self.network, settings.wheels)
         self.index = PackageIndex(self.cache, self.network, self.uv)
+        self.crates = CrateIndex(self.cache, self.network)
+        self.julia_registries = JuliaRegistries(self.cache, self.network)
+        self.registries: dict[str, Registry] = {
+            sources.CRATES: self.crates,
+            sources.JULIA_PACKAGES: self.julia_registries,
+        }
         self.repositories = Repositories(self.announce)
         self.snapshots = Snapshots(self.cache)
         self.builder = WheelBuilder(self.cache, self.uv, self.index, self.announce)

@@ -11,14 +11,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from compatlab.errors import BadInput
 from compatlab.model.availability import Unavailable
+from compatlab.model.semver import SEMVER
 from compatlab.model.status import Reason
 from compatlab.model.versions import PEP440, Scheme, is_path, is_url
 from compatlab.packages import bundled, urls
 
 if TYPE_CHECKING:
+    from compatlab.packages.registry import Registry
     from compatlab.packages.services import Services
 
 LATEST, OLDEST, NEWEST = "latest", "oldest", "newest"
+CRATES, JULIA_PACKAGES = "crate", "jl"
+"""The prefixes of the axes of Rust's and Julia's packages."""
 _SERIES = re.compile(r"(\d{1,18}!)?\d{1,18}(\.\d{1,18})*\.\*")
 
 
@@ -118,6 +122,8 @@ class IndexReleases(PackageSource):
         return value == LATEST or is_chosen_per_cell(value) or PEP440.parse(value) is not None
 
     def clean_name(self, name: str) -> str:
+        if "@" in name:
+            raise BadInput(f"pkg.{name}: write the version after =, as in pkg.numpy=2.0.0")
         return re.sub(r"[-_.]+", "-", name).lower()
 
     def clean(self, name: str, value: str) -> str:
@@ -149,10 +155,69 @@ class IndexReleases(PackageSource):
         return Location(name if value in (OLDEST, NEWEST) else f"{name}=={value}")
 
 
+class RegistryReleases(PackageSource):
+    """A release in Rust's or Julia's registry. Planning looks up `latest` and a series."""
+
+    scheme: Scheme[Any] | None = SEMVER
+    example = "a release such as 1.2.3, a series such as 1.2, 1.0.0..1.4.0 or latest"
+
+    def __init__(self, prefix: str, names: str) -> None:
+        """`names` is a regular expression for the names of its packages."""
+        self.prefix, self._names = prefix, names
+
+    def registry(self, services: "Services") -> "Registry":
+        return services.registries[self.prefix]
+
+    def accepts(self, name: str, value: str) -> bool:
+        ends = SEMVER.split_range(value) or [value]
+        return all(
+            end == LATEST or SEMVER.parse(end) for end in (self.clean(name, e) for e in ends)
+        )
+
+    def clean_name(self, name: str) -> str:
+        if not re.fullmatch(self._names, name := name.removesuffix(f".{self.prefix}")):
+            raise BadInput(f"{self.prefix}.{name}: no package can have that name")
+        return name
+
+    def clean(self, name: str, value: str) -> str:
+        bare = value.lstrip("=").removeprefix("v").removesuffix(".*")
+        return LATEST if value.lower() == LATEST else bare
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        if self.is_pinned(value) or SEMVER.split_range(value):
+            return None
+        return str(self.registry(services).newest(name, None if value == LATEST else value, day))
+
+    def is_pinned(self, value: str) -> bool:
+        version = SEMVER.version(value)
+        return version is not None and not version.is_series
+
+    def between(
+        self, services: "Services", name: str, first: str, last: str, day: str | None
+    ) -> list[str]:
+        self.check_exists(services, name, first)
+        found = self.registry(services).between(name, first, None if last == LATEST else last, day)
+        return list(map(str, found))
+
+    def check_exists(self, services: "Services", name: str, value: str) -> None:
+        try:
+            self.registry(services).releases(name)
+        except Unavailable as failure:
+            if failure.reason is Reason.NO_RELEASE:
+                raise BadInput(failure.summary) from None
+            raise
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        return Location(f"{name}@{self.registry(services).exact(name, value).version}")
+
+
 class LocalPath(PackageSource):
     """A project's folder or an archive on this machine. What is installed is a copy."""
 
     example = "a path that begins with ./, ../ or /"
+
+    def __init__(self, prefix: str = "pkg") -> None:
+        self.prefix = prefix
 
     def accepts(self, name: str, value: str) -> bool:
         return is_path(value) or value.startswith("~/")
@@ -191,6 +256,9 @@ class GitRepository(PackageSource):
 
     example = "a git URL"
 
+    def __init__(self, prefix: str = "pkg") -> None:
+        self.prefix = prefix
+
     def accepts(self, name: str, value: str) -> bool:
         return is_url(value)
 
@@ -211,6 +279,12 @@ SOURCES: dict[str, PackageSource] = {
     "path": LocalPath(),
     "archive": Archive(),
     "git": GitRepository(),
+    "crates": RegistryReleases(CRATES, r"[\w-]+(@\d+(\.\d+){0,2})?"),
+    "crate path": LocalPath(CRATES),
+    "crate git": GitRepository(CRATES),
+    "julia": RegistryReleases(JULIA_PACKAGES, r"\w+"),
+    "julia path": LocalPath(JULIA_PACKAGES),
+    "julia git": GitRepository(JULIA_PACKAGES),
 }
 """The first source that accepts a value provides it."""
 

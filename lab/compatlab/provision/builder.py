@@ -16,7 +16,7 @@ from compatlab.model.status import Evidence, Reason
 from compatlab.packages.bundled import follows_device_axis
 from compatlab.packages.lock import BuildTools, Target
 from compatlab.packages.services import Services
-from compatlab.toolchains import TOOLCHAINS
+from compatlab.toolchains import TOOLCHAINS, languages
 from compatlab.toolchains.python import interpreters, venvs
 from compatlab.toolchains.site import Site
 
@@ -52,6 +52,15 @@ class EnvironmentBuilder:
         others = tuple(pair for pair in needs.toolchains if pair[0] != "python")
         environment = _with_toolchains(site, replace(needs, toolchains=others))
         return venvs.install_target(environment, site, needs, python)
+
+    def resolve_project(self, needs: Needs) -> dict[str, str]:
+        """Return what `build` would measure of a project's packages, without compiling any."""
+        site = self._site(needs)
+        for axis, language in languages().items():
+            if needs.script_project and needs.script_project.prefix == language.prefix:
+                tool = site.once(language.find, needs.toolchain(axis) or language.default)
+                return language.resolve(site, needs, tool)
+        return {}
 
     def run_once(self, environment: Environment, argv: Sequence[str], label: str) -> Outcome:
         """Run a command in an environment, or return how it ended before."""

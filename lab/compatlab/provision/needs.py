@@ -1,16 +1,19 @@
 """Works out what each step of a cell needs of its environment."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.devices import DEVICES
-from compatlab.model.case import Suite
+from compatlab.errors import BadInput
+from compatlab.model.case import File, Subject, Suite
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Needs
 from compatlab.model.plan import Plan
 from compatlab.packages.resolve import builds_from_source
 from compatlab.plan.pins import pinned_values
-from compatlab.toolchains import TOOLCHAINS
+from compatlab.toolchains import TOOLCHAINS, language_of, languages
 
 
 def needs_of(plan: Plan, cell: Cell) -> tuple[Needs, ...]:
@@ -29,6 +32,7 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
     needs = axes.add_needs(declared, values)
     if subject.suite:
         needs = _with_project(needs, subject.suite)
+    needs = _with_script(needs, subject, plan.cases[cell.case].files, values)
     on_gpu = DEVICES[needs.device].is_gpu
     for axis, toolchain in TOOLCHAINS.items():
         implied = toolchain.is_implied(subject, needs, values) or (on_gpu and axis == "python")
@@ -37,10 +41,11 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
     # Only a GPU's probe reads options, and only a build reads variables. Without them, cells that
     # differ in nothing else share their needs.
     variables = sorted((axis[4:], text) for axis, text in values.items() if axis.startswith("env."))
+    is_built = needs.script_project or (variables and builds_from_source(needs))
     return replace(
         needs,
         options=needs.options if on_gpu else (),
-        build_variables=tuple(variables) if variables and builds_from_source(needs) else (),
+        build_variables=tuple(variables) if is_built else (),
     )
 
 
@@ -50,3 +55,24 @@ def _with_project(needs: Needs, suite: Suite) -> Needs:
         packages = (*needs.packages, (suite.package, suite.project))
         needs = replace(needs, packages=packages, project=suite.package)
     return replace(needs, never_lowered=suite.never_lowered)
+
+
+def _with_script(
+    needs: Needs, subject: Subject, files: Mapping[str, File], values: Mapping[str, str]
+) -> Needs:
+    """Add what a Rust or Julia script is built from. Their axes would do nothing for another."""
+    own, lock = language_of(subject.script), needs.project_lock
+    for other in (each for each in languages().values() if each is not own):
+        given = [f"{other.prefix}.{name}" for name in other.named_in(values)]
+        for what in given + [f"a {other.lock_name}"] * bool(lock and lock.prefix == other.prefix):
+            raise BadInput(
+                f"{what} applies only where the script is a {other.suffix} file or a "
+                f"{other.manifest}, not to {subject.script or 'a command'}"
+            )
+    if not (own and subject.script):
+        return needs
+    if axes.LOCK in values and not lock:
+        raise BadInput(f"the lock of {subject.script} must be a {own.lock_name}")
+    project = own.project_of(subject.script, files)
+    is_fresh = lock or needs.as_of or "resolution" in values
+    return replace(needs, script_project=own.without_lock(project) if is_fresh else project)

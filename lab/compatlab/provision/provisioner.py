@@ -60,6 +60,8 @@ class Provisioner:
     def resolve(self, needs: Needs, preferred: Mapping[str, str]) -> dict[str, str] | None:
         """Return the versions that a cell would get, without installing. None if it gets none."""
         try:
+            if needs.script_project:
+                return self._builder.resolve_project(needs)
             target, tools = self._builder.target(needs)
             return self.services.installer.resolve(needs, target, tools, preferred).versions
         except (Unavailable, Unsupported, BuildFailed):

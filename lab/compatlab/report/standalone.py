@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compatlab import axes
+from compatlab import axes, toolchains
 from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import Cell, parse_cell
@@ -19,6 +19,7 @@ from compatlab.model.versions import is_path, is_url
 from compatlab.model.withheld import is_withheld
 from compatlab.packages.urls import split_git_url
 from compatlab.report.text import printable
+from compatlab.toolchains.language import Recipe
 
 Facts = Mapping[str, str]
 """What was measured of one run's environment, as in `Result.measured`."""
@@ -62,11 +63,28 @@ def commands(
             folder = f"$top/env{len(folders) + 1 if folders else ''}"
             folders.append((measured, folder))
             lines += _set_up(folder, subject, values, measured)
-        lines.append(_run_line(folder, subject, values))
+        recipe = _recipe(case, subject, values, measured)
+        if recipe:
+            lines += [f'env="{folder}"']
+            lines += [line for each in recipe.files.items() for line in _write_file(*each)]
+            lines += recipe.set_up
+            limits += recipe.limits
+        lines.append(_run_line(folder, subject, values, recipe))
         limits += _limits(subject, values, measured)
     comments = [cell.id, *remarks, *(f"Not reproduced: {each}" for each in dict.fromkeys(limits))]
     header = [f"# {printable(' '.join(comment.split()))}" for comment in comments]
     return "\n".join([*header, "(", *lines, ")", ""])
+
+
+def _recipe(case: Case, subject: Subject, values: Facts, measured: Facts) -> Recipe | None:
+    """Return how a Rust or Julia script is run, with its files named as the case names them."""
+    language = toolchains.language_of(subject.script)
+    if not (language and subject.script):
+        return None
+    project = language.project_of(subject.script, case.files)
+    recipe = language.recipe(project, values, measured)
+    files = {str(PurePosixPath(project.folder, name)): f for name, f in recipe.files.items()}
+    return recipe._replace(files=files)
 
 
 def _write_file(name: str, file: File) -> Iterator[str]:
@@ -137,7 +155,11 @@ def _places(subject: Subject, values: Facts) -> dict[str, str]:
     """Return the URL or path of each package that does not come from an index."""
     required = map(Requirement, subject.requires)
     places: dict[str, str] = {canonicalize_name(r.name): r.url for r in required if r.url}
-    return places | {n: v for n, v in _named("pkg", values).items() if is_url(v) or is_path(v)}
+    return places | {
+        axis.partition(".")[2]: value
+        for axis, value in values.items()
+        if axes.is_package(axis) and (is_url(value) or is_path(value))
+    }
 
 
 def _named(prefix: str, facts: Facts) -> dict[str, str]:
@@ -145,13 +167,14 @@ def _named(prefix: str, facts: Facts) -> dict[str, str]:
     return {name: value for kind, name, value in parts if kind == prefix and name}
 
 
-def _run_line(folder: str, subject: Subject, values: Facts) -> str:
+def _run_line(folder: str, subject: Subject, values: Facts, recipe: Recipe | None) -> str:
     variables = {"LANG": FIXED_VARIABLES["LANG"]}
     if values.get("cc"):
         variables |= {"CC": "cc", "CXX": "c++"}
     variables |= axes.variables(values)
     fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:$PATH"'
-    command = [*(subject.command or ("python", subject.script or "")), *subject.args]
+    program = recipe.command if recipe else subject.command or ("python", subject.script or "")
+    command = [*program, *subject.args]
     words = [*(f"{name}={value}" for name, value in variables.items()), *command]
     return f"env -i {fresh} {shlex.join(words)} < /dev/null"
 
@@ -167,6 +190,7 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
     if "cc" in measured:
         program = _compiler(values, measured) or "cc"
         yield f"the exact compiler, {measured['cc']}. The commands use your {program}."
+    language = toolchains.language_of(subject.script)
     places = _places(subject, values)
     for name in sorted(_named("source", measured).keys() - places.keys()):
         yield f"the package {name}, which came from no index. Add it to the environment."
@@ -175,6 +199,10 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
             yield f"{name} as it was in {place}. Check that path, or make it absolute."
     for axis in values:
         kind = axis.partition(".")[0]
+        if language and (
+            kind == language.prefix or axes.of(axis).kind in ("toolchain", "resolver")
+        ):
+            continue  # its recipe has the versions that these led to
         if kind not in ("python", "cc", "device", "platform", "pkg", "env", "opt"):
             yield f"{axis}={values[axis]}, beyond the Python packages that it chose."
     if any(map(is_withheld, (*values.values(), *subject.command, *subject.args))):

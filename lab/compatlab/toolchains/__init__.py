@@ -6,17 +6,32 @@ from compatlab.errors import BadInput
 from compatlab.model.versions import Release
 from compatlab.toolchains.base import Toolchain
 from compatlab.toolchains.cc import CCompiler
+from compatlab.toolchains.julia import Julia
+from compatlab.toolchains.language import Language
 from compatlab.toolchains.python import Python
+from compatlab.toolchains.rust import Rust
 from compatlab.toolchains.site import Site
 
-__all__ = ["TOOLCHAINS", "Toolchain", "between", "measure_default"]
+__all__ = ["TOOLCHAINS", "Toolchain", "between", "language_of", "languages", "measure_default"]
 
 TOOLCHAINS: dict[str, Toolchain[Any]] = {
     "python": Python(),
+    "rust": Rust(),
+    "julia": Julia(),
     "cc": CCompiler(),
 }
 """By the name of its axis. They are set up from last to first, so Python comes first on a cell's
 PATH and builds packages with all the others."""
+
+
+def languages() -> dict[str, Language[Any]]:
+    """Return the toolchains that have scripts and packages of their own, by their axes."""
+    return {axis: each for axis, each in TOOLCHAINS.items() if isinstance(each, Language)}
+
+
+def language_of(script: str | None) -> Language[Any] | None:
+    """Return the language of a source file or a manifest. None for Python, C and the shell."""
+    return next((each for each in languages().values() if each.runs(script)), None)
 
 
 def measure_default(site: Site, axis: str) -> str:

@@ -1,0 +1,1 @@
+"""Rust's packages: the user's registry settings, and the index of crates."""
