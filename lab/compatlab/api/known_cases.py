@@ -1,6 +1,7 @@
 """What a lab knows about its cases: looking up an error, and accepting new failures."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compatlab.analyse.diagnose import Match, single_failures
@@ -9,8 +10,11 @@ from compatlab.api import arguments
 from compatlab.api.arguments import PathLike, raises_lab_error
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
-from compatlab.model.plan import TRY
+from compatlab.files import write_atomically
+from compatlab.model.case import Case
+from compatlab.model.plan import CHECK, TRY
 from compatlab.model.result import Result, measured_here
+from compatlab.store import Run, Store
 
 if TYPE_CHECKING:
     from compatlab.authoring.accept import Amendment
@@ -51,15 +55,26 @@ def accept(
     run_id: str | None = None,
     dry_run: bool = False,
 ) -> "list[Amendment]":
-    """Edit the cases' known failures so that a run's surprises are expected. Return the edits."""
-    from compatlab.authoring import toml_edit
-    from compatlab.authoring.accept import amendments
+    """Edit the cases' known failures so that a run's surprises are expected. Return the edits.
 
-    found = arguments.find_lab(lab)
+    After `check`, a project that has no case yet gets one.
+    """
+    from compatlab.authoring import toml_edit
+    from compatlab.authoring.accept import amendments, first_amendment
+
+    found, opened = arguments.find_lab(lab), arguments.open_store(store, lab)
+    run = opened.run(run_id) if run_id else opened.latest() if opened.run_ids() else None
+    checked = _checked_case(run, opened) if run else None
+    if checked and lab is None:
+        found = _lab_of(checked, found)
     if found.bundled or toml_edit.is_installed(found.root):
         raise BadInput("accept edits a lab of your own; run it in one, or name one with --lab")
-    opened = arguments.open_store(store, lab)
-    run = opened.run(run_id) if run_id else opened.latest()
+    run = run or opened.latest()
+    if checked and checked.name not in found.case_paths():
+        for name in cases:
+            choose("case", name, [checked.name])
+        first = first_amendment(found, opened, run, checked)
+        return _written([first] if first else [], dry_run)
     if run.profiles == (TRY,) and TRY not in found.profile_paths():
         raise BadInput(
             f"the run {run.id} came from `compatlab try`, so it has no case to edit; "
@@ -70,8 +85,37 @@ def accept(
         raise BadInput(f"the run {run.id} holds no case of the lab {found.root}")
     names = [choose("case", name, present) for name in cases] or present
 
-    edits = list(amendments(found, opened, run, list(dict.fromkeys(names))))
-    for edit in edits:
-        if not dry_run and edit.after != edit.before:
-            toml_edit.rewrite(edit.path, edit.after)
+    return _written(list(amendments(found, opened, run, list(dict.fromkeys(names)))), dry_run)
+
+
+def _checked_case(run: Run, store: Store) -> Case | None:
+    """Return the case that `check` made up for its run, if the run is one of those."""
+    snapshots = [key for plan in run.plans if plan.profile == CHECK for key in plan.cases.values()]
+    case = store.case(snapshots[0]) if len(set(snapshots)) == 1 else None
+    return (
+        case if case and [bool(each.suite) for each in case.subjects.values()] == [True] else None
+    )
+
+
+def _lab_of(checked: Case, here: Lab) -> Lab:
+    """Return the lab in which `check` looks for a project's known failures, or a new one there."""
+    (folder,) = (each.suite.project for each in checked.subjects.values() if each.suite)
+    if not Path(folder).expanduser().is_dir():
+        raise BadInput(f"the project that was checked, {folder}, is no longer there")
+    own = Lab.in_project(Path(folder).expanduser())
+    return own if here.bundled or checked.name in own.case_paths() else here
+
+
+def _written(edits: "list[Amendment]", dry_run: bool) -> "list[Amendment]":
+    from compatlab.authoring import toml_edit
+
+    for edit in () if dry_run else edits:
+        try:
+            if not edit.before:
+                for path, text in {**edit.other_files, edit.path: edit.after}.items():
+                    write_atomically(path, text.encode())
+            elif edit.after != edit.before:
+                toml_edit.rewrite(edit.path, edit.after)
+        except OSError as error:
+            raise BadInput(f"cannot write {edit.path}: {error.strerror}") from None
     return edits

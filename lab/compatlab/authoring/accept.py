@@ -1,6 +1,6 @@
 """Updates the known failures of cases, so that they expect what a run found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from compatlab.analyse.rules.explain import subjects
 from compatlab.analyse.rules.space import dependencies_of
-from compatlab.authoring import toml_edit
+from compatlab.authoring import suite_case, toml_edit
 from compatlab.authoring.accept_tests import rejudged, with_tests_accepted
 from compatlab.authoring.known import (
     fixed_axes,
@@ -40,36 +40,68 @@ class Amendment(NamedTuple):
     accepted: list[Result]
     left: list[Result]
     """Surprises that remain, because no selector separates them from the other cells."""
+    other_files: Mapping[Path, str] = {}
+    """What a new lab needs beside its first case, whose `before` is empty."""
 
 
 def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterator[Amendment]:
     """Yields the edit that each named case needs. Nothing is written."""
-    stored = [
+    stored = _recent(store, names)
+    for name in names:
+        case, path = lab.case(name), lab.case_paths()[name]
+        if edit := _amendment(case, path, decode(path.read_bytes()), store, run, stored):
+            yield edit
+
+
+def first_amendment(lab: Lab, store: Store, run: Run, case: Case) -> Amendment | None:
+    """Return a new case that expects what `check` found, with a profile if the lab has none."""
+    (subject,) = case.subjects.values()
+    assert subject.suite
+    project = Path(subject.suite.project).expanduser()
+    results = [result for result in run.results if result.case == case.name]
+    places = [{"platform": "host"} | result.axes for result in results]
+    values = {
+        axis: tuple(dict.fromkeys(place[axis] for place in places if axis in place))
+        for axis in sorted({axis for result in results for axis in result.axes})
+    }
+    has_profile = bool(lab.profile_paths())
+    settings = suite_case.settings_of(subject, project, values if has_profile else {})
+    text = suite_case.case_text(case.name, project, lab.root, settings)
+    path = lab.root / suite_case.case_file(case.name)
+    edit = _amendment(replace(case, known=()), path, text, store, run, [])
+    profile = {lab.root / suite_case.LOCAL_PROFILE: suite_case.profile_text(values)}
+    return edit and edit._replace(before="", other_files={} if has_profile else profile)
+
+
+def _recent(store: Store, names: Sequence[str]) -> list[Result]:
+    return [
         result
         for run_id in store.run_ids()[-_RUNS_CONSULTED:]
         for result in store.run(run_id).results
         if result.case in names and result.status in CONCLUSIVE
     ]
-    for name in names:
-        case, path = lab.case(name), lab.case_paths()[name]
-        judge = _Judge(store, Scripts(case.files))
-        latest = [result for result in run.results if _belongs(result, case)]
-        surprises = judge.surprises(case.known, latest)
-        if not surprises:
-            continue
-        # Cells that this run left out, and that were expected before, must stay expected.
-        others = [each for group in subjects(stored).values() for each in group]
-        others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
-        before = decode(path.read_bytes())
-        passes = [r for r in stored if _belongs(r, case) and r.status is Status.PASS]
-        groups = subjects([*others, *latest])
-        cells = {key: list(map(without_tests, group)) for key, group in groups.items()}
-        after = _amended(before, case, cells, passes, judge)
-        for group in groups.values():
-            after = with_tests_accepted(after, _known_in(after, path, case), group, store)
-        after = toml_edit.with_comments_of(before, after)
-        left = judge.surprises(_known_in(after, path, case), latest)
-        yield Amendment(path, before, after, [r for r in surprises if r not in left], left)
+
+
+def _amendment(
+    case: Case, path: Path, before: str, store: Store, run: Run, stored: Sequence[Result]
+) -> Amendment | None:
+    judge = _Judge(store, Scripts(case.files))
+    latest = [result for result in run.results if _belongs(result, case)]
+    surprises = judge.surprises(case.known, latest)
+    if not surprises:
+        return None
+    # Cells that this run left out, and that were expected before, must stay expected.
+    others = [each for group in subjects(stored).values() for each in group]
+    others = [r for r in others if _belongs(r, case) and not judge.surprises(case.known, [r])]
+    passes = [r for r in stored if _belongs(r, case) and r.status is Status.PASS]
+    groups = subjects([*others, *latest])
+    cells = {key: list(map(without_tests, group)) for key, group in groups.items()}
+    after = _amended(before, case, cells, passes, judge)
+    for group in groups.values():
+        after = with_tests_accepted(after, _known_in(after, path, case), group, store, run.id)
+    after = toml_edit.with_comments_of(before, after)
+    left = judge.surprises(_known_in(after, path, case), latest)
+    return Amendment(path, before, after, [r for r in surprises if r not in left], left)
 
 
 def _known_in(text: str, path: Path, case: Case) -> tuple[Known, ...]:

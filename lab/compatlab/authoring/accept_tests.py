@@ -36,10 +36,17 @@ def rejudged(result: Result, known: Sequence[Known], store: Store) -> Result:
 
 
 def with_tests_accepted(
-    text: str, known: Sequence[Known], results: Sequence[Result], store: Store
+    text: str, known: Sequence[Known], results: Sequence[Result], store: Store, run: str
 ) -> str:
-    """Return a case.toml that expects each test of one subject to go as it did in `results`."""
-    cells = [_Cell(result, store.tests(result)) for result in results if is_suite(result)]
+    """Return a case.toml that expects each test of one subject to go as it did in `results`.
+
+    Those that are not of the run `run` are older results of the cells that it left out.
+    """
+    sources = [_source(result) for result in results if result.run == run]
+    cells = [
+        _Cell(result, store.tests(result), result.run != run, _source(result) not in sources)
+        for result in filter(is_suite, results)
+    ]
     if not cells:
         return text
     wrong = [_surprises(cell, known, store) for cell in cells]
@@ -64,8 +71,16 @@ def with_tests_accepted(
     return toml_edit.append_tables(text, "known", [table_of(entry) for entry in added])
 
 
+def _source(result: Result) -> dict[str, str]:
+    return {key: value for key, value in result.measured.items() if key.startswith("source.")}
+
+
 class _Cell:
-    def __init__(self, result: Result, outcomes: Outcomes | None) -> None:
+    def __init__(
+        self, result: Result, outcomes: Outcomes | None, older: bool, other_source: bool
+    ) -> None:
+        self._other_source = other_source
+        self._has_every_test = result.all_tests and not older
         self.result, self.failures, self._outcomes = result, failures_of(result), outcomes
         self._facts = facts_of(result)
 
@@ -77,8 +92,8 @@ class _Cell:
         if failure := self.failures.get(test):
             return failure.status, failure.signature
         state = state_of(test, self.failures, self._outcomes)
-        unknown = state in _SAYS_NOTHING or (state is State.ABSENT and not self.result.all_tests)
-        return None if unknown else (Status.PASS, None)
+        unknown = state in _SAYS_NOTHING or (state is State.ABSENT and not self._has_every_test)
+        return None if unknown or self._other_source else (Status.PASS, None)
 
     def alone(self, test: str) -> list[Result]:
         """Return the cell as if it had run only this test, unless it says nothing of it."""
@@ -133,12 +148,11 @@ def _new_entries(cells: Sequence[_Cell], wrong: Sequence[set[str]]) -> list[Know
     for cell, tests in zip(cells, wrong, strict=True):
         for test in tests & cell.failures.keys():
             where.setdefault(test, []).append(key_of(cell.result))
-    base = fixed_axes([cell.result for cell in cells])
     entries: dict[str, Known] = {}
     for group, results in _alike(sorted(where), cells):
         keys = {key for test in group for key in where[test]}
         wanted = [result for result in results if key_of(result) in keys]
-        for entry in known_failures(wanted, results, base):
+        for entry in known_failures(wanted, results, fixed_axes(results)):
             twin = entries.get(repr(entry), entry)
             entries[repr(entry)] = replace(entry, tests=tuple(sorted({*twin.tests, *group})))
     return list(entries.values())

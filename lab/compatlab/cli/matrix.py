@@ -33,9 +33,10 @@ _PAGES_EFFECT = (
     "--pages", is_flag=True, help=f"Deploy the dashboard to GitHub Pages. That {_PAGES_EFFECT}."
 )
 def init(folder: Path, source: str | None, pages: bool) -> None:
-    """Add a lab to a project: cases/, matrix/, a noxfile and a workflow.
+    """Add a lab to a project: cases/, matrix/, a noxfile and two workflows.
 
-    No existing file is replaced.
+    The case runs the project's own tests, or is an example if there are none. No existing file
+    is replaced.
     """
     from compatlab.authoring.init import REQUIREMENTS, own_source, scaffold, source_url
 
@@ -49,6 +50,10 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
         click.echo(f"wrote {folder / name}")
     for name in done.kept:
         click.echo(f"kept  {folder / name}" + (f": {advice[name]}" if name in advice else ""))
+    if done.why_example:
+        click.echo(f"The case is an example, and not a test suite: {done.why_example}")
+    if done.pull_request in done.written:
+        click.echo("Each pull request is compared with its base branch, in the job's summary.")
     if done.workflow in done.written:
         click.echo("Each night pushes its results and logs to the branch compatlab-history.")
         click.echo(
@@ -159,19 +164,21 @@ def run(as_json: bool, **flags: Any) -> int:
 def accept(**flags: Any) -> int:
     """Update the known failures in case.toml to match the latest run.
 
-    Comments are kept. Exits 1 if some result is still unexpected afterwards.
+    Comments are kept. After `check`, it writes a case for the project if there is none.
+    Exits 1 if some result is still unexpected afterwards.
     """
     import difflib
 
     from compatlab.api import known_cases
-    from compatlab.config.lab import Lab
-    from compatlab.report.text import plural
+    from compatlab.report.text import plural, printable
 
     edits = known_cases.accept(**flags)
     for edit in edits:
-        name = str(edit.path.relative_to(Lab.find(flags["lab"]).root))
+        name = str(edit.path.relative_to(edit.path.parents[2]))
         lines = (edit.before.splitlines(), edit.after.splitlines())
-        click.echo("\n".join(difflib.unified_diff(*lines, name, name, lineterm="", n=2)))
+        click.echo(printable("\n".join(difflib.unified_diff(*lines, name, name, lineterm="", n=2))))
+        for path in () if edit.before or flags["dry_run"] else (edit.path, *edit.other_files):
+            click.echo(f"wrote {path}; commit it, and `check` and `run` will use it")
         for result in edit.left:
             click.echo(f"warning: {result.cell} is still unexpected; edit {name} for it", err=True)
     count = plural(sum(len(edit.accepted) for edit in edits), "surprise")
