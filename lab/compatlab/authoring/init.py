@@ -11,18 +11,33 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from compatlab.authoring import suite_case
 from compatlab.config.lab import Lab
-from compatlab.errors import BadInput
+from compatlab.config.project import is_project
+from compatlab.config.pyproject import (
+    Project,
+    has_tests,
+    read_project,
+    subject_of,
+    supported_pythons,
+)
+from compatlab.errors import BadInput, LabError
+from compatlab.model.case import AxisValues
 from compatlab.model.cell import without_credentials
+from compatlab.packages.project_files import project_files
+from compatlab.packages.services import Services
 
 __all__ = ["Scaffolded", "own_source", "scaffold", "source_url"]
 
 WORKFLOW = ".github/workflows/nightly.yml"
+PULL_REQUEST_WORKFLOW = ".github/workflows/pull-request.yml"
 REQUIREMENTS = "compatlab-requirements.txt"
 _FILES = Path(__file__).parent / "templates"
 _SUFFIX = ".in"
 """On every template, so that no tool takes one for a part of this package."""
 _BOOTSTRAP = "bootstrap.py"
+_PULL_REQUEST = "workflows/pull-request.yml"
+_EXAMPLE = "cases/example/"
 _PAGES = 'COMPATLAB_PAGES: "{}"'
 _PYTHONS = tuple(f"3.{minor}" for minor in range(10, 15))
 """The releases that a new nightly profile chooses from."""
@@ -33,6 +48,10 @@ class Scaffolded(NamedTuple):
     kept: list[str]
     """Files that were there already, with other content."""
     workflow: str
+    pull_request: str
+    """The workflow for pull requests."""
+    why_example: str | None
+    """Why a project's new case is the example, and not its own suite."""
 
 
 def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
@@ -44,34 +63,64 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
     lab = Lab.in_project(folder).root.relative_to(folder.resolve())
     bootstrap = _name_for(folder, str(lab / _BOOTSTRAP), REQUIREMENTS)
     workflow = _name_for(folder, WORKFLOW, "compatlab jobs")
-    places = {_BOOTSTRAP: bootstrap, "noxfile.py": "noxfile.py"}
+    pull_request = _name_for(folder, PULL_REQUEST_WORKFLOW, "compatlab diff")
+    places = {_BOOTSTRAP: bootstrap, "noxfile.py": "noxfile.py", _PULL_REQUEST: pull_request}
+    project, why_example = _project_with_tests(folder)
     placeholders = {
         _BOOTSTRAP: bootstrap,
-        "$PYTHONS": json.dumps(_nightly_pythons(folder)),
+        "$PYTHONS": json.dumps(_nightly_pythons(folder, project)),
+        "$LAB_FOLDER": str(lab),
         _PAGES.format("true"): _PAGES.format(json.dumps(pages)),
     }
     files = {}
     for template in sorted(_FILES.rglob(f"*{_SUFFIX}")):
         name = template.relative_to(_FILES).as_posix().removesuffix(_SUFFIX)
-        files[places.get(name, str(lab / name))] = _filled(template, placeholders)
+        if not (project and name.startswith(_EXAMPLE)):
+            files[places.get(name, str(lab / name))] = _filled(template, placeholders)
+    if project:
+        text = suite_case.case_text(project.name, project.folder, folder.resolve() / lab)
+        files = {str(lab / suite_case.case_file(project.name)): text} | files
+        files[str(lab / suite_case.LOCAL_PROFILE)] = suite_case.profile_text(_values(project))
     files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
     if not lab.parts:  # the store of a lab in a subfolder ignores itself
         files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
     files[workflow] = _filled(Lab.of_package().root / WORKFLOW, placeholders)
 
-    done = Scaffolded([], [], workflow)
+    done = Scaffolded([], [], workflow, pull_request, why_example)
     for name, text in files.items():
         path = folder / name
         try:
             if not os.path.lexists(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
+                path.write_text(text, encoding="utf-8")
                 done.written.append(name)
             elif not path.is_file() or path.read_bytes() != text.encode():
                 done.kept.append(name)
         except OSError as error:
             raise BadInput(f"cannot write {path}: {error.strerror}") from None
     return done
+
+
+def _project_with_tests(folder: Path) -> tuple[Project | None, str | None]:
+    """Return the project whose suite becomes the case, or else the reason why there is none."""
+    try:
+        project = read_project(folder)
+        if has_tests(project, project_files(project.folder, Services().cache.root).taken):
+            return project, None
+        reason = "no file is named test_*.py or *_test.py"
+    except LabError as error:
+        reason = str(error)
+    return None, reason if is_project(folder) else None
+
+
+def _values(project: Project) -> AxisValues:
+    """Return the values that `check` runs by default."""
+    try:
+        pythons = supported_pythons(project, Services())
+    except LabError:  # `run` will say what is wrong
+        pythons = _nightly_pythons(project.folder, project)
+    ends = tuple(dict.fromkeys([pythons[0], pythons[-1]]))
+    return {"python": ends} | subject_of(project, "tests").values
 
 
 def _filled(template: Path, placeholders: Mapping[str, str]) -> str:
@@ -93,11 +142,14 @@ def _name_for(folder: Path, usual: str, mark: str) -> str:
     raise BadInput(f"{folder / usual} and {path} are both taken; rename the second")
 
 
-def _nightly_pythons(folder: Path) -> list[str]:
+def _nightly_pythons(folder: Path, project: Project | None) -> list[str]:
     """The oldest, a middle and the newest Python that the project's `requires-python` admits."""
     try:
-        project = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["project"]
-        required = SpecifierSet(project["requires-python"])
+        if project:
+            required = SpecifierSet(project.requires_python or "")
+        else:
+            table = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["project"]
+            required = SpecifierSet(table["requires-python"])
     except (OSError, ValueError, KeyError, TypeError):  # the project's own tools report that
         required = SpecifierSet()
     # `3.12` means its newest patch release.

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -46,6 +47,29 @@ def test_a_flat_project_gets_nothing_that_its_build_would_discover(tmp_path):
     assert len(json.loads(call(tmp_path, "compatlab", "jobs"))) == 3
 
 
+def test_a_projects_own_tests_become_its_case(tmp_path):
+    project = '[project]\nname = "My_Lib"\nversion = "1"\nrequires-python = ">=3.11,<3.14"'
+    (tmp_path / "pyproject.toml").write_text(project)
+    assert scaffold(tmp_path, "file:///x").why_example == "no file is named test_*.py or *_test.py"
+    shutil.rmtree(tmp_path / "compat-lab")
+    (tmp_path / "test_it.py").touch()
+    assert scaffold(tmp_path, "file:///x").why_example is None
+    assert [
+        line for line in call(tmp_path, "compatlab", "list", "local").split() if "[" in line
+    ] == [
+        f"my-lib/tests[python={python},resolution={resolution}]"
+        for python in ("3.11", "3.13")
+        for resolution in ("lowest", "latest")
+    ]
+    assert str(tmp_path) not in (tmp_path / "compat-lab/cases/my-lib/case.toml").read_text()
+
+
+def test_a_project_that_cannot_be_read_gets_the_example_and_the_reason(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("not TOML")
+    assert "pyproject.toml" in scaffold(tmp_path, "file:///x").why_example
+    assert (tmp_path / "cases/example/case.toml").is_file()
+
+
 def test_no_file_is_replaced(tmp_path):
     (tmp_path / "noxfile.py").write_text("mine")
     assert scaffold(tmp_path, "file:///x").kept == ["noxfile.py"]
@@ -81,7 +105,7 @@ def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
     commands = "\n".join(step.get("run", "") for job in jobs for step in job["steps"])
     assert set(re.findall(r"python3 (\S+ \S+)", commands)) == {"compatlab-bootstrap.py compatlab"}
     assert "compatlab-requirements.txt" in (tmp_path / "compatlab-bootstrap.py").read_text()
-    assert scaffold(tmp_path, "file:///x") == ([], [], done.workflow)
+    assert scaffold(tmp_path, "file:///x") == done._replace(written=[])
 
 
 @pytest.mark.parametrize(
