@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard", "outputs")
+PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard", "suites", "outputs")
 
 
 @click.command()

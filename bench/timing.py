@@ -27,6 +27,14 @@ class Row(NamedTuple):
     met: bool | None = None
 
 
+class Usage(NamedTuple):
+    seconds: float
+    cpu: float
+    """Seconds of processor time, with that of its children."""
+    megabytes: float
+    """The peak of its largest process."""
+
+
 def race(folder: Path, contestants: Mapping[str, Contestant], rounds: int) -> dict[str, float]:
     """Each one's median seconds. They take turns, so a slow spell of the machine hits all."""
     seconds: dict[str, list[float]] = {name: [] for name in contestants}
@@ -57,6 +65,11 @@ def timed(folder: Path, contestant: Contestant) -> float:
 
 def with_peak_memory(command: Sequence[str], folder: Path, code: int = 0) -> tuple[float, float]:
     """Its seconds, and the megabytes of its largest process."""
+    used = usage_of(command, folder, code)
+    return used.seconds, used.megabytes
+
+
+def usage_of(command: Sequence[str], folder: Path, code: int = 0) -> Usage:
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
@@ -65,7 +78,8 @@ def with_peak_memory(command: Sequence[str], folder: Path, code: int = 0) -> tup
     if process.returncode != code:
         sys.exit(f"{' '.join(command)} exited {process.returncode}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e6
+    cpu = usage.ru_utime + usage.ru_stime
+    return Usage(time.perf_counter() - started, cpu, usage.ru_maxrss * unit / 1e6)
 
 
 def write_lab(folder: Path, script: str, axes: Mapping[str, Sequence[str]], more: str = "") -> None:
