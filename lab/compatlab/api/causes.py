@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -10,36 +11,39 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.drafting import Ask, read_script
+from compatlab.api.drafting import Ask, ask, read_script
 from compatlab.api.planning import new_services
 from compatlab.api.results import SavedCase
 from compatlab.api.running import runner_options, save_case
+from compatlab.authoring.consent import Consent
 from compatlab.authoring.save import check_free
-from compatlab.authoring.script import SUBJECT, Draft, check_requirements
+from compatlab.authoring.script import SUBJECT, check_requirements, with_files, with_requirements
 from compatlab.config import values
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent, ignore
 from compatlab.judge.output import Tolerance
-from compatlab.model.case import Case
+from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
 from compatlab.model.why import WHY, Cause, Fix, WhyOutcome, WhyRecord
+from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
+from compatlab.provision.catalog import check_known
 from compatlab.report.standalone import commands_for
 from compatlab.report.text import code_block
-from compatlab.runner.planning import plan_cell
+from compatlab.runner.planning import plan_cases, plan_cell
 from compatlab.runner.runner import Runner
 from compatlab.search.why import start
-from compatlab.search.why.answer import Answer
 from compatlab.search.why.cells import Cells
-from compatlab.search.why.inquiry import Inquiry, investigate
-from compatlab.search.why.start import Description
-from compatlab.store import Store, Writer
+from compatlab.search.why.inquiry import Bug, Inquiry, make_inquiry
+from compatlab.search.why.investigation import Investigation
+from compatlab.search.why.saving import ProofCase, as_case
+from compatlab.store import Store, Writer, new_run_id
+
+log = logging.getLogger(__name__)
 
 _HEADLINES = {
     "verified": "The cause is found, and proved both ways.",
@@ -128,7 +132,7 @@ def why(
     lab: PathLike | None = None,
     store: PathLike | None = None,
     jobs: int | None = None,
-    resume: bool = False,
+    resume: bool = True,
     save: str | None = None,
     yes: bool | Ask = False,
     on_event: OnEvent | None = None,
@@ -139,10 +143,7 @@ def why(
     The keywords are the flags of `compatlab why`; `requires` is `--with`.
     """
     target, given = arguments.text("script", script), arguments.axis_values(axes)
-    if slower is not None and not (isinstance(slower, int | float) and 1 < slower < 1e6):
-        raise BadInput(f"--slower takes a factor above 1, not {slower!r}")
-    if slower and (expect or compare or bug):
-        raise BadInput("--slower makes the time the bug; leave out --bug, --expect and --compare")
+    symptom = _bug(bug, expect, compare, rtol, atol, slower)
     flags = arguments.script_flags(
         args=args,
         requires=requires,
@@ -155,65 +156,73 @@ def why(
     )
     name = arguments.optional_text("save", save)
     own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
-    opened = (
-        Store(own_lab.default_store) if name and not store else arguments.open_store(store, lab)
-    )
+    opened = arguments.open_store(store or (own_lab.default_store if name else None), lab)
     said_bad = start.read_environment("--bad", arguments.texts("bad", bad), opened)
     said_good = start.read_environment("--good", arguments.texts("good", good), opened)
     services, notify = new_services(wheels, on_event), on_event or ignore
+    extra_files = arguments.paths("files", files)
+    listings = arguments.paths("requirement_files", requirement_files)
 
     drafted = None
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
         if name:
             raise BadInput("--save keeps a script as a case, and a cell has one already")
         plan = plan_cell(services, arguments.find_lab(lab), opened, target)
-        cell = plan.cells[0]
+        cell, services = plan.cells[0], services.with_urls(plan.credentials)
+        flags, remarks = with_requirements(flags, listings, given)
         subject = flags.applied_to(plan.subject_of(cell))
-        case = replace(plan.cases[cell.case], subjects={cell.subject: subject})
+        case = replace(
+            with_files(plan.cases[cell.case], extra_files), subjects={cell.subject: subject}
+        )
         given = {axis: (value,) for axis, value in cell.axes.items()} | given
     else:
-        named = [f"pkg.{each}" for said in (said_bad, said_good) if said for each in said.named]
+        said = [each for each in (start.of_axes(given), said_bad, said_good) if each]
         drafted, given = read_script(
             Path(target),
             given,
             flags,
-            more_axes=named,
-            files=arguments.paths("files", files),
-            requirement_files=arguments.paths("requirement_files", requirement_files),
+            more_axes=dict.fromkeys(axis for each in said for axis in each.package_axes),
+            files=extra_files,
+            requirement_files=listings,
             yes=yes,
             searching=True,
             notify=notify,
         )
-        case = drafted.case
+        case, remarks = drafted.case, drafted.remarks
         check_requirements(services, case.subjects[SUBJECT])
         if name is not None:
             check_free(own_lab.root, name, drafted)
-        for remark in drafted.remarks:
-            notify(Message(remark))
-    inquiry, case = _inquiry(case, drafted, start.of_axes(given), said_bad, said_good)
+    for remark in remarks:
+        notify(Message(remark))
+    report = drafted.report if drafted else None
+    inquiry = make_inquiry(case, report, symptom, start.of_axes(given), said_bad, said_good)
+    run_id, resumed = _run_for(inquiry, opened, resume, notify)
     inquiry = dataclasses.replace(
         inquiry,
-        bug=values.pattern(arguments.optional_text("bug", bug)),
-        expect=arguments.optional_text("expect", expect),
-        compare=compare,
-        tolerance=Tolerance(rtol, atol),
-        slower=slower,
         budget=arguments.count("budget", budget, 1, 10_000),
         repeat=arguments.optional_count("repeat", repeat, 10_000) or 1,
     )
-    run_id = _unfinished(opened, notify) if resume else None
-    options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=bool(run_id))
+
+    def agree(project: str) -> None:
+        assert drafted
+        ask(yes, drafted, Consent(projects=(project,)))
+        check_known(services, project)
+
+    options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=resumed)
     options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
     contained = inquiry.start.axes.get("platform", "").startswith("docker:")
     with Runner(services, options, notify) as runner:
-        cells = Cells(runner, services, case, notify, contained=contained)
-        answer = investigate(inquiry, cells, notify)
-        record = answer.record(runner.run_id)
-    Writer(opened.root, record.run).add_why(record)
+        cells = Cells(runner, services, inquiry.case, notify, contained=contained)
+        answer = Investigation(inquiry, cells, notify, agree).answer()
+        record = answer.record(run_id)
+    Writer(opened.root, run_id).add_why(record)
+    saved = None
+    if name and drafted:
+        saved = _save(own_lab.root, name, as_case(drafted, symptom, answer, cells), services)
     return WhyAnswer(
         outcome=record.outcome,
         tried=record.tried,
-        run=record.run,
+        run=run_id,
         causes=record.causes,
         fixes=record.fixes,
         record=record,
@@ -222,82 +231,56 @@ def why(
         cases={
             r.cell: public_case(cells.plan_of(s).cases[r.case]) for s, r in cells.results.items()
         },
-        saved=_save(own_lab.root, name, drafted, answer, cells, notify)
-        if name and drafted
-        else None,
+        saved=saved,
     )
 
 
-def _inquiry(
-    case: Case,
-    drafted: Draft | None,
-    flagged: Description,
-    bad: Description | None,
-    good: Description | None,
-) -> tuple[Inquiry, Case]:
-    """Lay the flags over the report, and the two environments over both."""
-    (subject,) = case.subjects.values()
-    report = drafted and drafted.report
-    base = flagged.over(start.of_requirements(subject.requires))
-    if subject.as_of and subject.as_of != "release" and not base.day:
-        base = dataclasses.replace(base, day=date.fromisoformat(subject.as_of))
-    if report:
-        told = start.of_listing(report.bad, install=False)
-        variables = {f"env.{name}": value for name, value in report.variables.items()}
-        base = base.over(dataclasses.replace(told, axes={**told.axes, **variables}))
-    failing = bad.over(base) if bad else base
-    named = [*flagged.named, *(name for said in (bad, good) if said for name in said.named)]
-    names = [canonicalize_name(Requirement(each).name) for each in subject.requires]
-    more = [name for name in dict.fromkeys([*named, *subject.build]) if name not in names]
-    subject = replace(subject, requires=(*subject.requires, *more))
-    script = case.files.get(subject.script or "")
-    inquiry = Inquiry(
-        start=failing,
-        good=good and good.over(dataclasses.replace(base, remarks=())),
-        is_bad=bad is not None,
-        required=(*names, *more),
-        source=script.content.decode(errors="replace") if script else "",
+def _bug(
+    pattern: str | None,
+    expect: str | None,
+    compare: bool,
+    rtol: float | None,
+    atol: float | None,
+    slower: float | None,
+) -> Bug:
+    if slower is not None and not (isinstance(slower, int | float) and 1 < slower < 1e6):
+        raise BadInput(f"--slower takes a factor above 1, not {slower!r}")
+    said = {"--bug": pattern, "--expect": expect, "--slower": slower}
+    if len(both := [flag for flag, value in said.items() if value]) > 1 or (
+        compare and (pattern or slower)
+    ):
+        raise BadInput(
+            f"{both[0]} and {[*both, '--compare'][1]} each say what the bug is; give one"
+        )
+    return Bug(
+        pattern=values.pattern(arguments.optional_text("bug", pattern)),
+        expect=arguments.optional_text("expect", expect),
+        compare=compare,
+        tolerance=Tolerance(rtol, atol),
+        slower=slower,
     )
-    if report:
-        inquiry = dataclasses.replace(inquiry, reported=report.seen)
-    return inquiry, replace(case, subjects={subject.name: subject})
 
 
-def _unfinished(store: Store, notify: OnEvent) -> str | None:
-    """Return the id of the latest search if it never came to its answer."""
-    for run_id in reversed(store.run_ids(recorded=False)):
-        if store.run(run_id).profiles == (WHY,):
-            if store.why(run_id) is None:
-                notify(Message(f"resuming {run_id}"))
-                return run_id
-            break
-    notify(Message("the store has no unfinished search, so this one starts afresh"))
-    return None
+def _run_for(inquiry: Inquiry, store: Store, resume: bool, notify: OnEvent) -> tuple[str, bool]:
+    """Return the run's id, and whether it is that of an unfinished search for the same answer."""
+    ending = f"-{digest(inquiry.case, inquiry.bug, inquiry.start, inquiry.good)[:6]}"
+    earlier = [each for each in store.run_ids(recorded=False) if each.endswith(ending)]
+    if resume and earlier and store.why(earlier[-1]) is None:
+        notify(Message(f"resuming {earlier[-1]}"))
+        return earlier[-1], True
+    return new_run_id() + ending, False
 
 
-def _save(
-    lab: Path, name: str, drafted: Draft, answer: Answer, cells: Cells, notify: OnEvent
-) -> SavedCase | None:
-    """Keep the failing cell and its repaired twin as a case. What they share is pinned."""
-    pair = next(iter(answer.pairs()), None)
-    if pair is None or not cells.results[pair[1]].failures:
-        notify(Message("nothing is saved: a case needs a cell that fails beside one that passes"))
+def _save(lab: Path, name: str, proof: ProofCase | str, services: Services) -> SavedCase | None:
+    """Run the case as it will be saved, so that its known failures are those that it shows."""
+    if isinstance(proof, str):
+        log.warning("nothing is saved: %s", proof)
         return None
-    passing, failing = pair
-    varied = passing.differences(failing)
-    asked = cells.plan_of(failing).cells[0].axes
-    kept = {a: v for a, v in asked.items() if a in failing and not start.is_release(a, v)}
-    shared = [a for a in failing if a not in varied and start.is_release(a, failing[a])]
-    subject = cells.plan_of(failing).cases[drafted.case.name].subjects[SUBJECT]
-    results = [
-        replace(cells.results[each], axes=kept | {a: each[a] for a in varied if a in each})
-        for each in pair
-    ]
-    form = replace(
-        drafted.subject,
-        axes=[axis for axis in dict.fromkeys([*kept, *varied]) if axis != "platform"],
-        requires=[*subject.requires, *(f"{a.partition('.')[2]}=={failing[a]}" for a in shared)],
-        build=list(subject.build),
-        as_of=None,
-    )
-    return save_case(lab, name, drafted._replace(subject=form), results)
+    cases = {proof.draft.case.name: proof.draft.case}
+    results = []
+    with Runner(services) as runner:
+        for each in proof.cells:
+            flags: AxisValues = {axis: (value,) for axis, value in each.items()}
+            plan = plan_cases(services, Profile(name=WHY), cases, flags, Path.cwd())
+            results += runner.run(replace(plan, repeat=proof.repeat)).results
+    return save_case(lab, name, proof.draft, results)

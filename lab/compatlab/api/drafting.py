@@ -38,7 +38,14 @@ def read_script(
         return drafted, given
     for remark in drafted.remarks:
         notify(Message(remark))
-    if not callable(yes):
-        raise needed.refusal("yes=True")
-    platform = yes(drafted, needed)
+    platform = ask(yes, drafted, needed)
     return drafted._replace(remarks=()), given | ({"platform": (platform,)} if platform else {})
+
+
+def ask(yes: bool | Ask, drafted: Draft, needed: Consent) -> str | None:
+    """Return the platform that the user chose, if any. Raises BadInput without their consent."""
+    if callable(yes):
+        return yes(drafted, needed)
+    if not yes:
+        raise needed.refusal("yes=True")
+    return None

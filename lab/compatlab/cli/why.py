@@ -36,7 +36,11 @@ _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Sever
 )
 @options.script
 @options.jobs
-@click.option("--resume", is_flag=True, help="Go on with the search that Ctrl-C stopped.")
+@click.option(
+    "--resume/--no-resume",
+    default=True,
+    help="Go on with the same search if Ctrl-C stopped it, as is the default, or start afresh.",
+)
 @click.option("--save", metavar="NAME", help="Keep the proof as a case, in --lab or this folder.")
 @options.markdown
 @options.as_json
@@ -57,7 +61,7 @@ def why(markdown: bool, as_json: bool, **flags: Any) -> int:
         with ProgressDisplay(count_cells=False) as progress:
             answer = causes.why(**flags, on_event=progress)
     except KeyboardInterrupt:
-        click.echo("interrupted: the same command with --resume goes on", err=True)
+        click.echo("interrupted: the same command goes on from here", err=True)
         raise
     if markdown:
         click.echo(answer.to_markdown(), nl=False)

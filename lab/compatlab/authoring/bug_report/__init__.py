@@ -40,6 +40,7 @@ HEADER = "its PEP 723 header"
 
 _INSTALL = "pip install"
 _SCRIPT = "repro.py"
+_NO_CODE = b"pass\n"
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".log", ".out", ".rst", ".pycon", ".ipy", ".doctest")
 _MARKDOWN_SUFFIXES = (".md", ".markdown")
 _TYPED = re.compile(
@@ -72,6 +73,8 @@ class Dependency(NamedTuple):
     """Whether the script itself declares it, by a header or by holding tests."""
     is_certain: bool = False
     """Whether the script imports it at the top, and so cannot start without it."""
+    is_guess: bool = False
+    """Whether nothing but an import names it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +91,8 @@ class BugReport:
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those on the reporter's command line."""
     needs: tuple[Dependency, ...] = ()
+    modules: tuple[str, ...] = ()
+    """What it imports from outside the standard library and its own files."""
     seen: Observed = field(default_factory=Observed)
     expected: str = ""
     """The output that the report calls right."""
@@ -105,6 +110,11 @@ class BugReport:
     def is_script(self) -> bool:
         """Whether the input runs as it is."""
         return self.form in (ReportForm.SCRIPT, ReportForm.TESTS)
+
+    @property
+    def shows_a_run(self) -> bool:
+        """Whether it tells of code that ran, so that installing the packages is not the bug."""
+        return not self.is_script and self.script != _NO_CODE
 
     @property
     def is_from_markdown(self) -> bool:
@@ -241,7 +251,7 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
         ):
             raise BadInput(_no_code(document.skipped))
         remark = "the report has no code, so only its installation is tried"
-        report = replace(report, script=b"pass\n", remarks=(remark,))
+        report = replace(report, script=_NO_CODE, remarks=(remark,))
     else:
         code = "\n".join([code, *(t for n, t in document.files.items() if n.endswith(".py"))])
 
@@ -318,11 +328,12 @@ def _with_requirements(
     certain = snippets.first_imports(sources.code)
     for module in modules:
         asked = [*given, *(need.name for need in needs.values())]
-        if not _provider(module, asked):
-            listed = _provider(module, [pin.name for pin in told.bad.pins])
+        if not provider(module, asked):
+            listed = provider(module, [pin.name for pin in told.bad.pins])
             project = listed or well_known.providers(module)[0]
             top = module.partition(".")[0]
-            needs[project] = _need(project, f"import {top}")._replace(is_certain=top in certain)
+            need = _need(project, f"import {top}")
+            needs[project] = need._replace(is_certain=top in certain, is_guess=not listed)
 
     first = {need.name: need.requirement for need in needs.values()}
     pins = [
@@ -336,6 +347,7 @@ def _with_requirements(
     return replace(
         report,
         needs=tuple(each for each in needs.values() if each.is_declared or each.name not in given),
+        modules=tuple(modules),
         bad=bad,
         good=told.good,
         cpu=told.cpu,
@@ -366,7 +378,7 @@ def _third_party(code: str, files: Collection[str], folder: Path | None) -> Iter
             yield module
 
 
-def _provider(module: str, projects: Collection[str]) -> str | None:
+def provider(module: str, projects: Collection[str]) -> str | None:
     """The one of these projects that provides a module, judging by its name."""
     usual = well_known.providers(module)
     alike = re.compile(rf"(?:py|python-)?{re.escape(usual[0])}(?:-?py|-python|-binary|-cpu|\d)?")

@@ -41,6 +41,16 @@ class Observed:
         """The class's name without its module."""
         return self.exception.partition(":")[0].rpartition(".")[2]
 
+    def resembles(self, signature: str) -> bool:
+        """Whether a signature has this crash, or this exception with a third of its words."""
+        if self.crash and self.crash in signature:
+            return True
+        if not (self.exception and self.exception_type in signature):
+            return False
+        message = re.sub(r"""\S*[/\\]\S*""", "", self.exception.partition(":")[2])
+        theirs, ours = (set(re.findall(r"[a-z_]{3,}", t.lower())) for t in (message, signature))
+        return 3 * len(theirs & ours) >= len(theirs)
+
 
 def without_colours(text: str) -> str:
     return _COLOUR.sub("", text)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from compatlab import axes
-from compatlab.judge.output import compare, read_output
+from compatlab.judge.output import compare
 from compatlab.model.status import CONCLUSIVE
-from compatlab.model.why import Cause, Fix, ProofPair, TrailStep, WhyOutcome, WhyRecord
+from compatlab.model.why import Cause, ProofPair, TrailStep, WhyOutcome, WhyRecord
 from compatlab.report.text import plural, printable
 from compatlab.search.boundaries import PASS, SKIP, Seen
 from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
@@ -16,24 +16,31 @@ from compatlab.search.why.isolate import Culprit
 
 _MOST_LISTED = 6
 _MOST_LINES = 3
+_PASSES = {SLOW: "is fast", WRONG_OUTPUT: "prints the other output"}
 
 
 class Answer:
-    """Words the findings. With `is_guess` nobody called the output wrong, so nothing is proved."""
-
     def __init__(
-        self, question: Question, findings: Findings, cells: Cells, *, is_guess: bool = False
+        self,
+        question: Question,
+        findings: Findings,
+        steps: Sequence[Step],
+        cells: Cells,
+        notes: Sequence[str],
+        doubt: str | None,
     ) -> None:
-        self._question, self._found, self._cells = question, findings, cells
-        self._is_guess = is_guess
+        """`steps` has those of earlier searches too. `doubt` says why the symptom may be no bug."""
+        self.findings = findings
+        self._question, self._steps, self._cells = question, steps, cells
+        self._notes, self._doubt = notes, doubt
 
     @property
     def outcome(self) -> WhyOutcome:
-        outcome = self._found.outcome
-        return "likely" if self._is_guess and outcome == "verified" else outcome
+        outcome = self.findings.outcome
+        return "likely" if self._doubt and outcome == "verified" else outcome
 
     def record(self, run_id: str) -> WhyRecord:
-        found, results = self._found, self._cells.results
+        found, results = self.findings, self._cells.results
         first = next(iter(results.values()))
         return WhyRecord(
             outcome=self.outcome,
@@ -44,7 +51,7 @@ class Answer:
                 for each in found.culprits
                 for axis in each.axes
             ),
-            fixes=tuple(self._fixes()),
+            fixes=tuple(found.fixes),
             case=first.case,
             subject=first.subject,
             symptom=self._symptom(found.failing, found.failure),
@@ -54,36 +61,31 @@ class Answer:
                 ProofPair(results[passing].cell, results[failing].cell)
                 for passing, failing in self.pairs()
             ),
-            trail=tuple(map(self._step, found.steps)),
+            trail=tuple(map(self._step, self._steps)),
         )
 
     def pairs(self) -> list[tuple[Setup, Setup]]:
         """Return the passing and failing setups on which the answer rests, the given ones first."""
         whole = [
             pair
-            for proof in self._found.proofs
+            for proof in self.findings.proofs
             if proof.verified and proof.repaired and proof.broken
             for pair in ((proof.repaired, proof.bad), (proof.good, proof.broken))
         ]
-        return list(dict.fromkeys(whole + [(c.passing, c.failing) for c in self._found.culprits]))
+        return list(dict.fromkeys(whole + [(c.passing, c.failing) for c in self.findings.culprits]))
 
     @property
     def _tried(self) -> int:
         return sum(result.status in CONCLUSIVE for result in self._cells.results.values())
 
-    def _fixes(self) -> Iterator[Fix]:
-        yield from (Fix(each.axis, each.value) for each in self._found.fixes)
-        for culprit in self._found.culprits:
-            for axis in filter(axes.is_toolchain, culprit.axes):
-                if _is_older(axis, culprit.failing[axis], culprit.passing[axis]):
-                    yield Fix(axis, culprit.passing[axis])
-
     def _lines(self) -> Iterator[str]:
-        found = self._found
+        found = self.findings
         if found.failing is None:
             yield from self._not_reproduced()
         else:
             yield f"Symptom: {self._symptom(found.failing, found.failure)}"
+            if where := self._cells.difference(self._question.start, found.failing):
+                yield f"  It did not show as given, but with {where}."
             yield from self._evidence(found.failing)
             yield from self._causes() if found.culprits else self._unexplained(found.failing)
             yield from self._remedies()
@@ -91,6 +93,7 @@ class Answer:
             step.setup == self._question.good and set(step.runs) == {PASS} for step in found.steps
         ):
             yield "The environment of --good was not seen to pass every time."
+        yield from self._notes
         if found.budget_spent:
             yield f"The budget of {self._question.budget} cells is spent; --budget raises it."
         yield f"Tried {plural(self._tried, 'cell')}."
@@ -103,24 +106,24 @@ class Answer:
 
     def _evidence(self, failing: Setup) -> Iterator[str]:
         """How often it fails, how slow it is, or which lines differ."""
-        runs = next(step.runs for step in self._found.steps if step.setup == failing)
+        runs = next(step.runs for step in self.findings.steps if step.setup == failing)
         if PASS in runs:
             yield f"  It is flaky: {len(runs) - runs.count(PASS)} of {len(runs)} runs failed."
         for pair in self.pairs()[:1]:
             good, bad = (self._cells.attempts[setup] for setup in pair)
-            if self._found.failure == SLOW:
+            if self.findings.failure == SLOW:
                 fast, slow = (min(each.result.seconds for each in side) for side in (good, bad))
                 yield f"  {slow:.2f} s against {fast:.2f} s, {slow / fast:.1f} times as long."
-            elif self._found.failure == WRONG_OUTPUT:
-                right, wrong = (read_output(*(a.printed for a in side)) for side in (good, bad))
+            elif self.findings.failure == WRONG_OUTPUT:
+                right, wrong = map(self._cells.output, pair)
                 for change in compare(right, wrong).lines[:_MOST_LINES]:
                     yield from [f"  - {change.first}"] * (change.first is not None)
                     yield from [f"  + {change.second}"] * (change.second is not None)
 
     def _causes(self) -> Iterator[str]:
         label = "Cause" if self.outcome == "verified" else "Likely cause"
-        for culprit in self._found.culprits:
-            if culprit.failure != self._found.failure:
+        for culprit in self.findings.culprits:
+            if culprit.failure != self.findings.failure:
                 other = self._symptom(culprit.failing, culprit.failure)
                 yield f"Once that is repaired, it fails in another way: {other}"
             yield f"{label}: {self._change(culprit)}"
@@ -128,18 +131,17 @@ class Answer:
                 yield f"  Between them, {_listed(culprit.skipped)} cannot be installed here."
             yield from (f"  Not proved: {doubt}." for doubt in culprit.doubts)
             label = "Also" if self.outcome == "verified" else label
-        for proof in (each for each in self._found.proofs if each.verified and each.repaired):
+        for proof in (each for each in self.findings.proofs if each.verified and each.repaired):
             named = [axis for culprit in proof.culprits for axis in culprit.axes]
             moved = proof.bad.differences(proof.repaired or proof.bad)
             forced = [_name(axis) for axis in moved if axis not in named]
-            yield (
-                f"Proved: changing only {_listed([*map(_name, named)])} breaks the passing "
-                "environment and repairs the failing one."
-                + f" The resolver had to change {_listed(forced)} with it."
-                * bool(forced)
-            )
-        if self._is_guess:
-            yield "Only you can tell which output is right: --expect TEXT or --compare says so."
+            changed = f"changing only {_listed([*map(_name, named)])}"
+            claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
+            if self._doubt:
+                claim = f"Shown both ways: {changed} changes the output."
+            yield claim + f" The resolver had to change {_listed(forced)} with it." * bool(forced)
+        if self._doubt:
+            yield f"Not proved to be the bug: {self._doubt}. --expect TEXT names the right output."
         elif self.outcome == "likely":
             yield "It was not proved both ways. `compatlab try` with these values shows more."
 
@@ -150,8 +152,9 @@ class Answer:
             bad, good = (_values(setup, culprit.axes) for setup in (failing, passing))
             return f"{bad}, which cannot be changed one at a time. It passes with {good}."
         good = _values(passing, [axis]) if passing[axis] == ABSENT else passing[axis]
-        later = _is_older(axis, failing[axis], passing[axis])
-        verb = f"It passes with {good}" if passing[axis] == ABSENT else f"{good} passes"
+        later = culprit.is_fix(axis)
+        passes = _PASSES.get(culprit.failure, "passes")
+        verb = f"It {passes} with {good}" if passing[axis] == ABSENT else f"{good} {passes}"
         along = [_name(each) for each in passing.differences(failing) if each != axis]
         return (
             f"{_values(failing, [axis])}{self._role(failing, axis)}. {verb}"
@@ -170,28 +173,29 @@ class Answer:
         return f", a dependency of {_listed(parents)}" if parents else ""
 
     def _remedies(self) -> Iterator[str]:
-        fixes = [f"{_name(fix.axis)} {fix.value}" for fix in self._fixes()]
+        fixes = [f"{_name(fix.axis)} {fix.value}" for fix in self.findings.fixes]
         pins = [
             f"{_name(axis)}<{culprit.failing[axis]}"
             + " for the build" * (not axes.is_package(axis))
-            for proof in self._found.proofs[:1]
-            if proof.verified
+            for proof in self.findings.proofs[:1]
+            if proof.verified and not self._doubt
             for culprit in proof.culprits
             for axis in culprit.axes
             if axes.of(axis).kind in ("package", "build")
-            if _is_older(axis, culprit.passing[axis], culprit.failing[axis])
+            if culprit.is_regression(axis)
         ]
-        again = f"Passes again with {', or with '.join(fixes)}." if fixes else ""
+        opening = "The other output comes with" if self._doubt else "Passes again with"
+        again = f"{opening} {', or with '.join(fixes)}." if fixes else ""
         pin = f"{'Or pin' if fixes else 'To avoid it, pin'} {' and '.join(pins)}" if pins else ""
         if again or pin:
             yield f"{again} {pin}".strip()
 
     def _unexplained(self, failing: Setup) -> Iterator[str]:
         yield "No cause found."
-        for proof in self._found.proofs[-1:]:
+        for proof in self.findings.proofs[-1:]:
             passing, nearest = proof.narrowest
             yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
-        yield from self._ruled_out(failing, self._found.failure, "The same failure shows with")
+        yield from self._ruled_out(failing, self.findings.failure, "The same failure shows with")
         yield "Next: name an environment in which it passes, with --good."
 
     def _not_reproduced(self) -> Iterator[str]:
@@ -205,19 +209,19 @@ class Answer:
     def _ruled_out(self, base: Setup, outcome: Seen | None, opening: str) -> Iterator[str]:
         """The values that were tried to no effect, by axis."""
         tried: dict[str, dict[str, None]] = {}
-        for step in (each for each in self._found.steps if outcome in each.runs):
+        for step in (each for each in self.findings.steps if outcome in each.runs):
             for axis in base.differences(step.setup):
                 tried.setdefault(axis, {})[step.setup[axis]] = None
         if tried:
             yield f"{opening}:"
         yield from (f"  {_name(axis)} {_listed([*values])}" for axis, values in tried.items())
-        if skipped := [step for step in self._found.steps if set(step.runs) == {SKIP}]:
+        if skipped := [step for step in self.findings.steps if set(step.runs) == {SKIP}]:
             yield f"{plural(len(skipped), 'other cell')} gave no result."
 
     def _step(self, step: Step) -> TrailStep:
-        base = self._found.failing or self._question.start
+        base = self.findings.failing or self._question.start
         failures = [seen for seen in step.runs if seen.kind == "fail"]
-        failed = "bug" if self._found.failure in failures else "other failure"
+        failed = "bug" if self.findings.failure in failures else "other failure"
         return TrailStep(
             cell=self._cells.results[step.setup].cell,
             purpose=step.purpose,
@@ -228,12 +232,6 @@ class Answer:
             failures=len(failures),
             changes=step.setup.values_of(base.differences(step.setup)),
         )
-
-
-def _is_older(axis: str, first: str, second: str) -> bool:
-    family = axes.family(axis, first)
-    in_order = family[0] and family == axes.family(axis, second)
-    return in_order and axes.sort_key(axis, first) < axes.sort_key(axis, second)
 
 
 def _name(axis: str) -> str:

@@ -1,12 +1,11 @@
 """Finds the cause of a failure: a failing setup, a passing one, the proof, and the first fixes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import Literal, NamedTuple
 
 from compatlab import axes
+from compatlab.model.why import Fix, WhyOutcome
 from compatlab.search.boundaries import PASS, SKIP, Seen, search
 from compatlab.search.why.experiments import (
     ABSENT,
@@ -19,13 +18,12 @@ from compatlab.search.why.experiments import (
 )
 from compatlab.search.why.isolate import Culprit, Proof
 
-Outcome = Literal["verified", "likely", "not-reproduced", "unexplained"]
-
 HASH_SEED = "env.PYTHONHASHSEED"
 _SEEDS = 12
 _RUNS_OF_THE_FAILURE = 3
 _RUNS_OF_A_SEED = 6
 _DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
+_RELEASES_BACK = (1, 4, 16, 64)
 _LOOK_AHEAD = 3
 _MOST_PACKAGES = 4
 _MOST_CONDITIONS = 2
@@ -43,8 +41,8 @@ class Question:
     """A setup that is said to pass."""
     bug: Seen | None = None
     """The failure that is meant. By default, the first one found."""
-    mentions: str = ""
-    """Words that the failure must hold, such as the class of the reporter's exception."""
+    resembles: Callable[[str], bool] | None = None
+    """Whether a failure's signature could be the one that the reporter saw."""
     required: Sequence[str] = ()
     """The package axes of the script's own requirements."""
     pinned: Mapping[str, str] = field(default_factory=dict)
@@ -55,13 +53,9 @@ class Question:
     """Axes that the traceback points to, the likeliest first."""
     today: date
     budget: int = 60
+    paid: frozenset[Setup] = frozenset()
+    """The setups that earlier searches ran, within the same budget."""
     repeat: int = 1
-
-
-class Fix(NamedTuple):
-    axis: str
-    value: str
-    setup: Setup
 
 
 @dataclass
@@ -77,7 +71,7 @@ class Findings:
     budget_spent: bool = False
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> WhyOutcome:
         if self.failing is None:
             ran = any(set(step.runs) != {SKIP} for step in self.steps)
             return "not-reproduced" if ran and not self.budget_spent else "unexplained"
@@ -97,7 +91,7 @@ class Findings:
 
 def reproduce(question: Question, experiments: Experiments) -> Findings:
     """Looks for a setup that shows the bug, and goes no further."""
-    trail = Trail(experiments, question.budget, question.bug, question.repeat)
+    trail = Trail(experiments, question.budget, question.bug, question.repeat, question.paid)
     attempt = _Search(question, trail)
     attempt.reproduce()
     return replace(attempt.findings, steps=trail.steps())
@@ -108,7 +102,7 @@ def find_cause(question: Question, experiments: Experiments) -> Findings:
 
     Every run is remembered, so another round costs only what is new in it.
     """
-    trail = Trail(experiments, question.budget, question.bug, question.repeat)
+    trail = Trail(experiments, question.budget, question.bug, question.repeat, question.paid)
     samples = trail.samples
     while True:
         attempt = _Search(question, trail)
@@ -161,24 +155,40 @@ class _Search:
         if self._shows_bug(trail.test(start)):
             return start
         trail.purpose = "hunting"
-        requests = [Request({}, start, question.today), *self._varied(start)]
-        # Unless the bug is known, an old release would be blamed for a failure of its own.
-        if question.bug or question.mentions:
-            requests += self._earlier(start)
-        with suppress(BudgetSpent):
-            for setup in self._resolved(requests):
+        try:
+            for setup in self._hunting_grounds(start):
                 if self._shows_bug(trail.test(setup)):
                     return setup
-            requests = []
-        self.findings.budget_spent = bool(requests)
+        except BudgetSpent:
+            self.findings.budget_spent = True
         trail.samples.insist(start)
         return start if self._shows_bug(trail.test(start)) else None
 
+    def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
+        """Setups near the start that might show the bug, the cheap and likely ones first."""
+        question = self._question
+        # Unless the bug is known, an old release would be blamed for a failure of its own.
+        earlier = self._earlier(start) if question.bug or question.resembles else []
+        pins = start.values_of(question.pinned)
+        today = [Request(pins, start, question.today)]
+        if self._trail.test(start) != PASS:  # an old release may not work beside today's others
+            for setup in self._resolved(earlier + today):
+                yield setup
+                if self._trail.test(setup) == PASS:
+                    start = setup
+                    break
+        varied = [each._replace(fixed={**pins, **each.fixed}) for each in self._varied(start)]
+        cheap = [
+            r for r in varied if {axes.of(a).kind for a in r.fixed.keys() - pins} == {"script"}
+        ]
+        first = [*today, *cheap, *(() if question.pinned else earlier)]
+        yield from self._resolved([*first, *varied, *earlier, Request({}, start, question.today)])
+
     def _shows_bug(self, seen: Seen) -> bool:
-        bug = self._trail.samples.bug
-        return (
-            seen == bug if bug else seen.kind == "fail" and self._question.mentions in seen.failure
-        )
+        bug, resembles = self._trail.samples.bug, self._question.resembles
+        if bug:
+            return seen == bug
+        return seen.kind == "fail" and (resembles is None or resembles(seen.failure))
 
     def _without_chance(self, bad: Setup) -> Setup:
         """Blames the hash seed if it decides, and returns the setup with the seed left open.
@@ -255,9 +265,10 @@ class _Search:
 
     def _earlier(self, setup: Setup) -> list[Request]:
         """The days on which its requirements came out, ever earlier days, and older releases."""
+        required = [axis for axis in self._suspects if axis in self._question.required]
         released = {
             axis: day
-            for axis in self._question.required
+            for axis in list(dict.fromkeys(required))[:_MOST_PACKAGES]
             if axis in setup and (day := self._releases(axis, setup)[setup[axis]])
         }
         days = sorted(set(released.values()), reverse=True)
@@ -267,12 +278,26 @@ class _Search:
             Request(setup.values_of(a for a in released if released[a] <= day), setup, day)
             for day in dict.fromkeys(days)
         ]
+        if not days:
+            requests += self._all_older(setup)
         for axis in self._packages(setup):
-            releases = self._releases(axis, setup)
-            older = list(releases)[: list(releases).index(setup[axis])]
+            older = self._older(axis, setup)
             picks = older[-1:] + (older[-4:][:1] + older[:1]) * (axis not in released)
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
         return requests
+
+    def _all_older(self, setup: Setup) -> Iterator[Request]:
+        """Stands in for days where none are known: every package goes back, ever further."""
+        older = {axis: self._older(axis, setup) for axis in setup}
+        pinned = setup.values_of(self._question.pinned)
+        for fixed in [pinned, {}] if pinned else [{}]:
+            for back in _RELEASES_BACK:
+                values = {axis: each[-back:][0] for axis, each in older.items() if each}
+                yield Request(fixed, Setup(setup | values))
+
+    def _older(self, axis: str, setup: Setup) -> list[str]:
+        releases = list(self._releases(axis, setup))
+        return releases[: releases.index(setup[axis])]
 
     def _packages(self, setup: Setup) -> list[str]:
         """The few packages that are worth a look by themselves, the likeliest first."""
@@ -292,8 +317,17 @@ class _Search:
         if len(required) > _MOST_PACKAGES:
             required = [axis for axis in self._question.suspects if axis in required][:1]
         for axis in dict.fromkeys([*required, *culprits]):
-            if axis in bad and (fix := self._first_fix(bad, axis)):
+            if axis in bad and (fix := self._proven_fix(bad, axis) or self._first_fix(bad, axis)):
                 self.findings.fixes.append(fix)
+
+    def _proven_fix(self, bad: Setup, axis: str) -> Fix | None:
+        """The fix that a proof has already shown, where the cause is a release before it."""
+        for proof in self.findings.proofs:
+            alone = proof.verified and proof.bad == bad and len(proof.culprits) == 1
+            if alone and proof.repaired and proof.culprits[0].axes == [axis]:
+                fixed = proof.repaired[axis]
+                return Fix(axis, fixed) if proof.culprits[0].is_fix(axis) else None
+        return None
 
     def _soonest(self, bad: Setup, axis: str) -> int:
         """How many releases on from `bad` is the first that came out after every culprit."""
@@ -334,7 +368,7 @@ class _Search:
             return None
         samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
         steady = samples.differ(bad, fixed) if samples.flaky else True
-        return Fix(axis, values[first], fixed) if steady and trail.test(fixed) == PASS else None
+        return Fix(axis, values[first]) if steady and trail.test(fixed) == PASS else None
 
 
 def _position_that_passes(

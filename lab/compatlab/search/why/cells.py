@@ -1,8 +1,9 @@
 """Carries out the experiments of a search as cells, whose packages a lock file fixes."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from packaging.utils import canonicalize_name
 from compatlab import axes, toolchains
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent
+from compatlab.judge.output import Output, read_output
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.case import AxisValues, Case, File, Profile, Subject, digest
@@ -28,7 +30,7 @@ from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.search.boundaries import PASS, SKIP
 from compatlab.search.confirm import Sample
-from compatlab.search.symptoms import Attempt, Failure, Symptom
+from compatlab.search.symptoms import Attempt, Failure, RunOnce, Symptom
 from compatlab.search.why.experiments import ABSENT, Experiments, Request, Setup
 from compatlab.search.why.start import Description, is_release
 from compatlab.search.why.variations import variations
@@ -49,7 +51,6 @@ class Cells(Experiments):
     ) -> None:
         """`case` has one subject. With `contained`, every cell stays on the given platform."""
         (self._subject,) = case.subjects.values()
-        self.symptom: Symptom = Failure()
         self.varies = True
         """Whether the search may change more than packages."""
         self.looks_ahead = runner.options.jobs > 1
@@ -63,15 +64,36 @@ class Cells(Experiments):
         """How each measured toolchain was asked for, by platform, axis and measured value."""
         self._resolved: dict[str, Setup | Blocked] = {}
         self._announced: set[Setup] = set()
+        self._symptom: Symptom = Failure()
+        self._runs: dict[Setup, RunOnce] = {}
 
     def build(self, names: Sequence[str]) -> None:
         """Have these packages built from source from now on."""
         self._subject = replace(self._subject, build=(*self._subject.build, *names))
 
+    def without_wheels(self, wanted: Description) -> list[str]:
+        """Return the packages of which no wanted release has a wheel that fits."""
+        subject, values = replace(self._subject, requires=()), self._axis_values(wanted)
+        names = []
+        for name, specifier in wanted.required.items():
+            plan = self._plan(replace(subject, requires=(name + specifier,)), values, {})
+            if self._runner.resolve(plan, plan.cells[0], {}) is None:
+                found = self._runner.environments(plan, plan.cells[0])
+                names += [name] * (isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL)
+        return names
+
+    def require(self, name: str) -> None:
+        """Add a package to the script's requirements."""
+        self._subject = replace(self._subject, requires=(*self._subject.requires, name))
+
+    def judge_by(self, symptom: Symptom) -> None:
+        """Begin a search for this symptom. It looks at the runs so far before it makes more."""
+        self._symptom, self._runs = symptom, {}
+
     def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
         """Install an environment, and return what was measured of it, or why it failed."""
         key = digest(dict(wanted.axes), dict(wanted.required), dict(wanted.listed), wanted.day)
-        key += digest(self._subject.build)
+        key += digest(self._subject.build, self._subject.requires)
         if key not in self._resolved:
             cell = self._cell_for(wanted, base)
             found = cell if isinstance(cell, Blocked) else self._measure(cell, wanted)
@@ -98,24 +120,33 @@ class Cells(Experiments):
                     self._runner.prepare(cell.plan)
 
     def run(self, setup: Setup, purpose: str) -> Sample:
-        seen = self.symptom.judge(lambda: self.attempt(setup))
+        seen = self._symptom.judge(self._runs.setdefault(setup, self.replay(setup)))
         result = self.attempts[setup][-1].result
         if result.status is Status.TIMEOUT and result.evidence is Evidence.EMULATED:
             seen = SKIP  # the emulator is slow, which says nothing about the script
         if setup not in self._announced:
             self._announced.add(setup)
             word = (
-                "pass"
-                if seen == PASS
-                else "fail"
-                if result.status is Status.PASS
-                else result.status
+                "pass" if seen == PASS else "bug" if result.status is Status.PASS else result.status
             )
-            where = self._difference(setup)
+            where = self.difference(next(iter(self.attempts)), setup) or "as given"
             self._on_event(Message(f"[{len(self._announced)}] {word:<7} {purpose}: {where}"))
         return Sample(seen, result.seconds)
 
-    def attempt(self, setup: Setup) -> Attempt:
+    def replay(self, setup: Setup) -> RunOnce:
+        """Return a function that gives each run of a setup so far, and after those new ones."""
+        numbers = itertools.count()
+
+        def run() -> Attempt:
+            number, attempts = next(numbers), self.attempts.get(setup, [])
+            return attempts[number] if number < len(attempts) else self._attempt(setup)
+
+        return run
+
+    def output(self, setup: Setup) -> Output:
+        return read_output(*(each.printed for each in self.attempts[setup]))
+
+    def _attempt(self, setup: Setup) -> Attempt:
         """Run the script once. A resumed search takes a cell's first run from the store."""
         plan = self._cells[setup].plan
         stored = None if setup in self.results else self._runner.recall(plan, plan.cells[0])
@@ -128,6 +159,12 @@ class Cells(Experiments):
         output = (name and self._runner.log(name)) or ""
         self.attempts.setdefault(setup, []).append(Attempt(attempt, output))
         return self.attempts[setup][-1]
+
+    def difference(self, base: Setup, setup: Setup) -> str:
+        """Name the first few values in which a setup differs from another."""
+        changed = sorted(base.differences(setup), key=lambda a: ABSENT in (base[a], setup[a]))
+        named = ", ".join(f"{axis.removeprefix('pkg.')} {setup[axis]}" for axis in changed[:4])
+        return named + f" and {len(changed) - 4} more" * (len(changed) > 4)
 
     def plan_of(self, setup: Setup) -> Plan:
         return self._cells[setup].plan
@@ -185,7 +222,7 @@ class Cells(Experiments):
             axes=others,
             required={names[a]: f"=={v}" * (a in request.fixed) for a, v in releases.items()},
             listed={names[axis]: version for axis, version in releases.items()},
-            day=request.day,
+            day=request.day if request.day != datetime.now(UTC).date() else None,
         )
 
     def _axis_values(self, wanted: Description, *, sources: bool = True) -> dict[str, str]:
@@ -274,13 +311,6 @@ class Cells(Experiments):
         if len(groups) > 2 or axis != "python":
             return [group[-1] for group in groups[1:-1]]
         return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
-
-    def _difference(self, setup: Setup) -> str:
-        first = next(iter(self.attempts))
-        changed = first.differences(setup)
-        named = ", ".join(f"{axis.removeprefix('pkg.')} {setup[axis]}" for axis in changed[:4])
-        more = f" and {len(changed) - 4} more" * (len(changed) > 4)
-        return named + more or "as given"
 
 
 def _is_build(axis: str) -> bool:

@@ -80,8 +80,15 @@ class Trail:
     """Runs setups within a budget, and remembers each with the reason for which it first ran."""
 
     def __init__(
-        self, experiments: Experiments, budget: int, bug: Seen | None, repeat: int
+        self,
+        experiments: Experiments,
+        budget: int,
+        bug: Seen | None,
+        repeat: int,
+        paid: frozenset[Setup],
     ) -> None:
+        """The setups in `paid` are already counted against the budget."""
+        self._paid = paid
         self.experiments = experiments
         self.samples = Samples(self._run, bug, repeat)
         self.purpose = ""
@@ -101,7 +108,8 @@ class Trail:
         return [Step(why, setup, self.samples.seen(setup)) for setup, why in self._purposes.items()]
 
     def _run(self, setup: Setup) -> Sample:
-        if setup not in self._purposes and len(self._purposes) >= self._budget:
+        counted = self._paid | self._purposes.keys()
+        if setup not in counted and len(counted) >= self._budget:
             raise BudgetSpent
         self._purposes.setdefault(setup, self.purpose)
         return self.experiments.run(setup, self.purpose)

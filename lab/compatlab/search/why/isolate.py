@@ -8,9 +8,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from compatlab import axes
 from compatlab.search.boundaries import PASS, SKIP, Seen, search
 from compatlab.search.why.experiments import ABSENT, Setup, Trail
 
+_FEW = 8
 _MOST_CULPRITS = 4
 _MOST_REFINEMENTS = 5
 _MOST_RELEASES = 24
@@ -33,6 +35,14 @@ class Culprit(NamedTuple):
         """What differs, less the packages that merely come or go with another's release."""
         every = self.passing.differences(self.failing)
         return [a for a in every if ABSENT not in (self.passing[a], self.failing[a])] or every
+
+    def is_regression(self, axis: str) -> bool:
+        """Whether an earlier release passes."""
+        return _is_older(axis, self.passing[axis], self.failing[axis])
+
+    def is_fix(self, axis: str) -> bool:
+        """Whether a later release passes."""
+        return _is_older(axis, self.failing[axis], self.passing[axis])
 
 
 class Proof:
@@ -143,18 +153,21 @@ class Proof:
         """Setups between the two: halves of the difference first, then ever smaller parts."""
         apart = self._likeliest_first(passing.differences(failing))
         offered = {passing, failing}
+        swaps: list[tuple[tuple[Setup, Setup], list[str]]] = []
+        is_first = (passing, failing) == (self.good, self.bad)
+        if is_first and len(apart) <= _FEW and apart[0] in self._suspects:
+            swaps.append(((failing, passing), apart[:1]))  # a traceback is often right
         size = len(apart)
         while size > 1:
             size = -(-size // 2)
             parts = [apart[start : start + size] for start in range(0, len(apart), size)]
-            for (base, other), part in itertools.product(
-                [(passing, failing), (failing, passing)], parts
-            ):
-                mix = self._mix(base, other, part)
-                if mix and mix not in offered:
-                    offered.add(mix)
-                    if all(len(mix.differences(end)) < len(apart) for end in (passing, failing)):
-                        yield mix
+            swaps += itertools.product([(passing, failing), (failing, passing)], parts)
+        for (base, other), part in swaps:
+            mix = self._mix(base, other, part)
+            if mix and mix not in offered:
+                offered.add(mix)
+                if all(len(mix.differences(end)) < len(apart) for end in (passing, failing)):
+                    yield mix
 
     def _mix(self, base: Setup, other: Setup, part: list[str]) -> Setup | None:
         """`base` with a part of `other`, and with whatever of `other` must move with that."""
@@ -193,6 +206,12 @@ class Proof:
             skipped,
         )
 
-    def _likeliest_first(self, axes: list[str]) -> list[str]:
+    def _likeliest_first(self, names: list[str]) -> list[str]:
         rank = {axis: place for place, axis in enumerate(dict.fromkeys(self._suspects))}
-        return sorted(axes, key=lambda axis: rank.get(axis, len(rank)))
+        return sorted(names, key=lambda axis: rank.get(axis, len(rank)))
+
+
+def _is_older(axis: str, first: str, second: str) -> bool:
+    family = axes.family(axis, first)
+    in_order = family[0] and family == axes.family(axis, second)
+    return in_order and axes.sort_key(axis, first) < axes.sort_key(axis, second)

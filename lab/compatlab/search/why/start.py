@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from compatlab import axes, host
+from compatlab.axes.selector import fits_value
 from compatlab.config import lockfile, values
 from compatlab.errors import BadInput
 from compatlab.model.package_list import PackageList
@@ -47,6 +48,12 @@ class Description:
     remarks: tuple[str, ...] = ()
     """What of the description cannot be followed."""
 
+    @property
+    def package_axes(self) -> list[str]:
+        """The axes of all packages that it names or lists."""
+        packages = [f"pkg.{name}" for name in (*self.named, *self.listed)]
+        return [*packages, *filter(axes.is_package, self.axes)]
+
     def over(self, other: "Description") -> "Description":
         """Return this description, with what it leaves open taken from `other`."""
         return Description(
@@ -63,6 +70,17 @@ class Description:
             day=self.day or (None if self.listed else other.day),
             remarks=(*other.remarks, *self.remarks),
         )
+
+    def unmet_by(self, values: Mapping[str, str]) -> list[str]:
+        """Say which of the described versions an installed environment does not have."""
+        wanted = {f"pkg.{name}": version for name, version in self.listed.items()}
+        wanted |= {axis: value for axis, value in self.axes.items() if axis == "python"}
+        return [
+            f"{axis.removeprefix('pkg.')} {version} could not be had, so {values[axis]} stands in"
+            for axis, version in wanted.items()
+            if axis in values and not fits_value(axis, version, values[axis])
+            if axes.split(axis, version)
+        ]
 
 
 def read_environment(flag: str, parts: Iterable[str], store: Store) -> Description | None:

@@ -1,0 +1,274 @@
+"""Sets up the environments of an inquiry, chooses what counts as the bug, and searches for it."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from compatlab import axes
+from compatlab.authoring.bug_report import provider
+from compatlab.errors import LabError
+from compatlab.events import Message, OnEvent
+from compatlab.judge.output import check_expected, compare
+from compatlab.model.outcome import Blocked
+from compatlab.model.status import RAN, Reason, Status
+from compatlab.search import symptoms
+from compatlab.search.boundaries import PASS, Seen
+from compatlab.search.symptoms import WRONG_OUTPUT
+from compatlab.search.why.answer import Answer
+from compatlab.search.why.cause import Findings, Question, find_cause, reproduce
+from compatlab.search.why.cells import Cells
+from compatlab.search.why.experiments import Experiments, Setup, Step
+from compatlab.search.why.inquiry import Inquiry
+from compatlab.search.why.start import Description
+
+_COMPILER = re.compile(r"\b(?:clang|gcc|cc1|g\+\+|c\+\+|cc|ld)\b|\bC(?:C|XX)\b")
+_CHECKS = re.compile(r"(?m)^[^#\n]*(?:\bassert|\braise\b|\bexit\(|\bpytest\b|\bunittest\b)")
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_RUNS_TO_SEE_A_FAILURE = 5
+_CELLS_FOR_A_GUESS = 20
+
+
+class Investigation:
+    def __init__(
+        self, inquiry: Inquiry, cells: Cells, on_event: OnEvent, agree: Callable[[str], None]
+    ) -> None:
+        """`agree` is called before a guessed project is installed, and raises to refuse it."""
+        self._inquiry, self._cells, self._on_event = inquiry, cells, on_event
+        self._steps: dict[Setup, Step] = {}
+        self._notes: list[str] = []
+        self._required = list(inquiry.required)
+        start = self._start(agree)
+        self._question = self._question_for(start, self._good(start))
+
+    def answer(self) -> Answer:
+        inquiry, cells, question = self._inquiry, self._cells, self._question
+        bug = inquiry.bug
+        symptom: symptoms.Symptom = symptoms.Failure(bug.pattern)
+        if bug.slower:
+            cells.looks_ahead = False  # an install in the background would spoil the timings
+            fast = None if inquiry.is_bad or inquiry.good_is_hearsay else question.good
+            anchor = cells.replay(fast or question.start)
+            symptom = symptoms.Slowdown(anchor, bug.slower, is_slow=not fast)
+        elif bug.expect:
+            symptom = symptoms.KnownOutput(bug.expect, bug.tolerance, is_right=True)
+        elif not (bug.pattern or inquiry.reported.failed) and (
+            inquiry.reported.printed or self._only_prints()
+        ):
+            return self._about_output()
+        return self._answer(self._search(symptom))
+
+    def _start(self, agree: Callable[[str], None]) -> Setup:
+        """Install the first environment, with what its script turns out to need."""
+        inquiry, cells = self._inquiry, self._cells
+        while True:
+            wanted, start = self._install(inquiry.start, inquiry.stand_ins)
+            first = cells.replay(start)()
+            missing = [provider(name, inquiry.guesses) for name in _NO_MODULE.findall(first.output)]
+            guess = next((each for each in missing if each and each not in self._required), None)
+            if guess is None or first.result.status is Status.PASS:
+                break
+            agree(guess)
+            self._required.append(guess)
+            cells.require(guess)
+        if first.result.status not in RAN:
+            raise LabError(f"the script cannot run as given: {first.result.signature}")
+        if first.result.status is Status.TIMEOUT:
+            self._say(
+                f"it hangs, so each such run takes {first.result.seconds:.0f} s; see --timeout"
+            )
+        if "cc" not in start and _COMPILER.search(inquiry.source + first.output):
+            with_compiler = cells.create(wanted.over(Description(axes={"cc": "system"})))
+            start = start if isinstance(with_compiler, Blocked) else with_compiler
+        return start
+
+    def _good(self, start: Setup) -> Setup | None:
+        inquiry = self._inquiry
+        if inquiry.good is None:
+            return None
+        wanted = inquiry.good.over(Description(axes={"cc": start["cc"]} if "cc" in start else {}))
+        if not inquiry.good_is_hearsay:
+            return self._install(wanted)[1]
+        good = self._cells.create(wanted)
+        return None if isinstance(good, Blocked) or good == start else good
+
+    def _install(
+        self, wanted: Description, stand_ins: Sequence[Description] = ()
+    ) -> tuple[Description, Setup]:
+        """Install an environment, or else the first stand-in that can be had, or else build it."""
+        cells = self._cells
+        self._note(wanted.remarks)
+        setup = refusal = cells.create(wanted)
+        if isinstance(refusal, Blocked) and refusal.reason is not Reason.NETWORK:
+            for other in stand_ins:
+                if not isinstance(setup := cells.create(other), Blocked):
+                    self._note(wanted.unmet_by(setup))
+                    return other, setup
+            setup = refusal
+        no_wheel = isinstance(setup, Blocked) and setup.reason is Reason.NO_WHEEL
+        if names := cells.without_wheels(wanted) if no_wheel else ():
+            self._say(f"no wheel of {', '.join(names)} fits, so it is built, as pip would build it")
+            cells.build(names)
+            setup = cells.create(wanted)
+        if isinstance(setup, Blocked):
+            raise LabError(f"cannot set up that environment: {setup.summary}")
+        self._note(wanted.unmet_by(setup))
+        return wanted, setup
+
+    def _note(self, remarks: Iterable[str]) -> None:
+        """Say now, and again in the answer, how the cells differ from what was described."""
+        for remark in remarks:
+            if remark not in self._notes:
+                self._notes.append(remark)
+                self._say(remark)
+
+    def _question_for(self, start: Setup, good: Setup | None) -> Question:
+        inquiry, reported, wanted = self._inquiry, self._inquiry.reported, self._inquiry.start
+        output = self._cells.replay(start)().output
+        return Question(
+            start=start,
+            good=good,
+            resembles=reported.resembles if reported.failed and not inquiry.bug.pattern else None,
+            required=[axis for name in self._required if (axis := f"pkg.{name}") in start],
+            pinned={
+                axis: start[axis]
+                for name, specifier in wanted.required.items()
+                if (axis := f"pkg.{name}") in start and specifier
+                if name not in wanted.listed or name in self._required
+            },
+            chosen=[axis for axis in wanted.axes if axes.of(axis).kind not in ("package", "build")],
+            suspects=_suspects(start, reported.traceback + output),
+            today=datetime.now(UTC).date(),
+            budget=inquiry.budget,
+            repeat=inquiry.repeat,
+        )
+
+    def _only_prints(self) -> bool:
+        """Whether the script keeps passing as given, and it prints there or where it is right."""
+        question = self._question
+        run = self._cells.replay(question.start)
+        if any(run().result.status is not Status.PASS for _ in range(_RUNS_TO_SEE_A_FAILURE)):
+            return False
+        sides = filter(None, [question.start, question.good])
+        return any(self._cells.replay(setup)().output.strip() for setup in sides)
+
+    def _about_output(self) -> Answer:
+        """Explain what the script prints. If no change of that is found, hunt for a failure."""
+        inquiry, cells, question = self._inquiry, self._cells, self._question
+        tolerance, shown = inquiry.bug.tolerance, question.start
+        checks_itself = bool(_CHECKS.search(inquiry.source))
+        is_wrong = inquiry.bug.compare or (inquiry.is_bad and not checks_itself)
+        remarks = []
+        if inquiry.reported.printed and not inquiry.bug.compare:
+            reported = symptoms.KnownOutput(inquiry.reported.printed, tolerance, is_right=False)
+            found = self._search(reported, reproduce, bug=WRONG_OUTPUT)
+            failing = found.failing
+            shown, is_wrong = failing or shown, failing is not None
+            remarks += ["No cell printed all that the reporter saw."] * (failing is None)
+            if failing is None and cells.results[shown].failures:
+                return self._answer(found, remarks)
+
+        changed = symptoms.ChangedOutput(cells.replay(shown), WRONG_OUTPUT, tolerance)
+        same_as_good = question.good and changed.judge(cells.replay(question.good)) == WRONG_OUTPUT
+        if question.good and not inquiry.good_is_hearsay:
+            is_wrong = not same_as_good and (is_wrong or not checks_itself)
+        worth_a_guess = (question.pinned or remarks or question.good) and not same_as_good
+        if is_wrong or (worth_a_guess and not checks_itself):
+            cells.varies = is_wrong
+            budget = question.budget if is_wrong else _CELLS_FOR_A_GUESS
+            found = self._search(changed, failing=shown, budget=budget)
+            cells.varies = True
+            if found.culprits or (is_wrong and (inquiry.reported.printed or inquiry.bug.compare)):
+                return self._answer(found, remarks, self._doubt_about_output(found, is_wrong))
+
+        found = self._search(symptoms.Failure())
+        if found.failing is None and not checks_itself:
+            remarks += self._other_outputs(found)
+        return self._answer(found, remarks)
+
+    def _doubt_about_output(self, found: Findings, is_wrong: bool) -> str | None:
+        """Say why a proven change of the output might not be the bug that is meant."""
+        inquiry, question, culprits = self._inquiry, self._question, found.culprits
+        if not culprits or (is_wrong and question.good == found.proofs[0].good):
+            return None
+        right, wrong = (self._cells.output(setup) for setup in culprits[0][:2])
+        if inquiry.expected and [
+            check_expected(each, inquiry.expected, inquiry.bug.tolerance).agrees
+            for each in (right, wrong)
+        ] == [True, False]:
+            return None
+        is_regression = any(c.is_regression(axis) for c in culprits for axis in c.axes)
+        if is_regression and found.fixes:  # a later release took the change back
+            return None
+        if not is_wrong:
+            return "nothing says that this output is wrong"
+        if inquiry.bug.compare:
+            return None
+        moved = question.start.differences(found.failing or question.start)
+        named = {*question.chosen, *moved}
+        if any(axes.of(a).kind == "script" and a not in named for c in culprits for a in c.axes):
+            return "a right output may depend on that variable too"
+        changes = compare(right, wrong, inquiry.bug.tolerance).lines
+        last = {line.text for each in (right, wrong) for line in each.common.lines[-1:]}
+        if not any(last & {change.first, change.second} for change in changes):
+            return "its last line stays the same, so this may not be the change that is meant"
+        return None
+
+    def _other_outputs(self, found: Findings) -> list[str]:
+        """Say where a script that always passed printed something else."""
+        cells, start = self._cells, self._question.start
+        changed = symptoms.ChangedOutput(cells.replay(start), PASS, self._inquiry.bug.tolerance)
+        for step in found.steps:
+            if set(step.runs) == {PASS} and changed.judge(cells.replay(step.setup)) != PASS:
+                where = cells.difference(start, step.setup)
+                return [f"It prints something else with {where}; --compare looks into that."]
+        return []
+
+    def _search(
+        self,
+        symptom: symptoms.Symptom,
+        search: Callable[[Question, Experiments], Findings] = find_cause,
+        *,
+        bug: Seen | None = None,
+        failing: Setup | None = None,
+        budget: int | None = None,
+    ) -> Findings:
+        """Search within what is left of the budget. Cells that have run cost nothing."""
+        self._cells.judge_by(symptom)
+        whole = self._question.budget
+        question = replace(
+            self._question,
+            bug=bug or symptom.bug,
+            failing=failing,
+            budget=min(whole, len(self._steps) + (budget or whole)),
+            paid=frozenset(self._steps),
+        )
+        found = search(question, self._cells)
+        self._steps |= {step.setup: step for step in found.steps}
+        return found
+
+    def _answer(
+        self, found: Findings, remarks: list[str] | None = None, doubt: str | None = None
+    ) -> Answer:
+        question = self._question
+        if self._inquiry.good_is_hearsay:
+            question = replace(question, good=None)
+        steps = list(self._steps.values())
+        notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
+        return Answer(question, found, steps, self._cells, notes, doubt)
+
+    def _say(self, text: str) -> None:
+        self._on_event(Message(text))
+
+
+def _suspects(setup: Setup, output: str) -> list[str]:
+    """Return the packages that the output names, the last first, and the CPU after a SIGILL."""
+    text = output.lower().replace("_", "-")
+    places = {
+        axis: found[-1].start()
+        for axis in setup
+        if axes.of(axis).kind in ("package", "build")
+        if (found := [*re.finditer(rf"\b{re.escape(axis.partition('.')[2])}\b", text)])
+    }
+    named = sorted(places, key=lambda axis: -places[axis])
+    return named + ["platform"] * ("illegal instruction" in text or "sigill" in text)

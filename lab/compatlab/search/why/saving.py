@@ -1,0 +1,66 @@
+"""Makes a case of the proof: the failing cell and its repaired twin, with all else pinned."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from compatlab import axes
+from compatlab.authoring.script import SUBJECT, Draft
+from compatlab.config.case import build_case
+from compatlab.config.forms import CaseForm
+from compatlab.judge.output import expectation_of
+from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
+from compatlab.search.why.answer import Answer
+from compatlab.search.why.cells import Cells
+from compatlab.search.why.inquiry import Bug
+from compatlab.search.why.start import is_release
+
+_REPEATS = 20
+
+
+class ProofCase(NamedTuple):
+    draft: Draft
+    cells: list[dict[str, str]]
+    """The axis values of each cell."""
+    repeat: int
+    """How often to run each, so that a flaky bug shows as one."""
+
+
+def as_case(draft: Draft, bug: Bug, answer: Answer, cells: Cells) -> ProofCase | str:
+    """Return the case, or say why the answer makes none."""
+    found = answer.findings
+    if found.failing is None:
+        return "no cell showed the bug"
+    if found.failure == SLOW:
+        return "a case cannot check a time; assert a limit in the script"
+    passing, failing = next(iter(answer.pairs()), (found.failing, found.failing))
+    expect = bug.expect
+    if found.failure == WRONG_OUTPUT and not expect:
+        right, wrong = cells.output(passing), cells.output(failing)
+        expect = (passing != failing and expectation_of([right], [wrong], bug.tolerance)) or None
+        if not expect:
+            return "the right output is not known; give it with --expect"
+
+    plan = cells.plan_of(failing)
+    subject = plan.subject_of(plan.cells[0])
+    varied = [axis for axis in passing.differences(failing) if axis in failing and axis in passing]
+    kept = {a: v for a, v in plan.cells[0].axes.items() if a in failing and not is_release(a, v)}
+    shared = [a for a in failing if passing[a] == failing[a] and is_release(a, failing[a])]
+    pins = {axis: f"{axes.python_package(axis)}=={failing[axis]}" for axis in shared}
+    form = replace(
+        draft.subject,
+        axes=[axis for axis in dict.fromkeys([*kept, *varied]) if axis != "platform"],
+        requires=[*(r for r in subject.requires if f"pkg.{r}" not in pins), *pins.values()],
+        build=list(subject.build),
+        as_of=None,
+        expect=expect,
+        rtol=bug.tolerance.rtol,
+        atol=bug.tolerance.atol,
+    )
+    whole = CaseForm(title=draft.case.title, subjects={SUBJECT: form})
+    case = build_case(draft.case.name, whole, dict(draft.files))
+    twins = [failing, passing] if varied else [failing]
+    values = [kept | each.values_of(varied) for each in twins]
+    return ProofCase(
+        draft._replace(case=case, subject=form), values, _REPEATS if found.flaky else 1
+    )

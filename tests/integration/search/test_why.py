@@ -1,0 +1,198 @@
+"""`why`, through the real command line, on packages that the tests publish."""
+
+import json
+import signal
+
+import pytest
+
+from labs import wait_until
+
+APP = "import base\ndef run():\n    return base.value()"
+
+
+def publish(index, history="..BB", app_releases=1):
+    """`app` needs `base`, whose releases 1.0, 1.1, ... work (`.`), raise (`B`) or err (`w`)."""
+    bodies = {".": "return 120", "B": "raise ValueError('wrong sum')", "w": "return 7"}
+    for number, mark in enumerate(history):
+        source = f"def value():\n    {bodies[mark]}"
+        index.wheel("base", f"1.{number}", source, date=f"202{number}-01-01")
+    index.wheel("app", "1.0", APP, ["base"], date="2020-06-01")
+    for number in range(1, app_releases):
+        needs = "base<1.2" if number > 1 else "base"
+        index.wheel("app", f"1.{number}", APP, [needs], date=f"202{number}-06-01")
+
+
+def why(lab, *arguments, script="import app\napp.run()", name="repro.py", code=0):
+    lab.write(name, script)
+    found = json.loads(lab.cli("why", name, "--json", *arguments, code=code).stdout)
+    found["causes"] = {c["axis"]: (c["good"], c["bad"]) for c in found["causes"]}
+    found["fixes"] = {fix["axis"]: fix["value"] for fix in found["fixes"]}
+    found["text"] = "\n".join(found["lines"])
+    return found
+
+
+BASE = {"pkg.base": ("1.1", "1.2")}
+
+
+def test_an_indirect_dependency_is_named_with_the_first_fix_and_kept_as_a_case(lab, index):
+    publish(index, app_releases=4)
+    found = why(lab, "--with", "app==1.0", "--save", "sum")
+    assert (found["outcome"], found["causes"]) == ("verified", BASE)
+    assert found["fixes"] == {"pkg.app": "1.2"}
+    assert "Cause: base 1.2, a dependency of app. 1.1 passes." in found["text"]
+    assert "Passes again with app 1.2. Or pin base<1.2" in found["text"]
+    assert found["tried"] == len(found["trail"])
+    page = next((lab.store / "site/why").glob("*.html")).read_text()
+    assert "a dependency of app" in page
+
+    verdicts = sorted((each.status, each.verdict) for each in lab.run("sum").values())
+    assert verdicts == [("fail", "known"), ("pass", "ok")]
+
+
+@pytest.mark.slow
+def test_one_culprit_among_thirty_moved_packages(lab):
+    names = [f"p{number}" for number in range(30)]
+    lab.use_wheels(*((name, f"{n}.0") for name in names for n in (1, 2, 3, 4)))
+    for file, version in (("good.txt", "1.0"), ("bad.txt", "4.0")):
+        lab.write(file, "".join(f"{name}=={version}\r\n" for name in names).encode("utf-16"))
+    script = f"import {', '.join(names)}\nassert globals()['p' + str(17)].VERSION < '3'"
+    found = why(lab, "--good", "good.txt", "--bad", "bad.txt", script=script)
+    assert (found["outcome"], found["causes"]) == ("verified", {"pkg.p17": ("2.0", "3.0")})
+    assert found["tried"] <= 16
+
+
+def test_wheels_without_dates_are_searched_by_release(lab):
+    bodies = ["return 1", "return 1", "raise KeyError", "raise KeyError"]
+    lab.use_wheels(
+        *(("base", f"1.{n}", f"def value(): {body}") for n, body in enumerate(bodies)),
+        ("app", "1.0", APP, ["base"]),
+    )
+    assert why(lab, "--with", "app")["causes"] == BASE
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "outcome"),
+    [
+        ("import app\nprint(app.run())", ["--expect", "120"], "verified"),
+        ("import app\nprint(app.run())", ["--bad", "pkg.base=1.3"], "verified"),
+        ("import app\nprint(app.run())", ["--with", "base==1.3"], "likely"),
+        ("import app\nprint(app.run())\nprint('done')", ["--bad", "pkg.base=1.3"], "likely"),
+        (">>> import app\n>>> app.run()\n7\n", [], "verified"),
+    ],
+)
+def test_a_wrong_output_is_verified_only_if_something_says_it_is_wrong(
+    lab, index, script, flags, outcome
+):
+    publish(index, "..ww")
+    code = 0 if outcome == "verified" else 3
+    found = why(lab, "--with", "app", *flags, script=script, code=code)
+    assert (found["outcome"], found["causes"]) == (outcome, BASE)
+    assert "+ 7" in found["text"]
+
+
+def test_a_wrong_output_is_saved_with_the_right_one(lab, index):
+    publish(index, "..w.")
+    script = "import app\nprint('sum:', app.run())"
+    found = why(lab, "--with", "app", "--with", "base==1.2", "--save", "sum", script=script)
+    assert found["fixes"] == {"pkg.base": "1.3"}
+    assert sorted(each.verdict for each in lab.run("sum").values()) == ["known", "ok"]
+
+
+REPORT = """\
+`app.run` raises with base 1.2.
+
+```python
+import app, base
+app.run()
+```
+
+```
+Traceback (most recent call last):
+  File "x.py", line 2, in <module>
+ValueError: {message}
+```
+"""
+
+
+def test_a_report_is_run_only_with_consent_and_answered_with_commands_that_work(lab, index):
+    publish(index, "..B.")
+    report = REPORT.format(message="wrong sum")
+    assert "--yes" in lab.cli("why", "-", stdin=report, code=2).stderr
+    assert not index.requests
+    reply = lab.cli("why", "-", "--yes", "--markdown", stdin=report).stdout
+    assert "Cause: base 1.2. 1.1 passes." in reply
+    assert "base==1.2" in reply.split("```sh")[1] and "base==1.1" in reply.split("```sh")[2]
+
+
+@pytest.mark.slow
+def test_another_failure_than_the_reported_one_is_not_explained_in_its_place(lab, index):
+    publish(index, "..B")
+    report = REPORT.format(message="could not broadcast the operands")
+    found = why(lab, "--yes", "--budget", "6", script=report, name="report.md", code=3)
+    assert (found["outcome"], found["causes"]) == ("unexplained", {})
+    assert "something other than the bug: ValueError: wrong sum" in found["text"]
+
+
+def test_a_passing_script_is_hunted_across_variables(lab):
+    found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
+    assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}
+    assert "It did not show as given" in found["text"]
+
+
+def test_an_unknown_import_is_installed_only_if_the_given_packages_lack_it(lab, index):
+    publish(index)
+    index.wheel("extra", "1.0")
+    assert why(lab, "--with", "app", script="import base\nbase.value()")["causes"] == BASE
+    lab.write("repro.py", "import extra, app\napp.run()")
+    assert "installs extra" in lab.cli("why", "repro.py", "--with", "app", code=2).stderr
+    assert (
+        why(lab, "--with", "app", "--yes", script="import extra, app\napp.run()")["causes"] == BASE
+    )
+
+
+def test_a_slowdown_is_the_bug(lab, index):
+    for number, seconds in enumerate([0, 0, 2]):
+        index.wheel("base", f"1.{number}", f"import time; time.sleep({seconds})")
+    assert why(lab, "--with", "base", "--slower", "3", script="import base")["causes"] == BASE
+
+
+def test_two_stored_cells_are_compared(lab, index):
+    publish(index)
+    lab.case("sum", "import app\napp.run()", subject='requires = ["app"]\naxes = ["date"]')
+    lab.run("-a", "date=2020-12-01,2025-01-01", code=1)
+    good, bad = lab.results()
+    found = json.loads(lab.cli("why", bad, "--good", good, "--bad", bad, "--json").stdout)
+    assert found["causes"] == [{"axis": "pkg.base", "good": "1.1", "bad": "1.2"}]
+
+
+def test_the_same_command_goes_on_after_ctrl_c(lab, index, tmp_path):
+    publish(index)
+    stop = tmp_path / "stop"
+    script = f"""
+        import app, base, os, time
+        if base.VERSION == "1.1" and not os.path.exists({str(stop)!r}):
+            open({str(stop)!r}, "w")
+            time.sleep(600)
+        app.run()
+    """
+    process = lab.start("why", lab.write("repro.py", script), "--with", "app")
+    wait_until(stop.exists, 300)
+    process.send_signal(signal.SIGINT)
+    assert "goes on" in process.communicate()[1] and process.returncode == 130
+    found = why(lab, "--with", "app", script=script)
+    assert found["causes"] == BASE
+    assert [path.name for path in (lab.store / "runs").iterdir()] == [found["run"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--good", "nowhere.txt"], "--good: 'nowhere.txt' is not a file"),
+        (["--bad", "2025-13-01"], "--bad:"),
+        (["-a", "python=3.11,3.12"], "give one value"),
+        (["--slower", "0.5"], "a factor above 1"),
+        (["--slower", "3", "--expect", "1"], "each say what the bug is"),
+    ],
+)
+def test_bad_input_is_named(lab, flags, words):
+    assert words in lab.cli("why", lab.write("repro.py", "pass"), *flags, code=2).stderr
