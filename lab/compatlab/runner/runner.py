@@ -198,8 +198,14 @@ class Runner:
             return pool.worker.shell(plan, plan.cells[0], self.on_event)
 
     def recall(self, plan: Plan, cell: Cell) -> Result | None:
-        """Return what the run has shown of a cell with this very script, without running it."""
-        return self._recorder.recall(plan, cell)
+        """Return what the run has shown of a cell with these very inputs, without running it."""
+        result = self._recorder.recall(plan, cell)
+        if result is None or result.inputs is None:
+            return result
+        with self._started(plan) as pool:
+            found = pool.worker.environments(plan, cell)
+            now = None if isinstance(found, Blocked) else pool.worker.inputs(plan, cell, found)
+        return result if now == result.inputs else None
 
     def results(self) -> list[Result]:
         """Return the current result of each cell that has one, those of a resumed run included."""

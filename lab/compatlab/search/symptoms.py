@@ -1,5 +1,6 @@
 """What counts as the bug: a failure, a wrong output, or a slow run."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from typing import NamedTuple, Protocol
@@ -147,22 +148,31 @@ class ChangedOutput(OutputGroups):
 
 
 class Slowdown(Symptom):
-    """A run takes `factor` times as long as it should. `anchor` is a slow cell, or a fast one."""
+    """A run takes `factor` times as long as it should. `anchor` is a slow cell, or a fast one.
+
+    A slow anchor does not say how long it should take. So once a fast cell is seen, the limit moves
+    to the geometric mean of the two, and noise carries neither kind across it.
+    """
 
     def __init__(self, anchor: RunOnce, factor: float, *, is_slow: bool) -> None:
         self.bug = SLOW
         self.seconds = seconds = min(anchor().result.seconds for _ in range(_TIMINGS))
         self._limit = seconds / factor if is_slow else seconds * factor
+        self._awaits_fast = is_slow
 
     def judge(self, run: RunOnce) -> Seen:
         """A busy machine only ever adds time, so the quickest of a few runs counts."""
-        for _ in range(_TIMINGS):
+        times: list[float] = []
+        while len(times) < _TIMINGS and min(times, default=math.inf) > self._limit:
             attempt = run()
             if attempt.result.evidence is Evidence.EMULATED:
                 return SKIP
             if attempt.result.status is Status.TIMEOUT:
                 return SLOW
-            seen = Failure().classify(attempt)
-            if seen != PASS or attempt.result.seconds <= self._limit:
+            if (seen := Failure().classify(attempt)) != PASS:
                 return seen
-        return SLOW
+            times.append(attempt.result.seconds)
+        seen = SLOW if min(times) > self._limit else PASS
+        if seen == PASS and self._awaits_fast:
+            self._awaits_fast, self._limit = False, math.sqrt(self.seconds * min(times))
+        return seen

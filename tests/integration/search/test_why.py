@@ -46,7 +46,7 @@ def test_an_indirect_dependency_is_named_with_the_first_fix_and_kept_as_a_case(l
     assert "a dependency of app" in page
 
     verdicts = sorted((each.status, each.verdict) for each in lab.run("sum").values())
-    assert verdicts == [("fail", "known"), ("pass", "ok")]
+    assert verdicts == [("fail", "expected"), ("pass", "expected")]
 
 
 @pytest.mark.slow
@@ -95,7 +95,7 @@ def test_a_wrong_output_is_saved_with_the_right_one(lab, index):
     script = "import app\nprint('sum:', app.run())"
     found = why(lab, "--with", "app", "--with", "base==1.2", "--save", "sum", script=script)
     assert found["fixes"] == {"pkg.base": "1.3"}
-    assert sorted(each.verdict for each in lab.run("sum").values()) == ["known", "ok"]
+    assert sorted(each.verdict for each in lab.run("sum").values()) == ["expected", "expected"]
 
 
 REPORT = """\
@@ -150,8 +150,9 @@ def test_an_unknown_import_is_installed_only_if_the_given_packages_lack_it(lab, 
     )
 
 
+@pytest.mark.slow
 def test_a_slowdown_is_the_bug(lab, index):
-    for number, seconds in enumerate([0, 0, 2]):
+    for number, seconds in enumerate([0, 0, 1]):
         index.wheel("base", f"1.{number}", f"import time; time.sleep({seconds})")
     assert why(lab, "--with", "base", "--slower", "3", script="import base")["causes"] == BASE
 

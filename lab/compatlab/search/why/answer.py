@@ -101,8 +101,13 @@ class Answer:
     def _symptom(self, setup: Setup | None, failure: Seen | None) -> str | None:
         if setup is None or failure is None:
             return None
-        signature = self._cells.results[setup].signature
-        return failure.failure if failure in (SLOW, WRONG_OUTPUT) else signature or failure.failure
+        result = self._cells.results[setup]
+        if failure in (SLOW, WRONG_OUTPUT) or not result.signature:
+            return failure.failure
+        opening, placeholder, _ = result.signature.partition("<")
+        as_printed = (result.detail or "").rpartition("\n")[2]
+        is_same = placeholder and opening and as_printed.startswith(opening)
+        return as_printed if is_same else result.signature
 
     def _evidence(self, failing: Setup) -> Iterator[str]:
         """How often it fails, how slow it is, or which lines differ."""
@@ -110,9 +115,8 @@ class Answer:
         if PASS in runs:
             yield f"  It is flaky: {len(runs) - runs.count(PASS)} of {len(runs)} runs failed."
         for pair in self.pairs()[:1]:
-            good, bad = (self._cells.attempts[setup] for setup in pair)
             if self.findings.failure == SLOW:
-                fast, slow = (min(each.result.seconds for each in side) for side in (good, bad))
+                fast, slow = map(self._cells.seconds, pair)
                 yield f"  {slow:.2f} s against {fast:.2f} s, {slow / fast:.1f} times as long."
             elif self.findings.failure == WRONG_OUTPUT:
                 right, wrong = map(self._cells.output, pair)

@@ -146,6 +146,10 @@ class Cells(Experiments):
     def output(self, setup: Setup) -> Output:
         return read_output(*(each.printed for each in self.attempts[setup]))
 
+    def seconds(self, setup: Setup) -> float:
+        """Return the time of its quickest run."""
+        return min(each.result.seconds for each in self.attempts[setup])
+
     def _attempt(self, setup: Setup) -> Attempt:
         """Run the script once. A resumed search takes a cell's first run from the store."""
         plan = self._cells[setup].plan
@@ -244,7 +248,8 @@ class Cells(Experiments):
         exact = {n: s[2:] for n, s in required.items() if re.fullmatch(r"==[^=*,]+", s)}
         ranges = [name + specifier for name, specifier in required.items() if name not in exact]
         asked = self._plan(replace(bare, requires=(*bare.requires, *ranges)), values | dated, exact)
-        versions = self._runner.resolve(asked, asked.cells[0], wanted.listed)
+        preferred = {n: v for n, v in wanted.listed.items() if not v.endswith(".*")}
+        versions = self._runner.resolve(asked, asked.cells[0], preferred)
         if versions is None:  # installing it tells why: a conflict, or a build that fails
             prepared = self._runner.environments(asked, asked.cells[0])
             if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:

@@ -1,5 +1,6 @@
 """Sets up the environments of an inquiry, chooses what counts as the bug, and searches for it."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -42,15 +43,11 @@ class Investigation:
         self._question = self._question_for(start, self._good(start))
 
     def answer(self) -> Answer:
-        inquiry, cells, question = self._inquiry, self._cells, self._question
-        bug = inquiry.bug
+        inquiry, bug = self._inquiry, self._inquiry.bug
         symptom: symptoms.Symptom = symptoms.Failure(bug.pattern)
         if bug.slower:
-            cells.looks_ahead = False  # an install in the background would spoil the timings
-            fast = None if inquiry.is_bad or inquiry.good_is_hearsay else question.good
-            anchor = cells.replay(fast or question.start)
-            symptom = symptoms.Slowdown(anchor, bug.slower, is_slow=not fast)
-        elif bug.expect:
+            return self._about_time(bug.slower)
+        if bug.expect:
             symptom = symptoms.KnownOutput(bug.expect, bug.tolerance, is_right=True)
         elif not (bug.pattern or inquiry.reported.failed) and (
             inquiry.reported.printed or self._only_prints()
@@ -64,7 +61,8 @@ class Investigation:
         while True:
             wanted, start = self._install(inquiry.start, inquiry.stand_ins)
             first = cells.replay(start)()
-            missing = [provider(name, inquiry.guesses) for name in _NO_MODULE.findall(first.output)]
+            modules = _NO_MODULE.findall(first.output or first.result.detail or "")
+            missing = [provider(name, inquiry.guesses) for name in modules]
             guess = next((each for each in missing if each and each not in self._required), None)
             if guess is None or first.result.status is Status.PASS:
                 break
@@ -151,6 +149,21 @@ class Investigation:
             return False
         sides = filter(None, [question.start, question.good])
         return any(self._cells.replay(setup)().output.strip() for setup in sides)
+
+    def _about_time(self, factor: float) -> Answer:
+        """Explain a slowdown. A change that makes only a small part of it is not a proven cause."""
+        inquiry, cells, question = self._inquiry, self._cells, self._question
+        cells.looks_ahead = False  # an install in the background would spoil the timings
+        fast = None if inquiry.is_bad or inquiry.good_is_hearsay else question.good
+        anchor = cells.replay(fast or question.start)
+        found = self._search(symptoms.Slowdown(anchor, factor, is_slow=not fast))
+        for proof in found.proofs:
+            for place, culprit in enumerate(proof.culprits):
+                ratio = cells.seconds(culprit.failing) / cells.seconds(culprit.passing)
+                if culprit.failure == symptoms.SLOW and ratio < math.sqrt(factor):
+                    doubt = f"this step makes it only {ratio:.1f} times as slow"
+                    proof.culprits[place] = culprit._replace(doubts=(*culprit.doubts, doubt))
+        return self._answer(found)
 
     def _about_output(self) -> Answer:
         """Explain what the script prints. If no change of that is found, hunt for a failure."""
