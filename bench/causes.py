@@ -1,0 +1,154 @@
+"""Whether `why` finds the true cause of fifteen real bugs, and how long it takes."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from uv import find_uv_bin
+
+from bench.timing import COMPATLAB, JOBS, Contestant, Row, race
+
+CASES = Path(__file__).parent.parent / "cases"
+
+
+class Bug(NamedTuple):
+    failing: str
+    """The flags that describe one failing environment."""
+    causes: Mapping[str, str]
+    """Each true cause, as an axis and how its bad value starts. The first must be found."""
+
+
+BUGS = {
+    "typer-click-help": Bug("--with typer==0.15.1", {"pkg.click": "8.2.0"}),
+    "asyncio-wait-closed-hang": Bug("--bad python=3.12 --timeout 5", {"python": "3.12"}),
+    "codespell-module-exit-zero": Bug("--with codespell==2.2.6", {"pkg.codespell": "2."}),
+    "jsonschema-ref-slowdown": Bug("--with jsonschema==4.0.0", {"pkg.jsonschema": "4.0.0"}),
+    "lark-hash-seed": Bug("--with lark==1.1.9", {"env.PYTHONHASHSEED": "", "pkg.lark": "1.1.9"}),
+    "mypy-second-run-crash": Bug("--with mypy==1.6.1 --runs 2", {"pkg.mypy": "1.6.1"}),
+    "numpy-matmul-fortran": Bug("--with numpy==2.3.0", {"pkg.numpy": "2.3.0"}),
+    "numpy-unique-inverse-shape": Bug("--with numpy==2.0.0", {"pkg.numpy": "2.0.0"}),
+    "numpy-x86-v2-baseline": Bug(
+        "--with numpy==2.4.1 --bad platform=qemu-x86_64:kvm64",
+        {"pkg.numpy": "2.4.0", "platform": "qemu-x86_64:kvm64"},
+    ),
+    "pandas-numpy2-abi": Bug("--with pandas==2.1.1", {"pkg.numpy": "2.0.0"}),
+    "pandas-timedelta-segfault": Bug(
+        "--with pandas==3.0.4 --with numpy==2.4.6 --bad python=3.12",
+        {"pkg.pandas": "3.0.4", "python": "3.12", "pkg.numpy": "2.4.6"},
+    ),
+    "patiencediff-clang-int-conversion": Bug(
+        "--with patiencediff==0.2.3 --build patiencediff --bad python=3.10,cc=clang-16",
+        {"cc": "clang-1", "pkg.patiencediff": "0.2.3"},
+    ),
+    "pyarrow-armv8-sigill": Bug(
+        "--with pyarrow==21.0.0 --bad platform=qemu-aarch64:cortex-a72",
+        {"pkg.pyarrow": "21.0.0", "platform": "qemu-aarch64:cortex-a72"},
+    ),
+    "pyyaml-sdist-cython": Bug("--with pyyaml==5.4.1", {"build.cython": "3.0.0"}),
+    "tinygrad-double-to-half": Bug(
+        "--with tinygrad==0.9.1 --with numpy==1.26.4 --bad cc=clang-14",
+        {"cc": "clang-14", "pkg.tinygrad": "0."},
+    ),
+}
+
+
+class Score(NamedTuple):
+    outcome: str
+    is_true: bool
+    seconds: float
+
+
+def measure(folder: Path, rounds: int) -> list[Row]:
+    scores = [solve(folder, name, CASES / name / "check.py") for name in BUGS]
+    true = sum(each.is_true for each in scores)
+    verified = [each.is_true for each in scores if each.outcome == "verified"]
+    median = statistics.median(each.seconds for each in scores)
+    return [
+        Row("`why` ends in the true cause", f"{true} of {len(BUGS)}", "all", true == len(BUGS)),
+        Row(
+            "of those, verified",
+            f"{sum(verified)}, and {verified.count(False)} wrongly",
+            "13, and none wrongly",
+            sum(verified) >= 13 and all(verified),
+        ),
+        Row("median time, each with an empty cache", f"{median:.0f} s", "120 s", median < 120),
+        against_bare_uv(folder, rounds),
+    ]
+
+
+def solve(folder: Path, name: str, script: Path) -> Score:
+    """Run `why` on one bug, with a cache and a store of its own."""
+    bug, work = BUGS[name], folder / name
+    work.mkdir()
+    shutil.copy(script, work / "repro.py")
+    command = [COMPATLAB, "why", "repro.py", *bug.failing.split(), "--json", "-j", JOBS]
+    variables = {**os.environ, "COMPATLAB_CACHE": str(work / "cache")}
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True)
+    seconds = time.perf_counter() - started
+    shutil.rmtree(work / "cache", ignore_errors=True)
+    if not done.stdout:
+        print(name, done.stderr, file=sys.stderr)
+        return Score("error", False, seconds)
+    answer = json.loads(done.stdout)
+    print(f"{name}, {seconds:.0f} s", *answer["lines"], sep="\n  ", file=sys.stderr)
+    found = {cause["axis"]: cause["bad"] for cause in answer["causes"]}
+    all_true = all(
+        axis in bug.causes and found[axis].startswith(bug.causes[axis]) for axis in found
+    )
+    return Score(answer["outcome"], all_true and next(iter(bug.causes)) in found, seconds)
+
+
+def against_bare_uv(folder: Path, rounds: int) -> Row:
+    """Race `why` against a bisection of dates. Both have their downloads, and no environments."""
+    shutil.copy(CASES / "typer-click-help/check.py", folder / "repro.py")
+    cache = folder / "cache"
+
+    def forget() -> None:
+        for each in (cache / "entries", folder / "store"):
+            shutil.rmtree(each, ignore_errors=True)
+
+    why = [COMPATLAB, "why", "repro.py", "--with", "typer==0.15.1", "--store", "store", "-j", JOBS]
+    contestants = {
+        "why": Contestant(["env", f"COMPATLAB_CACHE={cache}", *why], forget),
+        "uv": Contestant(["env", f"PYTHONPATH={CASES.parent}", sys.executable, "-m", __name__]),
+    }
+    race(folder, contestants, 1)
+    seconds = race(folder, contestants, rounds)
+    ratio = seconds["why"] / seconds["uv"]
+    return Row(
+        "`why` on typer-click-help, against bisecting dates with bare uv",
+        f"{ratio:.1f}x ({seconds['why']:.1f} s and {seconds['uv']:.1f} s)",
+        "1.5x",
+        ratio <= 1.5,
+    )
+
+
+def _bisect_dates() -> None:
+    """Find the day on which repro.py broke, as one would without the lab."""
+
+    def passes(day: date) -> bool:
+        uv = [find_uv_bin(), "--quiet", "--cache-dir", "uv-cache"]
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, "venv"], check=True)
+        install = ["pip", "install", "--python", "venv", "--exclude-newer", day.isoformat()]
+        subprocess.run([*uv, *install, "typer==0.15.1"], check=True)
+        return subprocess.run(["venv/bin/python", "repro.py"]).returncode == 0
+
+    good, bad = date(2024, 12, 5), date.today()
+    if not passes(good) or passes(bad):
+        sys.exit("the two ends do not differ")
+    while (bad - good).days > 1:
+        middle = good + timedelta((bad - good).days // 2)
+        good, bad = (middle, bad) if passes(middle) else (good, middle)
+
+
+if __name__ == "__main__":
+    _bisect_dates()
