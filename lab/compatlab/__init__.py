@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # type checkers take this name as true, and `typing` is slow to import
 if TYPE_CHECKING:
     from compatlab.api.causes import why
+    from compatlab.api.checking import CheckedRun, check
     from compatlab.api.known_cases import diagnose
     from compatlab.api.results import CompletedRun, Interrupted, explain, load
     from compatlab.api.running import run, try_script
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
     from compatlab.model.result import Result
 
 __all__ = [
+    "CheckedRun",
     "CompletedRun",
     "Interrupted",
     "LabError",
     "Result",
     "bisect",
+    "check",
     "diagnose",
     "explain",
     "load",
@@ -31,11 +34,13 @@ __all__ = [
 
 # No module of this package may have one of these names: importing it would replace the attribute.
 _MODULES = {
+    "CheckedRun": "api.checking",
     "CompletedRun": "api.results",
     "Interrupted": "api.results",
     "LabError": "errors",
     "Result": "model.result",
     "bisect": "api.searching",
+    "check": "api.checking",
     "diagnose": "api.known_cases",
     "explain": "api.results",
     "load": "api.results",

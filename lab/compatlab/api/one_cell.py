@@ -19,13 +19,14 @@ from compatlab.store import Store
 def repro(
     cell: str,
     *,
+    test: str | None = None,
     lab: PathLike | None = None,
     store: PathLike | None = None,
     wheels: PathLike | None = None,
     on_event: OnEvent | None = None,
 ) -> tuple[Result, str]:
     """Run a cell, and return its result and its logs. `on_event` gets its output as it comes."""
-    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
     with runner:
         (done,) = runner.evaluate(plan, live=True)
     return done.result, "".join(done.logs.values())
@@ -34,13 +35,14 @@ def repro(
 def open_shell(
     cell: str,
     *,
+    test: str | None = None,
     lab: PathLike | None = None,
     store: PathLike | None = None,
     wheels: PathLike | None = None,
     on_event: OnEvent | None = None,
 ) -> int:
     """Open an interactive shell in a cell's environment, and return the shell's exit status."""
-    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
     with runner:
         return runner.shell(plan)
 
@@ -48,6 +50,7 @@ def open_shell(
 def repro_commands(
     cell: str,
     *,
+    test: str | None = None,
     lab: PathLike | None = None,
     store: PathLike | None = None,
     wheels: PathLike | None = None,
@@ -60,7 +63,7 @@ def repro_commands(
     """
     if stored := _stored_commands(arguments.open_store(store, lab), clean_cell(cell).id):
         return stored
-    runner, plan = _runner_and_plan(cell, lab, store, wheels, on_event)
+    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
     (planned,) = plan.cells
     with runner:
         environments = runner.environments(plan, planned)
@@ -83,11 +86,14 @@ def _stored_commands(store: Store, cell: str) -> str | None:
 
 def _runner_and_plan(
     cell: str,
+    test: str | None,
     lab: PathLike | None,
     store: PathLike | None,
     wheels: PathLike | None,
     on_event: OnEvent | None,
 ) -> tuple[Runner, Plan]:
     services = new_services(wheels, on_event)
-    plan = plan_cell(services, arguments.find_lab(lab), arguments.open_store(store, lab), cell)
+    plan = plan_cell(
+        services, arguments.find_lab(lab), arguments.open_store(store, lab), cell, test
+    )
     return Runner(services, Options(), on_event or ignore), plan

@@ -105,7 +105,8 @@ class CompletedRun:
 
         store = Store(self.store)
         run = replace(store.run(self.run_id), results=tuple(self.results))
-        return markdown.write(run, store) + failures.as_markdown(failures.collect(self.results))
+        found = failures.collect(self.results, outcomes_of=store.tests)
+        return markdown.write(run, store) + failures.as_markdown(found)
 
     @raises_lab_error
     def render(self) -> Path:
@@ -165,7 +166,7 @@ def explain(
         case = load(store, run_id=run_id, case=case, lab=lab)
     elif store or run_id or lab:
         raise BadInput("explain takes either a run, or the store and run_id to load one from")
-    return failures.collect(case.results, None)
+    return failures.collect(case.results, None, Store(case.store).tests)
 
 
 def _of_case(results: Sequence[Result], case: str | None) -> Sequence[Result]:

@@ -106,7 +106,7 @@ def run(
 
     with Runner(services, options, notify) as runner:
         finished = runner.run(own, shard=own_shard, changed=changed)
-    done = _completed(
+    done = completed(
         finished, folder, tuple(Reason) if allow_unavailable else own.allow_unavailable
     )
     if not (k or cells or part or shard or sample or plan):
@@ -203,7 +203,7 @@ def try_script(
     repeats = Repeats.BOTH_SIDES if repeat is None else Repeats.NONE
     with Runner(services, options, notify) as runner:
         finished = runner.run(own, changed=changed, repeats=repeats, controls=True, compare=compare)
-    done = _completed(finished, folder, tuple(Reason) if allow_unavailable else ())
+    done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
     if not name:
         return done
     results = done.results
@@ -260,7 +260,7 @@ def _read_plan(file: Path, profile: PathLike | None) -> Plan:
     return plan
 
 
-def _completed(finished: Finished, store: Path, allowed: tuple[Reason, ...]) -> CompletedRun:
+def completed(finished: Finished, store: Path, allowed: tuple[Reason, ...]) -> CompletedRun:
     """Return the run with its exit code, or raise it as Interrupted."""
     done = CompletedRun(
         run_id=finished.run_id,

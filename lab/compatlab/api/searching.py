@@ -36,6 +36,7 @@ def bisect(
     script: PathLike,
     *,
     over: str,
+    test: str | None = None,
     bug: str | None = None,
     compare: bool = False,
     expect: str | None = None,
@@ -65,8 +66,10 @@ def bisect(
 
     `script` is a file, or the id of a cell of the lab or the store. `over` is a range such as
     "pkg.numpy=1.26.0..2.1.0". The cells that ran are stored only if `store` is given.
+    `test` narrows a suite's cell to one test.
     """
     target, over = arguments.text("script", script), arguments.text("over", over)
+    test = arguments.optional_text("test", test)
     given, extra_files = arguments.axis_values(axes), arguments.paths("files", files)
     pattern = values.pattern(arguments.optional_text("bug", bug))
     wanted = bisection.Wanted(pattern, bool(compare), arguments.factor("slower", slower))
@@ -94,9 +97,11 @@ def bisect(
     listed = arguments.paths("requirement_files", requirement_files)
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
         opened = arguments.open_store(store, lab)
-        base = plan_cell(services, arguments.find_lab(lab), opened, target)
+        base = plan_cell(services, arguments.find_lab(lab), opened, target, test)
         flags, remarks = with_requirements(flags, listed, varied)
         base = _adapted(base, varied, flags, extra_files)
+    elif test is not None:
+        raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
     else:
         drafted, given = read_script(
             Path(target),

@@ -6,9 +6,10 @@ Each returns its exit code, and imports what it needs only when it runs, so that
 import click
 
 from compatlab import __version__
-from compatlab.cli import bundle, investigate, machine, matrix, nightly, stores, why
+from compatlab.cli import bundle, check, investigate, machine, matrix, nightly, stores, why
 
 SECTIONS: dict[str, list[click.Command]] = {
+    "Test a project": check.COMMANDS,
     "Investigate a bug": [why.why, *investigate.COMMANDS, bundle.bundle],
     "Run a lab of cases": matrix.COMMANDS,
     "Read stored results": stores.COMMANDS,

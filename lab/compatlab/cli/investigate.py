@@ -107,6 +107,7 @@ def saved_line(saved: "SavedCase") -> str:
     metavar="FACTOR",
     help="Look for where it takes this many times as long as at the faster end of the range.",
 )
+@options.test
 @options.script
 @options.outputs
 @options.as_json
@@ -140,6 +141,7 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
     from compatlab.api import results
     from compatlab.report import outputs
     from compatlab.report.terminal import failures
+    from compatlab.store import Store
 
     one_format(markdown, as_json)
     run = results.load(**flags)
@@ -149,7 +151,8 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
         found = failures.as_json(results.explain(run)) | outputs.as_json(run.output_groups)
         click.echo(json.dumps(found, indent=2))
     else:
-        click.echo(failures.as_text(run.results) or f"No cell of the run {run.run_id} failed.")
+        text = failures.as_text(run.results, Store(run.store).tests)
+        click.echo(text or f"No cell of the run {run.run_id} failed.")
 
 
 @click.command(epilog=options.example("diagnose error.txt"))
@@ -195,6 +198,7 @@ def _read_error(file: Path | None) -> str:
 
 @click.command(epilog=options.example("repro 'repro/script[python=3.12]' --print"))
 @click.argument("cell")
+@options.test
 @options.lab
 @options.store
 @options.wheels

@@ -66,6 +66,9 @@ axes = click.option(
 )
 k = click.option("-k", metavar="WORDS", help="Only cells whose id has these words.")
 cells = click.option("--cell", "cells", multiple=True, metavar="ID", help="Only this cell.")
+test = click.option(
+    "--test", metavar="ID", help="Of a test suite's cell, only this test, class or file."
+)
 jobs = click.option(
     "-j",
     "--jobs",

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from compatlab import axes
-from compatlab.agent_client import Agent
+from compatlab.agent_client import Agent, Journal
+from compatlab.execute import suite
 from compatlab.execute.scrub import Scrubber
 from compatlab.files import lock_one_of
 from compatlab.model.case import Case, Subject
@@ -42,7 +44,8 @@ def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
 
 def command_of(subject: Subject) -> list[str]:
     """Return the command, or for a Python script the arguments of the interpreter."""
-    return [*(subject.command or [subject.script or ""]), *subject.args]
+    script = suite.SCRIPT if subject.suite else subject.script
+    return [*(subject.command or [script or ""]), *subject.args]
 
 
 def patterns_of(work: Work) -> list[str]:
@@ -65,28 +68,40 @@ def run_attempt(
     expected = fingerprints_of(environments)
     outcomes = []
     attempt = agent.begin(work.files_key, work.case.files)
+    project = subject.suite.package if subject.suite else None
+
+    def clean(environment: Environment, text: str) -> str:
+        return scrubber.clean(text, {attempt.root: "<cell>", **environment.placeholders})
+
+    def run(changes: dict[str, str], environment: Environment, journal: Journal | None) -> Outcome:
+        packages = [*map(axes.python_package, work.cell.axes | changes), project]
+        outcome = agent.run(
+            attempt,
+            command_of(subject),
+            attempt.environ(environment, variables_of(work, changes)),
+            timeout=subject.timeout,
+            memory=subject.memory,
+            watch=patterns_of(work),
+            python=None if subject.command else environment.python,
+            through=environment.through,
+            under_test=list(filter(None, packages)),
+            echo=work.echo,
+            journal=journal,
+        )
+        hits = {pattern: clean(environment, line) for pattern, line in outcome.hits.items()}
+        if stray := outcome.stray_import:
+            stray = stray[0], clean(environment, stray[1])
+        output = clean(environment, outcome.output)
+        return replace(outcome, output=output, hits=hits, stray_import=stray)
+
     try:
         for changes, environment in zip(subject.steps, environments, strict=True):
-            packages = map(axes.python_package, work.cell.axes | changes)
-            outcome = agent.run(
-                attempt,
-                command_of(subject),
-                attempt.environ(environment, variables_of(work, changes)),
-                timeout=subject.timeout,
-                memory=subject.memory,
-                watch=patterns_of(work),
-                python=None if subject.command else environment.python,
-                through=environment.through,
-                under_test=list(filter(None, packages)),
-                echo=work.echo,
-            )
-            folders = {attempt.root: "<cell>", **environment.placeholders}
-            hits = {p: scrubber.clean(line, folders) for p, line in outcome.hits.items()}
-            output = scrubber.clean(outcome.output, folders)
-            if stray := outcome.stray_import:
-                stray = stray[0], scrubber.clean(stray[1], folders)
-            outcomes.append(replace(outcome, output=output, hits=hits, stray_import=stray))
-            if stray or not outcome.succeeded(subject.fail_on):
+            start = partial(run, changes, environment)
+            if subject.suite:
+                outcomes.append(suite.run_suite(subject.suite, start, partial(clean, environment)))
+            else:
+                outcomes.append(start(None))
+            if outcomes[-1].stray_import or not outcomes[-1].succeeded(subject.fail_on):
                 break
     finally:
         fingerprints = {} if agent.closed else agent.end(expected)

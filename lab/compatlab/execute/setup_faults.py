@@ -7,7 +7,8 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from compatlab.config import well_known
-from compatlab.model.outcome import Environment, Needs, Outcome
+from compatlab.model.outcome import Environment, Needs, Outcome, SuiteOutcome
+from compatlab.model.tests import SESSION
 
 
 class Fault(NamedTuple):
@@ -15,6 +16,9 @@ class Fault(NamedTuple):
     certain: bool = True
     """If not, the run keeps its status and the message becomes a note."""
 
+
+USAGE_ERROR = 4
+"""pytest's exit code when it refuses its arguments or settings."""
 
 _PLUGINS = {
     "pytest-asyncio": "@asyncio --asyncio-mode asyncio_mode asyncio_default_fixture_loop_scope "
@@ -92,10 +96,29 @@ def fault_of(
         fault = _missing_module(outcome.output, needs, environment) or fault
         fault = _missing_julia_package(outcome.output) or fault
     fault = _missing_plugin(outcome.output, needs, environment) or fault
+    if outcome.suite:
+        return _of_suite(outcome, outcome.suite, fault)
     ran_no_test = _NO_TEST.search(outcome.output[-200:]) and not _SOME_TEST.search(outcome.output)
     if ran_no_test and outcome.exit_code in (0, 5):
         fault = Fault("no test ran; check the tests' names, and that their files reach the cell")
     return fault
+
+
+def _of_suite(outcome: Outcome, suite: SuiteOutcome, of_script: Fault | None) -> Fault | None:
+    """Return a suite's fault. Once a test has run, a failure belongs to its test or file."""
+    if any("::" in test for test in suite.ended) or (suite.narrowed and not suite.ended):
+        return None
+    if of_script and of_script.certain and suite.failures and not suite.narrowed:
+        return of_script  # nothing could be collected, for want of one module or plugin
+    if suite.ended.keys() - {SESSION}:
+        return None
+    if outcome.exit_code == USAGE_ERROR:
+        said = re.findall(r"(?m)(?:^ERROR|: error): (?!usage:)(.+)", outcome.output)
+        advice = "check pytest's arguments, or add a plugin that is missing with --with"
+        return Fault(f"pytest refused to start: {''.join(said[:1]) or 'usage error'}; {advice}")
+    if not suite.ended:
+        return Fault("no test ran: pytest collected none; name the tests after --, as in -- tests/")
+    return None
 
 
 def advice_on_program(name: str) -> str:

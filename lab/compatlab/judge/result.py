@@ -10,10 +10,12 @@ from compatlab import axes
 from compatlab.agent.capture import Capture
 from compatlab.judge import signature_v1
 from compatlab.judge.cause import shortened
+from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.normalise import without_places
 from compatlab.judge.printed import with_wrong_output, wrong_output
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import build_signature, cause_of_outcome, frames
+from compatlab.judge.tests import with_tests
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
@@ -58,6 +60,13 @@ def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
     )
     if trial.blocked:
         result, last = _blocked(result, trial.blocked, logs), Outcome(output=trial.blocked.output)
+    elif subject.suite:
+        (environment,) = trial.environments
+        result = replace(result, evidence=environment.evidence, measured=environment.measured)
+        attempts = [outcome for (outcome,) in trial.attempts]
+        result, ended = with_tests(result, attempts, Scripts(case.files), logs)
+        whole = not (subject.suite.only or subject.suite.partial)
+        return Judged(judge_tests(result, case.known, ended, attempts[0].hits, whole=whole), logs)
     else:
         result, last = _ran(result, trial, subject, Scripts(case.files), logs)
 

@@ -170,6 +170,8 @@ class SuiteOutcome(Struct, frozen=True, kw_only=True):
     """For each test that failed its report, or how the process ended that died in it."""
     repeats: int = 0
     """How often the tests that kept failing ran again."""
+    narrowed: bool = False
+    """Whether the lab asked for certain tests, which need not exist in every cell."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -20,6 +20,8 @@ from compatlab.model.status import SURPRISES, Status
 
 PART = "tests/"
 """Starts the name of a part among the texts that travel with a result; the others are logs."""
+SESSION = "(session)"
+"""The id of a failure that no test is to blame for, such as a crash at exit."""
 _IDS_IN_A_PART = 1024
 """On average."""
 _HEADING = re.compile(r"^_{8} (.+) _{8}$", re.MULTILINE)
@@ -69,6 +71,11 @@ class State(StrEnum):
 
 
 FAILED_STATES = frozenset({State.FAIL, State.CRASH, State.TIMEOUT, State.FLAKY})
+
+
+def is_of_session(test: str) -> bool:
+    """Whether a failure's id stands for the whole of pytest's run, as that of a conftest does."""
+    return test == SESSION or test.rpartition("/")[2] == "conftest.py"
 
 
 def counts_of(outcomes: Mapping[str, Ended]) -> dict[str, int]:

@@ -3,9 +3,12 @@
 import hashlib
 import re
 import shlex
+from collections.abc import Collection
 from urllib.parse import quote
 
 import msgspec
+
+from compatlab.model.tests import is_of_session
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -76,3 +79,12 @@ def table_row(*cells: object) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def count_tests(ids: Collection[str]) -> str:
+    """Count failed tests, as in `3 tests and 1 test file`. A file is one that was not collected."""
+    if any(map(is_of_session, ids)):
+        return "the whole session"
+    files = sum("::" not in each for each in ids)
+    parts = [(len(ids) - files, "test"), (files, "test file")]
+    return " and ".join(plural(*part) for part in parts if part[0])

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,13 +16,15 @@ from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
 from compatlab.execute.attempt import Work, command_of, variables_of
 from compatlab.execute.scrub import Scrubber
+from compatlab.execute.suite import files_of
 from compatlab.execute.trial import Executor
 from compatlab.judge import Judged, Origin, judge
-from compatlab.model.case import Case, digest
+from compatlab.memo import Memo
+from compatlab.model.case import Case, File, Suite, digest
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Needs, Trial
 from compatlab.model.plan import TRY, Plan
-from compatlab.model.status import SURPRISES
+from compatlab.model.status import SURPRISES, Status
 from compatlab.packages.services import Services, Settings
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
@@ -61,9 +64,11 @@ class Worker:
         self.cache = services.cache
         self.provisioner = Provisioner(services)
         folders = {name: Path(folder) for name, folder in settings.folders.items()}
-        scrubber = Scrubber(folders | {"<cache>": services.cache.root})
+        self._scrubber = scrubber = Scrubber(folders | {"<cache>": services.cache.root})
         self._executor = Executor(self.provisioner, scrubber, settings.gpu_jobs)
+        self._snapshots = services.snapshots
         self._digests: dict[str, tuple[Case, str]] = {}
+        self._projects: Memo[Suite, tuple[dict[str, File], str]] = Memo()
 
     @classmethod
     def for_job(cls, job: Job) -> "Worker":
@@ -93,13 +98,18 @@ class Worker:
 
     def run(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Judged:
         """Run a cell `plan.repeat` times. A fault in the cell becomes its result."""
-        work = self._work(plan, cell, echo)
+        try:
+            work = self._work(plan, cell, echo)
+        except (BadInput, OSError) as error:  # a suite's project cannot be read
+            blocked = Blocked(status=Status.ERROR, summary=self._scrubber.clean(str(error)))
+            return self.judge(plan, cell, Trial(blocked=blocked))
         return self.judge(plan, cell, self._executor.trial(work, needs_of(plan, cell), plan.repeat))
 
     def judge(self, plan: Plan, cell: Cell, trial: Trial) -> Judged:
         inputs = self.inputs(plan, cell, trial.environments) if trial.environments else None
         origin = Origin(self.settings.run, self.settings.host, datetime.now(UTC), inputs)
-        result, logs = judge(cell, plan.cases[cell.case], trial, origin)
+        case = self._work(plan, cell).case if trial.attempts else plan.cases[cell.case]
+        result, logs = judge(cell, case, trial, origin)
         if trial.hints and (result.verdict in SURPRISES or plan.profile in (TRY, BISECT, REPRO)):
             result = replace(result, notes=(*result.notes, *trial.hints))
         return Judged(result, logs)
@@ -107,7 +117,10 @@ class Worker:
     def inputs(self, plan: Plan, cell: Cell, environments: tuple[Environment, ...]) -> str:
         """Return a hash of all that the cell's result depends on."""
         places = [(each.identity, each.measured, each.evidence) for each in environments]
-        return digest(__version__, self._digest(plan.cases[cell.case]), cell.id, places)
+        content = self._digest(plan.cases[cell.case])
+        if suite := plan.subject_of(cell).suite:
+            content += self._snapshots.current_state(Path(suite.project).expanduser()) or ""
+        return digest(__version__, content, cell.id, places)
 
     def shell(self, plan: Plan, cell: Cell, on_event: OnEvent) -> int:
         """Open a shell with the variables and fresh folders of the cell's first step."""
@@ -118,7 +131,7 @@ class Worker:
         if isinstance(environment, Blocked):
             raise LabError(f"{environment.status}: {environment.summary}")
         agent = self.provisioner.agent(environment.machine)
-        attempt = agent.begin(self._digest(work.case), work.case.files)
+        attempt = agent.begin(work.files_key, work.case.files)
         environ = attempt.environ(environment, variables_of(work, work.subject.steps[0]))
         environ |= {"TERM": os.environ.get("TERM", "dumb"), "PS1": "(cell) $ "}
         command = shlex.join(["python"] * (not work.subject.command) + command_of(work.subject))
@@ -132,7 +145,11 @@ class Worker:
 
     def _work(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Work:
         case = plan.cases[cell.case]
-        return Work(cell, case, self._digest(case), self.settings.settings.urls, echo)
+        key = self._digest(case)
+        if suite := plan.subject_of(cell).suite:
+            files, key = self._projects.get(suite, partial(files_of, suite, self._snapshots))
+            case = replace(case, files=files)
+        return Work(cell, case, key, self.settings.settings.urls, echo)
 
     def _digest(self, case: Case) -> str:
         """Hash a case's content, once for as long as its name stands for the same object."""

@@ -8,10 +8,12 @@ from compatlab.analyse.output_groups import output_groups
 from compatlab.judge.exit import count_outputs
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE
+from compatlab.model.tests import without_tests
 from compatlab.report import outputs
 from compatlab.report.dashboard.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
 from compatlab.report.legend import appearance_of, headline, tally, tally_text
+from compatlab.report.terminal import failures
 from compatlab.report.text import code_span, plural, table_row
 from compatlab.store import Run, Store
 
@@ -26,21 +28,29 @@ def write(run: Run, store: Store) -> str:
         f"compatlab run {code_span(run.id)} on {hosts}.",
     ]
     for case, results in by_case(run.results).items():
-        lines += ["", f"### {code_span(case)}", "", *_table(case, results)]
+        cells = list(map(without_tests, results))
+        suites = any(each.failed_tests for each in results)
+        found = failures.collect(results, outcomes_of=store.tests) if suites else []
+        lines += ["", f"### {code_span(case)}", "", *_table(case, results, found)]
         groups = outputs.as_markdown(output_groups(results))
-        if notes := [*groups, *_failures(results), *_absences(results), *_notes(results)]:
+        failing = [*_failures(cells), *failures.tests_as_markdown(found)]
+        if notes := [*groups, *failing, *_absences(results), *_notes(results)]:
             lines += ["", *notes]
     return "\n".join(lines) + "\n"
 
 
-def _table(case: str, results: Sequence[Result]) -> Iterator[str]:
+def _table(
+    case: str, results: Sequence[Result], found: Sequence[failures.ExplainedFailure]
+) -> Iterator[str]:
     grid = make_grid(results, default_layout(results))
-    letter_of = letters(results)
+    letter_of = letters(map(without_tests, results))
 
     def mark(result: Result | None) -> str:
         if result is None:
             return ""
         appearance, signature = appearance_of(result), signature_of(result)
+        if result.failed_tests:
+            return f"{appearance.symbol} {appearance.label} ({failures.tests_in(result, found)})"
         letter = f" ({letter_of[signature]})" if signature else ""
         group = f", output {result.output_group}" if result.output_group else ""
         return f"{appearance.symbol} {appearance.label}{letter}{group}"

@@ -6,19 +6,24 @@ from typing import Any
 
 import click
 
+from compatlab.analyse.by_test import OutcomesOf, SuiteResults
 from compatlab.analyse.nearest import Difference, Nearest, nearest_pair
 from compatlab.analyse.output_groups import output_groups
 from compatlab.analyse.rules.condition import listed
 from compatlab.analyse.rules.explain import Explanation, explain, subjects
+from compatlab.judge.output import label_of
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result, is_reported
-from compatlab.model.status import Status
+from compatlab.model.status import SURPRISES, Status
+from compatlab.model.tests import without_tests
 from compatlab.report import outputs
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
-from compatlab.report.text import code_span, plural, printable
+from compatlab.report.text import code_span, count_tests, plural, printable
 
 _MOST_FAILURES = 10
 _MOST_DIFFERENCES = 8
+_MOST_TESTS = 5
+_MOST_LETTERS = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +37,10 @@ class ExplainedFailure:
     """The passing cell that differs least from a failing one."""
     controls: list[str]
     """The extra cells that were run to decide between an axis and a dependency."""
+    tests: Sequence[str] = ()
+    """In a suite, the tests that fail so in these very cells. Empty if the cell itself fails."""
+    everywhere: bool = False
+    """Whether those tests pass in no cell."""
 
     def __repr__(self) -> str:
         return f"<ExplainedFailure {self.signature!r}: {self.text}>"
@@ -61,6 +70,10 @@ class ExplainedFailure:
         return [result.cell for result in self.results]
 
     @property
+    def is_surprise(self) -> bool:
+        return any(result.verdict in SURPRISES for result in self.results)
+
+    @property
     def text(self) -> str:
         """The rule in words."""
         return self.explanation.text
@@ -80,19 +93,38 @@ class ExplainedFailure:
         return self.explanation.open
 
 
-def collect(results: Sequence[Result], most: int | None = _MOST_FAILURES) -> list[ExplainedFailure]:
-    """Explain the distinct failures among the results, up to `most` for each subject."""
-    letter_of = {case: letters(own) for case, own in by_case(results).items()}
-    return [
-        ExplainedFailure(
-            letter_of[each.case][signature_of(each.results[0]) or ""],
-            each,
-            nearest_pair(each.results, _without(group, each.undecided)),
-            list(_controls(each, group)),
-        )
-        for group in subjects(results).values()
-        for each in explain(group, most)
-    ]
+def collect(
+    results: Sequence[Result],
+    most: int | None = _MOST_FAILURES,
+    outcomes_of: OutcomesOf = lambda _: None,
+) -> list[ExplainedFailure]:
+    """Explain the distinct failures among the results, up to `most` for each subject.
+
+    A suite's failures are groups of its tests, whose rules need the store's `outcomes_of`.
+    """
+    cells = list(map(without_tests, results))
+    letter_of = {case: letters(own) for case, own in by_case(cells).items()}
+    taken = {case: len(set(own.values())) for case, own in letter_of.items()}
+    found = []
+    for (case, _), group in subjects(results).items():
+        own = list(map(without_tests, group))
+        found += [
+            ExplainedFailure(
+                letter_of[case][signature_of(each.results[0]) or ""],
+                each,
+                nearest_pair(each.results, _without(own, each.undecided)),
+                list(_controls(each, own)),
+            )
+            for each in explain(own, most)
+        ]
+        if not any(result.failed_tests for result in group):
+            continue
+        for tests in SuiteResults(group, outcomes_of).groups()[:most]:
+            rule, letter = tests.explanation(), label_of(taken[case])
+            nearest = None if tests.is_flaky else nearest_pair(rule.results, tests.results)
+            found.append(ExplainedFailure(letter, rule, nearest, [], tests.tests, tests.everywhere))
+            taken[case] += 1
+    return found
 
 
 def _without(results: Sequence[Result], left_out: Sequence[Result]) -> list[Result]:
@@ -113,14 +145,21 @@ def _controls(explanation: Explanation, results: Sequence[Result]) -> Iterator[s
                 yield f"[{axes_text(base.axes)}] with {pins}: {control.status}"
 
 
-def grid(results: Sequence[Result]) -> list[str]:
-    """Return one subject's cells as a table, with a heading line for each axis across."""
+def grid(results: Sequence[Result], found: Sequence[ExplainedFailure] = ()) -> list[str]:
+    """Return one subject's cells as a table, with a heading line for each axis across.
+
+    A suite's cell shows the letters of those `found` that occur in it.
+    """
     table = make_grid(results, default_layout(results))
-    letter_of = letters(results)
+    letter_of = letters(map(without_tests, results))
 
     def mark(result: Result | None) -> str:
         if result is None:
             return "."
+        if result.failed_tests:
+            return f"{result.status.upper()} {tests_in(result, found)}"
+        if result.test_counts and result.status is Status.PASS:
+            return f"pass {result.test_counts['passed']:,}"
         signature = signature_of(result)
         if signature:
             return f"{result.status.upper()} {letter_of[signature]}"
@@ -139,17 +178,40 @@ def grid(results: Sequence[Result]) -> list[str]:
     return [printable(line).rstrip() for line in padded]
 
 
-def as_text(results: Sequence[Result]) -> str:
+def tests_in(result: Result, found: Sequence[ExplainedFailure]) -> str:
+    """Describe a cell's failed tests, as in `3 of 120: A B`."""
+    place = (result.cell, result.host)
+    own = [it.letter for it in found if place in ((r.cell, r.host) for r in it.results)]
+    shown = " ".join(own[:_MOST_LETTERS] + ["..."] * (len(own) > _MOST_LETTERS))
+    counts = result.test_counts or {}
+    ran = len(result.failed_tests) + counts.get("passed", 0)
+    return f"{len(result.failed_tests):,} of {ran:,}" + f": {shown}" * bool(own)
+
+
+def as_text(results: Sequence[Result], outcomes_of: OutcomesOf) -> str:
     """Return the grid and the failures and output groups of each subject that has any."""
     blocks = []
     for names, own in subjects(results).items():
-        found, reports = collect(own), [each for each in own if is_reported(each)]
+        found = collect(own, outcomes_of=outcomes_of)
+        reports = [each for each in own if is_reported(each)]
         groups = outputs.as_blocks(output_groups(own))
         if found or groups or reports:
-            blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own)]
-            blocks += [list(as_lines([each])) for each in found] + groups
+            blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own, found)]
+            blocks += as_blocks(found, own) + groups
             blocks += [list(reported_lines(each)) for each in reports]
     return "\n\n".join(map("\n".join, blocks))
+
+
+def as_blocks(found: Sequence[ExplainedFailure], results: Sequence[Result]) -> list[list[str]]:
+    """Return the lines of each failure of one subject. Tests that pass nowhere are set apart."""
+    blocks = [list(as_lines([each])) for each in found if not each.everywhere]
+    if apart := [list(as_lines([each])) for each in found if each.everywhere]:
+        blocks += [[click.style("Tests that pass in no cell", bold=True), *apart[0]], *apart[1:]]
+    shown = {test for each in found for test in each.tests}
+    if left := {test.id for result in results for test in result.failed_tests} - shown:
+        more = plural(len(left), "more failing test")
+        blocks.append([f"and {more}, which the matrix and `compatlab explain --json` list"])
+    return blocks
 
 
 def reported_lines(result: Result) -> Iterator[str]:
@@ -168,7 +230,8 @@ def as_lines(found: Sequence[ExplainedFailure], *, named: bool = False) -> Itera
         letter, explanation, nearest = failure.letter, failure.explanation, failure.nearest
         name = f"{explanation.case}/{explanation.subject}," if named else f"{letter} "
         lines = [
-            f"{name} {plural(len(explanation.results), 'cell')}: {explanation.signature}",
+            f"{name} {_extent(failure)}: {explanation.signature}",
+            *(f"   {test}" for test in _some_tests(failure)),
             *(f"   {remark}" for remark in _remarks(explanation)),
             *(f"   control: {control}" for control in failure.controls),
         ]
@@ -176,6 +239,26 @@ def as_lines(found: Sequence[ExplainedFailure], *, named: bool = False) -> Itera
             lines.append(f"   nearest pass: [{axes_text(nearest.passing.axes)}]")
             lines += [f"     {text}" for text in _differences(nearest)]
         yield from (printable(f"{'  ' * named}{line}") for line in lines)
+
+
+def _extent(failure: ExplainedFailure) -> str:
+    cells = plural(len(failure.results), "cell")
+    known = "" if failure.is_surprise else " (known)"
+    return f"{count_tests(failure.tests)} in {cells}{known}" if failure.tests else cells
+
+
+def _some_tests(failure: ExplainedFailure) -> list[str]:
+    more = len(failure.tests) - _MOST_TESTS
+    return [*failure.tests[:_MOST_TESTS], f"and {more:,} more"] if more > 1 else [*failure.tests]
+
+
+def tests_as_markdown(found: Sequence[ExplainedFailure]) -> Iterator[str]:
+    """Yield a list item for each group of a suite's failing tests."""
+    for each in filter(lambda it: it.tests, found):
+        yield f"- **{each.letter}**, {_extent(each)}: {code_span(each.signature or '')}"
+        yield f"  - {', '.join(map(code_span, _some_tests(each)))}"
+        yield f"  - {code_span(f'{each.subject} {each.text}')}"
+        yield from (f"    - still open: {code_span(doubt)}" for doubt in each.open)
 
 
 def as_markdown(found: Sequence[ExplainedFailure]) -> str:
@@ -208,6 +291,7 @@ def _record(failure: ExplainedFailure) -> dict[str, Any]:
         "status": failure.status,
         "signature": failure.signature,
         "cells": failure.cells,
+        **({"tests": failure.tests, "everywhere": failure.everywhere} if failure.tests else {}),
         "text": failure.text,
         "rules": failure.rules,
         "moved": [{"axis": move.axis, "with": move.keys} for move in moves],
@@ -226,7 +310,7 @@ def _record(failure: ExplainedFailure) -> dict[str, Any]:
 
 def _remarks(explanation: Explanation) -> Iterator[str]:
     first = explanation.results[0]
-    if explanation.status is Status.FLAKY:
+    if explanation.status is Status.FLAKY and not first.test_counts:
         failures = sum(result.failures for result in explanation.results)
         yield f"{failures} of {sum(r.attempts for r in explanation.results)} attempts failed"
     elif first.phase == "build":

@@ -7,23 +7,30 @@ from collections.abc import Collection, Iterable, Sequence
 import click
 
 from compatlab import axes
+from compatlab.analyse.by_test import OutcomesOf
 from compatlab.analyse.output_groups import output_groups
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, count_outputs, is_gap
-from compatlab.model.result import Result
+from compatlab.model.result import FailedTest, Result
 from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
+from compatlab.model.tests import surprising_tests
 from compatlab.report import outputs
 from compatlab.report.terminal import failures
 from compatlab.report.text import plural, printable
 
 _MOST_LISTED = 20
+_MOST_TESTS = 3
 
 
 def show_run(
-    results: Sequence[Result], allowed: Collection[Reason], exit_code: int, advisory: int
+    results: Sequence[Result],
+    allowed: Collection[Reason],
+    exit_code: int,
+    advisory: int,
+    outcomes_of: OutcomesOf = lambda _: None,
 ) -> None:
     """Print the summary of `run`. `advisory` is how many surprises do not fail the run."""
-    show(by_subject(results), surprises(results), explanations(results), not_run(results, allowed))
-    show(notes(results), mostly_unavailable(results, allowed))
+    show(by_subject(results), surprises(results), explanations(results, outcomes_of))
+    show(not_run(results, allowed), notes(results), mostly_unavailable(results, allowed))
     show([headline(results, exit_code, advisory)])
 
 
@@ -49,7 +56,8 @@ def one_cell(result: Result) -> list[str]:
     lines = [click.style(result.cell, bold=True)]
     lines += [f"  measured: {', '.join(versions)}"] if versions else []
     known = f"; known failure: {result.known}" if result.known else ""
-    return [*lines, f"  {outcome_line(result)}", f"  {result.verdict}{known}"]
+    tests = [f"  {line}" for line in _surprising_tests(result)]
+    return [*lines, f"  {outcome_line(result)}", *tests, f"  {result.verdict}{known}"]
 
 
 def show(*blocks: Sequence[str], err: bool = False) -> None:
@@ -59,11 +67,11 @@ def show(*blocks: Sequence[str], err: bool = False) -> None:
             click.echo("\n".join(["", *block]), err=err)
 
 
-def explanations(results: Sequence[Result]) -> list[str]:
+def explanations(results: Sequence[Result], outcomes_of: OutcomesOf) -> list[str]:
     """Return the rules behind the failures that were a surprise."""
     surprising = {(each.case, each.subject) for each in results if each.verdict in SURPRISES}
-    found = failures.collect([r for r in results if (r.case, r.subject) in surprising])
-    new = [f for f in found if any(r.verdict in SURPRISES for r in f.results)]
+    own = [each for each in results if (each.case, each.subject) in surprising]
+    new = [each for each in failures.collect(own, outcomes_of=outcomes_of) if each.is_surprise]
     return [click.style("Why", bold=True), *failures.as_lines(new, named=True)] if new else []
 
 
@@ -93,6 +101,7 @@ def surprises(results: Sequence[Result]) -> list[str]:
     for result in found[:_MOST_LISTED]:
         lines.append(f"  {result.verdict}: {result.cell}")
         lines.append(f"    {outcome_line(result)}")
+        lines += [f"    {line}" for line in _surprising_tests(result)]
         if result.known:
             lines.append(f"    known failure: {result.known}")
     if len(found) > _MOST_LISTED:
@@ -101,6 +110,15 @@ def surprises(results: Sequence[Result]) -> list[str]:
         lines.append(f"  To see one's output: compatlab repro {shlex.quote(found[0].cell)}")
         lines.append("  To record these results as expected: compatlab accept")
     return lines
+
+
+def _surprising_tests(result: Result) -> list[str]:
+    tests = surprising_tests(result)
+    lines = [
+        printable(f"{each.id}: {each.signature if isinstance(each, FailedTest) else each.text}")
+        for each in tests[:_MOST_TESTS]
+    ]
+    return lines + [f"and {len(tests) - len(lines):,} more"] * (len(tests) > len(lines))
 
 
 def not_run(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
@@ -156,6 +174,9 @@ def mostly_unavailable(results: Sequence[Result], allowed: Collection[Reason]) -
 
 def outcome_line(result: Result) -> str:
     """Describe how a cell went, as in `fail in run 2: OSError: ...`."""
+    if result.test_counts and any(result.test_counts.values()):
+        said = ", ".join(f"{count:,} {name}" for name, count in result.test_counts.items())
+        return f"{result.status}: {said}"
     where = ""
     if result.status is Status.FLAKY:
         where = f", {result.failures} of {result.attempts} attempts failed"

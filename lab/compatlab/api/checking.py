@@ -1,0 +1,219 @@
+"""Runs a project's own tests across interpreters and resolutions, with no configuration."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from datetime import date
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from compatlab.api import arguments
+from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
+from compatlab.api.planning import new_services, sampled
+from compatlab.api.results import CompletedRun, Interrupted
+from compatlab.api.running import completed, runner_options
+from compatlab.config import values
+from compatlab.config.case import yield_to_axis
+from compatlab.config.lab import HIDDEN_STORE, Lab
+from compatlab.config.pyproject import (
+    Project,
+    has_tests,
+    read_project,
+    subject_of,
+    supported_pythons,
+)
+from compatlab.errors import BadInput
+from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
+from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
+from compatlab.model.plan import CHECK
+from compatlab.model.result import Result
+from compatlab.model.status import SURPRISES, Reason
+from compatlab.report.terminal import tests
+from compatlab.runner.confirm import Repeats
+from compatlab.runner.planning import plan_cases
+from compatlab.runner.runner import Options, Runner
+from compatlab.search.bounds import BoundSearch, FalseBound, untested_floors
+from compatlab.store import Store
+
+SUBJECT = "tests"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class CheckedRun(CompletedRun):
+    """The results of `check`, and what they say of the project's declared bounds."""
+
+    bounds: Sequence[FalseBound] = ()
+    """The lower bounds that tests refute, each with its corrected line."""
+    remarks: Sequence[str] = ()
+    """What else to put right in the project, such as a dependency with no lower bound."""
+
+    def to_json(self) -> str:
+        more = {"bounds": msgspec.to_builtins(self.bounds), "remarks": self.remarks}
+        return json.dumps(json.loads(super().to_json()) | more, indent=2)
+
+    def to_markdown(self) -> str:
+        return super().to_markdown() + tests.bounds_as_markdown(self.bounds, self.remarks)
+
+
+@raises_lab_error
+def check(
+    project: PathLike = ".",
+    *,
+    axes: Axes | None = None,
+    args: Values | None = None,
+    requires: Values | None = None,
+    groups: Values | None = None,
+    bounds: bool = True,
+    timeout: float | None = None,
+    memory: str | int | None = None,
+    repeat: int | None = None,
+    as_of: str | date | None = None,
+    wheels: PathLike | None = None,
+    store: PathLike | None = None,
+    sample: str | None = None,
+    jobs: int | None = None,
+    run_id: str | None = None,
+    host_label: str | None = None,
+    allow_unavailable: bool = False,
+    changed: bool = False,
+    resume: bool = False,
+    on_event: OnEvent | None = None,
+) -> CheckedRun:
+    """Run a project's tests in several environments, as `compatlab check` does.
+
+    The keywords are that command's flags; `args` are pytest's, and `requires` is `--with`. Tests
+    that fail are results, and raise nothing.
+    """
+    given, pytest_args = arguments.axis_values(axes), arguments.texts("args", args)
+    services, notify = new_services(wheels, on_event), on_event or ignore
+    read = read_project(
+        arguments.path("project", project), services, arguments.texts("groups", groups)
+    )
+    if not (pytest_args or has_tests(read, services.snapshots.files(read.folder))):
+        raise BadInput(
+            f"no tests in {read.folder}: no file is named test_*.py or *_test.py; add one, or "
+            "tell pytest where they are after --, as in `compatlab check -- tests.py`"
+        )
+    subject = _subject(read, given, arguments.texts("requires", requires), pytest_args)
+    subject = replace(
+        subject,
+        timeout=arguments.seconds("timeout", timeout) or subject.timeout,
+        memory=subject.memory if memory is None else values.size(memory),
+        as_of=values.as_of(arguments.optional_text("as_of", as_of)),
+    )
+    pythons = [] if "python" in given else supported_pythons(read, services)
+    defaults = {"python": tuple(dict.fromkeys(pythons[:1] + pythons[-1:]))} if pythons else {}
+    case = Case(
+        name=read.name,
+        title=f"The tests of {read.name}",
+        subjects={SUBJECT: replace(subject, values=subject.values | defaults)},
+        known=_known_failures(read),
+    )
+    whole = plan_cases(services, Profile(name=CHECK), {case.name: case}, given, Path.cwd())
+    plan = sampled(whole, sample, repeat)
+    folder = arguments.optional_path("store", store) or _default_store(read)
+    options = dataclasses.replace(
+        runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
+        folders={"<project>": read.folder},
+    )
+    notify(Message(_announcement(read)))
+    with Runner(services, options, notify) as runner:
+        finished = runner.run(plan, changed=changed, repeats=Repeats.NONE)
+    done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
+
+    found: list[FalseBound] = []
+    if bounds and any(result.verdict in SURPRISES for result in done.results):
+        unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
+        try:
+            with Runner(services, unstored, _without_cells(notify)) as runner:
+                outcomes = Store(folder).tests
+                search = BoundSearch(runner, services, plan, read, done.results, outcomes)
+                found = search.run(pythons or _series_among(given["python"]))
+        except KeyboardInterrupt:
+            raise Interrupted(done) from None
+    fields = {field.name: getattr(done, field.name) for field in dataclasses.fields(done)}
+    return CheckedRun(**fields, bounds=found, remarks=[*_remarks(read, done.results, found)])
+
+
+def _subject(
+    project: Project, given: AxisValues, requires: Sequence[str], args: tuple[str, ...]
+) -> Subject:
+    subject = subject_of(project, SUBJECT, requires, (it for it in given if it != "platform"))
+    assert subject.suite
+    fixed = "lock" in given or "date" in given  # these choose the versions themselves
+    return replace(
+        subject,
+        values={"resolution": ("latest",)} if fixed else subject.values,
+        requires=tuple(yield_to_axis(each, subject.axes) for each in subject.requires),
+        args=tuple(_inside(project.folder, each) for each in args),
+        suite=replace(subject.suite, partial=bool(args)),
+    )
+
+
+def _inside(folder: Path, argument: str) -> str:
+    """Return an argument that is a path to the project's own files as seen from its top."""
+    name, colons, rest = argument.partition("::")
+    path = Path(name)
+    if not name or (not path.is_absolute() and (folder / path).exists()) or not path.exists():
+        return argument
+    if not path.resolve().is_relative_to(folder):
+        return argument
+    return f"{path.resolve().relative_to(folder)}{colons}{rest}"
+
+
+def _known_failures(project: Project) -> tuple[Known, ...]:
+    """Return those of the case that `accept` or `init` wrote for this project, if there is one."""
+    for lab in (Lab.in_project(project.folder), Lab.find()):
+        if not lab.bundled and project.name in lab.case_paths():
+            case = lab.case(project.name)
+            if SUBJECT in case.subjects and case.subjects[SUBJECT].suite:
+                return tuple(each for each in case.known if each.subject in (None, SUBJECT))
+    return ()
+
+
+def _default_store(project: Project) -> Path:
+    """Return the store that other commands will look in, but never a new one that git would see."""
+    usual = Lab.find().default_store
+    is_inside = usual.resolve().is_relative_to(project.folder)
+    return usual.parent / HIDDEN_STORE if is_inside and not usual.exists() else usual
+
+
+def _series_among(values: Sequence[str]) -> list[str]:
+    """Return each series from the oldest to the newest of these, if they are all plain series."""
+    minors = [int(it[2:]) for it in values if it.startswith("3.") and it[2:].isdecimal()]
+    return [f"3.{minor}" for minor in range(min(minors), max(minors) + 1)] if minors else []
+
+
+def _announcement(project: Project) -> str:
+    origins = dict.fromkeys(each.origin for each in project.test_requirements if each.origin)
+    added = [each.name for each in project.test_requirements if not each.origin]
+    return f"testing {project.name} with {' and '.join([*added, *origins])}"
+
+
+def _without_cells(notify: OnEvent) -> OnEvent:
+    """The experiments of a search are no cells of the run."""
+
+    def forward(event: Event) -> None:
+        if not isinstance(event, CellsPlanned | CellFinished):
+            notify(event)
+
+    return forward
+
+
+def _remarks(
+    project: Project, results: Sequence[Result], found: Sequence[FalseBound]
+) -> Iterator[str]:
+    lowest = [each for each in results if each.axes.get("resolution") == "lowest"]
+    for each in project.unbounded if lowest else ():
+        if all(bound.name != each.name for bound in found):
+            key = f"pkg.{each.name}"
+            seen = [r for r in lowest if key in r.measured.keys() - r.axes and r.test_counts]
+            version = seen[0].measured[key] if seen else "VERSION"
+            took = f", so `lowest` took the oldest that installs, {version}" if seen else ""
+            yield (
+                f"{each.name} has no lower bound in {each.origin}{took}; "
+                f"declare the oldest that you support, as in {each.name}>={version}"
+            )
+    yield from untested_floors(project, results)

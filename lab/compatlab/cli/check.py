@@ -1,0 +1,90 @@
+"""The command that runs a project's own tests: `check`."""
+
+from typing import Any
+
+import click
+
+from compatlab.cli import options
+from compatlab.cli.investigate import one_format
+
+
+class _Command(click.Command):
+    """Gives pytest all that follows `--`, even where no PROJECT comes before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        left = super().parse_args(ctx, args[:end])
+        ctx.params["args"] = tuple(args[end + 1 :])
+        return left
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST ARGUMENT...]"]
+
+
+@click.command(cls=_Command, epilog=options.example("check -a resolution=latest,pre -- -k parser"))
+@click.argument("project", type=options.PATH, default=".")
+@options.axes
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    metavar="NAME",
+    help="A dependency group or extra that the tests need. Default: test, else dev.",
+)
+@click.option(
+    "--with", "requires", multiple=True, metavar="REQUIREMENT", help="Another package to install."
+)
+@click.option(
+    "--bounds/--no-bounds",
+    default=True,
+    help="Whether to bisect the declared bounds that failing tests put in doubt. Default: yes.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
+    metavar="S",
+    help="The time limit of each test, in seconds. Default: 120.",
+)
+@click.option("--memory", metavar="SIZE", help="The memory limit of pytest. Default: 4G.")
+@options.repeat
+@options.as_of
+@options.wheels
+@options.store
+@options.sample
+@options.jobs
+@options.run_id
+@options.host_label
+@options.allow_unavailable
+@options.changed
+@options.resume
+@options.markdown
+@options.as_json
+def check(markdown: bool, as_json: bool, **flags: Any) -> int:
+    """Run a project's tests in several environments, and say which fail where.
+
+    By default these are the oldest and newest supported Python, each with the lowest and the
+    latest dependencies. Exits 0 if every test passes or is a known failure, 1 if one fails, 2 on
+    bad input, and 3 if some cell could not run.
+    """
+    from compatlab.api import checking
+    from compatlab.report.terminal import tests
+    from compatlab.report.terminal.progress import ProgressDisplay
+    from compatlab.store import Store
+
+    one_format(markdown, as_json)
+    with options.resumable(), ProgressDisplay() as progress:
+        run = checking.check(**flags, on_event=progress)
+    if as_json:
+        click.echo(run.to_json())
+    elif markdown:
+        click.echo(run.to_markdown(), nl=False)
+    else:
+        where = ["--store", str(run.store)] if flags["store"] else []
+        tests.show_check(run, Store(run.store), where)
+    page = run.render()
+    if not as_json:
+        click.echo(f"Matrix: {page}", err=markdown)
+    return run.exit_code
+
+
+COMMANDS: list[click.Command] = [check]

@@ -1,0 +1,166 @@
+"""Runs a suite's tests in one pytest process, and in more only after a failure.
+
+After a crash or a hang, a new process runs the tests that are left. Tests that failed are then
+repeated, to tell those that are flaky. `compatlab.agent.pytest_journal` is the cell's end.
+"""
+
+import contextlib
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from compatlab.agent_client import Journal, source_of
+from compatlab.errors import BadInput
+from compatlab.execute.setup_faults import USAGE_ERROR
+from compatlab.model.case import File, Suite, digest
+from compatlab.model.outcome import Outcome, SuiteOutcome
+from compatlab.model.tests import FAILING_TEST, PASSING, SESSION, Ended, is_of_session
+from compatlab.packages.snapshots import Snapshots
+
+SCRIPT = ".compatlab-pytest.py"
+REPEATS = 8
+"""How often a test that keeps failing runs again. A fair coin does that once in 256 times."""
+_JOURNAL = ".compatlab-journal"
+_REPEAT_SECONDS = 20.0
+"""No further repeat starts once they have taken this long, or a quarter of the suite's time."""
+_MOST_CRASHES, _MOST_HANGS = 100, 10
+_LARGEST_PROJECT = 512 << 20
+
+Start = Callable[[Journal], Outcome]
+"""Runs one pytest process."""
+
+
+def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
+    """Return the project's files with the script that tests them, and a hash of them all."""
+    folder = Path(suite.project).expanduser()
+    if not folder.is_dir():
+        raise BadInput(f"the project {folder} does not exist")
+    paths = snapshots.files(folder)
+    if sum(path.stat().st_size for path in paths.values()) > _LARGEST_PROJECT:
+        raise BadInput(
+            f"{folder}: its files exceed the limit of {_LARGEST_PROJECT >> 20} MiB; "
+            "have git ignore those that the tests do not need"
+        )
+    files = {
+        name: File(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+        for name, path in paths.items()
+    }
+    files[SCRIPT] = File(source_of("installed_project").encode())
+    files[_JOURNAL] = File(_instructions(suite, suite.only, ()).encode())  # for `repro --shell`
+    files["_compatlab_journal.py"] = File(source_of("pytest_journal").encode())
+    return files, digest(suite, snapshots.current_state(folder))
+
+
+def run_suite(suite: Suite, start: Start, clean: Callable[[str], str]) -> Outcome:
+    """Return how the first process ended, with the outcome of every test. `clean` scrubs text."""
+    first = _Pass(suite, start, clean, suite.only)
+    ended, failures, seconds = dict(first.ended), first.failures, first.seconds
+    budget = seconds + max(_REPEAT_SECONDS, seconds / 4)
+    # A search runs single tests, and does its own repeats. A hang would take too long.
+    failing = {test for test in failures if ended[test] is not Ended.TIMED_OUT and not suite.only}
+    repeats = 0
+    while failing and repeats < REPEATS and seconds < budget:
+        again = _Pass(suite, start, clean, failing, skip=failures.keys() - failing)
+        flaky = {test for test in failing if again.passed(test)}
+        ended |= dict.fromkeys(flaky, Ended.FLAKY)
+        failing -= flaky
+        seconds += again.seconds
+        repeats += 1
+    tests = SuiteOutcome(ended=ended, failures=failures, repeats=repeats, narrowed=bool(suite.only))
+    return replace(first.process, seconds=seconds, suite=tests)
+
+
+class _Pass:
+    """Runs the wanted tests once each."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        start: Start,
+        clean: Callable[[str], str],
+        only: Collection[str],
+        skip: Collection[str] = (),
+    ) -> None:
+        self.ended: dict[str, Ended] = {}
+        self.failures: dict[str, Outcome] = {}
+        self.seconds = 0.0
+        self._collected = False
+        self._suite, self._start, self._clean, self._skip = suite, start, clean, skip
+        self._only = [] if any(map(is_of_session, only)) else sorted(only)
+        self.process, culprit = self._run_process()
+        while culprit and self._may_go_on():
+            _, culprit = self._run_process()
+
+    def passed(self, test: str) -> bool:
+        """Whether a test passed, or a file that could not be collected before now was."""
+        if test in self.ended:
+            return self.ended[test] in PASSING
+        inside = ("",) if is_of_session(test) else (f"{test}::", f"{test}/")
+        return any(each.startswith(inside) for each in self.ended)
+
+    def _may_go_on(self) -> bool:
+        stopped = [*self.ended.values()]
+        left = Ended.NOT_RUN in stopped or not self._collected
+        hangs, crashes = stopped.count(Ended.TIMED_OUT), stopped.count(Ended.CRASHED)
+        return left and hangs < _MOST_HANGS and crashes < _MOST_CRASHES
+
+    def _run_process(self) -> tuple[Outcome, str | None]:
+        """Return how the process ended, and the test or file in which it died, if it did."""
+        done = [test for test, ended in self.ended.items() if ended is not Ended.NOT_RUN]
+        start, written = _instructions(self._suite, self._only, [*done, *self._skip]), bytearray()
+        process = self._start(Journal(_JOURNAL, start, written.extend))
+        self.seconds += process.seconds
+        running, blamed, code = None, SESSION, None
+        for line in written.splitlines():
+            with contextlib.suppress(msgspec.DecodeError, ValueError):  # torn by a crash
+                match msgspec.json.decode(line):
+                    case ["collected", tests]:
+                        self.ended = dict.fromkeys(tests, Ended.NOT_RUN) | self.ended
+                        running, self._collected = None, True
+                    case ["start", running]:
+                        pass
+                    case ["idle"]:
+                        running = None
+                    case ["end", test, letter, report, printed]:
+                        running = None
+                        self._add(test or SESSION, Ended(letter), report, printed)
+                    case ["conftest", blamed]:
+                        pass
+                    case ["finished", code]:
+                        pass
+        if running:
+            self._add_death(running, process)
+        elif not self._ended_well(process, code):
+            self._add_death(blamed, process)
+        return process, running
+
+    def _ended_well(self, process: Outcome, code: int | None) -> bool:
+        """Whether the tests' outcomes account for how pytest ended."""
+        if code is None or process.exit_code != code:
+            return False
+        if code == 1:  # also from a plugin, such as for the low coverage of a part of the suite
+            return bool(self.failures or self._only)
+        if code == USAGE_ERROR:
+            return bool(self.failures)  # an argument names a test in a file that has an error
+        return code in (0, 5) or (code == 2 and bool(self.failures))
+
+    def _add(self, test: str, ended: Ended, report: str, printed: str) -> None:
+        if test in self.failures:  # two tests may have one id
+            return
+        self.ended[test] = ended
+        if ended in FAILING_TEST:
+            output = self._clean("\n".join(filter(None, [report, printed])))
+            self.failures[test] = Outcome(exit_code=1, output=output)
+
+    def _add_death(self, test: str, process: Outcome) -> None:
+        ended = Ended.CRASHED if process.signal or process.stopped or "::" in test else Ended.ERROR
+        self.ended[test] = Ended.TIMED_OUT if process.stopped == "time" else ended
+        self.failures[test] = process
+
+
+def _instructions(suite: Suite, only: Collection[str], skip: Collection[str]) -> str:
+    """Return the first line of the journal."""
+    wanted = {"package": suite.package, "only": only, "skip": skip}
+    return msgspec.json.encode(wanted).decode() + "\n"

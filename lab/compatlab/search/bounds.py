@@ -1,0 +1,306 @@
+"""Finds the lower bounds that a project declares and its tests refute, and the true ones.
+
+It starts from tests that fail at `resolution=lowest` and pass at `latest`. Each dependency is
+lowered alone, or failing that raised alone, and one that makes the difference is bisected.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from compatlab.analyse.by_test import OutcomesOf, SuiteResults, is_inside
+from compatlab.config.pyproject import Project
+from compatlab.config.suite_requirements import Declared
+from compatlab.events import Message
+from compatlab.model.cell import Cell, make_cell
+from compatlab.model.plan import Plan
+from compatlab.model.result import Result
+from compatlab.model.status import Status
+from compatlab.model.tests import is_of_session
+from compatlab.model.versions import version_or_none
+from compatlab.packages.services import Services
+from compatlab.report.text import count_tests, plural
+from compatlab.runner.planning import only_tests
+from compatlab.runner.runner import Runner
+from compatlab.search.boundaries import PASS, SKIP, Seen, search
+
+_BUDGET = 16
+"""The most releases that are tried for one bound."""
+_FAIL = Seen("fail")
+
+
+class FalseBound(Struct, frozen=True, kw_only=True):
+    """A declared lower bound that allows releases with which tests fail."""
+
+    name: str
+    """A dependency, or `python`."""
+    declared: str
+    origin: str
+    """Where the project declares it."""
+    tests: tuple[str, ...]
+    """Those that fail with the oldest release that was tried."""
+    oldest: str
+    bad: str
+    """The last release that was seen to fail."""
+    good: str
+    """The next that could be installed, with which all of the tests pass."""
+    python: str
+    """The interpreter of these experiments."""
+    text: str
+    corrected: str
+    """The line to declare."""
+    adds: bool = False
+    """Whether that line goes beside the declared one, which holds for an older Python."""
+
+
+class BoundSearch:
+    def __init__(
+        self,
+        runner: Runner,
+        services: Services,
+        plan: Plan,
+        project: Project,
+        results: Sequence[Result],
+        outcomes: OutcomesOf,
+    ) -> None:
+        self._runner, self._services, self._plan, self._project = runner, services, plan, project
+        ran = [each for each in results if each.test_counts is not None]
+        self._results = sorted(ran, key=_python_of)
+        self._suites = {each.cell: SuiteResults([each], outcomes) for each in ran}
+        self._found: list[FalseBound] = []
+
+    def run(self, pythons: Sequence[str]) -> list[FalseBound]:
+        """`pythons` are the series that the project allows, oldest first."""
+        by_id = {each.cell: each for each in self._results}
+        for low in self._results:
+            high = by_id.get(_changed(low, "resolution", "latest").id)
+            if high and low.axes.get("resolution") == "lowest":
+                self._dependencies(low, high)
+        self._interpreter(pythons)
+        return self._found
+
+    def _passes(self, result: Result, test: str) -> bool:
+        return self._suites[result.cell].of_test(test)[0].status is Status.PASS
+
+    def _broken(self, result: Result, reference: Result) -> set[str]:
+        """Return the tests that fail in a cell, and pass in the reference."""
+        steady = (each.id for each in result.failed_tests if each.status is not Status.FLAKY)
+        return {test for test in steady if self._passes(reference, test)}
+
+    def _dependencies(self, low: Result, high: Result) -> None:
+        tests = self._broken(low, high)
+        for bound in self._found:  # from another cell, and as true here
+            if _version(low, bound.name) < Version(bound.good):
+                tests -= set(bound.tests)
+        moved = [each for each in self._declared(low) if _is_older(low, high, each.name)]
+        if not (tests and moved):
+            return
+        self._say(f"bounds: {plural(len(tests), 'test')} to explain in {low.cell}")
+        cells = [_changed(high, f"pkg.{it.name}", str(_version(low, it.name))) for it in moved]
+        left = set(tests)
+        for declared, result in zip(moved, self._evaluate(cells, tests), strict=True):
+            if broken := self._broken(result, high):
+                self._bisect(declared, high, low, high, broken)
+                left = {it for it in left - broken if not any(is_inside(it, b) for b in broken)}
+                left = set() if any(map(is_of_session, broken)) else left
+        if not left:
+            return
+        cells = [_changed(low, f"pkg.{it.name}", str(_version(high, it.name))) for it in moved]
+        for declared, result in zip(moved, self._evaluate(cells, left), strict=True):
+            if self._seen(result, high) == PASS:
+                self._bisect(declared, low, low, high, left)
+                return
+
+    def _declared(self, result: Result) -> Iterator[Declared]:
+        """Yield each requirement that applies to a cell and that `lowest` lowers, once."""
+        python = _python_of(result)
+        facts = {"python_full_version": str(python), "python_version": _series(python)}
+        seen = {axis.removeprefix("pkg.") for axis in result.axes}
+        bounded = (each for each in self._project.test_requirements if each.has_floor)
+        for each in (*self._project.dependencies, *bounded):
+            marker = Requirement(each.line).marker
+            if each.name not in seen and (marker is None or marker.evaluate(facts)):
+                seen.add(each.name)
+                yield each
+
+    def _bisect(
+        self, declared: Declared, base: Result, low: Result, high: Result, tests: set[str]
+    ) -> None:
+        """Search one dependency's releases between those of two cells, with the rest as `base`."""
+        name = declared.name
+        first, last = _version(low, name), _version(high, name)
+        allowed = Requirement(declared.line).specifier
+        between = [
+            str(each.version)
+            for each in self._services.index.releases(name)
+            if first < each.version < last and not (each.yanked or each.version.is_prerelease)
+            if each.version in allowed
+        ]
+        values = [str(first), *between, str(last)]
+        found = self._search(base, high, f"pkg.{name}", values, tests)
+        if found is None or any(b.name == name and b.good == found[1] for b in self._found):
+            return
+        bad, good, failing = found
+        python = _python_of(low)
+        is_true_elsewhere = any(
+            _python_of(other) < python
+            and _version(other, name) < Version(good)
+            and all(self._passes(other, test) for test in tests)
+            for other in self._results
+            if f"pkg.{name}" in other.measured
+        ) or any(bound.name == name for bound in self._found)
+        line = _with_floor(declared.line, good)
+        if is_true_elsewhere:
+            line = f'{line.partition(";")[0]}; python_version >= "{_series(python)}"'
+        said = f"{declared.line} is declared" + " with no lower bound" * (not declared.has_floor)
+        where = f" on Python {_series(python)}" * is_true_elsewhere
+        bound = FalseBound(
+            name=name,
+            declared=declared.line,
+            origin=declared.origin,
+            tests=tuple(sorted(tests)),
+            oldest=values[0],
+            bad=bad,
+            good=good,
+            python=str(python),
+            text=f"{said}; {_failing(tests, failing, values[0], bad, good)}{where}",
+            corrected=line,
+            adds=is_true_elsewhere,
+        )
+        self._found.append(bound)
+
+    def _interpreter(self, pythons: Sequence[str]) -> None:
+        """Test `requires-python`, if some tests fail in every cell of the oldest interpreter."""
+        latest = [each for each in self._results if each.axes.get("resolution") == "latest"]
+        declared = self._project.requires_python
+        if not (latest and declared) or latest[0].axes.get("python") not in pythons:
+            return
+        low = latest[0]
+        newer = [_changed(low, "python", each).id for each in reversed(pythons)]
+        high = next(it for cell in newer for it in latest if it.cell == cell)
+        same = [each for each in self._results if each.axes["python"] == low.axes["python"]]
+        tests = self._broken(low, high)
+        tests = {test for test in tests if not any(self._passes(each, test) for each in same)}
+        if not tests:
+            return
+        values = pythons[pythons.index(low.axes["python"]) : pythons.index(high.axes["python"]) + 1]
+        if found := self._search(low, high, "python", values, tests):
+            bad, good, failing = found
+            said = _failing(tests, failing, f"Python {values[0]}", bad, f"Python {good}")
+            bound = FalseBound(
+                name="python",
+                declared=declared,
+                origin="requires-python",
+                tests=tuple(sorted(tests)),
+                oldest=values[0],
+                bad=bad,
+                good=good,
+                python=good,
+                text=f"requires-python {declared} is declared; {said}",
+                corrected=f'requires-python = "{_with_floor(f"python{declared}", good)[6:]}"',
+            )
+            self._found.append(bound)
+
+    def _search(
+        self, base: Result, reference: Result, axis: str, values: Sequence[str], tests: set[str]
+    ) -> tuple[str, str, set[str]] | None:
+        """Return the last value that fails, the next that passes, and what fails at the former."""
+        results: dict[int, Result] = {}
+
+        def probe(position: int) -> Seen:
+            (results[position],) = self._evaluate([_changed(base, axis, values[position])], tests)
+            seen = self._seen(results[position], reference)
+            self._say(f"bounds: {seen.kind:<5} {axis}={values[position]}")
+            return seen
+
+        found = search(len(values), probe, _BUDGET)
+        fixes = [each for each in found.boundaries if found.seen[each.high] == PASS]
+        if not (found.finished and fixes and found.seen[0] == _FAIL):
+            self._say(f"bounds: the search along {axis} found no release that decides")
+            return None
+        low, high = fixes[-1]
+        return values[low], values[high], self._broken(results[low], reference)
+
+    def _seen(self, result: Result, reference: Result) -> Seen:
+        if self._broken(result, reference):
+            return _FAIL
+        return PASS if result.test_counts and result.test_counts["passed"] else SKIP
+
+    def _evaluate(self, cells: Sequence[Cell], tests: Collection[str]) -> list[Result]:
+        """Run only these tests, in cells that may have axes which the plan lacks."""
+        plan = replace(self._plan, cells=tuple(cells), repeat=1)
+        return [each.attempt for each in self._runner.evaluate(only_tests(plan, tests))]
+
+    def _say(self, text: str) -> None:
+        self._runner.on_event(Message(text))
+
+
+def untested_floors(project: Project, results: Sequence[Result]) -> Iterator[str]:
+    """Describe each declared floor that is older than every release that a lowest cell had."""
+    lowest = [r for r in results if r.test_counts and r.axes.get("resolution") == "lowest"]
+    for each in project.dependencies:
+        key, clauses = f"pkg.{each.name}", Requirement(each.line).specifier
+        tested = [_version(r, each.name) for r in lowest if key in r.measured.keys() - r.axes]
+        floors = [version_or_none(it.version) for it in clauses if it.operator in (">=", "~=")]
+        if not (tested and floors and floors[0]):
+            continue
+        series = floors[0].release[:2]
+        if min(tested).release[: len(series)] > series:
+            yield (
+                f"{each.line} is declared, but the oldest release that could be installed "
+                f"and tested is {min(tested)}"
+            )
+
+
+def _failing(first: set[str], last: set[str], oldest: str, bad: str, good: str) -> str:
+    """Say what fails, without claiming more for the last bad release than it showed."""
+
+    def count(tests: set[str]) -> str:
+        one = len(tests) == 1 or any(map(is_of_session, tests))
+        return f"{count_tests(tests)} {'fails' if one else 'fail'}"
+
+    if first == last:
+        return f"{count(first)} before {good}"
+    return f"{count(last)} before {good} (with {oldest}, {count(first)})"
+
+
+def _with_floor(line: str, version: str) -> str:
+    """Return a requirement with this lower bound, and with its upper bounds and its marker."""
+    requirement, kept = Requirement(line), []
+    for each in requirement.specifier:
+        if each.operator == "~=" or (each.operator == "==" and each.version.endswith("*")):
+            *start, last = map(int, each.version.split(".")[:-1])
+            kept.append("<" + ".".join(map(str, [*start, last + 1])))
+        elif each.operator in ("<", "<=") or (
+            each.operator == "!=" and Version(each.version.removesuffix(".*")) > Version(version)
+        ):
+            kept.append(str(each))
+    marker, requirement.marker, requirement.specifier = requirement.marker, None, SpecifierSet()
+    return f"{requirement}{','.join([f'>={version}', *sorted(kept)])}" + f"; {marker}" * bool(
+        marker
+    )
+
+
+def _changed(result: Result, axis: str, value: str) -> Cell:
+    return make_cell(result.case, result.subject, result.axes | {axis: value})
+
+
+def _version(result: Result, name: str) -> Version:
+    return version_or_none(result.measured.get(f"pkg.{name}", "")) or Version("0")
+
+
+def _is_older(low: Result, high: Result, name: str) -> bool:
+    return Version("0") < _version(low, name) < _version(high, name)
+
+
+def _python_of(result: Result) -> Version:
+    digits = "".join(c for c in result.measured.get("python", "") if c.isdigit() or c == ".")
+    return version_or_none(digits) or Version("0")
+
+
+def _series(python: Version) -> str:
+    return f"{python.major}.{python.minor}"
