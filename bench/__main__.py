@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard", "suites", "outputs")
+PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard", "suites", "outputs", "causes")
 
 
 @click.command()
