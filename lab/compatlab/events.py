@@ -30,6 +30,14 @@ class WorkFinished(Struct, frozen=True):
     seconds: float
 
 
+class Step(Struct, frozen=True):
+    """What the lab turns to now, such as the next value of a search. It lasts until the next."""
+
+    what: str
+    left: int | None = None
+    """About how many like steps remain, this one included, if that is known. 0 ends the series."""
+
+
 class CellsPlanned(Struct, frozen=True):
     """These cells are about to run, and each will get one `CellFinished`."""
 
@@ -47,7 +55,7 @@ class Output(Struct, frozen=True):
     data: bytes
 
 
-Event = Message | WorkStarted | WorkFinished | CellsPlanned | CellFinished | Output
+Event = Message | WorkStarted | WorkFinished | Step | CellsPlanned | CellFinished | Output
 OnEvent = Callable[[Event], None]
 
 

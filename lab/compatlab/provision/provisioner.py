@@ -3,8 +3,8 @@
 import logging
 import os
 import threading
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
 
@@ -40,9 +40,14 @@ class Provisioner:
             prepared = self.prepared[needs] = self._build(needs)
         return prepared
 
-    def get_all(self, needs: Iterable[Needs]) -> None:
-        """Prepare many environments in parallel, since most of it is waiting for downloads."""
-        threads: set[threading.Thread] = set()
+    def get_all(
+        self, needs: Iterable[Needs], on_progress: Callable[[int, int], None] | None = None
+    ) -> None:
+        """Prepare many environments in parallel, since most of it is waiting for downloads.
+
+        `on_progress` gets how many are done, and of how many.
+        """
+        wanted, threads = _unlike_first(needs), set[threading.Thread]()
 
         def prepare(each: Needs) -> None:
             threads.add(threading.current_thread())
@@ -51,8 +56,11 @@ class Provisioner:
         size = min(8, 2 * (os.cpu_count() or 1))
         pool = ThreadPoolExecutor(size, initializer=processes.same_owner())
         try:
-            for _ in pool.map(prepare, _unlike_first(needs)):
-                pass
+            finished = as_completed([pool.submit(prepare, each) for each in wanted])
+            for done in range(len(wanted)):
+                if on_progress:
+                    on_progress(done, len(wanted))
+                next(finished).result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         self._close_agents([key for key in list(self._agents) if key[0] in threads])

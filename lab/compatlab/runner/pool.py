@@ -2,14 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from compatlab.events import Message, OnEvent
+from compatlab.events import Message, OnEvent, Step
 from compatlab.judge import Judged
 from compatlab.model.cell import Cell
-from compatlab.model.outcome import Trial
+from compatlab.model.outcome import Needs, Trial
 from compatlab.model.plan import Plan
 from compatlab.packages.services import Services
 from compatlab.processes import Children
@@ -50,13 +50,17 @@ class Pool:
             self._cluster = DaskScheduler(cluster, remote, on_event)
 
     def provision(self, plan: Plan, cells: Sequence[Cell]) -> None:
-        self.worker.provisioner.get_all(needs for cell in cells for needs in needs_of(plan, cell))
+        def report(done: int, total: int) -> None:
+            self._on_event(Step(f"preparing environments: {done} of {total} done", total - done))
+
+        self.worker.provisioner.get_all(_needs(plan, cells), report)
+        self._on_event(Step("environments are ready", 0))
 
     def provision_in_background(self, plan: Plan, cells: Sequence[Cell]) -> None:
         def provision() -> None:
             try:
                 with self.children.active():
-                    self.provision(plan, cells)
+                    self.worker.provisioner.get_all(_needs(plan, cells))
             except Exception:  # it comes again when one of the cells runs
                 log.debug("provisioning in the background failed", exc_info=True)
 
@@ -116,3 +120,7 @@ class Pool:
         if self._cluster:
             return self._cluster
         return self._xdist if self._xdist and self.is_parallel(cells) else self._threads
+
+
+def _needs(plan: Plan, cells: Sequence[Cell]) -> Iterator[Needs]:
+    return (needs for cell in cells for needs in needs_of(plan, cell))

@@ -1,6 +1,6 @@
 """Finds where a script's result changes along one axis, by evaluating cells on a Runner."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from compatlab import axes
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput, LabError
-from compatlab.events import Message
+from compatlab.events import Message, Step
 from compatlab.judge.output import Comparison, label_of
 from compatlab.judge.printed import tolerance_of
 from compatlab.model.case import AxisValues, Profile, Subject
@@ -135,6 +135,7 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wante
         return Attempt(result, "".join(logs.get(step.log or "", "") for step in steps))
 
     def run(position: int) -> Sample:
+        runner.on_event(_step(span, position, runs))
         seen = symptom.judge(partial(attempt, position))
         result = _as_seen(latest[position], seen, symptom)
         previous = runs.setdefault(position, [])
@@ -147,6 +148,8 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wante
         previous.append(result)
         return Sample(seen, result.seconds)
 
+    if wanted.slower:
+        runner.on_event(Step("timing both ends"))
     symptom = _symptom(wanted, plan, attempt)
     found, unconfirmed, seen = confirmed_search(
         len(plan.cells),
@@ -172,6 +175,17 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wante
 def outcome_word(result: Result) -> str:
     """Return a result's status, or its output group if it has one."""
     return f"output {result.output_group}" if result.output_group else result.status
+
+
+def _step(span: Span, position: int, runs: Mapping[int, Sequence[Result]]) -> Step:
+    """Describe the next run. A new value halves its gap, which tells how many more will follow."""
+    name = span.name(position)
+    if position in runs:
+        return Step(f"repeating {name}, run {len(runs[position]) + 1}")
+    below = max((each for each in runs if each < position), default=0)
+    above = min((each for each in runs if each > position), default=len(span.values) - 1)
+    ends = len({0, len(span.values) - 1} - runs.keys())
+    return Step(f"trying {name}", ends + (above - below - 1).bit_length())
 
 
 def _symptom(wanted: Wanted, plan: Plan, attempt: Callable[[int], Attempt]) -> Symptom:
