@@ -1,10 +1,11 @@
 """Runs the command line, and turns each error into one line and an exit code."""
 
 import gc
+import io
 import logging
 import os
-import signal
 import sys
+from typing import Any, TextIO
 
 import click
 
@@ -15,27 +16,49 @@ from compatlab.errors import LabError
 INTERRUPTED = 130
 
 
+class _Outlasting(io.FileIO):
+    """Drops what is written after its reader has gone, so that `run | head` still finishes."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _outlasting(stream: TextIO | None) -> TextIO:
+    """Return a standard stream that neither a closed pipe nor an odd character can fail."""
+    raw = _Outlasting(stream.fileno() if stream else os.devnull, "w", closefd=not stream)
+    encoding = stream.encoding if stream else "utf-8"
+    return io.TextIOWrapper(io.BufferedWriter(raw), encoding, "replace", line_buffering=True)
+
+
+class _Warnings(logging.Handler):
+    """Writes to whatever `sys.stderr` is now. The progress bar replaces it, to stay below."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{self.format(record)}\n")
+
+
 def enter() -> None:
     """Run the command in `sys.argv`, and exit. Only this sets up signals and logging."""
     gc.set_threshold(100_000)  # imports, plans and stores make many objects and almost no cycles
-    logging.basicConfig(format="warning: %(message)s", level=logging.ERROR)
+    sys.stdout, sys.stderr = _outlasting(sys.stdout), _outlasting(sys.stderr)
+    logging.basicConfig(format="warning: %(message)s", level=logging.ERROR, handlers=[_Warnings()])
     debugging = bool(os.environ.get("COMPATLAB_DEBUG"))
     logging.getLogger("compatlab").setLevel(logging.DEBUG if debugging else logging.WARNING)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     try:
         with interrupts.listening():
-            code = cli.main(prog_name="compatlab", standalone_mode=False)
+            code = cli.main(
+                prog_name="compatlab", standalone_mode=False, color=False if plain else None
+            )
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
-    except BrokenPipeError:  # as in `compatlab export | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 128 + signal.SIGPIPE
     except (LabError, OSError) as error:
         click.echo(f"compatlab: {error}", err=True)
         code = error.exit_code if isinstance(error, LabError) else LabError.exit_code
