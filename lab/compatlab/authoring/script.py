@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import re
+import shlex
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -52,7 +54,7 @@ class Flags:
         return replace(
             subject,
             args=self.args or subject.args,
-            requires=(*subject.requires, *map(values.requirement, self.requires)),
+            requires=(*subject.requires, *map(_requirement, self.requires)),
             build=(*subject.build, *map(_name, self.build)),
             steps=({},) * self.runs if self.runs else subject.steps,
             timeout=self.timeout or subject.timeout,
@@ -194,6 +196,18 @@ def with_requirements(
             remarks.append(f"{path}: left out constraints on other packages: {listed(unused)}")
     every = tuple(dict.fromkeys([*flags.requires, *requirements]))
     return dataclasses.replace(flags, requires=every), tuple(remarks)
+
+
+def _requirement(text: str) -> str:
+    """Check a value of `--with`. A file's name, such as freeze.txt, would pass for a package's."""
+    name = re.sub(r"^(-r|--requirement)[ =]*", "", text.strip())
+    is_listing = re.fullmatch(r"[^@<>=;]+\.(txt|lock)", name) or (
+        name.endswith((".toml", ".in", ".pip", ".freeze")) and os.path.isfile(name)
+    )
+    if is_listing:
+        flag = shlex.join(["--with-requirements", name])
+        raise BadInput(f"--with takes a package, and {name} looks like a file; write {flag}")
+    return values.requirement(text)
 
 
 def _is_stdin(path: Path) -> bool:

@@ -29,8 +29,20 @@ def axis_flags(flags: Iterable[str]) -> AxisValues:
         if not equals:
             raise BadInput(f"-a {flag}: write NAME=VALUE, as in -a python=3.11,3.12")
         texts = [text.replace("\\,", ",") for text in re.split(r"(?<!\\),", listed)]
+        _refuse_extra(name, listed)
         pairs.append((axes.clean_name(name), texts))
     return _gather(pairs)
+
+
+def _refuse_extra(name: str, listed: str) -> None:
+    """Name the flags that work in place of `pandas[excel]=2.2` or `pkg.pandas=2.2[excel]`."""
+    written = r"(?:pkg\.)?([\w.-]+)(\[[\w, -]+\])?=([\w.,*]+)(\[[\w, -]+\])?"
+    found = re.fullmatch(written, f"{name}={listed}")
+    if found and (extra := found[2] or (name.startswith("pkg.") and found[4])):
+        raise BadInput(
+            f"an axis cannot name an extra; write -a pkg.{found[1]}={found[3]} "
+            f"--with '{found[1]}{extra}'"
+        )
 
 
 def anchored(values: Mapping[str, Iterable[str]], base: Path) -> dict[tuple[str, str], Path]:
