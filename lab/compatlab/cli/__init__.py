@@ -6,7 +6,17 @@ Each returns its exit code, and imports what it needs only when it runs, so that
 import click
 
 from compatlab import __version__
-from compatlab.cli import bundle, check, investigate, machine, matrix, nightly, stores, why
+from compatlab.cli import (
+    bundle,
+    check,
+    completion,
+    investigate,
+    machine,
+    matrix,
+    nightly,
+    stores,
+    why,
+)
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Test a project": check.COMMANDS,
@@ -14,8 +24,9 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Run a lab of cases": matrix.COMMANDS,
     "Read stored results": stores.COMMANDS,
     "Run every night": nightly.COMMANDS,
-    "Look after this machine": machine.COMMANDS,
+    "Look after this machine": [*machine.COMMANDS, completion.completion],
 }
+completion.add_completers(command for commands in SECTIONS.values() for command in commands)
 
 
 class _SectionedGroup(click.Group):
