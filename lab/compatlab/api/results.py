@@ -133,7 +133,7 @@ def load(
     case: str | None = None,
     lab: PathLike | None = None,
 ) -> CompletedRun:
-    """Return the latest run of a store, or the run `run_id`. `case` keeps one case's results."""
+    """Return the latest run of a store, or `run_id`. `case` keeps one CASE or CASE/SUBJECT."""
     opened = arguments.open_store(store, lab)
     wanted = arguments.optional_text("run_id", run_id)
     run = opened.run(check_run_id(wanted)) if wanted else opened.latest()
@@ -173,5 +173,9 @@ def _of_case(results: Sequence[Result], case: str | None) -> Sequence[Result]:
     if not case:
         return results
     names = dict.fromkeys(result.case for result in results)
-    name = choose("case", arguments.text("case", case), names)
-    return [result for result in results if result.case == name]
+    name, _, subject = arguments.text("case", case).partition("/")
+    name = choose("case", name, names)
+    own = [result for result in results if result.case == name]
+    if subject:
+        subject = choose("subject", subject, dict.fromkeys(result.subject for result in own))
+    return [result for result in own if subject in ("", result.subject)]

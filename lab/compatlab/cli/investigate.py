@@ -127,16 +127,18 @@ def bisect(as_json: bool, **flags: Any) -> int:
 
 
 @click.command(epilog=options.example("explain --markdown"))
-@click.argument("case", required=False)
+@click.argument("case", required=False, metavar="[CASE[/SUBJECT]]")
+@click.option("--all", "everything", is_flag=True, help="Show every failure, however many.")
 @options.lab
 @options.store
 @options.stored_run
 @options.markdown
 @options.as_json
-def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
+def explain(everything: bool, markdown: bool, as_json: bool, **flags: Any) -> None:
     """Say what the failing cells of the latest run have in common.
 
     For each failure it gives the simplest rule that fits, and the nearest cell that passes.
+    Of a large run it shows the surprises first, and lists the rest.
     """
     from compatlab.api import results
     from compatlab.report import outputs
@@ -151,7 +153,7 @@ def explain(markdown: bool, as_json: bool, **flags: Any) -> None:
         found = failures.as_json(results.explain(run)) | outputs.as_json(run.output_groups)
         click.echo(json.dumps(found, indent=2))
     else:
-        text = failures.as_text(run.results, Store(run.store).tests)
+        text = failures.as_text(run.results, Store(run.store).tests, everything=everything)
         click.echo(text or f"No cell of the run {run.run_id} failed.")
 
 

@@ -1,5 +1,6 @@
-"""A run's grid and its explained failures: as plain text, as Markdown and as JSON."""
+"""A run's explained failures: as plain text, as Markdown and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,16 +15,20 @@ from compatlab.analyse.rules.explain import Explanation, explain, subjects
 from compatlab.judge.output import label_of
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result, is_reported
-from compatlab.model.status import SURPRISES, Status
+from compatlab.model.status import SURPRISES, Status, Verdict
 from compatlab.model.tests import without_tests
 from compatlab.report import outputs
-from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
+from compatlab.report.grid import by_case, letters, signature_of
+from compatlab.report.terminal import table
 from compatlab.report.text import code_span, count_tests, plural, printable
 
 _MOST_FAILURES = 10
 _MOST_DIFFERENCES = 8
 _MOST_TESTS = 5
 _MOST_LETTERS = 4
+_MOST_ROWS = 24
+_MOST_LINES = 120
+"""Beyond this, `explain` shows only some subjects in full."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,37 +150,29 @@ def _controls(explanation: Explanation, results: Sequence[Result]) -> Iterator[s
                 yield f"[{axes_text(base.axes)}] with {pins}: {control.status}"
 
 
-def grid(results: Sequence[Result], found: Sequence[ExplainedFailure] = ()) -> list[str]:
-    """Return one subject's cells as a table, with a heading line for each axis across.
+def grid(
+    results: Sequence[Result], found: Sequence[ExplainedFailure] = (), most_rows: int | None = None
+) -> list[str]:
+    """Return one case's cells as a table. A surprise is in capitals, to show without colour too.
 
     A suite's cell shows the letters of those `found` that occur in it.
     """
-    table = make_grid(results, default_layout(results))
     letter_of = letters(map(without_tests, results))
 
-    def mark(result: Result | None) -> str:
-        if result is None:
-            return "."
+    def mark(result: Result) -> str:
+        status = result.status.upper() if result.verdict in SURPRISES else result.status
         if result.failed_tests:
-            return f"{result.status.upper()} {tests_in(result, found)}"
+            return f"{status} {tests_in(result, found)}"
+        if signature := signature_of(result):
+            return f"{status} {letter_of[signature]}"
+        if result.verdict is Verdict.FIXED:
+            return "FIXED"
         if result.test_counts and result.status is Status.PASS:
             return f"pass {result.test_counts['passed']:,}"
-        signature = signature_of(result)
-        if signature:
-            return f"{result.status.upper()} {letter_of[signature]}"
         group = result.output_group and f"output {result.output_group}"
         return group or result.reason or result.status
 
-    lines = []
-    for level, axis in enumerate(table.axes):
-        spans = [[value or "", *[""] * (span - 1)] for value, span in table.headings(level)]
-        lines.append([axis, *(heading for span in spans for heading in span)])
-    for row in table.rows[results[0].case]:
-        label = " ".join(f"{axis}={value}" for axis, value in row.values)
-        lines.append([label or row.subject, *map(mark, row.results)])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = ("  ".join(map(str.ljust, line, widths)) for line in lines)
-    return [printable(line).rstrip() for line in padded]
+    return table.draw(results, mark, most_rows)
 
 
 def tests_in(result: Result, found: Sequence[ExplainedFailure]) -> str:
@@ -188,18 +185,58 @@ def tests_in(result: Result, found: Sequence[ExplainedFailure]) -> str:
     return f"{len(result.failed_tests):,} of {ran:,}" + f": {shown}" * bool(own)
 
 
-def as_text(results: Sequence[Result], outcomes_of: OutcomesOf) -> str:
-    """Return the grid and the failures and output groups of each subject that has any."""
-    blocks = []
-    for names, own in subjects(results).items():
-        found = collect(own, outcomes_of=outcomes_of)
-        reports = [each for each in own if is_reported(each)]
-        groups = outputs.as_blocks(output_groups(own))
-        if found or groups or reports:
-            blocks += [[click.style(printable("/".join(names)), bold=True)], grid(own, found)]
-            blocks += as_blocks(found, own) + groups
-            blocks += [list(reported_lines(each)) for each in reports]
-    return "\n\n".join(map("\n".join, blocks))
+def as_text(results: Sequence[Result], outcomes_of: OutcomesOf, *, everything: bool = False) -> str:
+    """Return the grid and the failures and output groups of each subject that has any.
+
+    If that is too much to read, the surprises come first, and the rest gets a line each.
+    """
+    telling = {names: own for names, own in subjects(results).items() if _is_telling(own)}
+    order = sorted(telling, key=lambda n: all(r.verdict not in SURPRISES for r in telling[n]))
+    shown: list[list[str]] = []
+    for names in order:
+        shown.append(_section(telling[names], outcomes_of, everything))
+        if not everything and len(order) > 1 and sum(map(len, shown)) > _MOST_LINES:
+            break
+    else:
+        return "\n\n".join(map("\n".join, shown))
+    while len(shown) > 1 and sum(map(len, shown)) > _MOST_LINES // 3:
+        shown.pop()
+    rest = _overview([telling[names] for names in order[len(shown) :]])
+    return "\n\n".join(map("\n".join, [*shown, rest]))
+
+
+def _is_telling(results: Sequence[Result]) -> bool:
+    odd = any(signature_of(each) or is_reported(each) for each in results)
+    return odd or bool(outputs.as_blocks(output_groups(results)))
+
+
+def _section(own: Sequence[Result], outcomes_of: OutcomesOf, everything: bool) -> list[str]:
+    """Return one subject's name, grid, failures, output groups and reported results."""
+    found = collect(own, None if everything else _MOST_FAILURES, outcomes_of)
+    blocks = [grid(own, found, None if everything else _MOST_ROWS), *as_blocks(found, own)]
+    blocks += outputs.as_blocks(output_groups(own))
+    blocks += [list(reported_lines(each)) for each in own if is_reported(each)]
+    name = click.style(printable(f"{own[0].case}/{own[0].subject}"), bold=True)
+    return [name, *(line for block in blocks for line in ("", *block))]
+
+
+def _overview(groups: Sequence[Sequence[Result]]) -> list[str]:
+    """Return a line for each subject, or if those are many for each case."""
+    by_subject = len(groups) <= _MOST_ROWS
+    merged: dict[str, list[Result]] = {}
+    for own in groups:
+        merged.setdefault(own[0].case + f"/{own[0].subject}" * by_subject, []).extend(own)
+    listed = list(merged.items())[: _MOST_LINES // 3]
+    wide = max(len(name) for name, _ in listed)
+    lines = [click.style("Not shown in full", bold=True)]
+    for name, own in listed:
+        failures = Counter(filter(None, map(signature_of, own)))
+        surprises = sum(each.verdict in SURPRISES for each in own)
+        said = f"{failures.total():,} failing" + f", {surprises:,} unexpected" * bool(surprises)
+        said = f"{said}: {failures.most_common(1)[0][0]}" if failures else "no failure"
+        lines.append(table.clipped(f"  {name:<{wide}}  {said}"))
+    lines += [f"  and {len(merged) - len(listed):,} more"] * (len(merged) > len(listed))
+    return [*lines, "To see one, add its name to the command. To see them all, add --all."]
 
 
 def as_blocks(found: Sequence[ExplainedFailure], results: Sequence[Result]) -> list[list[str]]:

@@ -12,13 +12,16 @@ from compatlab.analyse.output_groups import output_groups
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, count_outputs, is_gap
 from compatlab.model.result import FailedTest, Result
 from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
-from compatlab.model.tests import surprising_tests
+from compatlab.model.tests import surprising_tests, without_tests
 from compatlab.report import outputs
-from compatlab.report.terminal import failures
+from compatlab.report.grid import by_case, letters
+from compatlab.report.terminal import failures, table
 from compatlab.report.text import plural, printable
 
 _MOST_LISTED = 20
 _MOST_TESTS = 3
+_MOST_IN_A_LEGEND = 6
+_MOST_GRID_LINES = 150
 
 
 def show_run(
@@ -29,7 +32,7 @@ def show_run(
     outcomes_of: OutcomesOf = lambda _: None,
 ) -> None:
     """Print the summary of `run`. `advisory` is how many surprises do not fail the run."""
-    show(by_subject(results), surprises(results), explanations(results, outcomes_of))
+    show(*grids(results), surprises(results), explanations(results, outcomes_of))
     show(not_run(results, allowed), notes(results), mostly_unavailable(results, allowed))
     show([headline(results, exit_code, advisory)])
 
@@ -87,12 +90,36 @@ def counts(results: Iterable[Result], *, verdicts: bool = True) -> str:
     )
 
 
-def by_subject(results: Sequence[Result]) -> list[str]:
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        groups.setdefault(f"{result.case}/{result.subject}", []).append(result)
-    width = max(map(len, groups), default=0)
-    return [f"{name:<{width}}  {counts(group)}" for name, group in groups.items()]
+def grids(results: Sequence[Result]) -> list[list[str]]:
+    """Return each case's counts, grid and failures. In a large run, only surprises get a grid."""
+    cases = by_case(results)
+    blocks = {case: _grid_of_case(own) for case, own in cases.items()}
+    if sum(map(len, blocks.values())) <= _MOST_GRID_LINES or len(cases) == 1:
+        return list(blocks.values())
+    drawn: dict[str, list[str]] = {}
+    for case, own in cases.items():
+        has_room = sum(map(len, drawn.values())) < _MOST_GRID_LINES
+        if has_room and any(each.verdict in SURPRISES for each in own):
+            drawn[case] = blocks[case]
+    wide = max(len(_name(own)) for own in cases.values())
+    rest = [f"{_name(own):<{wide}}  {counts(own)}" for c, own in cases.items() if c not in drawn]
+    return [rest, *drawn.values()]
+
+
+def _grid_of_case(results: Sequence[Result]) -> list[str]:
+    letter_of = letters(map(without_tests, results))
+    legend = [table.clipped(f"{letter}  {signature}") for signature, letter in letter_of.items()]
+    if len(legend) > _MOST_IN_A_LEGEND + 1:
+        legend[_MOST_IN_A_LEGEND:] = [f"and {len(legend) - _MOST_IN_A_LEGEND:,} more failures"]
+    heading = f"{click.style(_name(results), bold=True)}  {counts(results)}"
+    return [heading, *failures.grid(results, most_rows=_MOST_LISTED), *legend]
+
+
+def _name(results: Sequence[Result]) -> str:
+    """Name a case, with its subject if it has only one."""
+    first = results[0]
+    is_alone = all(each.subject == first.subject for each in results)
+    return printable(first.case + f"/{first.subject}" * is_alone)
 
 
 def surprises(results: Sequence[Result]) -> list[str]:
