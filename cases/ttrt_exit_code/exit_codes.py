@@ -3,6 +3,9 @@
 import runpy
 import sys
 
+from refrt import Tensor
+from refrt.program import Program
+
 RUNNER = sys.argv[1]
 
 
@@ -24,6 +27,9 @@ def run(name):
 
 
 assert run("copy") == 0, "the runner fails a program that is right"
+copy = Program("copy.rfp")
+thirds = [[(8 * row + column) / 3 for column in range(8)] for row in range(8)]
+print(copy(Tensor(thirds, device=copy.device))[0].tolist())
 code = run("zeros")
 assert code != 0, "the runner exits 0 though the output does not match the input"
 assert code == 1, f"the runner exits {code}, which is not its code for a mismatch"
