@@ -12,8 +12,9 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
     No content is read, since a script cannot set the kernel's change time back.
     Bytecode is left out, since Python writes it as it goes, and so is the time of Julia's
     compiled modules, which it touches on loading them. `hardlinked` leaves change times and
-    folder times out, for files that gain links from other folders.
+    folder times out, for files that gain links from other folders, as those of a conda prefix do.
     """
+    hardlinked = hardlinked or os.path.isdir(os.path.join(root, "conda-meta"))
     checksum = count = 0
     pending = [root]
     while pending:

@@ -11,6 +11,9 @@ from compatlab.model.project import Project, ProjectLock
 from compatlab.model.status import Evidence, Reason, Status
 from compatlab.model.tests import Ended
 
+CONDA = "conda"
+"""The prefix of the axes of conda-forge's packages."""
+
 
 class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """What one step of a cell asks for. Steps with equal needs share an environment.
@@ -44,6 +47,9 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The `build.NAME` axes: versions of build dependencies, not installed in the cell."""
     locked: tuple[str, ...] = ()
     """Requirement lines of the `lock` axis. A `pkg` axis overrides its package's line."""
+    conda_locked: tuple[tuple[str, str], ...] = ()
+    """conda's packages in the `lock` axis, with its `python` and `blas`. None is in `locked`."""
+    blas: str | None = None
     constraints: tuple[str, ...] = ()
     """Limits on versions from the `lock` axis. They install nothing."""
     build_variables: tuple[tuple[str, str], ...] = ()
@@ -54,6 +60,15 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     compile_only: bool = False
     private: str | None = None
     """Set to get an environment that no other cell uses."""
+
+    @property
+    def conda_packages(self) -> dict[str, str]:
+        """The `conda` axes by their short names, with pinned values."""
+        return {name: value for prefix, name, value in self.other_packages if prefix == CONDA}
+
+    @property
+    def uses_conda(self) -> bool:
+        return bool(self.blas or self.conda_locked or self.conda_packages)
 
     def toolchain(self, axis: str) -> str | None:
         """Return the value of a toolchain's axis, or None if the step does not use it."""

@@ -1,5 +1,6 @@
 """Installs resolved packages into a cached folder that many cells share."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -106,12 +107,14 @@ class Installer:
         if venv:
             place = [f"--python={folder}/bin/python"]
             arguments = ["venv", "--no-project", "--python", target.python, str(folder)]
-            made = self._services.uv.run(arguments)
+            made = self._services.uv.run(arguments + ["--system-site-packages"] * bool(target.base))
             if not made.ok:
                 raise LabError(f"cannot make an environment: {' '.join(made.stderr.split())}")
         if lock.packages:
             with self._services.announce(f"installing {lock.label}"):
                 self._pip_install(lock, built, place, dict(target.variables))
+        for program in map(Path, target.base.programs if target.base else ()):
+            _adopt(program, folder / "bin")
         for name in lock.bundled:
             bundled.copy_into(_site(folder, venv), name)
         for name, text in startup_files().items():
@@ -144,6 +147,14 @@ class Installer:
             f"cannot install {lock.label}: a file does not have the hash that its index gave; "
             "run again if it was just replaced"
         )
+
+
+def _adopt(program: Path, folder: Path) -> None:
+    """Has an environment's own interpreter run a console script of its base."""
+    if not (path := folder / program.name).exists():
+        command = shlex.join([str(folder / "python"), str(program)])
+        path.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
+        path.chmod(0o755)
 
 
 def _check_versions(lock: Lock, measured: Mapping[str, str]) -> None:

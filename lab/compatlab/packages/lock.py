@@ -9,6 +9,14 @@ from compatlab.model.cell import without_credentials
 from compatlab.packages.uv_settings import Table
 
 
+class Base(NamedTuple):
+    """What an interpreter has installed already, and lets its virtual environments use."""
+
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+    """The paths of their console scripts."""
+
+
 class Target(NamedTuple):
     """The interpreter that packages are installed for."""
 
@@ -23,6 +31,7 @@ class Target(NamedTuple):
     """Requirements that hold for a package only if something needs it."""
     version: str = ""
     """The interpreter's version, such as 3.12.4. It tells `unsupported` from `no-wheel`."""
+    base: Base | None = None
 
 
 class BuildTools(NamedTuple):

@@ -93,6 +93,8 @@ class Resolver:
         for name in wanted.axes.keys() - {each.name for each in packages}:
             summary = f"what pkg.{name} points to is not the package {name}"
             raise Unavailable(Reason.NO_RELEASE, summary)
+        provided = self._target.base.packages if self._target.base else ()
+        packages = tuple(each for each in packages if each.name not in provided)
         compiled = {
             each.name: each.version
             for each in packages
