@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from compatlab.analyse.rules.explain import explain
 from compatlab.config.case import load_case
 from compatlab.store import Store
 from labs import COMMAND, ROOT
@@ -102,6 +103,14 @@ def test_one_run_for_the_wrong_machine_breaks_tinygrads_next(local, version):
     subject = "tinygrad-poisoned"
     result = pick(local, "softmax_once_only", subject, cc="clang-19", pkg_tinygrad=version)
     assert (result.status, result.failed_run) == ("fail", 2)
+
+
+def test_every_rule_of_termux_clang_names_the_compiler(local):
+    pick(local, "termux_clang", "naive", cc="clang-14")
+    explained = explain([each for each in local if each.case == "termux_clang"])
+    assert {each.subject for each in explained} == {"naive", "naive-android", "tinygrad"}
+    for each in explained:
+        assert each.rules and all("cc" in rule.selector for rule in each.rules), each.text
 
 
 def test_the_phones_compiler_crashes_on_the_bare_cast(local):
