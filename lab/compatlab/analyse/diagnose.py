@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab.analyse.pasted import NOISE, Pasted, Search, search_for, split, words_of
+from compatlab.analyse.pasted_patterns import NOISE, Pasted, Search, search_for, split, words_of
 from compatlab.judge.normalise import normalise
 from compatlab.judge.patterns import escape, pattern_of
 from compatlab.model.case import Case

@@ -1,1 +1,1 @@
-"""From a bug report's script to its answer: trying, saving, accepting and bisecting."""
+"""Reads a script or a bug report into a case, and writes a lab's files: save, accept and init."""

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from compatlab.config import project
 from compatlab.config.lab import HIDDEN_STORE
+from compatlab.config.project_layout import is_project, settings_text
 
 _SECRET_NAME = re.compile(
     r"\.env(?:\.(?!example|sample|template).+|rc)?|.+\.env|[._]netrc|\.(?:pypirc|npmrc|pgpass|htpasswd)"
@@ -100,8 +100,8 @@ class WorkingCopies:
     def _shipped_from(self, folder: Path) -> dict[str, str]:
         """The modules in a package's checkout, which may have any name: PyYAML's is `yaml`."""
         if folder not in self._shipped:
-            is_source = folder.name in ("src", "lib", "python") and not project.is_project(folder)
-            settings = project.settings_text(folder.parent if is_source else folder)
+            is_source = folder.name in ("src", "lib", "python") and not is_project(folder)
+            settings = settings_text(folder.parent if is_source else folder)
             names = map(_module, _PROJECT_NAME.findall(settings))
             package = next((self._projects[name] for name in names if name in self._projects), None)
             modules = self._modules_in(folder, package, settings, is_source) if package else []

@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from compatlab.authoring import suite_case
 from compatlab.config.lab import Lab
-from compatlab.config.project import is_project
+from compatlab.config.project_layout import is_project
 from compatlab.config.pyproject import (
     Project,
     has_tests,

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from compatlab.authoring import copy_filters
 from compatlab.authoring.file_references import PYTEST_SETTINGS, FileReference, references
-from compatlab.config import limits, project
+from compatlab.config import limits, project_layout
 from compatlab.config.case import read_files
 from compatlab.config.document import children, read_bytes
 from compatlab.errors import BadInput
@@ -97,7 +97,7 @@ def root_of_tests(test_file: Path, installed: Collection[str]) -> Path:
         if folder != start and copy_filters.WorkingCopies(folder, installed, name).package_of(name):
             return start
         has_settings = any(_has_settings(folder / name) for name in PYTEST_SETTINGS)
-        is_top = has_settings or project.is_project(folder) or (folder / ".git").exists()
+        is_top = has_settings or project_layout.is_project(folder) or (folder / ".git").exists()
         holds_package = root.parent == folder and (root / "__init__.py").is_file()
         if has_settings or holds_package or (folder / "conftest.py").is_file():
             root = folder

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compatlab.axes.selector import fits_value, is_literal
-from compatlab.config import project
 from compatlab.config.case import load_case
 from compatlab.config.document import children, inside
 from compatlab.config.profile import load_profile
+from compatlab.config.project_layout import discovers_folders, is_in_project, is_project
 from compatlab.errors import BadInput, choose, unknown
 from compatlab.model.case import Case, Profile
 from compatlab.packages.project_files import HIDDEN_STORE as HIDDEN_STORE
@@ -47,7 +47,7 @@ class Lab:
         folder = folder.resolve()
         if (folder / LAB_FOLDER / "cases").is_dir():
             return cls(folder / LAB_FOLDER)
-        if (folder / "cases").is_dir() or not project.discovers_folders(folder):
+        if (folder / "cases").is_dir() or not discovers_folders(folder):
             return cls(folder)
         return cls(folder / LAB_FOLDER)
 
@@ -63,10 +63,10 @@ class Lab:
         folder = Path.cwd() if self.bundled else self.root
         if _is_store(folder / "reports"):
             return folder / "reports"
-        if not self.bundled and folder.name == LAB_FOLDER and project.is_project(folder.parent):
+        if not self.bundled and folder.name == LAB_FOLDER and is_project(folder.parent):
             older = folder.parent / "reports"
             return older if _is_store(older) else folder.parent / HIDDEN_STORE
-        if (folder / HIDDEN_STORE).is_dir() or (self.bundled and project.is_in_project(folder)):
+        if (folder / HIDDEN_STORE).is_dir() or (self.bundled and is_in_project(folder)):
             return folder / HIDDEN_STORE
         return folder / "reports"
 

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from compatlab import toolchains
 from compatlab.config import values
 from compatlab.config.document import inside
-from compatlab.config.project import is_project, settings_text
+from compatlab.config.project_layout import is_project, settings_text
 from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
 from compatlab.errors import BadInput
 from compatlab.machines.local import HostSite
