@@ -1,5 +1,6 @@
 """Fixtures that open the dashboard in real Chromium."""
 
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -11,6 +12,11 @@ from support import need
 
 TIMEOUT_MS = 15_000
 PHONE = {"width": 375, "height": 700}
+SERIOUS_FINDINGS = """async () => {
+    const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
+    const serious = violations.filter(each => ["serious", "critical"].includes(each.impact));
+    return serious.map(each => [each.id, each.nodes[0].html]);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +58,11 @@ def tones(page):
     for tone, count in page.locator(".matrix .m").evaluate_all(read):
         counts[tone] += count
     return counts
+
+
+def serious_findings(page):
+    """What axe-core finds wrong with a page's accessibility."""
+    axe = os.environ.get("COMPATLAB_AXE", "")
+    need(Path(axe).is_file(), "axe-core, with COMPATLAB_AXE naming its axe.min.js")
+    page.add_script_tag(path=axe)
+    return page.evaluate(SERIOUS_FINDINGS)

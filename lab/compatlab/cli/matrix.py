@@ -137,6 +137,7 @@ def run(as_json: bool, **flags: Any) -> int:
     from compatlab.api import running
     from compatlab.report.terminal import summary
     from compatlab.report.terminal.progress import ProgressDisplay
+    from compatlab.store import Store
 
     if flags["scheduler"] and find_spec("distributed"):
         from compatlab.runner.schedulers.dask.address import silence_dask
@@ -146,7 +147,8 @@ def run(as_json: bool, **flags: Any) -> int:
         done = running.run(**flags, on_event=progress)
     is_empty_part = not done.results and flags["part"] is not None
     if not (as_json or is_empty_part):
-        summary.show_run(done.results, done.allowed, done.exit_code, len(done.advisory))
+        tests = Store(done.store).tests
+        summary.show_run(done.results, done.allowed, done.exit_code, len(done.advisory), tests)
     page = None if is_empty_part else done.render()
     if as_json:
         click.echo(done.to_json())

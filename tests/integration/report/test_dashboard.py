@@ -1,31 +1,23 @@
 """The dashboard in real Chromium."""
 
-import os
 import shlex
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from browsers import PHONE, browser, tones, visit
+from browsers import PHONE, browser, serious_findings, tones, visit
 from compatlab.report.dashboard.site import render, single_file
 from compatlab.report.legend import tally
 from compatlab.report.text import cell_link
 from nights import EVERY_KIND, Nights, add_hostile_runs, outcome
-from support import need
 
 __all__ = ["browser", "visit"]
 
 KNOWN, CRASH = list(EVERY_KIND)[:2]
-SERIOUS_FINDINGS = """async () => {
-    const { violations } = await axe.run({ preload: false, resultTypes: ["violations"] });
-    const serious = violations.filter(each => ["serious", "critical"].includes(each.impact));
-    return serious.map(each => [each.id, each.nodes[0].html]);
-}"""
 STORY = {
     "cause": "The compiler lacks `the type`.",
     "workaround": "Use a newer one.",
@@ -206,8 +198,6 @@ def test_a_long_matrix_grows_as_it_is_scrolled_and_keeps_its_headings(visit, tmp
     "options", [{"color_scheme": "light"}, {"color_scheme": "dark", "viewport": PHONE}]
 )
 def test_axe_finds_nothing_serious(visit, site, options):
-    axe = os.environ.get("COMPATLAB_AXE", "")
-    need(Path(axe).is_file(), "axe-core, with COMPATLAB_AXE naming its axe.min.js")
     pages = [
         (site / "index.html", ""),
         (site / "index.html", f"#{KNOWN}"),
@@ -220,8 +210,7 @@ def test_axe_finds_nothing_serious(visit, site, options):
         if fragment or path.name == "environments.html":
             page.wait_for_selector("#drawer pre, #comparison table")
         page.locator("details:not(#axes)").evaluate_all("all => all.forEach(d => d.open = true)")
-        page.add_script_tag(path=axe)
-        assert page.evaluate(SERIOUS_FINDINGS) == [], path.name
+        assert serious_findings(page) == [], path.name
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path.name
 
 

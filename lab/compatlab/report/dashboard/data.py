@@ -16,14 +16,17 @@ from compatlab.analyse.history import (
     work_of,
 )
 from compatlab.analyse.reported import matrix_of
+from compatlab.analyse.rules.explain import subjects
 from compatlab.errors import choose
 from compatlab.judge.exit import count_outputs, is_advisory
 from compatlab.model.case import Case
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
+from compatlab.model.tests import is_suite
 from compatlab.report import grid
 from compatlab.report.dashboard.environments import find_environments
 from compatlab.report.dashboard.findings import CaseView, optional
+from compatlab.report.dashboard.suites import SuiteView
 from compatlab.report.dashboard.timeline import Timeline, Transition, timeline
 from compatlab.report.dashboard.why import WhyView
 from compatlab.report.legend import headline, in_order, mostly_excused, tally, tone_of
@@ -55,7 +58,7 @@ class Dashboard:
             runs = (part for run in runs if (part := _narrow(run, wanted)).results)
 
         self.store = store
-        self.history = History(runs)
+        self.history = History(runs, store.tests, latest.id)
         records = self.history.runs
         self.latest = records.get(latest.id) or records[next(reversed(records))]
         self.conflicts = latest.conflicts
@@ -74,6 +77,17 @@ class Dashboard:
         """The answers of `why`, newest first."""
         runs = reversed(self.history.searches)
         return [WhyView(why, run, self.store) for run in runs if (why := self.store.why(run.id))]
+
+    @cached_property
+    def suites(self) -> list[SuiteView]:
+        """The subjects in which a suite's tests ran."""
+        groups = subjects(self.results).values()
+        return [
+            SuiteView(own, self.store, self.history) for own in groups if any(map(is_suite, own))
+        ]
+
+    def suites_of(self, case: str | None) -> list[SuiteView]:
+        return [suite for suite in self.suites if case in (None, suite.case)]
 
     def track(self, result: Result) -> Track:
         return self.history.tracks[result.cell, result.host]

@@ -12,6 +12,7 @@ from compatlab.analyse.reference import ErrorTable, error_table
 from compatlab.analyse.rules.explain import Explanation, explain, subjects
 from compatlab.model.case import Case
 from compatlab.model.result import Result
+from compatlab.model.tests import without_tests
 from compatlab.report import grid
 from compatlab.report.legend import tally
 from compatlab.report.text import printable, slug
@@ -44,6 +45,10 @@ class Failure(NamedTuple):
     """One for each subject and status."""
 
     @property
+    def is_of_tests(self) -> bool:
+        return all(result.failed_tests for result in self.results)
+
+    @property
     def tone(self) -> str:
         return next(iter(tally(self.results)))
 
@@ -56,7 +61,8 @@ def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
     for result in results:
         if signature := grid.signature_of(result):
             failures[signature].results.append(result)
-    for (case, subject), own in subjects(results).items():
+    # A cell's signature is only that of some of its tests, so those have rules of their own.
+    for (case, subject), own in subjects(map(without_tests, results)).items():
         found = optional(f"the rule of {case}/{subject}", partial(explain, own, _MOST_EXPLAINED))
         for explanation in found or ():
             signatures = filter(None, map(grid.signature_of, explanation.results))

@@ -17,7 +17,7 @@ from compatlab.report.dashboard import data, findings
 
 _HERE = Path(__file__).parent
 _LONGEST_SCRIPT = 100_000
-_STYLES = ("base", "marks", "sections", "matrix", "drawer")
+_STYLES = ("base", "marks", "sections", "matrix", "drawer", "tests")
 _SCRIPTS = (
     "dom",
     "data",
@@ -25,6 +25,7 @@ _SCRIPTS = (
     "pivot",
     "matrix",
     "controls",
+    "tests",
     "drawer",
     "compare",
     "diagnose",
@@ -113,6 +114,7 @@ def _templates() -> jinja2.Environment:
         "TONES": legend.TONES,
         "version": __version__,
         "cell_link": text.cell_link,
+        "test_link": lambda test: f"#tests={quote(test, safe='/')}",
         "change_summary": changes.summary,
         "default_layout": grid.default_layout,
         "group_changes": changes.group_changes,

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from compatlab import axes
 from compatlab.analyse.diagnose import page_data
 from compatlab.analyse.diff import Change
@@ -12,8 +14,10 @@ from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 from compatlab.report import grid
+from compatlab.report.changes import summary
 from compatlab.report.dashboard.data import Dashboard
 from compatlab.report.dashboard.store_flag import StoreFlag
+from compatlab.report.dashboard.suites import FIRST_ROWS
 from compatlab.report.legend import TONES, appearance, appearance_of
 from compatlab.report.text import readable_log, rerun_command, script_call
 
@@ -112,8 +116,32 @@ def matrix_script(dashboard: Dashboard, store: StoreFlag) -> str:
         "places": grid.PLACE_AXES,
         "chunk": CHUNK,
         "cells": cells,
+        "suites": list(_suites(dashboard)),
     }
     return script_call("matrix", data)
+
+
+def _suites(dashboard: Dashboard) -> Iterator[dict[str, object]]:
+    number = {id(result): index for index, result in enumerate(dashboard.results)}
+    for suite in dashboard.suites:
+        yield {
+            "cells": [number[id(result)] for result in suite.results],
+            "headings": [
+                (axis, suite.grid.headings(at)) for at, axis in enumerate(suite.grid.axes)
+            ],
+            "first": FIRST_ROWS,
+            "notable": suite.table.notable,
+            "total": len(suite.table.rows),
+        }
+
+
+def tests_scripts(dashboard: Dashboard) -> Iterator[tuple[str, str]]:
+    """Yield the key and the script of each suite's first rows, and of all its rows."""
+    for number, suite in enumerate(dashboard.suites):
+        table = suite.table
+        for name, count in (("first", min(table.notable, FIRST_ROWS)), ("all", len(table.rows))):
+            key = f"tests-{number}-{name}"
+            yield key, script_call("give", key, table.first(count))
 
 
 def detail_scripts(dashboard: Dashboard, logs: Collection[str]) -> Iterator[str]:
@@ -177,7 +205,8 @@ def _detail(
         for point in track.points[-STRIP:]
     ]
     return {
-        "result": result,
+        # Its suite's rows have its tests.
+        "result": replace(result, failed_tests=(), no_longer_failing=()),
         "newest": None if track.newest is result else track.newest,
         "rule": explanation and [explanation.text, *explanation.open],
         "advisory": dashboard.is_advisory(result),
@@ -197,6 +226,7 @@ def _change(dashboard: Dashboard, change: Change) -> dict[str, object]:
         "when": _started(dashboard, change.result.run),
         "before": change.before and change.before.status,
         "after": change.result.status,
+        "tests": summary([change]) if change.tests else None,
         "shifts": [str(shift) for shift in change.shifts],
         "flaky": change.same_inputs,
         "next": change.why or change.bisect,

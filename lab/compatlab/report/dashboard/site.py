@@ -76,6 +76,7 @@ def _lazy_scripts(dashboard: Dashboard, logs: Collection[str]) -> Iterator[tuple
     """Data that a page loads only when asked for it, by the key that it asks with."""
     for number, script in enumerate(payload.detail_scripts(dashboard, logs)):
         yield f"detail-{number}", script
+    yield from payload.tests_scripts(dashboard)
     yield "environments", payload.environments_script(dashboard)
     yield (
         "clues",

@@ -76,7 +76,7 @@ function showControls(form, layout) {
 function followControls(form) {
   let typed = null;
   form.addEventListener("input", ({ target, timeStamp }) => {
-    const typing = target.name === "q";
+    const typing = target.type === "search";
     const amend = typing && typed?.view === view && timeStamp - typed.timeStamp < TYPING_PAUSE_MS;
     changeView(readControl(target), { amend });
     typed = typing ? { view, timeStamp } : null;

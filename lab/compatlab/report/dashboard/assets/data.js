@@ -1,6 +1,6 @@
 // Receives what report/payload.py wrote, and loads the rest when it is asked for.
 
-const lab = { cells: [], cases: new Map(), paths: {}, given: new Map() };
+const lab = { cells: [], suites: [], cases: new Map(), paths: {}, given: new Map() };
 
 window.compatlab = {
   paths: (paths) => (lab.paths = paths),
@@ -41,6 +41,7 @@ window.compatlab = {
         facts: facts[factsAt],
       };
     });
+    lab.suites = data.suites.map((suite, number) => ({ ...suite, number, cells: suite.cells.map((at) => lab.cells[at]) }));
   },
 };
 

@@ -33,7 +33,7 @@ function diagnose(text, { noise, clues }) {
   const STRONG = 2;
   const find = finderIn(text, noise);
   const found = clues
-    .map(([name, searches, strength, doubt, cause, unless]) => ({ name, words: searches.map(find), strength, doubt, cause, unless }))
+    .map(([name, searches, strength, doubt, cause, unless, test]) => ({ name, words: searches.map(find), strength, doubt, cause, unless, test }))
     .filter(({ words, unless }) => words.every(Boolean) && !(unless && find(unless)));
   const matches = [...groupBy(found, (clue) => clue.name).values()].map((own) => {
     const best = own.reduce((a, b) => (b.strength > a.strength ? b : a));
@@ -41,6 +41,7 @@ function diagnose(text, { noise, clues }) {
     return {
       ...best,
       matched: words.filter((each) => !words.some((other) => other !== each && other.includes(each))),
+      tests: [...new Set(own.filter((clue) => clue.test && clue.strength).map((clue) => clue.test))],
       reason: own.find((clue) => clue.cause)?.cause,
       strong: own.filter((clue) => clue.strength === STRONG).length,
       length: own.flatMap((clue) => clue.words).join("").length,
@@ -50,7 +51,7 @@ function diagnose(text, { noise, clues }) {
   return named.sort((a, b) => b.strength - a.strength || b.strong - a.strong || b.length - a.length);
 }
 
-function matchCard({ name, matched, doubt, cause, reason }, stories) {
+function matchCard({ name, matched, doubt, cause, reason, tests }, stories) {
   const prose = (text) => text?.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", {}, piece) : piece));
   const [, usualCause, workaround] = stories.find(([each]) => each === name);
   const line = (label, content) => content && el("p", {}, el("strong", {}, `${label}. `), content);
@@ -61,6 +62,7 @@ function matchCard({ name, matched, doubt, cause, reason }, stories) {
     el("h3", {}, link, " ", el("code.muted", {}, name)),
     line("Weak match", doubt),
     line("Matched", matched.map((words, at) => [at > 0 && ", ", el("code", {}, words)])),
+    line("Seen in", tests.length && tests.map((id, at) => [at > 0 && ", ", el("a", { href: viewHash([["tests", id]]) }, id)])),
     line(doubt ? "Possible cause" : "Cause", prose(cause || usualCause || reason)),
     line("Workaround", !(doubt && cause) && prose(workaround)),
   );

@@ -89,7 +89,7 @@ function historyOf(detail) {
   const changes = detail.changes.flatMap((change, at) => {
     const shifts = change.flaky ? ["identical inputs"] : change.shifts;
     const moved = shifts.map((shift) => [" ", el("span.shift", {}, shift)]);
-    const course = change.before === change.after ? "another signature" : `${change.before} to ${change.after}`;
+    const course = change.tests ?? (change.before === change.after ? "another signature" : `${change.before} to ${change.after}`);
     const line = el("p.shifts", {}, change.when && [timeOf(change.when), ": "], course, moved);
     return [line, at === 0 && change.next && commandBox(change.next)];
   });
@@ -97,7 +97,7 @@ function historyOf(detail) {
   return [el("div.strip", {}, points), facts, ...changes];
 }
 
-function bodyOf(cell, detail) {
+function bodyOf(cell, detail, tests) {
   const { result } = detail;
   const folded = foldedWith(cell);
   const links = [el("a", { href: caseLink(cell.case) }, "The case")];
@@ -113,6 +113,7 @@ function bodyOf(cell, detail) {
   ];
   const others = folded.slice(0, 100).map((each) => cellLine(each, cell));
   return [
+    section("Tests", tests),
     section("Outcome", outcomeOf(cell, detail)),
     section("Where it fails like this", ruleOf(cell, detail.rule)),
     result.evidence === "reported"
@@ -136,12 +137,12 @@ function headerOf(cell) {
   return el("div.head", {}, mark, el("div", {}, title, label), close);
 }
 
-const closeDrawer = () => changeView({ cell: null, host: null });
+const closeDrawer = () => changeView({ cell: null, host: null, test: null });
 
 /** Makes Tab go round within the drawer. */
 function keepFocusInDrawer(event) {
   const dialog = byId("drawer");
-  const stops = [...dialog.querySelectorAll('a[href], button, [tabindex="0"]')];
+  const stops = [...dialog.querySelectorAll('a[href], button, [tabindex="0"]')].filter((each) => each.checkVisibility());
   if (event.shiftKey) stops.reverse();
   const { activeElement } = document;
   if (activeElement !== stops.at(-1) && activeElement !== dialog && dialog.contains(activeElement)) return;
@@ -151,7 +152,7 @@ function keepFocusInDrawer(event) {
 
 async function showDrawer() {
   const dialog = byId("drawer");
-  const key = view.has("cell") ? `${view.get("cell")} ${view.get("host")}` : null;
+  const key = view.has("cell") ? `${view.get("cell")} ${view.get("host")} ${view.get("test")}` : null;
   if (key === drawer.key) return;
   drawer.key = key;
   const cell = viewedCell();
@@ -165,10 +166,11 @@ async function showDrawer() {
   if (!dialog.contains(document.activeElement)) drawer.opener = document.activeElement;
 
   const detail = cell && (await loadDetail(cell));
+  const tests = detail && (await testsOf(cell, detail));
   if (key !== drawer.key) return;
   const gone = cell && loadFailure("the details of this cell");
   const chips = cell && el("div.chips", {}, axisWords(cell, "span.tag"));
-  dialog.replaceChildren(headerOf(cell), el("div.body", {}, chips, detail ? bodyOf(cell, detail) : gone));
+  dialog.replaceChildren(headerOf(cell), el("div.body", {}, chips, detail ? bodyOf(cell, detail, tests) : gone));
   // On a phone the drawer covers the page. Elsewhere the matrix beside it still takes clicks.
   if (!dialog.open) dialog[onPhone() ? "showModal" : "show"]();
   dialog.scrollTop = 0;

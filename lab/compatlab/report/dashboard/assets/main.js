@@ -30,8 +30,12 @@ function onClick(event) {
   const target = byId(hash.slice(1));
   if (hash.startsWith("#cell=")) {
     event.preventDefault();
-    changeView(Object.fromEntries(parseView(hash)));
-  } else if (target && viewSettings().length) {
+    changeView({ test: null, ...Object.fromEntries(parseView(hash)) });
+  } else if (hash.startsWith("#tests=") && byId("tests")) {
+    event.preventDefault();
+    changeView({ cell: null, host: null, test: null, ...Object.fromEntries(parseView(hash)) });
+    jumpTo(byId("tests"));
+  } else if (target && (viewSettings().length || choosesTests())) {
     event.preventDefault();
     closeDrawer();
     jumpTo(target);
@@ -53,6 +57,7 @@ function start() {
   for (const time of document.querySelectorAll("time")) time.replaceWith(timeOf(time.dateTime));
   startCommands();
   if (byId("matrix")) startMatrix();
+  if (byId("tests")) startTests();
   if (byId("compare")) startCompare();
   if (byId("diagnose")) startDiagnose();
   watchers.push(showDrawer);

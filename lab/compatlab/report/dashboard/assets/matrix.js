@@ -182,7 +182,8 @@ function moveFocus(event) {
   const from = event.target.closest("a.m");
   const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
   if (!from || !step || event.altKey || event.metaKey) return;
-  let marks = [...byId("grid").querySelectorAll("a.m")];
+  const grid = from.closest(".grid");
+  let marks = [...grid.querySelectorAll("a.m")];
   if (event.key === "ArrowUp" || event.key === "ArrowDown") {
     const { left, right } = from.getBoundingClientRect();
     const overlaps = (box) => box.left < right && box.right > left;
@@ -192,7 +193,7 @@ function moveFocus(event) {
   const to = marks[marks.indexOf(from) + step];
   event.preventDefault();
   if (!to) return;
-  for (const mark of byId("grid").querySelectorAll('a.m[tabindex="0"]')) mark.tabIndex = -1;
+  for (const mark of grid.querySelectorAll('a.m[tabindex="0"]')) mark.tabIndex = -1;
   to.tabIndex = 0;
   to.focus();
 }

@@ -27,8 +27,9 @@ function viewHash(entries) {
 
 const cellHash = (cell) => viewHash([["cell", cell.id], ["host", cell.host]]);
 
-/** The view less the open cell: its filters and its layout. */
-const viewSettings = () => [...view].filter(([key]) => key !== "cell" && key !== "host");
+/** The view less the open cell and the choice of tests: the matrix's filters and its layout. */
+const viewSettings = () => [...view].filter(([key]) => !["cell", "host", "test", "tests", "show"].includes(key));
+const choosesTests = () => view.has("tests") || view.has("show");
 
 /** Sets keys of the view, and drops those set to null. Back undoes it, unless `amend` joins it to the last change. */
 function changeView(changes, { amend = false } = {}) {
@@ -57,7 +58,7 @@ function followAddress() {
   history.replaceState(kept, "");
   showView(parseView(location.hash));
   if (!followed) return;
-  const target = viewSettings().length ? byId("matrix") : byId(location.hash.slice(1) || null);
+  const target = byId(choosesTests() ? "tests" : viewSettings().length ? "matrix" : location.hash.slice(1) || null);
   target?.scrollIntoView();
 }
 

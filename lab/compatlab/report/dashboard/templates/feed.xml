@@ -15,7 +15,8 @@
     <link rel="alternate" type="text/html" href="{{ 'cases/' ~ dashboard.cases[cases[0]].slug ~ '.html' if cases | length == 1 and cases[0] in dashboard.cases else 'index.html' }}"/>
     <content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">
       {% for group in group_changes(changes)[:20] %}
-      <h3>{{ group.title }} in {{ group.results[0].case }} / {{ group.results[0].subject }}: {{ group.course }} in {{ group.results | length | plural("cell") }}</h3>
+      <h3>{{ group.title }} in {{ group.results[0].case }} / {{ group.results[0].subject }}: {{ group.course }} in {{ group.extent }}</h3>
+      {% for test in group.tests[:10] %}<p>Test: <a href="index.html{{ test_link(test.id) }}">{{ test.id }}</a></p>{% endfor %}
       {% for name, signature in group.signatures.items() %}<p>{{ name | capitalize }}: <code>{{ signature }}</code></p>{% endfor %}
       {% if group.moved %}<p>What changed: {{ group.moved }}</p>{% endif %}
       {% if group.why or group.bisect %}<p>Next: <code>{{ group.why or group.bisect }}</code></p>{% endif %}
