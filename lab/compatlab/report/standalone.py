@@ -13,6 +13,7 @@ from compatlab import axes, toolchains
 from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import Cell, parse_cell
+from compatlab.model.outcome import CONDA
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 from compatlab.model.versions import is_path, is_url
@@ -69,7 +70,7 @@ def commands(
             lines += [line for each in recipe.files.items() for line in _write_file(*each)]
             lines += recipe.set_up
             limits += recipe.limits
-        lines.append(_run_line(folder, subject, values, recipe))
+        lines.append(_run_line(folder, subject, values, measured, recipe))
         limits += _limits(subject, values, measured)
     comments = [cell.id, *remarks, *(f"Not reproduced: {each}" for each in dict.fromkeys(limits))]
     header = [f"# {printable(' '.join(comment.split()))}" for comment in comments]
@@ -107,7 +108,13 @@ def _write_file(name: str, file: File) -> Iterator[str]:
 
 def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
     """Yield the commands that put the interpreter, compiler and packages into `folder`."""
-    if python := measured.get("python"):
+    python = measured.get("python")
+    if python and (specs := _conda_specs(python, measured)):
+        base = f"{folder}-conda"
+        channel = "--override-channels -c conda-forge"
+        yield f'micromamba create -q -y -p "{base}" {channel} {shlex.join(specs)}'
+        yield f'uv venv -q --no-project --system-site-packages -p "{base}/bin/python" "{folder}"'
+    elif python:
         request = shlex.quote(python.removeprefix("conda-"))
         yield f'uv venv -q --no-project --python {request} "{folder}"'
     else:
@@ -130,6 +137,17 @@ def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> It
     yield f"{install} {shlex.join(packages)}"
 
 
+def _conda_specs(python: str, measured: Facts) -> list[str]:
+    """Return what conda installed. Empty for a cell that has no more of conda than its Python."""
+    libraries = _named("library", measured)
+    versions = {**_named(CONDA, measured), **libraries} if libraries else {}
+    builds = {"libblas": f"=*{measured['blas']}"} if "blas" in measured else {}
+    specs = [f"{name}=={version}{builds.get(name, '')}" for name, version in versions.items()]
+    if not specs or python.startswith("pypy"):
+        return specs
+    return [f"python{'-freethreading' * python.endswith('t')}=={python.rstrip('t')}", *specs]
+
+
 def _compiler(values: Facts, measured: Facts) -> str | None:
     """Return the usual program name of the compiler that the cell asked for, such as `gcc-12`."""
     found = re.match(r"(gcc|clang)-\d+", measured.get("cc", ""))
@@ -140,7 +158,8 @@ def _requirements(subject: Subject, values: Facts, measured: Facts) -> list[str]
     """Return an exact requirement for every installed package whose origin is known."""
     places, states = _places(subject, values), _named("source", measured)
     exact = {name: f"{name}=={version}" for name, version in _named("pkg", measured).items()}
-    exact = {name: pin for name, pin in exact.items() if name not in states}
+    provided = set(map(canonicalize_name, _named(CONDA, measured)))
+    exact = {name: pin for name, pin in exact.items() if name not in {*states, *provided}}
     for name, place in places.items():
         commit = states.get(name, "")
         if is_url(place) and re.fullmatch("[0-9a-f]{40}", commit):
@@ -167,12 +186,15 @@ def _named(prefix: str, facts: Facts) -> dict[str, str]:
     return {name: value for kind, name, value in parts if kind == prefix and name}
 
 
-def _run_line(folder: str, subject: Subject, values: Facts, recipe: Recipe | None) -> str:
+def _run_line(
+    folder: str, subject: Subject, values: Facts, measured: Facts, recipe: Recipe | None
+) -> str:
     variables = {"LANG": FIXED_VARIABLES["LANG"]}
     if values.get("cc"):
         variables |= {"CC": "cc", "CXX": "c++"}
     variables |= axes.variables(values)
-    fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:$PATH"'
+    base = f"{folder}-conda/bin:" * bool(_named("library", measured))
+    fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:{base}$PATH"'
     program = recipe.command if recipe else subject.command or ("python", subject.script or "")
     command = [*program, *subject.args]
     words = [*(f"{name}={value}" for name, value in variables.items()), *command]
@@ -185,7 +207,9 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
         yield f"the platform {values['platform']}. Run these commands there."
     if (device := values.get("device", "cpu")) != "cpu":
         yield f"the device {measured.get('device.name', device)} and its driver."
-    if measured.get("python.origin") == "conda":
+    if _named("library", measured):
+        yield "the variables that activating conda's environment sets. Also install micromamba."
+    elif measured.get("python.origin") == "conda":
         yield f"conda-forge's build of Python {measured.get('python')}. uv picks its own."
     if "cc" in measured:
         program = _compiler(values, measured) or "cc"
@@ -203,7 +227,7 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
             kind == language.prefix or axes.of(axis).kind in ("toolchain", "resolver")
         ):
             continue  # its recipe has the versions that these led to
-        if kind not in ("python", "cc", "device", "platform", "pkg", "env", "opt"):
+        if kind not in ("python", "cc", "device", "platform", "pkg", "env", "opt", CONDA, "blas"):
             yield f"{axis}={values[axis]}, beyond the Python packages that it chose."
     if any(map(is_withheld, (*values.values(), *subject.command, *subject.args))):
         yield "a password or token, which was not stored. Put it in place of `withheld-...`."
