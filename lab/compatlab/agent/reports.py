@@ -15,6 +15,8 @@ _SHIPPED_BY_MISTAKE = frozenset(
     | {"tools", "utils", "conftest", "setup"}
 )
 """Top-level names that wheels hold by accident, and that a script may well use for its own."""
+_LIBS = ("lib/*", "Lib")
+_LONGEST_DELAY = 45
 
 
 def variables(request: dict[str, Any], root: str, pipe: int) -> dict[str, str]:
@@ -36,14 +38,28 @@ def collect(request: dict[str, Any], root: str, reply: dict[str, Any]) -> None:
         reply["left_early"] = reply.get("exit_code") == 0 and not ended
     if request["under_test"] and (stray := _take(f"{root}/stray")):
         reply["stray_import"] = os.fsencode(stray).decode(errors="replace").split(" ", 1)
+    if delay := _take(f"{root}/delay"):  # only a machine's launcher reports these two
+        reply["seconds"] = max(reply["seconds"] - _seconds(delay), 0)
+        reply["unavailable"] = _take(f"{root}/unavailable")
+
+
+def delay_of(root: str) -> float:
+    """Return the seconds that a machine's launcher took to start the script, or may still take."""
+    with contextlib.suppress(OSError):
+        return _seconds(os.readlink(f"{root}/delay"))
+    return 0
+
+
+def _seconds(text: str) -> float:
+    return min(float(text), _LONGEST_DELAY) if re.fullmatch(r"\d+(\.\d+)?", text) else 0
 
 
 @functools.cache
 def modules_of(venv: str, projects: tuple[str, ...]) -> list[str]:
     """Return the outermost modules of these projects, such as `yaml` or `google.protobuf`."""
     wanted, found = set(map(_canonical, projects)), set[str]()
-    records = f"{glob.escape(venv)}/lib/*/site-packages/*.dist-info/RECORD"
-    for record in glob.glob(records) if wanted else ():
+    records = (f"{glob.escape(venv)}/{lib}/site-packages/*.dist-info/RECORD" for lib in _LIBS)
+    for record in (path for each in records for path in glob.glob(each)) if wanted else ():
         project = _canonical(os.path.basename(os.path.dirname(record)).partition("-")[0])
         if project in wanted:
             with open(record, newline="", errors="replace") as file:
@@ -57,7 +73,7 @@ def _outermost(files: set[str]) -> set[str]:
     for file in files:
         *folders, name = file.split("/")
         parts = [*folders, name.partition(".")[0]]
-        if name.endswith((".py", ".so")) and all(part.isidentifier() for part in parts):
+        if name.endswith((".py", ".so", ".pyd")) and all(part.isidentifier() for part in parts):
             depths = range(1, len(parts))
             packages = (n for n in depths if "/".join([*parts[:n], "__init__.py"]) in files)
             modules.add(".".join(parts[: next(packages, len(parts))]))
@@ -68,9 +84,14 @@ def _canonical(project: str) -> str:
     return re.sub(r"[-_.]+", "-", project).lower()
 
 
-def _take(link: str) -> str | None:
+def _take(report: str) -> str | None:
+    """Return a report's text, and remove it. It is a link, or under Windows a file."""
     text = None
     with contextlib.suppress(OSError):
-        text = os.readlink(link)
-        os.unlink(link)
+        if os.path.islink(report):
+            text = os.readlink(report)
+        elif os.path.isfile(report):
+            with open(report, "rb") as file:
+                text = os.fsdecode(file.read(4096))
+        os.unlink(report)
     return text

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 _SIGXCPU = 24
+_WINDOWS = sys.platform == "win32"
 
 
 class _Replacement:
@@ -81,6 +82,8 @@ def _keep_output(pipe: int) -> None:
     plain = [(each, each.fileno(), each.line_buffering) for each in streams]
 
     def is_log(descriptor: int) -> bool:
+        if _WINDOWS:
+            return bool(pipe) and _leads_out_of_wine(descriptor)
         return os.fstat(descriptor).st_ino == pipe
 
     def adjust() -> None:
@@ -102,6 +105,16 @@ def _keep_output(pipe: int) -> None:
         stream.buffer.__init__(stream.buffer.raw, 1)  # the smallest buffer there is
     adjust()
     _Replacement("dup2", redirect)
+
+
+def _leads_out_of_wine(descriptor: int) -> bool:
+    """Whether it is a pipe that Wine was given, which unlike its own has no mode to set."""
+    handle, winapi = __import__("msvcrt").get_osfhandle(descriptor), __import__("_winapi")
+    try:
+        winapi.SetNamedPipeHandleState(handle, 0, None, None)
+    except OSError as error:
+        return bool(winapi.GetFileType(handle) == 3 and getattr(error, "winerror", 0) == 6)
+    return False
 
 
 class _ImportGuard:
@@ -189,7 +202,11 @@ class _ExitHandler:
 
 def _report(path: str, text: str) -> bool:
     try:
-        symlink(text, path)  # needs no free descriptor, and no block of the disk
+        if _WINDOWS:  # where Wine makes no links
+            with open(path, "xb") as file:
+                file.write(os.fsencode(text))
+        else:
+            symlink(text, path)  # needs no free descriptor, and no block of the disk
     except OSError:
         return False
     return True
@@ -199,7 +216,8 @@ def _watch_script(mark: str) -> None:
     import faulthandler
 
     faulthandler.enable()
-    faulthandler.register(_SIGXCPU, chain=True)  # sent at the time limit; qemu swallows SIGABRT
+    if not _WINDOWS:
+        faulthandler.register(_SIGXCPU, chain=True)  # sent at the time limit; qemu swallows SIGABRT
     end = _EndMark(mark)
     _ExitHandler(end.record)
     _Replacement("execv", end.around_exec)

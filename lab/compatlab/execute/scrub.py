@@ -38,7 +38,10 @@ class Scrubber:
         if not text:
             return text
         for folder, placeholder in (own_folders or {}).items():
-            text = text.replace(folder, placeholder)
+            if folder[1:2] == ":":
+                text = _replace_windows_folder(text, folder, placeholder)
+            else:
+                text = text.replace(folder, placeholder)
         for secret in self._secrets:
             text = text.replace(secret, "<secret>")
         text = self._folders.sub(self._placeholder, without_credentials(text))
@@ -47,3 +50,21 @@ class Scrubber:
     def _placeholder(self, found: re.Match[str]) -> str:
         before = found.string[found.start() - 1 : found.start()]
         return found[0] if before.isalnum() or before == ">" else self._names[found[0]]
+
+
+def _replace_windows_folder(text: str, folder: str, placeholder: str) -> str:
+    """Write each path in a Windows folder as Linux would, so that the two can be compared.
+
+    Case does not count, and a `repr` doubles the backslashes. A path keeps to one of those forms,
+    so the `\\n` after a path in a `repr` is no part of it.
+    """
+    first, *others = map(re.escape, folder.split("\\"))
+    start = first + r"(?P<slash>\\+|/)" + "(?P=slash)".join(others)
+    name = r"[^\s\\/:*?\"'<>|]"
+    quoted = rf"(?<=[\"']){start}(?P<rest>(?:(?:(?P=slash)|/)(?:{name}| )*)*)(?=[\"'])"
+    bare = rf"{start}(?![\w.-])(?P<rest>(?:(?:(?P=slash)|/){name}*)*)"
+    for pattern in (quoted, bare):
+        text = re.sub(
+            f"(?i){pattern}", lambda it: placeholder + it["rest"].replace(it["slash"], "/"), text
+        )
+    return text

@@ -6,6 +6,7 @@ from compatlab.machines.docker import Docker
 from compatlab.machines.local import Host
 from compatlab.machines.qemu import Qemu
 from compatlab.machines.ssh import Ssh
+from compatlab.machines.wine import Wine
 from compatlab.model.availability import Capability
 from compatlab.toolchains.site import Site
 
@@ -14,6 +15,7 @@ MACHINES: dict[str, Machine] = {
     "qemu-aarch64": Qemu("aarch64", default_cpu="cortex-a76"),
     "qemu-x86_64": Qemu("x86_64"),
     "android-aarch64": Qemu("aarch64", default_cpu="cortex-a76", android=True),
+    "wine": Wine(),
     "docker": Docker(),
     "ssh": Ssh(),
 }

@@ -12,6 +12,7 @@ import rattler
 from rattler.exceptions import GatewayError, InstallerError, SolverError
 
 _OTHER_MACHINE = {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}
+_WINDOWS = {"__win": "10"}
 
 
 async def _work(request: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +27,7 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
         request["specs"],
         gateway=gateway,
         platforms=subdirs,
-        virtual_packages=_virtual_packages(request["cross"]),
+        virtual_packages=_virtual_packages(request["cross"], request["subdir"]),
     )
     await rattler.install(
         records,
@@ -39,13 +40,13 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _virtual_packages(cross: bool) -> list[rattler.GenericVirtualPackage]:
+def _virtual_packages(cross: bool, subdir: str) -> list[rattler.GenericVirtualPackage]:
     if not cross:
         return [package.into_generic() for package in rattler.VirtualPackage.detect()]
     build = rattler.BuildString("0")
     return [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
-        for name, version in _OTHER_MACHINE.items()
+        for name, version in (_WINDOWS if subdir.startswith("win-") else _OTHER_MACHINE).items()
     ]
 
 

@@ -91,6 +91,11 @@ class Site(ABC):
         return self.host is self
 
     @property
+    def is_windows(self) -> bool:
+        """Whether its programs are Windows builds, which only `launcher` can start."""
+        return self.info.facts["os"] == "windows"
+
+    @property
     def label(self) -> str:
         """The machine's name in a message."""
         return "this machine" if self.is_host else self.name
@@ -118,7 +123,8 @@ class Site(ABC):
     def launcher(self, needs: Needs) -> tuple[str, ...]:
         """Return the command that starts a program of the guest. Empty if none is needed.
 
-        Its arguments are the program's name for itself, its path, and its arguments.
+        Its arguments are the program's name for itself, its path, and its arguments. For
+        Windows they are the folders to show as C:\\Python and C:\\venv, and a command.
         """
         return ()
 

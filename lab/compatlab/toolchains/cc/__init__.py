@@ -51,6 +51,8 @@ class CCompiler(Toolchain[Compiler]):
         """A script may still call the machine's compiler, so a change in it counts."""
         from compatlab.packages.resolve import builds_from_source  # slow to import
 
+        if site.is_windows:
+            return environment
         if site.guest:  # the host's compiler would build for the host
             compiler = site.host.once(cross.find, site.guest, None)
             return _with_shims(environment, site, needs, compiler)

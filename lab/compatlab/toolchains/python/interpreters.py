@@ -9,11 +9,13 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from packaging.version import Version
 
 from compatlab.agent_client import source_of
 from compatlab.errors import BadInput
 from compatlab.model.availability import Unavailable
+from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
 from compatlab.model.versions import Release, Series
 from compatlab.toolchains.base import not_installed
@@ -49,9 +51,14 @@ print(json.dumps({
     "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     "conda": os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")),
     "build": " ".join(sys.version.split()),
-    "sdk": linked_sdk(executable, os.uname().machine),
+    "sdk": linked_sdk(executable, os.uname().machine) if os.name == "posix" else None,
     "facts": facts(),
 }))
+"""
+_WINDOWS_FACTS = """
+def facts():
+    arch = {"win-amd64": "x86_64"}[sysconfig.get_platform()]
+    return {"os": {"win32": "windows"}[sys.platform], "arch": arch}
 """
 
 
@@ -126,6 +133,8 @@ def find(site: Site, value: str) -> Interpreter:
     """Return the interpreter that a value names. A remote machine must already have it."""
     if site.guest:
         return _find_for_guest(site, site.guest, value)
+    if site.is_windows:
+        return _find_for_windows(site, value)
     if site.is_remote:
         return _find_remote(site, value)
     if value == "system":
@@ -160,7 +169,10 @@ def has_any(site: Site) -> bool:
 
 def measure(site: Site, command: Sequence[str]) -> Interpreter | None:
     """Ask a program which interpreter it is. Return None if it is none, or does not start."""
-    answer = _describe(site, command)
+    return _described(_describe(site, command))
+
+
+def _described(answer: Answer) -> Interpreter | None:
     lines = [line for line in answer.output.splitlines() if line.startswith('{"executable"')]
     try:
         return msgspec.json.decode(lines[-1], type=Interpreter) if answer.ok and lines else None
@@ -244,22 +256,39 @@ def _fetch_with_uv(site: Site, value: str, release: Release[Version]) -> Path | 
 
 
 def _find_for_guest(site: Site, guest: Guest, value: str) -> Interpreter:
-    """Use the host's interpreter where it fits. Otherwise fetch one; `system` gives its series."""
+    """Use the host's interpreter where it fits. Otherwise fetch one."""
     if guest.root is None:
         program = site.host.once(find, value).executable
     else:
-        wanted = site.host.once(find, "system").series if value == "system" else value
-        release = SCHEME.parse(wanted)
-        if not release or not release.version or release.version < OLDEST:
-            raise Unavailable(Reason.NO_TOOL, f"there is no Python {wanted} for {guest.arch}")
-        label = f"Python {wanted} for {guest.arch}"
-        prefix = site.services.conda.prefix(label, _conda_specs(release), SUBDIRS[guest.arch])
+        prefix, release = _fetch_foreign(site, value, guest.arch, SUBDIRS[guest.arch])
         program = str(prefix / "bin" / _program_name(release))
     command = [*guest.emulator, program]
     if (found := measure(site, command)) and found.matches(value):
         return found
     summary = f"Python {value} does not start on {site.name}"
     raise Unavailable(Reason.NO_TOOL, summary, _describe(site, command).last_line)
+
+
+def _find_for_windows(site: Site, value: str) -> Interpreter:
+    prefix, release = _fetch_foreign(site, value, "Windows", "win-64")
+    name = f"{'pypy3' if release.family == 'pypy' else 'python'}.exe"
+    program = "\n".join([_WINDOWS_FACTS, _DESCRIBE])
+    command = [*site.launcher(Needs()), str(prefix), "", str(prefix / name), "-I", "-c", program]
+    answer = site.prober.ask(Probe(command), [str(prefix / name)])
+    if (found := _described(answer)) and found.matches(value):
+        return replace(found, executable=str(prefix / name))
+    summary = f"Python {value} does not start on {site.name}"
+    raise Unavailable(Reason.NO_TOOL, summary, answer.output)
+
+
+def _fetch_foreign(site: Site, value: str, kind: str, subdir: str) -> tuple[Path, Release[Version]]:
+    """Fetch conda-forge's build for another kind of machine. `system` gives the host's series."""
+    wanted = site.host.once(find, "system").series if value == "system" else value
+    release = SCHEME.parse(wanted)
+    if not release or not release.version or release.version < OLDEST:
+        raise Unavailable(Reason.NO_TOOL, f"there is no Python {wanted} for {kind}")
+    label = f"Python {wanted} for {kind}"
+    return site.services.conda.prefix(label, _conda_specs(release), subdir), release
 
 
 def _find_remote(site: Site, value: str) -> Interpreter:

@@ -20,7 +20,7 @@ from compatlab.packages import resolve, uv_errors
 from compatlab.packages.install import Installed
 from compatlab.packages.lock import BuildTools, Target
 from compatlab.toolchains.cc import compilers
-from compatlab.toolchains.python import interpreters, system_packages
+from compatlab.toolchains.python import interpreters, system_packages, windows
 from compatlab.toolchains.python.interpreters import Interpreter
 from compatlab.toolchains.site import Link, Parcel, Site, Tree, script
 
@@ -119,6 +119,8 @@ def wheel_platform(facts: Mapping[str, str]) -> str:
     if arch in ("x86_64", "aarch64"):
         if facts["os"] == "macos":
             return f"{arch}-apple-darwin"
+        if facts["os"] == "windows":
+            return f"{arch}-pc-windows-msvc"
         if libc == "bionic":
             return f"{arch}-linux-android"
         if libc.startswith("musl"):
@@ -168,6 +170,8 @@ def _deliver(
     sh, launcher = site.info.sh, site.launcher(needs)
 
     def tree(folder: str) -> Tree:
+        if site.is_windows:
+            return windows.venv_tree(folder, python, installed.folder, sh, launcher)
         program = f"{folder}/bin/python"
         settings = (
             f"home = {os.path.dirname(python.executable)}\n"
