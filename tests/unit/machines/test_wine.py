@@ -1,0 +1,63 @@
+"""How Wine's messages, exit statuses and paths are read. The messages are real ones."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from compatlab import host
+from compatlab.execute.scrub import Scrubber
+from compatlab.machines import MACHINES
+from compatlab.machines.wine.launcher import lacking, signal_of
+
+LINK = b'0110:fixme:file:CreateSymbolicLinkW (L"%s" L"a" 2): stub'
+MISSING = b'0114:err:module:import_dll Library %s (which is needed by L"C:\\\\a.pyd") not found'
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [
+        (
+            b"wine: Call from 0000000170031BA8 to unimplemented function "
+            b"propsys.dll.VariantToString, aborting",
+            "propsys.dll.VariantToString",
+        ),
+        (MISSING % b"bcryptprimitives.dll", "bcryptprimitives.dll"),
+        (MISSING % b"cudart64_12.dll", None),  # Windows has none either
+        (LINK % b"b", "CreateSymbolicLink"),
+        (LINK % rb"C:\\cell\\tmp\\pytest-of-user\\pytest-current", None),
+        (b"wine: Unhandled page fault on read access to 0000000000000000", None),
+    ],
+)
+def test_what_wine_lacks_is_named(message, name):
+    assert lacking(message, b"") == name
+
+
+def test_only_an_exception_is_a_crash():
+    assert signal_of(0xC0000005, False) == signal_of(0xC00000FD, False) == signal.SIGSEGV
+    assert signal_of(0xC0000409, False) == signal_of(3, True) == signal.SIGABRT
+    assert [signal_of(status, False) for status in (0, 3, 5, 256, 0xFFFFFFFF)] == [None] * 5
+
+
+@pytest.mark.parametrize(
+    ("printed", "stored"),
+    [
+        (r'File "C:\cell\work\my dir\a.py", line 1', 'File "<cell>/work/my dir/a.py", line 1'),
+        (r"No such file: 'C:\\cell\\work\\a\\b'", "No such file: '<cell>/work/a/b'"),
+        (r"WindowsPath('c:/cell/work/a')", "WindowsPath('<cell>/work/a')"),
+        (r"b'C:\\cell\\work\\a\r\n'", r"b'<cell>/work/a\r\n'"),
+        (r"C:\cell\work\a.py:3: x\y", r"<cell>/work/a.py:3: x\y"),
+        (r"C:\cell\workshop\a and a\b", r"C:\cell\workshop\a and a\b"),
+    ],
+)
+def test_the_cells_own_paths_are_stored_as_on_linux(printed, stored):
+    scrubber = Scrubber({"<cache>": Path("/cache")})
+    assert scrubber.clean(printed, {r"C:\cell\work": "<cell>/work"}) == stored
+
+
+def test_doctor_names_the_package(monkeypatch):
+    monkeypatch.setattr(host, "which", lambda _: None)
+    monkeypatch.setattr(host, "system", lambda: "linux")
+    monkeypatch.setattr(host, "arch", lambda: "x86_64")
+    line = MACHINES["wine"].capability("wine", None)
+    assert line.state == "absent" and "apt install --no-install-recommends wine" in line.remedy
