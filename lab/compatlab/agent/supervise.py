@@ -14,7 +14,7 @@ from typing import Any, Callable
 from compatlab.agent.capture import Capture
 from compatlab.agent.patterns import Abandoned, LimitedSearch
 from compatlab.agent.processes import end_all, exceeds, reap
-from compatlab.agent.reports import collect, variables
+from compatlab.agent.reports import collect, delay_of, variables
 
 _TICK = 0.1
 """Seconds between two checks of the memory."""
@@ -100,6 +100,11 @@ class Supervisor:
                 status, stopped = self._wait(
                     process.pid, output, receive, deadline, request, journal
                 )
+                while stopped == "time" and time.monotonic() < deadline + delay_of(root):
+                    soon = time.monotonic() + _TICK  # a launcher's start does not count
+                    status, stopped = self._wait(
+                        process.pid, output, receive, soon, request, journal
+                    )
                 if stopped == "time" and request["script"]:
                     os.kill(process.pid, signal.SIGXCPU)  # it then prints its stack
                     deadline = time.monotonic() - self._searching + _GRACE

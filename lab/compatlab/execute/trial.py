@@ -107,7 +107,10 @@ class Executor:
             return Trial(blocked=blocked), agent.fingerprints(expected) == expected
         if missing := _missing_tool(outcomes[-1], environments[len(outcomes) - 1]):
             return Trial(blocked=missing), intact
+        if unavailable := _machine_fell_short(outcomes, work, environments[len(outcomes) - 1]):
+            return Trial(blocked=unavailable), intact
         notes = [note for each in environments for note in each.notes]
+        notes += [f"it passed, although {it.unavailable}" for it in outcomes if it.unavailable]
         for outcome, each, environment in zip(outcomes, needs, environments, strict=False):
             fault = fault_of(outcome, each, environment, agent.hidden)
             left = None if outcome.stray_import else file_left_behind(outcome, work.case)
@@ -138,6 +141,22 @@ def _missing_tool(outcome: Outcome, environment: Environment) -> Blocked | None:
         if outcome.exit_code and printed in outcome.output:
             return Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
     return None
+
+
+def _machine_fell_short(
+    outcomes: Sequence[Outcome], work: Work, environment: Environment
+) -> Blocked | None:
+    """Return why a cell is unavailable, if it failed after asking its machine for too much."""
+    summary = next(filter(None, (each.unavailable for each in reversed(outcomes))), None)
+    if summary is None or outcomes[-1].succeeded(work.subject.fail_on):
+        return None
+    return Blocked(
+        status=Status.UNAVAILABLE,
+        reason=Reason.NO_TOOL,
+        summary=summary,
+        output=outcomes[-1].output[-_OUTPUT_SHOWN:],
+        measured=environment.measured,
+    )
 
 
 def _unsupported(work: Work, changes: dict[str, str], environment: Environment) -> Blocked | None:

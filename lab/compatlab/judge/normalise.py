@@ -8,6 +8,8 @@ _PATH = re.compile(
     r"""(?<=['"])(?:<\w+>)?/[^'":]*/[^'":]*(?=['"])"""
     rf"|(?:<(?!path>)\w+>|(?<![\w/:.<>)\]])(?:~|\.\.?)?)(?:/{_PART})+/?"
 )
+_WINDOWS_FILE = re.compile(r"\[Errno \d+\] [\w ]+: '[\w.][\w. -]*(?:\\\\[\w. -]+)+'")
+"""A relative path in an OSError. The scrubber has already rewritten a cell's absolute ones."""
 _TEMPORARY_FOLDER = re.compile(r"/(?:tmp|T)/|^<tmp>|/\.cache/|/cache/")
 _SYSTEM_FOLDER = re.compile(
     r"/(?:Applications|Library|System|Users|Volumes|__w|s?bin|builds?|data|dev|etc|github|home"
@@ -107,7 +109,8 @@ def one_line(text: str) -> str:
 
 def without_places(text: str) -> str:
     """The text on one line, without folders, addresses, times, ports and line numbers."""
-    line = _MIXED_CASE.sub(_token, _PATH.sub(_path, one_line(text)))
+    line = _WINDOWS_FILE.sub(lambda found: found[0].replace("\\\\", "/"), one_line(text))
+    line = _MIXED_CASE.sub(_token, _PATH.sub(_path, line))
     for pattern, replacement in _VOLATILE:
         line = pattern.sub(replacement, line)
     return line.strip()

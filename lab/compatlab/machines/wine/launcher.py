@@ -86,8 +86,7 @@ class Wine(NamedTuple):
 
     def stop(self, variables: dict[str, str]) -> None:
         """End every process of a prefix, which saves its registry."""
-        for flag in ("-k", "-w"):
-            subprocess.run([self.server, flag], env=variables, stderr=subprocess.DEVNULL)
+        subprocess.run([self.server, "-k"], env=variables, stderr=subprocess.DEVNULL)
         remove_socket(variables["WINEPREFIX"])
 
 
