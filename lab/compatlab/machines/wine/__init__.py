@@ -111,6 +111,7 @@ class _Windows(Site):
             tempfile.TemporaryDirectory(prefix="compatlab-") as home,
         ):
             variables = wine.variables(str(prefix), home)
+            launcher.place_socket(str(prefix), home)
             try:
                 *_, said = (_set_up([wine.program, *each], variables) for each in _SET_UP)
             finally:
@@ -120,7 +121,7 @@ class _Windows(Site):
             raise Unavailable(Reason.NO_TOOL, "Wine does not present itself as Windows 10", said)
         (folder / "release.txt").write_text(f"Windows {release[1]} (Wine)")
         (prefix / ".update-timestamp").write_text("disable\n")
-        (prefix / "wineserver").unlink(missing_ok=True)  # Debian's note of where the socket is
+        (prefix / "wineserver").unlink()
         for path in list((prefix / "drive_c").rglob("*")):
             if path.is_symlink():  # Documents and the like, which led to HOME
                 path.unlink()

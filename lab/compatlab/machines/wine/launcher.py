@@ -70,12 +70,11 @@ class Wine(NamedTuple):
     server: str
 
     def variables(self, prefix: str, home: str) -> dict[str, str]:
-        """Return all the variables of Wine's own processes. Its socket goes into `home`."""
+        """Return all the variables of Wine's own processes."""
         zone = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
         return zone | {
             "PATH": os.defpath,
             "HOME": home,
-            "TMPDIR": home,
             "USER": USER,
             "LANG": "C.UTF-8",
             "WINEPREFIX": prefix,
@@ -90,8 +89,18 @@ class Wine(NamedTuple):
         remove_socket(variables["WINEPREFIX"])
 
 
+def place_socket(prefix: str, folder: str) -> None:
+    """Have Debian's Wine keep its socket in `folder`, where it would leave a new one in /tmp.
+
+    It reads the name from this file. Setting TMPDIR instead makes its Wine 10 crash.
+    """
+    with open(f"{prefix}/wineserver", "x") as file:
+        file.write(os.path.relpath(f"{os.path.realpath(folder)}/socket", os.path.realpath("/tmp")))
+    os.chmod(file.name, 0o400)
+
+
 def remove_socket(prefix: str) -> None:
-    """Remove the server's folder, which most builds of Wine keep outside TMPDIR."""
+    """Remove the server's folder, where other builds of Wine keep it."""
     status, user = os.stat(prefix), os.getuid()
     for folder in (f"/tmp/.wine-{user}", f"/run/user/{user}/wine"):
         shutil.rmtree(f"{folder}/server-{status.st_dev:x}-{status.st_ino:x}", ignore_errors=True)
@@ -162,6 +171,7 @@ class Drive:
             (shutil.copyfile if writable else os.symlink)(source, target)
 
         shutil.copytree(template, self.prefix, symlinks=True, copy_function=copy)
+        place_socket(self.prefix, self.folder)
         os.unlink(f"{self.prefix}/dosdevices/z:")  # with it, /tmp and /etc would be Linux's
         _link(
             f"{self.prefix}/dosdevices/{CACHE.lower()}", os.path.abspath(f"{template}/../../../..")

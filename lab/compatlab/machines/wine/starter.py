@@ -27,7 +27,7 @@ if sys.platform == "win32":
         hStdError = hStdOutput if request["one_stream"] else inheritable(_winapi.STD_ERROR_HANDLE)
 
     own = {name.upper(): value for name, value in nt.environ.items()}
-    for name in ("LANG", "TMPDIR", "USER", "PWD", "OLDPWD", "SHLVL", "_"):  # Wine's, from Linux
+    for name in ("LANG", "USER", "PWD", "OLDPWD", "SHLVL", "_"):  # Wine's, from Linux
         own.pop(name, None)
     variables = {**own, **request["variables"]}
     variables["PATH"] += ";" + own["PATH"]
