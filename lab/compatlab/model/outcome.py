@@ -200,6 +200,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """A Python script that never came to its end."""
     stray_import: tuple[str, str] | None = None
     """A module of a package under test that came from outside the environment, and its file."""
+    unavailable: str | None = None
+    """What the process asked of an emulated system, and did not get."""
     output: str = ""
     hits: dict[str, str] = {}
     """Each watched pattern that occurred anywhere in the output, with its first line."""

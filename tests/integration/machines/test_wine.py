@@ -38,6 +38,8 @@ subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", os.envir
 
 def test_a_cell_is_a_new_windows_with_its_own_packages(lab):
     lab.use_wheels(("only_windows", "1.0"), ("only_linux", "1.0"))
+    lab.env["PIP_FIND_LINKS"] = lab.env.pop("COMPATLAB_WHEELS")  # Python may still be fetched
+    lab.env["PIP_NO_INDEX"] = "1"
     markers = ["only_windows; sys_platform == 'win32'", "only_linux; os_name == 'posix'"]
     wheel = make_wheel(lab.root / "wheels", "app", "1.0", "def main(): print('hello')", markers)
     with zipfile.ZipFile(wheel, "a") as archive:
