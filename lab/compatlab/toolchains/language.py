@@ -137,6 +137,10 @@ def newest_fitting(value: str, versions: Iterable[SemVer]) -> SemVer | None:
     return max((each for each in fitting if each.is_final or not final_only), default=None)
 
 
+def conda_spec(package: str, value: str) -> str:
+    return f"{package} {value}.*" if semver(value).is_series else f"{package} =={value}"
+
+
 def fetchable_versions(site: Site, package: str, oldest: SemVer) -> list[SemVer]:
     """Return conda-forge's final releases of a toolchain."""
     parsed = (SEMVER.version(str(each)) for each in conda_versions(site, package))

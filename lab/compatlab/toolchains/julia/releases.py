@@ -8,7 +8,7 @@ from compatlab.errors import BadInput, LabError
 from compatlab.model.availability import Unavailable
 from compatlab.model.semver import SEMVER, Semantic, SemVer, semver
 from compatlab.model.status import Reason
-from compatlab.toolchains.language import newest_fitting
+from compatlab.toolchains.language import conda_spec, newest_fitting
 from compatlab.toolchains.prober import Probe
 from compatlab.toolchains.site import Site
 
@@ -49,7 +49,7 @@ def find(site: Site, value: str) -> Runtime:
     known = {each.version: each for each in installed(site)}
     if version := newest_fitting(value, known):
         return known[version]
-    tool = _fetch(site, f"Julia {value}", f"julia {value}" + ".*" * semver(value).is_series)
+    tool = _fetch(site, f"Julia {value}", conda_spec("julia", value))
     if not SEMVER.matches(value, tool.value):
         raise LabError(f"conda-forge's Julia {value} says that it is {tool.value}")
     return tool

@@ -26,8 +26,8 @@ from compatlab.toolchains.site import lay_out
 _ONLY_AT_RUN_TIME = re.compile(r"TZ|LC_\w+|RUST_(BACKTRACE|LOG|TEST_\w+)|\w+_NUM_THREADS")
 """These `env` axes do not reach the build, so that their cells share one."""
 _UNDECLARED = re.compile(
-    r"missing (?:a )?crate (?:named )?`(\w+)`|use of undeclared crate or module `(\w+)`"
-    r"|can't find crate for `(\w+)`"
+    r"(?:missing (?:a )?crate(?: named)?|undeclared crate or module|or unlinked crate"
+    r"|can't find crate for) `(\w+)`"
 )
 
 Message = dict[str, Any]
@@ -110,7 +110,7 @@ def _failure(
     own = [it for it in errors if it["target"]["src_path"].startswith(str(project))]
     found = _UNDECLARED.search("".join(it["message"].get("rendered") or "" for it in own))
     if found and resolved.workspace.is_lone_file:
-        name = next(filter(None, found.groups()))
+        name = found[1]
         if name not in (each.replace("-", "_") for each in resolved.workspace.dependencies):
             return LabError(
                 f"the script uses the crate {name}, which it does not declare; pass "

@@ -10,7 +10,7 @@ from compatlab.model.availability import Unavailable
 from compatlab.model.semver import SEMVER, Semantic, SemVer, semver
 from compatlab.model.status import Reason
 from compatlab.toolchains.base import not_installed
-from compatlab.toolchains.language import newest_fitting
+from compatlab.toolchains.language import conda_spec, newest_fitting
 from compatlab.toolchains.prober import Probe
 from compatlab.toolchains.site import Site
 
@@ -62,7 +62,7 @@ def find(site: Site, value: str) -> Rustc:
         return known[version]
     if not semver(value).is_final:
         raise not_installed(site, f"Rust {value}", (each.value for each in installed(site)))
-    tool = _fetch(site, f"Rust {value}", f"rust {value}" + ".*" * semver(value).is_series)
+    tool = _fetch(site, f"Rust {value}", conda_spec("rust", value))
     if not SEMVER.matches(value, tool.value):
         raise LabError(f"conda-forge's Rust {value} says that it is {tool.value}")
     return tool

@@ -1,0 +1,55 @@
+"""Julia scripts with real Pkg, against a registry in a folder."""
+
+import json
+
+import pytest
+
+from compatlab.model.outcome import Blocked, Needs
+from compatlab.packages.services import Services
+from compatlab.provision.provisioner import Provisioner
+from registries import JuliaPackages, uuid_of
+from support import missing
+
+pytestmark = pytest.mark.slow
+
+JULIA = "1.10.4"
+CHECK = 'using Atoms\nAtoms.add(1) == (1, 2) || error("old and new are $(Atoms.add(1))")\n'
+
+
+@pytest.fixture
+def packages(lab, tmp_path):
+    """`Atoms` needs `Chips`, which before 1.7.0 returned the new value in place of the old."""
+    found = Provisioner(Services()).get(Needs().with_toolchain("julia", JULIA))
+    if isinstance(found, Blocked):
+        missing(found.summary)
+    registry = JuliaPackages(tmp_path / "julia")
+    registry.publish("Chips", "1.6.4", "swap(x) = x + 1")
+    registry.publish("Chips", "1.7.0", "swap(x) = x")
+    source = "using Chips\nadd(x) = (Chips.swap(x), x + 1)"
+    registry.publish("Atoms", "1.1.2", source, needs=["Chips"])
+    lab.env |= {"JULIA_DEPOT_PATH": str(registry.depot), "JULIA_PKG_SERVER": ""}
+    return registry
+
+
+def test_packages_are_axes_and_the_error_is_the_signature(packages, tried):
+    flags = ["-a", f"julia={JULIA}", "-a", "jl.Atoms=latest", "-a", "jl.Chips=1.6.4,9.0.0"]
+    results = {r.axes["jl.Chips"]: r for r in tried(CHECK, *flags, name="a.jl", code=1).values()}
+    assert results["1.6.4"].signature == "old and new are (2, 2)"
+    assert results["1.6.4"].measured.items() >= {"jl.Atoms": "1.1.2", "julia": JULIA}.items()
+    assert results["9.0.0"].reason == "no-release"
+    assert [each.name for each in packages.depot.iterdir()] == ["registries"]
+
+
+def test_an_undeclared_package_is_broken_set_up_and_not_the_bug(packages, tried):
+    (result,) = tried(CHECK, "-a", f"julia={JULIA}", name="a.jl", code=3).values()
+    assert result.status == "error" and "-a jl.Atoms=latest" in result.signature
+
+
+def test_why_names_the_dependency_that_a_stale_manifest_keeps(packages, lab):
+    stale = packages.manifest(JULIA, {"Atoms": "1.1.2", "Chips": "1.6.4"}, {"Atoms": ["Chips"]})
+    lab.write("app/Project.toml", f'[deps]\nAtoms = "{uuid_of("Atoms")}"\n')
+    manifest = lab.write("app/Manifest.toml", stale)
+    lab.write("app/main.jl", CHECK)
+    answer = json.loads(lab.cli("why", "app", "-a", f"julia={JULIA}", "--json").stdout)
+    assert answer["causes"] == [{"axis": "jl.Chips", "good": "1.7.0", "bad": "1.6.4"}]
+    assert manifest.read_text() == stale

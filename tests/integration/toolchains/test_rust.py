@@ -1,0 +1,120 @@
+"""Rust scripts with real cargo, against a registry in a folder."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from registries import Crates
+from support import need
+
+HEADER = '---\n[dependencies]\nouter = "1"\n---\n'
+CHECK = 'fn main() { assert!(outer::sum() == 2, "a wrong sum"); }\n'
+PROJECT = '[package]\nname = "app"\nversion = "0.1.0"\n[dependencies]\nouter = "1"\n'
+
+
+@pytest.fixture
+def crates(lab, tmp_path):
+    """`outer` takes any `inner` 1. The yanked 1.2.0 broke it, and 1.4.0 does not compile."""
+    need(shutil.which("cc"), "a linker")
+    registry = Crates(tmp_path / "crates")
+    one, two = "pub fn one() -> i32 { 1 }", "pub fn one() -> i32 { 2 }"
+    registry.publish("inner", "1.0.0", one, day="2024-01-01")
+    registry.publish("inner", "1.1.0", one, day="2024-02-01")
+    registry.publish("inner", "1.2.0", two, day="2024-03-01", yanked=True)
+    registry.publish("inner", "1.3.0", two, day="2024-04-01")
+    registry.publish("inner", "1.4.0", "", day="2024-05-01", yanked=True)
+    source = "pub fn sum() -> i32 { inner::one() + 1 }"
+    registry.publish("outer", "1.0.0", source, needs={"inner": "^1"})
+    lab.env["CARGO_HOME"] = str(registry.home)
+    return registry
+
+
+def lock_with(inner):
+    source = 'source = "registry+https://github.com/rust-lang/crates.io-index"'
+    return (
+        'version = 3\n[[package]]\nname = "app"\nversion = "0.1.0"\ndependencies = ["outer"]\n'
+        f'[[package]]\nname = "inner"\nversion = "{inner}"\n{source}\n'
+        f'[[package]]\nname = "outer"\nversion = "1.0.0"\n{source}\ndependencies = ["inner"]\n'
+    )
+
+
+def test_an_indirect_crate_is_an_axis_and_the_panic_or_rustcs_error_the_signature(crates, tried):
+    axis = "crate.inner=1.1.0,1.2.0,1.4.0,9.0.0"
+    results = tried(HEADER + CHECK, "-a", axis, name="repro.rs", code=1)
+    good, panics, broken, absent = (results[each] for each in axis[12:].split(","))
+    assert (good.status, good.measured["crate.outer"]) == ("pass", "1.0.0")
+    assert (panics.phase, panics.measured["crate.inner"]) == ("run", "1.2.0")
+    assert panics.signature == "panic: a wrong sum"
+    assert broken.phase == "build" and "E0425" in broken.signature
+    assert (absent.status, absent.reason) == ("unavailable", "no-release")
+
+
+def test_a_date_leaves_out_later_crates(crates, tried):
+    (result,) = tried(HEADER + CHECK, "-a", "date=2024-02-15", name="repro.rs").values()
+    assert result.measured["crate.inner"] == "1.1.0"
+
+
+def test_a_project_keeps_its_lock_unless_an_axis_gives_another(crates, lab):
+    lab.write("app/Cargo.toml", b"\xef\xbb\xbf" + PROJECT.replace("\n", "\r\n").encode())
+    lab.write("app/src/main.rs", "extern crate outer;\n" + CHECK)
+    own = lab.write("app/Cargo.lock", lock_with("1.0.0"))
+    lab.write("theirs.lock", lock_with("1.2.0").encode("utf-16"))
+    lab.cli("try", "app")
+    assert [each.measured["crate.inner"] for each in lab.results().values()] == ["1.0.0"]
+    lab.cli("try", "app/src/main.rs", "-a", "lock=theirs.lock", code=1)
+    assert [each.measured["crate.inner"] for each in lab.results().values()] == ["1.2.0"]
+    assert own.read_text() == lock_with("1.0.0") and not (own.parent / "target").exists()
+
+
+def test_an_indirect_crate_comes_from_a_folder_or_a_repository(crates, lab, tried):
+    folder = lab.write("fork/Cargo.toml", '[package]\nname = "inner"\nversion = "1.9.0"').parent
+    source = lab.write("fork/src/lib.rs", "pub fn one() -> i32 { 1 }")
+    git = ["git", "-C", folder, "-c", "user.name=lab", "-c", "user.email=lab@example.org"]
+    for command in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *command], check=True)
+    source.write_text("pub fn one() -> i32 { 7 }")
+    url = f"git+{folder.as_uri()}@main"
+    results = tried(HEADER + CHECK, "-a", f"crate.inner=./fork,{url}", name="repro.rs", code=1)
+    assert results["./fork"].signature == "panic: a wrong sum"
+    assert (results[url].status, results[url].measured["crate.inner"]) == ("pass", "1.9.0")
+
+
+def test_bisect_names_a_yanked_release(crates, lab):
+    script = lab.write("repro.rs", HEADER + CHECK)
+    done = lab.cli("bisect", script, "--over", "crate.inner=1.0.0..1.3.0", "--json")
+    (change,) = json.loads(done.stdout)["changes"]
+    assert (change["from"], change["to"]) == ("1.1.0", "1.2.0")
+
+
+def test_a_dependency_is_compiled_once_for_two_scripts(crates, lab, tried, tmp_path):
+    log = tmp_path / "builds"
+    fork = lab.write("fork/Cargo.toml", '[package]\nname = "inner"\nversion = "1.9.0"').parent
+    lab.write("fork/src/lib.rs", "pub fn one() -> i32 { 1 }")
+    lab.write(
+        "fork/build.rs",
+        f"fn main() {{ let seen = std::fs::read_to_string({json.dumps(str(log))});"
+        f' std::fs::write({json.dumps(str(log))}, seen.unwrap_or_default() + "x").unwrap() }}',
+    )
+    tried(HEADER + CHECK, "-a", f"crate.inner={fork}", name="first.rs")
+    tried(HEADER + "fn main() { panic!() }", "-a", f"crate.inner={fork}", name="next.rs", code=1)
+    assert log.read_text() == "x"
+
+
+def test_an_undeclared_crate_is_broken_set_up_and_not_the_bug(crates, tried):
+    (result,) = tried(CHECK, name="repro.rs", code=3).values()
+    assert result.status == "error" and "-a crate.outer=latest" in result.signature
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "said"),
+    [
+        ("a.rs", "---\n[dependencies\n---\n", [], "not valid TOML"),
+        ("a.rs", CHECK, ["-a", "crate.nothing=1.0.0"], "no registry has a crate nothing"),
+        ("a.rs", CHECK, ["-a", "rust=1.2"], "from 1.41 on"),
+        ("a.py", "pass", ["-a", "crate.inner=1.0.0"], "applies only where the script is a .rs"),
+    ],
+)
+def test_bad_input_is_refused(crates, lab, name, text, flags, said):
+    assert said in lab.cli("try", lab.write(name, text), *flags, code=2).stderr
