@@ -39,7 +39,8 @@ def edited_since(results: Iterable[Result], plan: Plan, services: Services) -> s
         for key, then in result.measured.items():
             kind, _, name = key.partition(".")
             if kind == "source":
-                axis = next((a for a in result.axes if axes.python_package(a) == name), None)
+                packages = filter(axes.is_package, result.axes)
+                axis = next((a for a in packages if a.partition(".")[2] == name), None)
                 value = result.axes[axis] if axis else ""
                 pinned = plan.pins.get(pin_key(axis, value), value) if axis else ""
                 if current_state(services, axis or f"pkg.{name}", pinned) not in (None, then):
