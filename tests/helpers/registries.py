@@ -92,7 +92,8 @@ class JuliaPackages:
         """The Manifest.toml that Pkg would have written while these releases were the latest."""
         entries = {
             name: [
-                {"uuid": uuid_of(name), "version": version, "deps": needs.get(name, [])}
+                {"uuid": uuid_of(name), "version": version}
+                | ({"deps": needs[name]} if name in needs else {})
                 | {"git-tree-sha1": self.trees[name, version]}
             ]
             for name, version in releases.items()

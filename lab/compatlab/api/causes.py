@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from compatlab import toolchains
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.drafting import Ask, ask, read_script
@@ -40,6 +41,7 @@ from compatlab.search.why import start
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.inquiry import Bug, Inquiry, make_inquiry
 from compatlab.search.why.investigation import Investigation
+from compatlab.search.why.project_cells import ProjectCells
 from compatlab.search.why.saving import ProofCase, as_case
 from compatlab.store import Store, Writer, new_run_id
 
@@ -91,7 +93,10 @@ class WhyAnswer:
         for title, cell in shown:
             if cell:
                 commands = code_block(commands_for(results[cell], self.cases[cell]), "sh")
-                summary = f"<summary>{title} (it needs only uv)</summary>"
+                subject = self.cases[cell].subjects[results[cell].subject]
+                language = toolchains.language_of(subject.script)
+                tool = language.title if language else "uv"
+                summary = f"<summary>{title} (it needs only {tool})</summary>"
                 parts.append(f"<details>{summary}\n\n{commands}\n\n</details>")
         return "\n\n".join(parts) + "\n"
 
@@ -212,7 +217,8 @@ def why(
     options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
     contained = inquiry.start.axes.get("platform", "").startswith("docker:")
     with Runner(services, options, notify) as runner:
-        cells = Cells(runner, services, inquiry.case, notify, contained=contained)
+        kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else Cells
+        cells = kind(runner, services, inquiry.case, notify, contained=contained)
         answer = Investigation(inquiry, cells, notify, agree).answer()
         record = answer.record(run_id)
     Writer(opened.root, run_id).add_why(record)

@@ -10,7 +10,7 @@ from compatlab.cache import default_root
 from compatlab.config import limits
 from compatlab.config.document import read_bytes
 from compatlab.errors import BadInput
-from compatlab.model.case import File
+from compatlab.model.case import CopiedFrom, File
 from compatlab.packages.project_files import project_files
 
 
@@ -42,8 +42,10 @@ def name_of(path: Path) -> str:
     return path.stem
 
 
-def gather(path: Path, extra: Iterable[Path]) -> tuple[str, dict[str, File], list[str]] | None:
-    """Return the script's name in its project, the project's files, and remarks on them.
+def gather(
+    path: Path, extra: Iterable[Path]
+) -> tuple[str, dict[str, File], CopiedFrom, list[str]] | None:
+    """Return the script's name in its project, the project's files, their origin, and remarks.
 
     None for a script that belongs to no project.
     """
@@ -76,4 +78,4 @@ def gather(path: Path, extra: Iterable[Path]) -> tuple[str, dict[str, File], lis
         remarks[0] += f", with its {language.lock_name}"
     if left_out := [each for each in listed.left_out if each not in files]:
         remarks.append(f"not copied: {', '.join(left_out[:5])}; --file PATH adds one")
-    return name, files, remarks
+    return name, files, CopiedFrom(str(root), os.getcwd()), remarks

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from compatlab import axes as all_axes
-from compatlab.authoring import bug_report, script_files
+from compatlab.authoring import bug_report, project_scripts, script_files
 from compatlab.authoring.bug_report import BugReport, Dependency
 from compatlab.authoring.bug_report.summary import listed, summarise
 from compatlab.config import lockfile, script, values, well_known
@@ -100,6 +100,7 @@ def draft(
     """
     axes = [axis for axis in axes if axis != "platform"]
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
+    path = path if _is_stdin(path) else project_scripts.script_of(path)
     folder = Path.cwd() if _is_stdin(path) else Path(os.path.abspath(path)).parent
     on_axes = [name for axis in axes if (name := all_axes.python_package(axis))]
     flags, about_requirements = with_requirements(flags, requirement_files, axes)
@@ -139,7 +140,8 @@ def draft(
         rtol=flags.rtol,
         atol=flags.atol,
     )
-    case_name, title = ("report", "report") if _is_stdin(path) else (path.stem, path.name)
+    case_name = "report" if _is_stdin(path) else project_scripts.name_of(path)
+    title = path.name if case_name == path.stem else case_name
     form = CaseForm(title=report.title or title, subjects={SUBJECT: subject})
     return Draft(
         case=replace(build_case(case_name, form, copied), copied_from=origin),
@@ -246,6 +248,8 @@ def _gather(
     installed: Sequence[str],
 ) -> tuple[str, dict[str, File], CopiedFrom, list[str]]:
     """The script's name in the case, the case's files, where they are from, and remarks on them."""
+    if project := project_scripts.gather(path, extra):
+        return project
     is_tests = source.pytest_options is not None
     remarks = [f"{report.name} holds tests, so pytest runs it"] * is_tests
     written = {name: File(content) for name, content in report.files.items()}

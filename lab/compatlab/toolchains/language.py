@@ -58,7 +58,7 @@ class Language(Toolchain[T]):
         raise NotImplementedError
 
     def resolve(self, site: Site, needs: Needs, tool: T) -> dict[str, str]:
-        """Return what a cell would measure of its packages, without compiling any.
+        """Return what a cell would measure of it and its packages, without compiling any.
 
         The text of the lock is under `RESOLVED_LOCK`.
         """

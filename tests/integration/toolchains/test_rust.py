@@ -118,3 +118,11 @@ def test_an_undeclared_crate_is_broken_set_up_and_not_the_bug(crates, tried):
 )
 def test_bad_input_is_refused(crates, lab, name, text, flags, said):
     assert said in lab.cli("try", lab.write(name, text), *flags, code=2).stderr
+
+
+def test_why_names_the_indirect_crate_and_saves_the_proof(crates, lab):
+    script = lab.write("repro.rs", HEADER + CHECK)
+    answer = json.loads(lab.cli("why", script, "--json", "--save", "sum").stdout)
+    assert answer["causes"] == [{"axis": "crate.inner", "good": "1.1.0", "bad": "1.2.0"}]
+    assert "Cause: inner 1.2.0, a dependency of outer. 1.1.0 passes." in answer["lines"]
+    assert sorted(each.status for each in lab.run("sum").values()) == ["fail", "pass"]

@@ -170,7 +170,7 @@ class Answer:
     def _role(self, setup: Setup, axis: str) -> str:
         if axes.of(axis).kind == "build":
             return ", a build dependency"
-        name = axes.python_package(axis)
+        name = axes.is_package(axis) and _name(axis)
         parents = (
             name and axis not in self._question.required and self._cells.needed_by(setup, name)
         )
@@ -208,7 +208,7 @@ class Answer:
         if signature := self._cells.results[start].signature:
             yield f"  As given, it ends in something other than the bug: {signature}"
         yield from self._ruled_out(start, PASS, "It passes with")
-        yield "Next: ask the reporter for `pip freeze` and their Python, and give those to --bad."
+        yield f"Next: ask the reporter for {self._cells.listing}, and give those to --bad."
 
     def _ruled_out(self, base: Setup, outcome: Seen | None, opening: str) -> Iterator[str]:
         """The values that were tried to no effect, by axis."""

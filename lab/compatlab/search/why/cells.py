@@ -39,13 +39,16 @@ _MOST_OVERRIDES = 3
 """A cell that differs from another in more packages than this gets a lock file of its own."""
 
 
-class _Cell(NamedTuple):
+class PlannedCell(NamedTuple):
     plan: Plan
     lock: Mapping[str, str]
     """The versions in its lock file, which its `pkg` axes override."""
 
 
 class Cells(Experiments):
+    listing = "`pip freeze` and their Python"
+    """What describes a reporter's environment."""
+
     def __init__(
         self, runner: Runner, services: Services, case: Case, on_event: OnEvent, *, contained: bool
     ) -> None:
@@ -59,7 +62,7 @@ class Cells(Experiments):
         self.attempts: dict[Setup, list[Attempt]] = {}
         self._runner, self._services, self._on_event = runner, services, on_event
         self._case, self._contained = replace(case, known=()), contained
-        self._cells: dict[Setup, _Cell] = {}
+        self._cells: dict[Setup, PlannedCell] = {}
         self._labels: dict[tuple[str, str, str], str] = {}
         """How each measured toolchain was asked for, by platform, axis and measured value."""
         self._resolved: dict[str, Setup | Blocked] = {}
@@ -92,6 +95,8 @@ class Cells(Experiments):
 
     def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
         """Install an environment, and return what was measured of it, or why it failed."""
+        if wanted.project_lock:
+            raise BadInput("a Cargo.lock or a Manifest.toml needs a Rust or Julia script")
         key = digest(dict(wanted.axes), dict(wanted.required), dict(wanted.listed), wanted.day)
         key += digest(self._subject.build, self._subject.requires)
         if key not in self._resolved:
@@ -202,6 +207,14 @@ class Cells(Experiments):
     def variations(self, setup: Setup) -> list[dict[str, str]]:
         return variations(setup, contained=self._contained) if self.varies else []
 
+    def required(self, setup: Setup, names: Sequence[str]) -> list[str]:
+        """Return the axes of what the script itself asks for. `names` are its Python packages."""
+        return [axis for name in names if (axis := f"pkg.{name}") in setup]
+
+    def lock_file(self, setup: Setup) -> tuple[str, File] | None:
+        """Return the file, with its name, that a saved case needs to hold a setup's packages."""
+        return None
+
     def needed_by(self, setup: Setup, name: str) -> list[str]:
         """Return the script's requirements that bring a package with them."""
         wanted = self._describe(Request({}, setup))
@@ -237,7 +250,7 @@ class Cells(Experiments):
             if sources or not axes.is_package(axis)
         }
 
-    def _cell_for(self, wanted: Description, base: Setup | None) -> _Cell | Blocked:
+    def _cell_for(self, wanted: Description, base: Setup | None) -> PlannedCell | Blocked:
         """Resolve a description, and plan the cell that has exactly those packages."""
         values = self._axis_values(wanted)
         bare = replace(self._subject, requires=tuple(map(_bare, self._subject.requires)))
@@ -254,7 +267,7 @@ class Cells(Experiments):
             prepared = self._runner.environments(asked, asked.cells[0])
             if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
                 return prepared
-            return _Cell(asked, exact)
+            return PlannedCell(asked, exact)
         versions = {name: version for name, version in versions.items() if name not in sourced}
         lock = self._cells[base].lock if base in self._cells else {}
         moved = {name: version for name, version in versions.items() if lock.get(name) != version}
@@ -262,7 +275,7 @@ class Cells(Experiments):
             lock, moved = versions, {}
         values |= {f"pkg.{name}": version for name, version in moved.items()}
         # With exact versions, a day matters only to the tools that build from source.
-        return _Cell(self._plan(bare, values | dated, lock), lock)
+        return PlannedCell(self._plan(bare, values | dated, lock), lock)
 
     def _plan(self, subject: Subject, values: Mapping[str, str], lock: Mapping[str, str]) -> Plan:
         files = {}
@@ -278,17 +291,20 @@ class Cells(Experiments):
         flags: AxisValues = {axis: (value,) for axis, value in values.items()}
         return plan_cases(self._services, Profile(name=WHY), {case.name: case}, flags, Path.cwd())
 
-    def _measure(self, cell: _Cell, wanted: Description) -> Setup | Blocked:
+    def _measure(self, cell: PlannedCell, wanted: Description) -> Setup | Blocked:
         """A failed source build is a setup too, since it may be the bug."""
-        planned = cell.plan.cells[0]
-        prepared = self._runner.environments(cell.plan, planned)
+        prepared = self._runner.environments(cell.plan, cell.plan.cells[0])
         if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
             return prepared
+        first = prepared if isinstance(prepared, Blocked) else prepared[0]
+        return self._register(cell, wanted, first.measured)
+
+    def _register(self, cell: PlannedCell, wanted: Description, facts: Mapping[str, str]) -> Setup:
+        """Return the setup that was measured of a cell, and remember how to run it."""
+        planned = cell.plan.cells[0]
         measured = {
             key: value
-            for key, value in (
-                prepared if isinstance(prepared, Blocked) else prepared[0]
-            ).measured.items()
+            for key, value in facts.items()
             if axes.of(key).kind in ("toolchain", "package", "build")
         }
         packages = {f"pkg.{name}": version for name, version in cell.lock.items()}
@@ -307,13 +323,14 @@ class Cells(Experiments):
             every = toolchains.between(HostSite(self._services), axis, low, high, 3)
         except BadInput:
             return []
-        length = 2 if axis == "python" else 1
+        is_compiler = axis == "cc"
+        length = 1 if is_compiler else 2
         series: dict[object, list[str]] = {}
         for value in (low, *every, high):
             if (release := axes.split(axis, value)) and release.version:
                 series.setdefault(release.version.release[:length], []).append(value)
         groups = list(series.values())
-        if len(groups) > 2 or axis != "python":
+        if len(groups) > 2 or is_compiler:
             return [group[-1] for group in groups[1:-1]]
         return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
 

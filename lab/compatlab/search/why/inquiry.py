@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from compatlab.authoring.bug_report import BugReport, provider
 from compatlab.authoring.bug_report.observed import Observed
 from compatlab.judge.output import Tolerance
-from compatlab.model.case import Case
+from compatlab.model.case import Case, Subject
 from compatlab.search.why.start import Description, of_listing, of_requirements
 
 _OTHER_PYTHONS = ("system", "3.12", "3.10", "3.9", "3.13", "3.14")
@@ -56,8 +56,13 @@ class Inquiry:
     repeat: int = 1
 
     @property
-    def source(self) -> str:
+    def subject(self) -> Subject:
         (subject,) = self.case.subjects.values()
+        return subject
+
+    @property
+    def source(self) -> str:
+        subject = self.subject
         script = self.case.files.get(subject.script or "")
         return script.content.decode(errors="replace") if script else " ".join(subject.command)
 

@@ -21,10 +21,13 @@ from compatlab.search.why.cause import Findings, Question, find_cause, reproduce
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import Experiments, Setup, Step
 from compatlab.search.why.inquiry import Inquiry
-from compatlab.search.why.start import Description
+from compatlab.search.why.start import Description, is_in_a_lock
 
 _COMPILER = re.compile(r"\b(?:clang|gcc|cc1|g\+\+|c\+\+|cc|ld)\b|\bC(?:C|XX)\b")
-_CHECKS = re.compile(r"(?m)^[^#\n]*(?:\bassert|\braise\b|\bexit\(|\bpytest\b|\bunittest\b)")
+_CHECKS = re.compile(
+    r"(?m)^[^#\n]*(?:\bassert|\braise\b|\bexit\(|\bpytest\b|\bunittest\b"
+    r"|\bpanic!|@test\b|(?<![\w.])error\()"
+)
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 _RUNS_TO_SEE_A_FAILURE = 5
 _CELLS_FOR_A_GUESS = 20
@@ -75,7 +78,8 @@ class Investigation:
             self._say(
                 f"it hangs, so each such run takes {first.result.seconds:.0f} s; see --timeout"
             )
-        if "cc" not in start and _COMPILER.search(inquiry.source + first.output):
+        may_compile = "python" in start and _COMPILER.search(inquiry.source + first.output)
+        if may_compile and "cc" not in start:
             with_compiler = cells.create(wanted.over(Description(axes={"cc": "system"})))
             start = start if isinstance(with_compiler, Blocked) else with_compiler
         return start
@@ -123,17 +127,19 @@ class Investigation:
     def _question_for(self, start: Setup, good: Setup | None) -> Question:
         inquiry, reported, wanted = self._inquiry, self._inquiry.reported, self._inquiry.start
         output = self._cells.replay(start)().output
+        required = self._cells.required(start, self._required)
         return Question(
             start=start,
             good=good,
             resembles=reported.resembles if reported.failed and not inquiry.bug.pattern else None,
-            required=[axis for name in self._required if (axis := f"pkg.{name}") in start],
+            required=required,
             pinned={
                 axis: start[axis]
                 for name, specifier in wanted.required.items()
                 if (axis := f"pkg.{name}") in start and specifier
                 if name not in wanted.listed or name in self._required
-            },
+            }
+            | start.values_of(a for a in required if is_in_a_lock(a, wanted.axes.get(a, ""))),
             chosen=[axis for axis in wanted.axes if axes.of(axis).kind not in ("package", "build")],
             suspects=_suspects(start, reported.traceback + output),
             today=datetime.now(UTC).date(),
@@ -281,7 +287,8 @@ def _suspects(setup: Setup, output: str) -> list[str]:
         axis: found[-1].start()
         for axis in setup
         if axes.of(axis).kind in ("package", "build")
-        if (found := [*re.finditer(rf"\b{re.escape(axis.partition('.')[2])}\b", text)])
+        if (name := axis.partition(".")[2].partition("@")[0].lower().replace("_", "-"))
+        if (found := [*re.finditer(rf"\b{re.escape(name)}\b", text)])
     }
     named = sorted(places, key=lambda axis: -places[axis])
     return named + ["platform"] * ("illegal instruction" in text or "sigill" in text)

@@ -45,6 +45,9 @@ def as_case(draft: Draft, bug: Bug, answer: Answer, cells: Cells) -> ProofCase |
     subject = plan.subject_of(plan.cells[0])
     varied = [axis for axis in passing.differences(failing) if axis in failing and axis in passing]
     kept = {a: v for a, v in plan.cells[0].axes.items() if a in failing and not is_release(a, v)}
+    files = dict(draft.files)
+    if lock := cells.lock_file(failing):
+        kept[axes.LOCK], files[lock[0]] = lock
     shared = [a for a in failing if passing[a] == failing[a] and is_release(a, failing[a])]
     pins = {axis: f"{axes.python_package(axis)}=={failing[axis]}" for axis in shared}
     form = replace(
@@ -58,9 +61,9 @@ def as_case(draft: Draft, bug: Bug, answer: Answer, cells: Cells) -> ProofCase |
         atol=bug.tolerance.atol,
     )
     whole = CaseForm(title=draft.case.title, subjects={SUBJECT: form})
-    case = build_case(draft.case.name, whole, dict(draft.files))
+    case = build_case(draft.case.name, whole, files)
     twins = [failing, passing] if varied else [failing]
     values = [kept | each.values_of(varied) for each in twins]
     return ProofCase(
-        draft._replace(case=case, subject=form), values, _REPEATS if found.flaky else 1
+        draft._replace(case=case, subject=form, files=files), values, _REPEATS if found.flaky else 1
     )

@@ -12,11 +12,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compatlab import axes, host
+from compatlab import axes, host, toolchains
 from compatlab.axes.selector import fits_value
 from compatlab.config import lockfile, values
 from compatlab.errors import BadInput
 from compatlab.model.package_list import PackageList
+from compatlab.model.project import ProjectLock
 from compatlab.model.result import Result
 from compatlab.plan.select import clean_cell
 from compatlab.store import Store
@@ -44,6 +45,7 @@ class Description:
     """Versions for whichever of these packages are needed."""
     named: tuple[str, ...] = ()
     """The packages that were named one by one, and so are among the script's own requirements."""
+    project_lock: ProjectLock | None = None
     day: date | None = None
     remarks: tuple[str, ...] = ()
     """What of the description cannot be followed."""
@@ -56,8 +58,9 @@ class Description:
 
     def over(self, other: "Description") -> "Description":
         """Return this description, with what it leaves open taken from `other`."""
+        outranked = [a for a, v in other.axes.items() if self.project_lock and is_in_a_lock(a, v)]
         return Description(
-            axes={**other.axes, **self.axes},
+            axes={**{a: v for a, v in other.axes.items() if a not in outranked}, **self.axes},
             required={
                 **{
                     name: f"=={self.listed[name]}" if name in self.listed else specifier
@@ -67,7 +70,8 @@ class Description:
             },
             listed={**({} if self.day else other.listed), **self.listed},
             named=(*other.named, *self.named),
-            day=self.day or (None if self.listed else other.day),
+            project_lock=self.project_lock or (None if self.day else other.project_lock),
+            day=self.day or (None if self.listed or self.project_lock else other.day),
             remarks=(*other.remarks, *self.remarks),
         )
 
@@ -137,6 +141,7 @@ def of_listing(listing: PackageList, *, install: bool) -> Description:
         axes={"python": listing.python} if listing.python else {},
         required={**of_requirements(listing.unpinned if whole else ()).required, **pinned},
         listed=versions,
+        project_lock=listing.project_lock,
         remarks=tuple(remarks),
     )
 
@@ -148,7 +153,12 @@ def of_result(result: Result) -> Description:
         axis: value
         for axis, value in result.axes.items()
         if kinds[axis] != "resolver"
-        and (kinds[axis] != "package" or f"source.{axes.python_package(axis)}" in result.measured)
+        and (kinds[axis] != "package" or _source_key(axis) in result.measured)
+    }
+    own |= {
+        key: version
+        for key, version in result.measured.items()
+        if is_in_a_lock(key, version) and _source_key(key) not in result.measured
     }
     measured = {k: v for k, v in result.measured.items() if kinds[k] in ("toolchain", "build")}
     versions = {
@@ -163,6 +173,16 @@ def of_result(result: Result) -> Description:
 def is_release(axis: str, value: str) -> bool:
     """Whether an axis is a Python package at a version, and not at a path or a URL."""
     return bool(axes.python_package(axis) and axes.split(axis, value))
+
+
+def is_in_a_lock(axis: str, value: str) -> bool:
+    """Whether an axis is a crate or a Julia package at a version."""
+    prefixes = tuple(f"{each.prefix}." for each in toolchains.languages().values())
+    return axis.startswith(prefixes) and axes.split(axis, value) is not None
+
+
+def _source_key(axis: str) -> str:
+    return f"source.{axis.partition('.')[2]}"
 
 
 def _read(text: str, store: Store) -> Description:

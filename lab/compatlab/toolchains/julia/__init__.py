@@ -130,8 +130,8 @@ class Julia(Language[Runtime]):
     def resolve(self, site: Site, needs: Needs, tool: Runtime) -> dict[str, str]:
         resolved = site.once(_resolve, self.package_needs(needs), tool)
         if not (resolved and (lock := resolved.files.get(self.lock_name))):
-            return {}
-        return resolved.measured | {RESOLVED_LOCK: lock.content.decode()}
+            return {"julia": tool.value}
+        return resolved.measured | {"julia": tool.value, RESOLVED_LOCK: lock.content.decode()}
 
     def recipe(
         self, project: Project, values: Mapping[str, str], measured: Mapping[str, str]

@@ -64,7 +64,8 @@ def resolve(services: Services, tool: Runtime, needs: Needs) -> Resolution | Non
     if needs.as_of == "release":
         raise Unsupported("Julia's registries do not date their releases, so as_of cannot apply")
 
-    develop, add, states, notes = [], [], {}, []
+    develop, add, states = [], [], {}
+    notes: list[str] = []
     for name, value in chosen.items():
         if is_url(value):
             url = services.repositories.pin(urls.with_credentials(value, services.settings.urls))

@@ -126,7 +126,7 @@ class Rust(Language[Rustc]):
 
     def resolve(self, site: Site, needs: Needs, tool: Rustc) -> dict[str, str]:
         resolved = site.once(_resolve, self.package_needs(needs), tool)
-        return resolved.measured | {RESOLVED_LOCK: resolved.lock}
+        return resolved.measured | {"rust": tool.value, RESOLVED_LOCK: resolved.lock}
 
     def recipe(
         self, project: Project, values: Mapping[str, str], measured: Mapping[str, str]
