@@ -26,6 +26,8 @@ def test_only_what_it_cannot_start_without(tmp_path, text, axes, flags, expected
 
 def test_a_search_takes_every_import_and_pins_none(tmp_path):
     (tmp_path / "a.md").write_text("```\nimport yaml, oddity\n```\nPyYAML 6.0.1")
-    made = draft(tmp_path / "a.md", [], Flags(requires=("six",)), searching=True)
-    assert made.case.subjects["script"].requires == ("six", "pyyaml", "oddity")
+    made = draft(tmp_path / "a.md", [], Flags(), searching=True)
+    assert made.case.subjects["script"].requires == ("pyyaml", "oddity")
     assert (made.unfamiliar, made.report.bad.requirements) == (("oddity",), ("pyyaml==6.0.1",))
+    beside = draft(tmp_path / "a.md", [], Flags(requires=("six",)), searching=True)
+    assert beside.case.subjects["script"].requires == ("six", "pyyaml")  # six may provide oddity

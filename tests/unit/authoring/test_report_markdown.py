@@ -234,3 +234,40 @@ def test_any_text_gives_a_report_or_a_clear_error(lines, name):
         assert str(error).startswith(("standard input: ", f"{name}: "))
     else:
         assert len(found.requires) == len(found.needs)
+
+
+def test_two_outputs_with_no_word_on_which_is_wrong_are_not_taken_for_the_bug():
+    step = "python -c \"import yaml; print(yaml.safe_load('1e3'))\""
+    found = read(
+        "The output has changed:\n",
+        "1. pip install pyyaml==5.4",
+        f"2. {step}\n> 1e3",
+        "3. pip install pyyaml==6.0.1",
+        f"4. `{step}`\n> 1000.0",
+    )
+    assert script(found) == "import yaml; print(yaml.safe_load('1e3'))"
+    assert (found.seen.printed, found.skipped) == ("", ())
+    assert (found.bad.requirements, found.good.requirements) == (
+        ("pyyaml==6.0.1",),
+        ("pyyaml==5.4",),
+    )
+
+
+def test_a_traceback_that_is_cut_off_takes_its_class_from_the_prose():
+    found = read("With v22.0 this raises KeyError", block(CODE), block(ERROR.rpartition("\n")[0]))
+    assert (found.seen.exception, found.numbers) == ("KeyError", ("22.0",))
+
+
+def test_a_program_may_be_started_by_the_name_of_its_function():
+    code = "import click\ndef greet(): ...\nif __name__ == '__main__':\n    greet()"
+    found = read(block(code), block("$ greet --loud\nError: no such option"))
+    assert (found.args, found.skipped) == (("--loud",), ())
+
+
+def test_a_test_that_leaves_out_its_import_and_quotes_pytest():
+    test = "def test_load():\n    assert tomlkit.parse('') == 1"
+    quoted = f"____ test_load ____\n\n    {test}\nE       assert {{}} == 1"
+    found = read("It passes on 0.13.2:", block(test), "On 0.13.3:", block(quoted))
+    assert script(found).startswith("import tomlkit\n")
+    assert found.good.requirements == ("tomlkit==0.13.2",)
+    assert not found.seen.printed and found.seen.resembles("assert {} == <n>")

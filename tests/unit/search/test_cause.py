@@ -229,3 +229,10 @@ def test_the_first_fix_is_found_whatever_the_newest_releases_do(fixed, newest):
         conflict=lambda v: newest is None and v["p0"] >= 20,
     )
     assert fixes(world.ask(world.at(3))) == {"p0": str(fixed)}
+
+
+@pytest.mark.parametrize(("mentioned", "bad"), [((), 33), (("3.11", "5"), 5)])
+def test_a_reported_failure_is_looked_for_in_other_releases(mentioned, bad):
+    world = World(lambda v: OTHER if v["p0"] == 35 else v["p0"] == bad, packages=1, releases=40)
+    found = world.ask(world.at(39), resembles="bug".__eq__, mentioned=mentioned, budget=24)
+    assert (found.outcome, causes(found)) == ("verified", {"p0": (str(bad - 1), str(bad))})

@@ -13,8 +13,10 @@ from enum import StrEnum
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from msgspec import structs
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from compatlab.authoring.bug_report import (
     markdown,
@@ -46,6 +48,7 @@ _MARKDOWN_SUFFIXES = (".md", ".markdown")
 _TYPED = re.compile(
     r"(?:RUN |[!%#] ?)?(?:\S{0,80}(?:python|py)[\d.]* -m |\S{0,80}/)?(?:pip|uv|poetry)"
 )
+_LIST_ITEM = re.compile(r"^(?:\d+[.)]|[-*]) +")
 _MOST_TEXT = 2 << 20
 
 
@@ -101,6 +104,8 @@ class BugReport:
     good: PackageList = field(default_factory=PackageList)
     """What is said to work, such as an older release. Nothing has checked it."""
     cpu: str | None = None
+    numbers: tuple[str, ...] = ()
+    """The versions in its prose, of whichever package."""
     undefined: tuple[str, ...] = ()
     """Names that code from a session or from Markdown uses but never defines. It is incomplete."""
     skipped: tuple[Skipped, ...] = ()
@@ -263,6 +268,8 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
         quoted = observed.in_prose("\n".join([*re.findall(r"#.*", replayed.code), *prose]))
         unfenced = [observed.in_output(each) for each in prose if "Traceback (most" in each]
         failure = next((each for each in [*outputs, *unfenced] if each.failed), quoted)
+        if not failure.failed and (cut := next((e for e in outputs if e.traceback), None)):
+            failure = replace(cut, exception=observed.class_in("\n".join(prose)))
         seen = replace(failure, printed=seen.printed)
     if report.name == _SCRIPT and document.name:
         report = replace(report, name=PurePosixPath(document.name).name)
@@ -292,7 +299,7 @@ def _commands(passages: Iterable[Passage]) -> str:
         if stated.says_it_works(passage.lead_in) or re.search(r"(?i)work-? ?around", label):
             continue
         for line in passage.text[: _advice_start(passage.text)].replace("\\\n", " ").splitlines():
-            if _TYPED.match(typed := shell.PROMPT.sub("", line.strip())):
+            if _TYPED.match(typed := shell.PROMPT.sub("", _LIST_ITEM.sub("", line.strip()))):
                 found.append(typed)
             elif passage.is_prose and not stated.says_it_works(line):
                 found += line.split("`")[1::2]
@@ -309,7 +316,9 @@ def _with_requirements(
     header = script.read(report.name, report.script)
     has_header = bool(re.search(r"(?m)^# /// script", sources.code))
     declared = lockfile.from_requirements(list(header.requires), HEADER)
-    installed = lockfile.from_requirements(shell.installs(sources.commands), _INSTALL)
+    installed, older = _newest(
+        lockfile.from_requirements(shell.installs(sources.commands), _INSTALL)
+    )
     needs: dict[str, Dependency] = {}
     for text in header.requires:
         need = _need(text, HEADER if has_header else "its tests")
@@ -349,10 +358,22 @@ def _with_requirements(
         needs=tuple(each for each in needs.values() if each.is_declared or each.name not in given),
         modules=tuple(modules),
         bad=bad,
-        good=told.good,
+        good=merged([told.good, older]),
         cpu=told.cpu,
+        numbers=told.numbers,
         skipped=tuple(dict.fromkeys((*report.skipped, *unfollowed))),
     )
+
+
+def _newest(installed: PackageList) -> tuple[PackageList, PackageList]:
+    """Sets apart the older release where a report installs two. Most reports are of regressions."""
+    exact = [pin for pin in installed.pins if not (pin.marker or pin.version.endswith("*"))]
+    ordered = sorted(exact, key=lambda pin: Version(pin.version))
+    newest = {pin.name: pin for pin in ordered}
+    older = [pin for pin in ordered if pin.version != newest[pin.name].version]
+    kept = tuple(pin for pin in installed.pins if pin not in older)
+    last = tuple({pin.name: pin for pin in older}.values())
+    return structs.replace(installed, pins=kept), PackageList(pins=last)
 
 
 def _need(text: str, origin: str) -> Dependency:

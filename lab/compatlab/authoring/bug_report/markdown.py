@@ -25,6 +25,7 @@ _PLAIN = {"", "text", "txt", "plaintext", "plain", "none", "log", "output", "pyt
 _TOOLS = {"black", "codespell", "flake8", "isort", "mypy", "pycodestyle", "pyflakes", "pylint"}
 _TOOLS |= {"pyright", "ruff", "cython"}
 _FILE = r"([\w/-]+\.(?:pyi?|pyx|csv|tsv|json|toml|ya?ml|ini|cfg|txt|xml|html))\b"
+_ONE_LINER = r"(?m)^ *(?:\d+[.)]|[-*]) +`?python3? -c "
 _MOST_BLOCKS = 500
 
 
@@ -107,9 +108,12 @@ def read(text: str) -> Document:
 
 
 def _unfenced(prose: str) -> str:
-    """Code or a transcript that the reporter pasted with no fence."""
+    """Code, a transcript or a list of commands that the reporter gave with no fence."""
     if transcript.has_prompts(prose):
         return prose
+    if re.search(_ONE_LINER, prose):
+        steps = re.sub(r"(?m)^ *(?:\d+[.)]|[-*]) +`?(.*?)`?$", r"$ \1", prose)
+        return re.sub(r"(?m)^ *> (.*)|^(?!\$ ).*\n?", r"\1", steps)  # output is a quotation
     found = re.search(r"(?m)^(?:import [\w.]+(?: as \w+|, .*)?|from [\w.]+ import .+)$", prose)
     return prose[found.start() :] if found else ""
 
@@ -259,28 +263,39 @@ class _Sorter:
         while any(each.fails for each in chosen) and not chosen[-1].fails:
             chosen = chosen[:-1]
         document.entries = [entry for piece in chosen for entry in piece.entries]
+        if _is_disputed(chosen[-1], candidates):
+            document.entries = [entry._replace(output="") for entry in document.entries]
+            document.outputs.clear()
         document.name = next((piece.name for piece in chosen if piece.name), "")
-        document.command = chosen[-1].command or self._command_for(document.name)
         code = "\n".join(piece.code for piece in chosen)
+        document.command = chosen[-1].command or self._command_for(document.name, code)
         words = document.command.words if document.command else []
         document.files = {piece.name: files[piece.name] for piece in modules} | {
             name: text for name, text in self._files.items() if name in code or name in words
         }
         for piece in candidates:
-            if all(piece is not each for each in chosen) and _does_something(piece):
+            if piece.code not in (each.code for each in chosen) and _does_something(piece):
                 document.skipped.append(Skipped.of(piece.code, "other code, which is not run"))
         for command in self._commands:
             is_setup = command.words[:1] in ([], ["pip"], ["pip3"], ["cd"], ["source"], ["pytest"])
-            if not is_setup and command is not document.command and "pip" not in command.words:
+            is_run = command.words[1:] == words[2:] or command is document.command
+            if not (is_setup or (words and is_run) or "pip" in command.words):
                 line = shlex.join(command.words)
                 document.skipped.append(Skipped.of(line, "a shell command, which is not run"))
 
-    def _command_for(self, name: str) -> shell.Command | None:
-        """The last command that starts the script, preferably one that was seen to fail."""
+    def _command_for(self, name: str, code: str) -> shell.Command | None:
+        """The last command that starts the script, preferably one that was seen to fail.
+
+        A program may also go by its file's name, or by that of the function that it calls last.
+        """
         path = rf"(?:.*/)?{re.escape(name)}" if name else r".+\.py"
-        starts = [
-            c for c in self._commands if re.fullmatch(f"python {path}", " ".join(c.words[:2]))
-        ]
+        programs = "|".join([path, *re.findall(r"(\w+)\(\)\s*$", code)])
+        starts = []
+        for each in self._commands:
+            if re.fullmatch(f"python {path}", " ".join(each.words[:2])):
+                starts.append(each)
+            elif each.words and re.fullmatch(programs, each.words[0]):
+                starts.append(each._replace(words=["python", *each.words]))
         failing = [each for each in starts if observed.in_output(each.output).failed]
         return next(reversed(failing or starts), None)
 
@@ -297,6 +312,18 @@ class _Sorter:
                 self._document.tool, self._document.files = words, files
                 return True
         return False
+
+
+def _is_disputed(piece: _Piece, pieces: list[_Piece]) -> bool:
+    """Whether the same code is shown with another output, and nothing says which one is wrong."""
+    twins = [
+        each
+        for each in pieces
+        if each.code == piece.code and each.block.role != "expected"
+        if not says_it_works(each.block.lead_in)
+    ]
+    outputs = {"".join(entry.output for entry in each.entries).strip() for each in twins}
+    return len(outputs - {""}) > 1 and not piece.fails
 
 
 def _resembles_code(text: str) -> bool:

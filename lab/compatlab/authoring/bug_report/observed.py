@@ -8,6 +8,7 @@ from compatlab.judge import tracebacks
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[A-Za-z]")
 _NAME = r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|Interrupt)"
 _EXCEPTION = re.compile(rf"(?m)^(?:E +|[ \t]*)({_NAME}(?::(?: .*)?)?)$")
+_PYTEST_ASSERT = re.compile(r"(?m)^E +assert ")
 _IN_PROSE = re.compile(rf"(?<![\w.]){_NAME}: [^`\n]+")
 _IPYTHON_HEADER = re.compile(r"(?m)^([\w.]+) +Traceback \(most recent call last\)$")
 _TRACEBACK = re.compile(
@@ -45,6 +46,8 @@ class Observed:
         """Whether a signature has this crash, or this exception with a third of its words."""
         if self.crash and self.crash in signature:
             return True
+        if self.exception == "AssertionError" and signature.startswith("assert "):
+            return True
         if not (self.exception and self.exception_type in signature):
             return False
         message = re.sub(r"""\S*[/\\]\S*""", "", self.exception.partition(":")[2])
@@ -60,6 +63,8 @@ def in_output(output: str) -> Observed:
     """Splits output into what was printed and how it failed."""
     lines = tracebacks.without_boxes(without_colours(output).strip("\n").splitlines())
     text = "\n".join(line.rstrip() for line in lines)
+    if _PYTEST_ASSERT.search(text):  # the rest of pytest's report is no output of the script
+        return Observed(traceback=text, exception=_exception_line(text) or "AssertionError")
     start = _TRACEBACK.search(text) or _EXCEPTION.search(text)
     crash = crash_in(text)
     if start is None:
@@ -73,6 +78,12 @@ def in_prose(text: str) -> Observed:
     """The first exception or crash that a sentence or a comment quotes."""
     found = _IN_PROSE.search(text)
     return Observed(exception=found[0].strip() if found else "", crash=crash_in(text))
+
+
+def class_in(text: str) -> str:
+    """The first exception class that a text names."""
+    found = re.search(rf"(?<![\w.]){_NAME}\b", text)
+    return found[0] if found else ""
 
 
 def crash_in(text: str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from compatlab.authoring.bug_report import observed, shell, snippets
 from compatlab.authoring.bug_report.observed import Observed
 from compatlab.authoring.bug_report.transcript import Input
+from compatlab.config import well_known
 from compatlab.config.suite import parse
 from compatlab.model.package_list import Skipped
 
@@ -101,6 +102,8 @@ def plain_python(source: str) -> str:
 def _assemble(replay: Replay, code: str, body: str) -> None:
     names = snippets.names(code)
     usual = {name: snippets.usual_import(name) for name in sorted(names.missing)}
+    projects = usual.keys() & well_known.PROJECTS & {*re.findall(r"(\w+)\.\w", code)}
+    usual |= {name: f"import {name}" for name in projects if not usual[name]}
     added = [line for line in usual.values() if line and not (names.imports_all and "from" in line)]
     if added:
         replay.remarks.append(f"added what the code leaves out: {'; '.join(added)}")

@@ -56,6 +56,8 @@ class Stated(NamedTuple):
     bad: PackageList
     good: PackageList
     cpu: str | None
+    numbers: tuple[str, ...]
+    """All that looks like a version in its prose, but for those said to work."""
 
 
 def says_it_works(text: str) -> bool:
@@ -88,8 +90,13 @@ def read(passages: Sequence[Passage], inputs: Sequence[Input], names: Sequence[s
     differing = tuple(pin for pin in good.pins if pin.origin != _TEXT or not _same(pin, bad))
     python = None if (bad.python or "").startswith(good.python or "?") else good.python
     cpu = _CPU.search(whole)
+    prose = (c for each in failing if each.is_prose for c in _CLAUSE.split(each.text))
+    numbers = (n for c in prose if not says_it_works(c) for n in _VERSION.findall(c[:1000]))
     return Stated(
-        bad, replace(good, pins=differing, python=python), cpu[0].strip() if cpu else None
+        bad,
+        replace(good, pins=differing, python=python),
+        cpu[0].strip() if cpu else None,
+        tuple(dict.fromkeys(numbers)),
     )
 
 
@@ -127,7 +134,8 @@ def _in_sentences(
 
     A version with no name, as in "it worked in 2.1.4", belongs to the project named last.
     """
-    subject = names[0] if len(names) == 1 else None
+    tested = [name for name in names if name != "pytest"] or names
+    subject = tested[0] if len(tested) == 1 else None
     for clause in _CLAUSE.split(re.sub(r"https?://\S+|`|\*\*", "", text)):
         for found in _VERSION.finditer(clause, 0, 1000):
             before = clause[: found.start()]

@@ -49,6 +49,8 @@ class Question:
     """The packages that the user asked for by number. A fix has to work beside them."""
     chosen: Sequence[str] = ()
     """Other axes that the user set. Each may be a condition of the failure."""
+    mentioned: Sequence[str] = ()
+    """Version numbers in the report's text, of whichever package."""
     suspects: Sequence[str] = ()
     """Axes that the traceback points to, the likeliest first."""
     today: date
@@ -168,7 +170,13 @@ class _Search:
         """Setups near the start that might show the bug, the cheap and likely ones first."""
         question = self._question
         # Unless the bug is known, an old release would be blamed for a failure of its own.
-        earlier = self._earlier(start) if question.bug or question.resembles else []
+        is_known = bool(question.bug or question.resembles)
+        earlier = self._earlier(start) if is_known else []
+        unpinned = [
+            a for a in self._suspects if a in question.required and a not in question.pinned
+        ]
+        for axis in unpinned[:1] if is_known else ():
+            yield from self._other_releases(axis, start)
         pins = start.values_of(question.pinned)
         today = [Request(pins, start, question.today)]
         if self._trail.test(start) != PASS:  # an old release may not work beside today's others
@@ -183,6 +191,21 @@ class _Search:
         ]
         first = [*today, *cheap, *(() if question.pinned else earlier)]
         yield from self._resolved([*first, *varied, *earlier, Request({}, start, question.today)])
+
+    def _other_releases(self, axis: str, start: Setup) -> Iterator[Setup]:
+        """Setups with releases that the reporter may have had, within half of the budget."""
+        question = self._question
+        releases, pins = self._releases(axis, start), start.values_of(question.pinned)
+        values = _likeliest_releases(axis, [*releases], start[axis], question.mentioned)
+        spent = len(self._trail.steps())
+        for value in values[: question.budget // 2]:
+            if len(self._trail.steps()) - spent >= question.budget // 2:
+                return
+            for day in dict.fromkeys([None, releases[value]]):  # it may need its own day's others
+                if setup := self._lab.resolve(Request(pins | {axis: value}, start, day)):
+                    yield setup
+                    if self._trail.test(setup) == PASS:
+                        break
 
     def _shows_bug(self, seen: Seen) -> bool:
         bug, resembles = self._trail.samples.bug, self._question.resembles
@@ -369,6 +392,25 @@ class _Search:
         samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
         steady = samples.differ(bad, fixed) if samples.flaky else True
         return Fix(axis, values[first]) if steady and trail.test(fixed) == PASS else None
+
+
+def _likeliest_releases(
+    axis: str, releases: list[str], own: str, mentioned: Sequence[str]
+) -> list[str]:
+    """Those that the report names, then the ends of each series from the newest, then the rest."""
+    named = [
+        value
+        for number in mentioned
+        for fitting in [[each for each in releases if f"{each}.".startswith(f"{number}.")]]
+        for value in fitting[:1] + fitting[-1:]
+    ]
+    series: dict[object, list[str]] = {}
+    for value in reversed(releases):
+        release = axes.split(axis, value)
+        key = release.version.release[:2] if release and release.version else value
+        series.setdefault(key, []).append(value)
+    ends = [value for each in series.values() for value in (each[-1], each[0])]
+    return [value for value in dict.fromkeys([*named, *ends, *reversed(releases)]) if value != own]
 
 
 def _position_that_passes(
