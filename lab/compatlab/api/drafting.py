@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from compatlab.authoring import consent
+from compatlab.authoring.conda_builds import follow_conda_list
 from compatlab.authoring.consent import Consent
 from compatlab.authoring.script import Draft, Flags, draft
 from compatlab.events import Message, OnEvent
@@ -25,7 +26,7 @@ def read_script(
     searching: bool = False,
     notify: OnEvent,
 ) -> tuple[Draft, AxisValues]:
-    """Return the draft, and `given` with the container that the user may have chosen.
+    """Return the draft, and `given` with a chosen container, or with the report's conda builds.
 
     The draft's remarks are left for the caller to show, unless they had to precede a question.
     """
@@ -34,12 +35,13 @@ def read_script(
         path, names, flags, files, requirement_files=requirement_files, searching=searching
     )
     needed = consent.needed(drafted, given.get("platform", ()))
-    if not needed or yes is True:
-        return drafted, given
-    for remark in drafted.remarks:
-        notify(Message(remark))
-    platform = ask(yes, drafted, needed)
-    return drafted._replace(remarks=()), given | ({"platform": (platform,)} if platform else {})
+    if needed and yes is not True:
+        for remark in drafted.remarks:
+            notify(Message(remark))
+        platform = ask(yes, drafted, needed)
+        drafted = drafted._replace(remarks=())
+        given = given | ({"platform": (platform,)} if platform else {})
+    return (drafted, given) if searching else follow_conda_list(drafted, given)
 
 
 def ask(yes: bool | Ask, drafted: Draft, needed: Consent) -> str | None:

@@ -18,7 +18,7 @@ from compatlab.authoring import bug_report, project_scripts, script_files
 from compatlab.authoring.bug_report import BugReport, Dependency
 from compatlab.authoring.bug_report.summary import listed, summarise
 from compatlab.config import lockfile, script, values, well_known
-from compatlab.config.case import build_case, yield_to_axis
+from compatlab.config.case import build_case, project_on, yield_to_axis
 from compatlab.config.document import inside, read_bytes
 from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.limits import CASE_BYTES
@@ -102,7 +102,8 @@ def draft(
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
     path = path if _is_stdin(path) else project_scripts.script_of(path)
     folder = Path.cwd() if _is_stdin(path) else Path(os.path.abspath(path)).parent
-    on_axes = [name for axis in axes if (name := all_axes.python_package(axis))]
+    # A search may exchange conda's build for a wheel, so there the import stays a requirement.
+    on_axes = list(filter(None, map(all_axes.python_package if searching else project_on, axes)))
     flags, about_requirements = with_requirements(flags, requirement_files, axes)
     asked = flags.requires
     given = [*on_axes, *map(_name, [*asked, *flags.build])]
@@ -110,7 +111,7 @@ def draft(
 
     needs = report.needs
     if report.is_script and not searching:
-        has_others = any(all_axes.is_package(a) and not all_axes.python_package(a) for a in axes)
+        has_others = any(all_axes.is_package(a) and not project_on(a) for a in axes)
         is_explicit = bool(asked or flags.build or "lock" in axes or has_others)
         needs = () if is_explicit else _certain(report, on_axes)
     elif searching and given:  # those may provide the module, which only a run can tell
@@ -173,7 +174,7 @@ def check_requirements(services: Services, subject: Subject) -> None:
     """Refuses a requirement that no index knows, before anything is installed for it."""
     requirements = [Requirement(each) for each in (*subject.requires, *subject.build)]
     elsewhere = {canonicalize_name(each.name) for each in requirements if each.url or each.marker}
-    on_axes = set(map(all_axes.python_package, subject.axes))
+    on_axes = set(map(project_on, subject.axes))
     for name in dict.fromkeys(canonicalize_name(each.name) for each in requirements):
         if name not in {*elsewhere, *on_axes}:
             check_known(services, name)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from compatlab.axes.axis import Axis, Catalog, Fact
+from compatlab.axes.conda import BLAS, BlasAxis, by_origin
 from compatlab.axes.dependencies import (
     PYTHON_PACKAGES,
     BuildAxis,
@@ -28,12 +29,13 @@ from compatlab.axes.environment import (
 from compatlab.errors import BadInput
 from compatlab.model import versions
 from compatlab.model.cell import without_credentials
-from compatlab.model.outcome import Needs
+from compatlab.model.outcome import CONDA, Needs
 from compatlab.model.withheld import withhold
 from compatlab.packages import sources
 
 __all__ = [
     "AXES",
+    "BLAS",
     "DATE",
     "IMPLIED",
     "LOCK",
@@ -42,8 +44,10 @@ __all__ = [
     "add_needs",
     "applicable",
     "applies",
+    "by_origin",
     "clean_name",
     "clean_value",
+    "conda_package",
     "family",
     "is_ordered",
     "is_package",
@@ -67,6 +71,7 @@ AXES: dict[str, Callable[[str], Axis]] = {
     "resolution": ResolutionAxis,
     DATE: DateAxis,
     LOCK: LockAxis,
+    BLAS: BlasAxis,
     "build.": BuildAxis,
     "env.": VariableAxis,
     "opt.": OptionAxis,
@@ -135,6 +140,12 @@ def python_package(axis: str) -> str | None:
     """Return `numpy` for `pkg.numpy`, and None for any axis that names no Python package."""
     prefix, _, name = axis.partition(".")
     return name if prefix == PYTHON_PACKAGES else None
+
+
+def conda_package(axis: str) -> str | None:
+    """Return `numpy` for `conda.numpy`, and None for any other kind of axis."""
+    prefix, _, name = axis.partition(".")
+    return name if prefix == CONDA else None
 
 
 def is_ordered(axis: str) -> bool:

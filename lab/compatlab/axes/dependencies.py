@@ -142,6 +142,12 @@ class LockAxis(Axis):
     def add_to(self, needs: Needs, value: str) -> Needs:
         listed = msgspec.json.decode(value, type=PackageList)
         needs = replace(needs, project_lock=listed.project_lock)
+        builds = listed.conda_builds
+        if builds:
+            pairs = [(each.name, each.version) for each in builds.values()]
+            base = [("python", listed.python), ("blas", listed.blas)]
+            needs = replace(needs, conda_locked=(*pairs, *((k, v) for k, v in base if v)))
+            listed = replace(listed, pins=tuple(p for p in listed.pins if p.name not in builds))
         return replace(needs, locked=listed.requirements, constraints=listed.constraints)
 
 

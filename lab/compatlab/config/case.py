@@ -15,6 +15,7 @@ from compatlab.axes.selector import MACHINE_KEYS
 from compatlab.config import limits, script, suite, values
 from compatlab.config.document import children, inside, load, read_bytes
 from compatlab.config.forms import CaseForm, KnownForm, ReferenceForm, RunForm, SubjectForm
+from compatlab.config.well_known import project_called
 from compatlab.errors import BadInput, choose
 from compatlab.model.case import (
     DEFAULT_MEMORY,
@@ -184,10 +185,16 @@ def _check_overrides(names: set[str]) -> None:
                 )
 
 
+def project_on(axis: str) -> str | None:
+    """Return the Python project whose release an axis chooses, from an index or from conda."""
+    built = axes.conda_package(axis)
+    return project_called(built) if built else axes.python_package(axis)
+
+
 def yield_to_axis(text: str, used: tuple[str, ...]) -> str:
     """Return a requirement without its version, if one of the `used` axes chooses that."""
     requirement = Requirement(text)
-    if f"pkg.{canonicalize_name(requirement.name)}" in used:
+    if canonicalize_name(requirement.name) in map(project_on, used):
         requirement.specifier, requirement.url = SpecifierSet(), None
     return str(requirement)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from compatlab.config.well_known import PROJECTS, project_called
-from compatlab.model.package_list import PackageList, Pin, Skipped
+from compatlab.model.package_list import CondaBuild, PackageList, Pin, Skipped
 
 FREEZE = "pip freeze"
 CONDA = "conda list"
@@ -17,18 +17,20 @@ _TABLE = "pip list"
 _PAIRS = "a list of versions"
 _NAME = r"(?P<name>[A-Za-z_][\w.-]*)"
 _VERSION = r"v?(?P<version>\d[\w.+!-]*)"
+_BUILD = r"[\w.]*_\w+|py\w+|\d+|mkl|openblas"
 _ROWS = (
     (FREEZE, rf"(?:\[\w+\] )?{_NAME} ?=== ?{_VERSION}"),
     (FREEZE, rf"(?:\[\w+\] )?{_NAME} ?== ?{_VERSION}(?: +#.*)?"),
     (FREEZE, rf"{_NAME} @ file:\S*/[\w.]+-(?P<version>\d[\w.+!]*)-[^/\s]+\.whl(?:#\S*)?"),
-    (CONDA, rf"{_NAME}={_VERSION}=(?P<build>\w+)"),
-    (CONDA, rf"{_NAME} +{_VERSION} +(?P<build>\w*_\w+|py\w+|\d+|mkl|openblas)(?: +[\w./:-]+)?"),
+    (CONDA, rf"{_NAME}={_VERSION}=(?P<build>[\w.]+)"),
+    (CONDA, rf"{_NAME} +{_VERSION} +(?P<build>{_BUILD})(?: +[\w./:<>-]+)?"),
     (
         _PAIRS,
         rf"{_NAME}(?: [Vv]ersion|\.__version__)? *[:=] *['\"]?{_VERSION}['\"]?,?(?: +[(|].*)?",
     ),
     (_TABLE, rf"{_NAME} +{_VERSION}(?: +(?P<path>(?:/|[A-Za-z]:\\).*))?"),
 )
+_BY_PIP = ("pypi_0", "dev_0")
 _HEADER = re.compile(r"(?i)(?:# )?(?:Package|Name) +Version\b.*")
 _ON_ONE_LINE = re.compile(r"(?:Successfully installed|platform \w+ -- Python [^,]+,|plugins:) (.*)")
 _PIP_SHOW = re.compile(r"(?m)^Name: (\S+)\nVersion: (\S+)$")
@@ -50,6 +52,8 @@ class _Row(NamedTuple):
     line: str
     build: str = ""
     path: str = ""
+    conda: str = ""
+    """conda's name for it, if conda installed it."""
 
 
 def read(text: str, names: Collection[str] = ()) -> PackageList:
@@ -59,9 +63,14 @@ def read(text: str, names: Collection[str] = ()) -> PackageList:
     it names a well-known project or one of `names`.
     """
     pins: dict[str, Pin] = {}
+    builds: dict[str, CondaBuild] = {}
     skipped, native = [], []
-    python = None
+    python = blas = None
     for row in _rows(text, PROJECTS | {"python", *names}):
+        if row.conda in ("blas", "libblas") and (found := re.search("(mkl|openblas)$", row.build)):
+            blas = blas or found[1]
+        if row.conda and "py" in row.build and row.name != "python":
+            builds.setdefault(row.name, CondaBuild(row.conda, row.version, row.name))
         if row.name == "python":
             python = python or python_version(row.version)
         elif row.origin == CONDA and "py" not in row.build:
@@ -80,6 +89,8 @@ def read(text: str, names: Collection[str] = ()) -> PackageList:
     return PackageList(
         pins=tuple(pins.values()),
         python=python,
+        conda=tuple(builds.values()),
+        blas=blas,
         system=system_in(text) if pins else None,
         machine=machine_in(text) if pins else None,
         skipped=tuple(skipped),
@@ -153,7 +164,9 @@ def _row(plain: str, line: str) -> _Row | None:
             parts = found.groupdict("")
             name, build, path = parts["name"], parts.get("build", ""), parts.get("path", "")
             if "." in parts["version"] or origin in (FREEZE, CONDA) or "  " in plain:
-                return _Row(origin, project_called(name), parts["version"], line, build, path)
+                conda = name.lower() if origin == CONDA and build not in _BY_PIP else ""
+                project = project_called(name)
+                return _Row(origin, project, parts["version"], line, build, path, conda)
     return None
 
 

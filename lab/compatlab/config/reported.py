@@ -111,6 +111,7 @@ class Reported(Struct, frozen=True, kw_only=True):
         """Return the releases that an index could provide, and why the others are left out."""
         pins: list[Pin] = []
         skipped: list[Skipped] = []
+        conda = listings.read("".join(f"{'='.join(row)}\n" for row in _rows(self.conda)))
         for name, version in self.versions.items():
             pin, remark = listings.release(name, version, "the reporter's result")
             if name in self.unpublished:
@@ -118,7 +119,15 @@ class Reported(Struct, frozen=True, kw_only=True):
                 pin, remark = None, Skipped.of(f"{name} {version}", why)
             pins += [pin] if pin else []
             skipped += [remark] if remark else []
-        return PackageList(pins=tuple(pins), python=self.python, skipped=tuple(skipped))
+        return PackageList(
+            pins=tuple(pins),
+            python=self.python,
+            system=self.machine.os,
+            machine=self.machine.arch,
+            conda=conda.conda,
+            blas=conda.blas,
+            skipped=tuple(skipped),
+        )
 
 
 def is_result(path: Path) -> bool:

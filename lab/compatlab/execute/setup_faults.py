@@ -7,6 +7,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from compatlab.config import well_known
+from compatlab.config.case import project_on
 from compatlab.model.outcome import Environment, Needs, Outcome, SuiteOutcome
 from compatlab.model.tests import SESSION
 
@@ -202,7 +203,7 @@ def _missing_plugin(output: str, needs: Needs, environment: Environment) -> Faul
     if project:
         return Fault(f"{problem}; {_advice(project)}", decisive)
     message = f"{problem}; if a plugin provides it, {_advice('PLUGIN')}"
-    return Fault(message, decisive and not needs.packages)
+    return Fault(message, decisive and not (needs.packages or needs.conda_packages))
 
 
 def _plugin_with(name: str) -> str | None:
@@ -252,11 +253,12 @@ def _missing_program(
 def _is_installed(name: str, environment: Environment) -> bool:
     """Whether the cell has a project of this name, or one that provides this module or program."""
     projects = {canonicalize_name(name), _known_project(name), *well_known.providers(name)}
-    return any(f"pkg.{project}" in environment.measured for project in projects)
+    return not projects.isdisjoint(filter(None, map(project_on, environment.measured)))
 
 
 def _is_unrelated_to_axes(name: str, needs: Needs) -> bool:
     """False where another release of a package under test might provide that name."""
+    under_test = [*dict(needs.packages), *needs.conda_packages]
     if name == "backports":  # a namespace that only projects of that name share
-        return not any(project.startswith(name) for project, _ in needs.packages)
-    return not needs.packages or _known_project(name) is not None
+        return not any(project.startswith(name) for project in under_test)
+    return not under_test or _known_project(name) is not None

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from compatlab.model.project import ProjectLock
+from compatlab.model.versions import version_or_none
 
 
 def printable(text: str) -> str:
@@ -29,6 +30,16 @@ class Pin(Struct, frozen=True):
     def requirement(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
         return f"{self.name}{extras}=={self.version}" + (f"; {self.marker}" if self.marker else "")
+
+
+class CondaBuild(Struct, frozen=True):
+    """A Python package that conda installed."""
+
+    name: str
+    """conda's name for it, such as `pytorch`."""
+    version: str
+    project: str
+    """Its name on PyPI, such as `torch`."""
 
 
 class Skipped(Struct, frozen=True):
@@ -59,6 +70,9 @@ class PackageList(Struct, frozen=True, kw_only=True):
     """`linux`, `macos` or `windows`."""
     machine: str | None = None
     """`x86_64` or `aarch64`."""
+    conda: tuple[CondaBuild, ...] = ()
+    blas: str | None = None
+    """`openblas` or `mkl`, where conda's builds link to one."""
     skipped: tuple[Skipped, ...] = ()
     project_lock: ProjectLock | None = None
     """Set, with nothing else, for the lock of another language."""
@@ -67,6 +81,16 @@ class PackageList(Struct, frozen=True, kw_only=True):
     def requirements(self) -> tuple[str, ...]:
         """All that it asks to install."""
         return (*(pin.requirement for pin in self.pins), *self.unpinned)
+
+    @property
+    def conda_builds(self) -> dict[str, CondaBuild]:
+        """The builds by project, apart from those that another release has replaced."""
+        versions = {pin.name: version_or_none(pin.version) for pin in self.pins}
+        return {
+            each.project: each
+            for each in self.conda
+            if each.project in versions and versions[each.project] == version_or_none(each.version)
+        }
 
     def pin_of(self, name: str) -> Pin | None:
         return next((pin for pin in self.pins if pin.name == name), None)
@@ -87,5 +111,7 @@ def merged(lists: Iterable[PackageList]) -> PackageList:
         requires_python=next((k.requires_python for k in lists if k.requires_python), None),
         system=next((listed.system for listed in lists if listed.system), None),
         machine=next((listed.machine for listed in lists if listed.machine), None),
+        conda=next((listed.conda for listed in lists if listed.conda), ()),
+        blas=next((listed.blas for listed in lists if listed.blas), None),
         skipped=tuple(dict.fromkeys(each for listed in lists for each in listed.skipped)),
     )

@@ -1,10 +1,12 @@
-"""Lists or installs conda packages with py-rattler, for `conda.py`: JSON in, JSON out."""
+"""Lists, solves or installs conda packages with py-rattler, for `conda.py`: JSON in, JSON out."""
 
 import asyncio
 import json
 import os
 import re
 import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +21,21 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
     cache, subdir = Path(request["cache"]), rattler.Subdir(request["subdir"])
     gateway = rattler.Gateway(cache_dir=cache / "index")
     channels, subdirs = [request["channel"]], [subdir, rattler.Subdir("noarch")]
-    if request["prefix"] is None:
+    if request["action"] == "list":
         found = await gateway.query(channels, subdirs, request["specs"], recursive=False)
-        return {"versions": sorted({str(record.version) for each in found for record in each})}
+        return _described(record for each in found for record in each)
+    day = request["day"] and datetime.fromisoformat(request["day"]).replace(tzinfo=UTC)
     records = await rattler.solve(
         channels,
         request["specs"],
         gateway=gateway,
         platforms=subdirs,
         virtual_packages=_virtual_packages(request["cross"], request["subdir"]),
+        exclude_newer=day and day + timedelta(days=1),
+        timestamp_policy="allow-missing",
     )
+    if request["action"] == "solve":
+        return _described(records)
     await rattler.install(
         records,
         request["prefix"],
@@ -38,6 +45,15 @@ async def _work(request: dict[str, Any]) -> dict[str, Any]:
         show_progress=False,
     )
     return {}
+
+
+def _described(records: Iterable[rattler.RepoDataRecord]) -> dict[str, Any]:
+    """Return each as a `conda.Record`, the oldest version first."""
+    rows = []
+    for each in sorted(records, key=lambda it: (it.name.normalized, it.version, str(it.build))):
+        day = each.timestamp and each.timestamp.date().isoformat()
+        rows.append([each.name.normalized, str(each.version), str(each.build), each.depends, day])
+    return {"records": rows}
 
 
 def _virtual_packages(cross: bool, subdir: str) -> list[rattler.GenericVirtualPackage]:

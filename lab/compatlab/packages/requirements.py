@@ -161,8 +161,8 @@ class Requirements:
 
 
 def written(needs: Needs) -> list[Requirement]:
-    """Returns the cell's requirements, and the lock file's lines that no `pkg` axis overrides."""
-    overridden = dict(needs.packages)
+    """Returns the cell's requirements, and the lock file's lines that no package axis overrides."""
+    overridden = {*dict(needs.packages), *map(canonicalize_name, needs.conda_packages)}
     locked = [each for each in map(Requirement, needs.locked) if name_of(each) not in overridden]
     return [*map(Requirement, needs.requires), *locked]
 

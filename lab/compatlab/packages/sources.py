@@ -6,11 +6,14 @@ To add one, subclass `PackageSource` and list it in `SOURCES`. A source with a n
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from compatlab.errors import BadInput
 from compatlab.model.availability import Unavailable
+from compatlab.model.outcome import CONDA
 from compatlab.model.semver import SEMVER
 from compatlab.model.status import Reason
 from compatlab.model.versions import PEP440, Scheme, is_path, is_url
@@ -200,15 +203,57 @@ class RegistryReleases(PackageSource):
         return list(map(str, found))
 
     def check_exists(self, services: "Services", name: str, value: str) -> None:
-        try:
+        with _unknown_is_bad_input():
             self.registry(services).releases(name)
-        except Unavailable as failure:
-            if failure.reason is Reason.NO_RELEASE:
-                raise BadInput(failure.summary) from None
-            raise
 
     def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
         return Location(f"{name}@{self.registry(services).exact(name, value).version}")
+
+
+class CondaReleases(PackageSource):
+    """A release on conda-forge. The solver chooses `newest` and a series for each cell."""
+
+    prefix = CONDA
+    scheme: Scheme[Any] | None = PEP440
+    example = "a release such as 1.26.4, 1.26.*, 1.26.0..2.1.3, latest or newest"
+
+    def accepts(self, name: str, value: str) -> bool:
+        ends = PEP440.split_range(value := self.clean(name, value))
+        if ends:
+            return all(end == LATEST or PEP440.parse(end) for end in ends)
+        return value == LATEST or self.is_pinned(value)
+
+    def clean_name(self, name: str) -> str:
+        if name.lower() == "python":
+            raise BadInput("conda.python cannot be an axis; write python=conda-3.12")
+        return name.lower()
+
+    def clean(self, name: str, value: str) -> str:
+        return value.lower().lstrip("=")
+
+    def pin(self, services: "Services", name: str, value: str, day: str | None) -> str | None:
+        return services.conda.latest(name, day) if value == LATEST else None
+
+    def is_pinned(self, value: str) -> bool:
+        is_release = re.fullmatch(r"(?a)(?!.*\.\.)\d[\w.+!]{0,63}(?<![.+!])", value)
+        return bool(is_release or value == NEWEST or _SERIES.fullmatch(value))
+
+    def between(
+        self, services: "Services", name: str, first: str, last: str, day: str | None
+    ) -> list[str]:
+        self.check_exists(services, name, first)
+        return services.conda.between(name, first, None if last == LATEST else last, day)
+
+    def check_exists(self, services: "Services", name: str, value: str) -> None:
+        with _unknown_is_bad_input():
+            services.conda.releases(name)
+
+    def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
+        if not self.is_pinned(value):
+            summary = f"conda-forge was out of reach at planning, so {name} {value} is not known"
+            raise Unavailable(Reason.NETWORK, summary)
+        sign = "" if value.endswith("*") else "=="
+        return Location(name if value == NEWEST else f"{name} {sign}{value}")
 
 
 class LocalPath(PackageSource):
@@ -273,12 +318,23 @@ class GitRepository(PackageSource):
         return Location(f"{name} @ {url}", urls.split_git_url(url).ref)
 
 
+@contextmanager
+def _unknown_is_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as failure:
+        if failure.reason is Reason.NO_RELEASE:
+            raise BadInput(failure.summary) from None
+        raise
+
+
 SOURCES: dict[str, PackageSource] = {
     "bundled": Bundled(),
     "index": IndexReleases(),
     "path": LocalPath(),
     "archive": Archive(),
     "git": GitRepository(),
+    "conda": CondaReleases(),
     "crates": RegistryReleases(CRATES, r"[\w-]+(@\d+(\.\d+){0,2})?"),
     "crate path": LocalPath(CRATES),
     "crate git": GitRepository(CRATES),

@@ -65,6 +65,7 @@ def make_plan(
         for subject in case.subjects.values()
         for block in _blocks(profile, case.name, subject, overrides, catalog)
     ]
+    blocks = [it._replace(values=each) for it in blocks for each in axes.by_origin(it.values)]
     _check_size(profile, blocks)
     blocks = [each for block in blocks for each in _by_date(block, catalog)]
     blocks = [block._replace(values=_expanded(block, catalog)) for block in blocks]

@@ -24,7 +24,7 @@ class Python(Toolchain[Interpreter]):
     def is_implied(self, subject: Subject, needs: Needs, values: Mapping[str, str]) -> bool:
         runs_python = not subject.command or subject.command[0] in ("python", "python3")
         packages = (needs.packages, needs.requires, needs.build, needs.build_pins, needs.locked)
-        return runs_python or any(packages) or needs.resolution != "latest"
+        return runs_python or any(packages) or needs.resolution != "latest" or needs.uses_conda
 
     def find(self, site: Site, value: str) -> Interpreter:
         return site.once(interpreters.find, value)

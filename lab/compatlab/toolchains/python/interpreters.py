@@ -220,7 +220,7 @@ def _host_folders(site: Site) -> list[str]:
 
 
 def _fetch(site: Site, value: str, release: Release[Version]) -> Interpreter:
-    conda, name, specs = site.services.conda, _program_name(release), _conda_specs(release)
+    conda, name, specs = site.services.conda, _program_name(release), conda_specs(release)
     folder = conda.cached(specs)
     if folder is None and not release.family.startswith("conda"):
         folder = _fetch_with_uv(site, value, release)
@@ -288,7 +288,7 @@ def _fetch_foreign(site: Site, value: str, kind: str, subdir: str) -> tuple[Path
     if not release or not release.version or release.version < OLDEST:
         raise Unavailable(Reason.NO_TOOL, f"there is no Python {wanted} for {kind}")
     label = f"Python {wanted} for {kind}"
-    return site.services.conda.prefix(label, _conda_specs(release), subdir), release
+    return site.services.conda.prefix(label, conda_specs(release), subdir), release
 
 
 def _find_remote(site: Site, value: str) -> Interpreter:
@@ -313,7 +313,7 @@ def _remote_candidates(site: Site, value: str) -> Iterator[str]:
             yield from site.programs(pattern, folders)
 
 
-def _conda_specs(release: Release[Version]) -> list[str]:
+def conda_specs(release: Release[Version]) -> list[str]:
     """Return what to ask of conda-forge for a release."""
     assert release.version
     major, minor = release.version.release[:2]

@@ -20,7 +20,7 @@ from compatlab.packages import resolve, uv_errors
 from compatlab.packages.install import Installed
 from compatlab.packages.lock import BuildTools, Target
 from compatlab.toolchains.cc import compilers
-from compatlab.toolchains.python import interpreters, system_packages, windows
+from compatlab.toolchains.python import conda_envs, interpreters, system_packages, windows
 from compatlab.toolchains.python.interpreters import Interpreter
 from compatlab.toolchains.site import Link, Parcel, Site, Tree, script
 
@@ -33,6 +33,8 @@ _LONGEST_SHEBANG = 127
 def add_to(environment: Environment, site: Site, needs: Needs, python: Interpreter) -> Environment:
     """Install the cell's packages, and return the environment with them and the interpreter."""
     target, tools = install_target(environment, site, needs, python)
+    if conda := conda_envs.of(site, needs):
+        environment, python = conda.add_to(environment), conda.python
     if site.is_host:
         try:
             installed = _install_on_host(site, needs, target, tools)
@@ -59,10 +61,12 @@ def install_target(
     environment: Environment, site: Site, needs: Needs, python: Interpreter
 ) -> tuple[Target, BuildTools | None]:
     """Return what packages are chosen for, and what builds them if the cell asks for a build."""
-    from_source = resolve.builds_from_source(needs)
+    from_source, conda = resolve.builds_from_source(needs), conda_envs.of(site, needs)
     if site.is_host:
         identity = digest(python.measured, site.stamp(python.executable))
         target = Target(python.executable, identity, version=python.version)
+        if conda:
+            environment, target = conda.add_to(environment), conda.target
         variables = environment.variables | {"PATH": os.pathsep.join(environment.path)}
         return target, BuildTools(environment.identity, variables) if from_source else None
     if needs.build:
