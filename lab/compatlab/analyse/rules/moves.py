@@ -22,6 +22,7 @@ class Move(NamedTuple):
 
     def commands(self) -> Iterator[tuple[str, str]]:
         """Yield, for each key, a command that changes only that dependency in one of the cells."""
+        test = [word for each in self.failing.failed_tests[:1] for word in ("--test", each.id)]
         for key in self.keys:
             axis = axis_of(key)
             pair = [each for each in (self.failing, self.other) if key in each.measured]
@@ -29,7 +30,7 @@ class Move(NamedTuple):
                 # An old release installs in the newer cell more often than the other way round.
                 old, new = sorted(pair, key=lambda each: axes.sort_key(axis, each.measured[key]))
                 over = f"{axis}={old.measured[key]},{new.measured[key]}"
-                yield key, shlex.join(["compatlab", "bisect", new.cell, "--over", over])
+                yield key, shlex.join(["compatlab", "bisect", new.cell, *test, "--over", over])
 
 
 def axis_of(key: str) -> str:

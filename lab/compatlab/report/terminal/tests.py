@@ -3,10 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
+from compatlab.axes import sort_key
 from compatlab.judge.exit import AS_EXPECTED
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES
@@ -26,7 +28,7 @@ _MOST_LISTED = 10
 def show_check(run: "CheckedRun", store: Store, store_flags: Sequence[str]) -> None:
     """Print the summary of `check`. `store_flags` make another command find the run."""
     results = run.results
-    found = failures.collect(results, outcomes_of=store.tests)
+    found = [_decided(it, run.bounds) for it in failures.collect(results, outcomes_of=store.tests)]
     summary.show(failures.grid(results, found), *failures.as_blocks(found, results))
     summary.show(_no_longer_failing(results), summary.unsupported(results))
     summary.show(summary.not_run(results, run.allowed), summary.notes(results))
@@ -40,6 +42,19 @@ def bounds_as_markdown(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -
     ]
     lines += [f"- {code_span(remark)}" for remark in remarks]
     return "\n".join(["", "### Declared bounds", "", *lines, ""]) if lines else ""
+
+
+def _decided(failure: ExplainedFailure, bounds: Sequence["FalseBound"]) -> ExplainedFailure:
+    """Replace a rule's guesses by what the search for bounds has shown, if it covers every cell."""
+    for bound in bounds:
+        key = "python" if bound.name == "python" else f"pkg.{bound.name}"
+        versions = {each.measured.get(key) for each in failure.results}
+        too_old = all(it and sort_key(key, it) < sort_key(key, bound.good) for it in versions)
+        if too_old and failure.tests and set(failure.tests) <= set(bound.tests):
+            text = f"fails with {bound.name} before {bound.good}; see the declared bounds below"
+            explanation = failure.explanation._replace(text=text, open=())
+            return replace(failure, explanation=explanation, nearest=None)
+    return failure
 
 
 def _bounds(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> list[str]:
@@ -85,7 +100,7 @@ def _advice(found: Sequence[ExplainedFailure], store_flags: Sequence[str]) -> It
     absent = (_NO_MODULE.match(each.signature or "") for each in new if each.everywhere)
     if modules := sorted({each[1] for each in absent if each}):
         yield (
-            f"No cell could import {', '.join(modules)}. Declare its package, or name what the "
+            f"Tests cannot import {', '.join(modules)}. Declare its package, or name what the "
             "tests need with --group NAME or --with PACKAGE."
         )
     if tested := [each for each in new if each.tests]:
