@@ -5,6 +5,7 @@ from compatlab.api.arguments import PathLike
 from compatlab.api.planning import new_services
 from compatlab.errors import LabError
 from compatlab.events import OnEvent, ignore
+from compatlab.model.case import Case
 from compatlab.model.outcome import Blocked
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result, measured_here
@@ -61,26 +62,29 @@ def repro_commands(
     They repeat its newest stored result. If there is none, its environment is set up in order to
     learn the exact versions.
     """
-    if stored := _stored_commands(arguments.open_store(store, lab), clean_cell(cell).id):
-        return stored
+    stored = _stored(arguments.open_store(store, lab), clean_cell(cell).id)
+    if stored and test is None:
+        return standalone.commands_for(*stored)
     runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
     (planned,) = plan.cells
+    case = public_case(plan.cases[planned.case])
+    if stored:
+        return standalone.commands(planned, case, [stored[0].measured])
     with runner:
         environments = runner.environments(plan, planned)
     if isinstance(environments, Blocked) and not environments.measured:
         raise LabError(f"the versions of {planned.id} are unknown: {environments.summary}")
     steps = [environments] if isinstance(environments, Blocked) else environments  # a failed build
-    case = public_case(plan.cases[planned.case])
     return standalone.commands(planned, case, [each.measured for each in steps])
 
 
-def _stored_commands(store: Store, cell: str) -> str | None:
+def _stored(store: Store, cell: str) -> tuple[Result, Case] | None:
     for run in map(store.run, reversed(store.run_ids())):
         for result in measured_here(run.results):
             if result.cell == cell and result.runs:
                 plans = [plan for plan in run.plans if cell in plan.cells]
                 if plans and (case := store.case(plans[-1].cases[result.case])):
-                    return standalone.commands_for(result, case)
+                    return result, case
     return None
 
 

@@ -16,6 +16,7 @@ from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.outcome import CONDA
 from compatlab.model.result import Result
 from compatlab.model.status import Status
+from compatlab.model.tests import is_of_session
 from compatlab.model.versions import is_path, is_url
 from compatlab.model.withheld import is_withheld
 from compatlab.packages.urls import split_git_url
@@ -52,7 +53,10 @@ def commands(
     """
     subject = case.subjects[cell.subject]
     lines = ["set -e", "top=$(mktemp -d)", 'mkdir "$top/home" "$top/tmp"']
-    if with_files:
+    if subject.suite:
+        remarks = [*remarks, "Run these commands in the project's top folder."]
+        lines += ['cp -R . "$top/work"', 'cd "$top/work"']
+    elif with_files:
         lines += ['mkdir "$top/work"', 'cd "$top/work"']
         lines += [line for name, file in case.files.items() for line in _write_file(name, file)]
     limits: list[str] = []
@@ -128,7 +132,7 @@ def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> It
     if not (python and (packages := _requirements(subject, values, measured))):
         return
     install = f'uv pip install -q --python "{folder}" --no-deps'
-    if subject.build:  # uv's cache may hold a wheel from another compiler
+    if subject.build or (subject.suite and compiler):  # uv's cache may hold a wheel from another compiler
         install = f'PATH="{folder}/bin:$PATH" CC=cc CXX=c++ {install} --no-cache'
         install += "".join(f" --no-binary {shlex.quote(name)}" for name in subject.build)
     if pins := [f"{name}=={version}" for name, version in _named("build", measured).items()]:
@@ -174,6 +178,8 @@ def _places(subject: Subject, values: Facts) -> dict[str, str]:
     """Return the URL or path of each package that does not come from an index."""
     required = map(Requirement, subject.requires)
     places: dict[str, str] = {canonicalize_name(r.name): r.url for r in required if r.url}
+    if subject.suite and subject.suite.package and f"pkg.{subject.suite.package}" not in values:
+        places[subject.suite.package] = "."
     return places | {
         axis.partition(".")[2]: value
         for axis, value in values.items()
@@ -196,9 +202,19 @@ def _run_line(
     base = f"{folder}-conda/bin:" * bool(_named("library", measured))
     fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:{base}$PATH"'
     program = recipe.command if recipe else subject.command or ("python", subject.script or "")
-    command = [*program, *subject.args]
+    if subject.suite:
+        program = ("pytest", "--continue-on-collection-errors")
+    command = [*program, *_arguments(subject)]
     words = [*(f"{name}={value}" for name, value in variables.items()), *command]
     return f"env -i {fresh} {shlex.join(words)} < /dev/null"
+
+
+def _arguments(subject: Subject) -> list[str]:
+    """Return the subject's arguments. Chosen tests replace the paths that hold them."""
+    only = [it for it in subject.suite.only if not is_of_session(it)] if subject.suite else []
+    wider = (arg for arg in subject.args for it in only if it.startswith(arg.removeprefix("./")))
+    dropped = set(wider)
+    return [*(each for each in subject.args if each not in dropped), *only]
 
 
 def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
@@ -219,7 +235,9 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
     for name in sorted(_named("source", measured).keys() - places.keys()):
         yield f"the package {name}, which came from no index. Add it to the environment."
     for name, place in places.items():
-        if is_path(place) or place.startswith("file:"):
+        if subject.suite and name == subject.suite.package and place == ".":
+            yield f"that tests import only the installed {name}. Plain pytest may find its source."
+        elif is_path(place) or place.startswith("file:"):
             yield f"{name} as it was in {place}. Check that path, or make it absolute."
     for axis in values:
         kind = axis.partition(".")[0]

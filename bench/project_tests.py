@@ -1,0 +1,89 @@
+"""`check` on a real project against tox-uv, with the same interpreters and packages."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.timing import COMPATLAB, JOBS, Row, Usage, install_tox, usage_of
+
+NAME, VERSION = "jinja2", "3.1.6"
+CHECK = [COMPATLAB, "check", "-j", JOBS, "-a", "python=3.11,3.12"]
+TARGET = 1.1
+
+
+def measure(folder: Path, rounds: int) -> list[Row]:
+    os.environ["COMPATLAB_CACHE"] = str(folder / "cache")  # its environments are deleted below
+    peer = install_tox(folder, "pip")
+    project = _fetch(peer, folder)
+    tox = _tox(peer, project, folder)
+    usage_of(tox, project)
+
+    def edit() -> None:
+        with (project / f"src/{NAME}/__init__.py").open("a") as source:
+            source.write("# an edit\n")
+
+    def no_environments() -> None:
+        built = [*folder.glob("cache/entries/env-*/"), *folder.glob("cache/entries/build-*/")]
+        for path in [*built, folder / "cache/memos", folder / "tox"]:
+            shutil.rmtree(path, ignore_errors=True)
+
+    situations: dict[str, Callable[[], None]] = {
+        f"`check` of {NAME} in 4 cells, nothing changed": lambda: None,
+        "the same after an edit of its source": edit,
+        "the same with no environment, from a warm download cache": no_environments,
+    }
+    rows = []
+    for work, before in situations.items():
+        pairs = []
+        for _ in range(rounds):
+            before()
+            pairs.append((usage_of(CHECK, project), usage_of(tox, project)))
+        own, other = (_median(each) for each in zip(*pairs, strict=True))
+        ratio = own.seconds / other.seconds
+        measured = (
+            f"{ratio:.2f}x tox-uv ({own.seconds:.1f} s to {other.seconds:.1f} s); "
+            f"{own.cpu / other.cpu:.2f}x its processor time"
+        )
+        rows.append(Row(work, measured, f"at most {TARGET}x tox-uv", ratio <= TARGET))
+    return rows
+
+
+def _median(rounds: tuple[Usage, ...]) -> Usage:
+    return Usage(*map(statistics.median, zip(*rounds, strict=True)))
+
+
+def _fetch(peer: Path, folder: Path) -> Path:
+    download = [peer / "pip", "download", "-q", "--no-deps", f"--no-binary={NAME}"]
+    subprocess.run([*download, f"{NAME}=={VERSION}"], cwd=folder, check=True)
+    with tarfile.open(folder / f"{NAME}-{VERSION}.tar.gz") as sdist:
+        sdist.extractall(folder, filter="data")
+    return folder / f"{NAME}-{VERSION}"
+
+
+def _tox(peer: Path, project: Path, folder: Path) -> list[str]:
+    """Run `check` once, and give tox the versions that it found, which spares tox a search."""
+    done = subprocess.run([*CHECK, "--json"], cwd=project, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"check exited {done.returncode}")
+    results = json.loads(done.stdout)["results"]
+    sections = ["[tox]", f"env_list = {','.join(f'e{i}' for i in range(len(results)))}"]
+    for index, result in enumerate(results):
+        measured = result["measured"].items()
+        pins = [f"{k[4:]}=={v}" for k, v in measured if k.startswith("pkg.") and k[4:] != NAME]
+        sections += [
+            f"[testenv:e{index}]",
+            f"base_python = {result['measured']['python']}",
+            "package = wheel",
+            "wheel_build_env = .pkg",
+            "deps =" + "".join(f"\n  {pin}" for pin in pins),
+            "commands = pytest -q --tb=short",
+        ]
+    (folder / "tox.ini").write_text("\n".join(sections))
+    places = ["-c", str(folder / "tox.ini"), "--root", ".", "--workdir", str(folder / "tox")]
+    return [str(peer / "tox"), "run-parallel", *places, "-p", JOBS, "--parallel-no-spinner"]
