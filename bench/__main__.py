@@ -6,7 +6,17 @@ from pathlib import Path
 
 import click
 
-PARTS = ("limits", "main_job", "real_cells", "overhead", "dashboard", "suites", "outputs", "causes")
+PARTS = (
+    "limits",
+    "main_job",
+    "real_cells",
+    "project_tests",
+    "overhead",
+    "dashboard",
+    "suites",
+    "outputs",
+    "causes",
+)
 
 
 @click.command()

@@ -3,13 +3,10 @@
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-from uv import find_uv_bin
-
-from bench.timing import COMPATLAB, JOBS, Contestant, Row, race, write_lab
+from bench.timing import COMPATLAB, JOBS, Contestant, Row, install_tox, race, write_lab
 from compatlab.config.lab import Lab
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment
@@ -112,10 +109,7 @@ def _floor(folder: Path, ready: Ready) -> Contestant:
 
 def _tox(folder: Path, ready: Ready) -> Contestant:
     """The same interpreters, packages and compilers, a fresh HOME, and no project to package."""
-    uv, peer = find_uv_bin(), str(folder / "peer")
-    subprocess.run([uv, "venv", "-q", "--python", sys.executable, peer], check=True)
-    install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", peer, "tox", "tox-uv"]
-    subprocess.run(install, check=True)
+    peer = install_tox(folder)
     sections = ["[tox]", "no_package = true", f"env_list = {','.join(f'e{i}' for i in range(18))}"]
     for index, (cell, place) in enumerate(ready):
         path = ":".join(["{env_bin_dir}", *place.path[1:]])
@@ -127,4 +121,4 @@ def _tox(folder: Path, ready: Ready) -> Contestant:
             f"commands = env -i HOME={{env_tmp_dir}} PATH={path} python cases/work/script.py",
         ]
     (folder / "tox.ini").write_text("\n".join(sections))
-    return Contestant([f"{peer}/bin/tox", "run-parallel", "-p", JOBS, "--parallel-no-spinner"])
+    return Contestant([f"{peer}/tox", "run-parallel", "-p", JOBS, "--parallel-no-spinner"])

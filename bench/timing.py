@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from uv import find_uv_bin
+
 JOBS = "2"
 COMPATLAB = str(Path(sys.executable).with_name("compatlab"))
 
@@ -80,6 +82,15 @@ def usage_of(command: Sequence[str], folder: Path, code: int = 0) -> Usage:
     unit = 1 if sys.platform == "darwin" else 1024
     cpu = usage.ru_utime + usage.ru_stime
     return Usage(time.perf_counter() - started, cpu, usage.ru_maxrss * unit / 1e6)
+
+
+def install_tox(folder: Path, *others: str) -> Path:
+    """Install tox and tox-uv in an environment of their own, and return its folder of programs."""
+    uv, peer = find_uv_bin(), folder / "peer"
+    subprocess.run([uv, "venv", "-q", "--python", sys.executable, peer], check=True)
+    install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", str(peer)]
+    subprocess.run([*install, "tox", "tox-uv", *others], check=True)
+    return peer / "bin"
 
 
 def write_lab(folder: Path, script: str, axes: Mapping[str, Sequence[str]], more: str = "") -> None:

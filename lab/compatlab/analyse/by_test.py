@@ -130,5 +130,5 @@ class _Cell:
 
 
 def is_inside(test: str, place: str) -> bool:
-    """Whether a class, a file or a folder holds a test."""
-    return test.startswith((f"{place}::", f"{place}/"))
+    """Whether a parametrized function, a class, a file or a folder holds a test."""
+    return test.startswith((f"{place}[", f"{place}::", f"{place}/"))

@@ -37,7 +37,7 @@ from compatlab.report.standalone import commands_for
 from compatlab.report.text import code_block
 from compatlab.runner.planning import plan_cases, plan_cell
 from compatlab.runner.runner import Runner
-from compatlab.search.why import start
+from compatlab.search.why import start, suite
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.inquiry import Bug, Inquiry, make_inquiry
 from compatlab.search.why.investigation import Investigation
@@ -112,6 +112,7 @@ class WhyAnswer:
 def why(
     script: PathLike,
     *,
+    test: str | None = None,
     bad: Values | None = None,
     good: Values | None = None,
     bug: str | None = None,
@@ -168,18 +169,24 @@ def why(
     extra_files = arguments.paths("files", files)
     listings = arguments.paths("requirement_files", requirement_files)
 
-    drafted = None
+    drafted, stored, test = None, start.Description(), arguments.optional_text("test", test)
     if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
         if name:
             raise BadInput("--save keeps a script as a case, and a cell has one already")
-        plan = plan_cell(services, arguments.find_lab(lab), opened, target)
+        plan = plan_cell(services, arguments.find_lab(lab), opened, target, test)
         cell, services = plan.cells[0], services.with_urls(plan.credentials)
         flags, remarks = with_requirements(flags, listings, given)
-        subject = flags.applied_to(plan.subject_of(cell))
+        subject, own_axes = flags.applied_to(plan.subject_of(cell)), cell.axes
+        if tests := subject.suite:
+            subject = suite.with_dependencies(subject, tests, services)
+            if sides := suite.stored_sides(opened, cell.id, tests):
+                stored, said_good, own_axes = sides[0], said_good or sides[1], {}
         case = replace(
             with_files(plan.cases[cell.case], extra_files), subjects={cell.subject: subject}
         )
-        given = {axis: (value,) for axis, value in cell.axes.items()} | given
+        given = {axis: (value,) for axis, value in own_axes.items()} | given
+    elif test is not None:
+        raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
     else:
         said = [each for each in (start.of_axes(given), said_bad, said_good) if each]
         drafted, given = read_script(
@@ -200,7 +207,8 @@ def why(
     for remark in remarks:
         notify(Message(remark))
     report = drafted.report if drafted else None
-    inquiry = make_inquiry(case, report, symptom, start.of_axes(given), said_bad, said_good)
+    flagged = start.of_axes(given).over(stored)
+    inquiry = make_inquiry(case, report, symptom, flagged, said_bad, said_good)
     run_id, resumed = _run_for(inquiry, opened, resume, notify)
     inquiry = dataclasses.replace(
         inquiry,

@@ -12,6 +12,7 @@ _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Sever
 
 @click.command(epilog=options.example("why repro.py --with typer==0.15.1"))
 @click.argument("script", metavar="REPORT")
+@options.test
 @click.option("--bad", multiple=True, metavar="ENV", help=f"Where it fails: {_ENVIRONMENT}")
 @click.option("--good", multiple=True, metavar="ENV", help="Where it passes, in the same forms.")
 @click.option("--bug", metavar="REGEX", help="Matches the failure that is meant.")

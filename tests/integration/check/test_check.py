@@ -76,9 +76,13 @@ class TestOneRun:
                 [{"pkg.dep": ["1.0"], "resolution": ["lowest"]}],
                 False,
             ),
-            (("tests/test_a.py::test_old",), [{"pkg.dep": ["1.5"], "resolution": ["latest"]}], False),
+            (
+                ("tests/test_a.py::test_old",),
+                [{"pkg.dep": ["1.5"], "resolution": ["latest"]}],
+                False,
+            ),
             (("tests/test_a.py::test_never",), [{}], True),
-        ]  # fmt: skip
+        ]
         assert "--test tests/test_a.py::test_old --over pkg.dep=1.0,1.5" in found[1].open[0]
         assert "test_never" in checked.printed.partition("Tests that pass in no cell")[2]
         assert "2 tests in 1 cell" in checked.cli("explain", "--markdown").stdout

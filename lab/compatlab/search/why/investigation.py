@@ -150,6 +150,8 @@ class Investigation:
     def _only_prints(self) -> bool:
         """Whether the script keeps passing as given, and it prints there or where it is right."""
         question = self._question
+        if any(subject.suite for subject in self._inquiry.case.subjects.values()):
+            return False
         run = self._cells.replay(question.start)
         if any(run().result.status is not Status.PASS for _ in range(_RUNS_TO_SEE_A_FAILURE)):
             return False

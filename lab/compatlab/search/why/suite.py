@@ -1,0 +1,40 @@
+"""Gives the search a start from a suite's cell: what that had, and where its test passed."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from compatlab.analyse.by_test import SuiteResults, is_inside
+from compatlab.analyse.nearest import nearest_pass
+from compatlab.config.pyproject import read_project
+from compatlab.model.case import Subject, Suite
+from compatlab.model.result import measured_here
+from compatlab.packages.services import Services
+from compatlab.search.why.start import Description, of_result
+from compatlab.store import Store
+
+
+def with_dependencies(subject: Subject, suite: Suite, services: Services) -> Subject:
+    """Count the project's dependencies as the subject's own, so that the search varies them."""
+    declared = read_project(Path(suite.project).expanduser(), services).dependencies
+    lines = (*subject.requires, *(each.line for each in declared))
+    return replace(subject, requires=tuple(dict.fromkeys(lines)))
+
+
+def stored_sides(
+    store: Store, cell: str, suite: Suite
+) -> tuple[Description, Description | None] | None:
+    """Describe the cell as it last ran, and the nearest one in which its failing test passed."""
+    for run in map(store.run, reversed(store.run_ids())):
+        results = [] if run.is_search else measured_here(run.results)
+        if own := next((it for it in results if it.cell == cell and it.test_counts), None):
+            failed = (each.id for each in own.failed_tests)
+            chosen = (
+                it for it in failed if any(it == at or is_inside(it, at) for at in suite.only)
+            )
+            if test := next(chosen, None):
+                results = SuiteResults(results, store.tests).of_test(test)
+            nearest = nearest_pass(own, results) if test or not suite.only else None
+            is_other = nearest and nearest.passing.cell != cell
+            return of_result(own), of_result(nearest.passing) if nearest and is_other else None
+    return None
