@@ -59,7 +59,7 @@ def _median(rounds: tuple[Usage, ...]) -> Usage:
 
 
 def _fetch(peer: Path, folder: Path) -> Path:
-    download = [peer / "pip", "download", "-q", "--no-deps", f"--no-binary={NAME}"]
+    download = [str(peer / "pip"), "download", "-q", "--no-deps", f"--no-binary={NAME}"]
     subprocess.run([*download, f"{NAME}=={VERSION}"], cwd=folder, check=True)
     with tarfile.open(folder / f"{NAME}-{VERSION}.tar.gz") as sdist:
         sdist.extractall(folder, filter="data")

@@ -132,9 +132,8 @@ def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> It
     if not (python and (packages := _requirements(subject, values, measured))):
         return
     install = f'uv pip install -q --python "{folder}" --no-deps'
-    if subject.build or (
-        subject.suite and compiler
-    ):  # uv's cache may hold a wheel from another compiler
+    # uv's cache may hold a wheel from another compiler.
+    if subject.build or (subject.suite and compiler):
         install = f'PATH="{folder}/bin:$PATH" CC=cc CXX=c++ {install} --no-cache'
         install += "".join(f" --no-binary {shlex.quote(name)}" for name in subject.build)
     if pins := [f"{name}=={version}" for name, version in _named("build", measured).items()]:

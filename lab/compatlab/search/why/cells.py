@@ -54,7 +54,7 @@ class Cells(Experiments):
     ) -> None:
         """`case` has one subject. With `contained`, every cell stays on the given platform."""
         (self._subject,) = case.subjects.values()
-        self._project = (self._subject.suite.package if self._subject.suite else None) or ""
+        self._tested = (self._subject.suite.package if self._subject.suite else None) or ""
         """A suite's own package, which comes from its folder and is never varied."""
         self.varies = True
         """Whether the search may change more than packages."""
@@ -258,7 +258,7 @@ class Cells(Experiments):
         bare = replace(self._subject, requires=tuple(map(_bare, self._subject.requires)))
         dated = {"date": wanted.day.isoformat()} if wanted.day else {}
         sourced = {_name(each) for each in bare.requires if Requirement(each).url}
-        sourced |= {axes.python_package(axis) or "" for axis in values} | {self._project}
+        sourced |= {axes.python_package(axis) or "" for axis in values} | {self._tested}
         required = {n: s for n, s in wanted.required.items() if not (is_bundled(n) or n in sourced)}
         exact = {n: s[2:] for n, s in required.items() if re.fullmatch(r"==[^=*,]+", s)}
         ranges = [name + specifier for name, specifier in required.items() if name not in exact]
@@ -308,7 +308,7 @@ class Cells(Experiments):
             key: value
             for key, value in facts.items()
             if axes.of(key).kind in ("toolchain", "package", "build")
-            if key != f"pkg.{self._project}"
+            if key != f"pkg.{self._tested}"
         }
         packages = {f"pkg.{name}": version for name, version in cell.lock.items()}
         packages |= {a: value for a, value in planned.axes.items() if is_release(a, value)}
