@@ -194,7 +194,8 @@ def changed_tests(
 ) -> tuple[ChangedTest, ...]:
     """Return the tests that failed in either result and changed, the most important first.
 
-    `whole` adds those that passed, and are now skipped or gone.
+    `whole` adds those that passed, and are now skipped or gone. A test that only pytest's
+    arguments left out is neither gone nor new.
     """
     same_failures = before.failed_tests == after.failed_tests
     if same_failures and (not whole or before.tests == after.tests):
@@ -207,10 +208,19 @@ def changed_tests(
     found = []
     for test in ids:
         was, now = state_of(test, old, old_outcomes), state_of(test, new, new_outcomes)
+        if now is State.ABSENT and may_omit(after, before):
+            continue
+        if was is State.ABSENT and may_omit(before, after):
+            was = State.NOT_RUN
         said = [each[test].signature if test in each else None for each in (old, new)]
         if (was, said[0]) != (now, said[1]) and (kind := _kind_of_test(was, now)):
             found.append(ChangedTest(test, kind, was, now, *said))
     return tuple(sorted(found, key=lambda each: (_ORDER[each.kind], each.id)))
+
+
+def may_omit(result: Result, other: Result) -> bool:
+    """Whether a result's pytest arguments may have left out tests that `other` has."""
+    return result.test_selection not in (None, other.test_selection)
 
 
 def _kind_of_test(before: State, after: State) -> Kind | None:
@@ -248,13 +258,18 @@ def compare(
     """The changes from `old` to `new`, the most important first.
 
     Where `old` has no conclusive result, the one in `last_conclusive` stands in. So a lost shard
-    or a partial run between a pass and a failure does not hide the regression.
+    or a partial run between a pass and a failure does not hide the regression. It does so too
+    where `old` ran only some of a suite's tests.
     """
     left = {key_of(result): result for result in old}
     changes = []
     for after in new:
         before = left.pop(key_of(after), None)
-        if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
+        if (
+            before is None
+            or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE)
+            or may_omit(before, after)
+        ):
             before = last_conclusive.get(key_of(after), before)
         if change := change_of(before, after, read, whole=whole):
             changes.append(change)

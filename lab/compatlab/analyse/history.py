@@ -18,6 +18,7 @@ from compatlab.analyse.diff import (
     changed_tests,
     compare,
     key_of,
+    may_omit,
 )
 from compatlab.model.case import Case, digest
 from compatlab.model.plan import TRY
@@ -115,8 +116,10 @@ class Track:
             return self._tests
         failures = failures_of(newest)
         for test, tracked in self._tests.items():  # the changes follow only failing tests
-            tracked.state = state_of(test, failures, outcomes)
-            if tracked.state is State.PASS:
+            state = state_of(test, failures, outcomes)
+            if state is not State.ABSENT or not newest.test_selection:
+                tracked.state = state
+            if state is State.PASS:
                 tracked.last_pass = newest.run
         return self._tests
 
@@ -159,6 +162,8 @@ class Track:
             changed = ()
             for each in result.failed_tests:
                 self._follow(each.id, State(each.status), result.run)
+        elif may_omit(last, result):
+            changed = self._catch_up(last, result)
         elif last is self.result:
             changed = change.tests if change else ()
         else:  # no test ran in between, as when the project did not build
@@ -177,6 +182,18 @@ class Track:
             for test in changed if twin is last else changed_tests(twin, result, self._read):
                 if State.PASS in (test.before, test.after) and test.kind in REAL_KINDS:
                     self.flaky = self._tests[test.id].flaky = True
+
+    def _catch_up(self, last: Result, result: Result) -> list[ChangedTest]:
+        """Return the changes since `last`, and follow the tests that it left out."""
+        changed = changed_tests(last, result, self._read)
+        compared = [each for each in changed if each.before is not State.NOT_RUN]
+        failures, outcomes = failures_of(result), self._read(result) if self._read else None
+        for test in (self._tests.keys() | failures.keys()) - {each.id for each in compared}:
+            state, tracked = state_of(test, failures, outcomes), self._tests.get(test)
+            if state is not State.ABSENT or not result.test_selection:
+                turned = tracked is not None and tracked.state is not state
+                self._follow(test, state, result.run).changes += turned
+        return compared
 
     def _follow(self, test: str, state: State, run: str) -> TrackedTest:
         if test not in self._tests:
@@ -288,7 +305,9 @@ class History:
         )
 
         self._add_results(run)
-        real = {key_of(result): result for result in run.results if result.status in CONCLUSIVE}
+        real = {
+            key_of(r): r for r in run.results if r.status in CONCLUSIVE and not r.test_selection
+        }
         self.snapshots |= snapshots
         for profile in run.profiles:
             self._last_run.pop(profile, None)

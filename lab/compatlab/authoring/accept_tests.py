@@ -30,9 +30,7 @@ _SAYS_NOTHING = (State.NOT_RUN, State.UNKNOWN)
 
 def rejudged(result: Result, known: Sequence[Known], store: Store) -> Result:
     """Return a suite's stored result as these known failures would judge its tests."""
-    outcomes = store.tests(result)
-    whole = outcomes is not None and result.all_tests
-    return judge_tests(result, [each for each in known if each.tests], outcomes or {}, whole=whole)
+    return judge_tests(result, [each for each in known if each.tests], store.tests(result) or {})
 
 
 def with_tests_accepted(
@@ -80,7 +78,7 @@ class _Cell:
         self, result: Result, outcomes: Outcomes | None, older: bool, other_source: bool
     ) -> None:
         self._other_source = other_source
-        self._has_every_test = result.all_tests and not older
+        self._has_every_test = result.test_selection is None and not older
         self.result, self.failures, self._outcomes = result, failures_of(result), outcomes
         self._facts = facts_of(result)
 

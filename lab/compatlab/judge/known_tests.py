@@ -18,13 +18,10 @@ def judge_tests(
     known: Sequence[Known],
     outcomes: Mapping[str, Ended],
     hits: Collection[str] = (),
-    *,
-    whole: bool = True,
 ) -> Result:
     """Return the result of a suite that ran, with a verdict for each failed test and for the cell.
 
     Only an entry that names a test covers it, so a new failing test is always a surprise.
-    `whole` says that no test was deselected, so that one which is absent has gone.
     """
     facts = facts_of(result)
     by_test: dict[str, list[Known]] = {}
@@ -32,11 +29,7 @@ def judge_tests(
         for test in entry.tests:
             by_test.setdefault(test, []).append(entry)
     failed = tuple(_judged(each, by_test.get(each.id, [])) for each in result.failed_tests)
-    former = (
-        tuple(_former(result, by_test, Outcomes.of(outcomes), whole))
-        if result.status in RAN
-        else ()
-    )
+    former = tuple(_former(result, by_test, Outcomes.of(outcomes))) if result.status in RAN else ()
 
     found = [(each.verdict, each.known) for each in failed]
     found += [(each.verdict, each.known) for each in former]
@@ -54,7 +47,6 @@ def judge_tests(
     return replace(
         result,
         failed_tests=failed,
-        all_tests=whole,
         no_longer_failing=former,
         verdict=verdict,
         known=reasons[0] + more if reasons else None,
@@ -67,10 +59,11 @@ def _judged(test: FailedTest, entries: list[Known]) -> FailedTest:
 
 
 def _former(
-    result: Result, by_test: Mapping[str, list[Known]], outcomes: Outcomes, whole: bool
+    result: Result, by_test: Mapping[str, list[Known]], outcomes: Outcomes
 ) -> Iterator[FormerFailure]:
     """Yield the known failures that were shown not to happen. A flaky test may pass."""
     failures = failures_of(result)
+    whole = bool(outcomes) and result.test_selection is None
     for test, entries in sorted(by_test.items()):
         now = state_of(test, failures, outcomes)
         if now is State.PASS:

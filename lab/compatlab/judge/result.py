@@ -17,7 +17,7 @@ from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import build_signature, cause_of_outcome, frames
 from compatlab.judge.tests import with_tests
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
-from compatlab.model.case import Case, Subject
+from compatlab.model.case import Case, Subject, digest
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Outcome, Trial
 from compatlab.model.plan import SCHEMA
@@ -65,8 +65,9 @@ def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
         result = replace(result, evidence=environment.evidence, measured=environment.measured)
         attempts = [outcome for (outcome,) in trial.attempts]
         result, ended = with_tests(result, attempts, Scripts(case.files), logs)
-        whole = not (subject.suite.only or subject.suite.partial)
-        return Judged(judge_tests(result, case.known, ended, attempts[0].hits, whole=whole), logs)
+        if subject.suite.only or subject.suite.partial:
+            result = replace(result, test_selection=digest(subject.args, subject.suite.only))
+        return Judged(judge_tests(result, case.known, ended, attempts[0].hits), logs)
     else:
         result, last = _ran(result, trial, subject, Scripts(case.files), logs)
 

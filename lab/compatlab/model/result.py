@@ -131,8 +131,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     """How often the tests that kept failing ran again. One that timed out never does."""
     tests: str | None = None
     """The name under which the store has every test's outcome; see `Store.tests`."""
-    all_tests: bool = True
-    """False if some of a suite's tests were deselected, so that an absent one may still exist."""
+    test_selection: str | None = None
+    """A hash of the arguments that may have left tests out. None if the whole suite was run."""
     no_longer_failing: tuple[FormerFailure, ...] = ()
     failed_list: str | UnsetType = UNSET
     """Only in a store's own files: the name of a long `failed_tests`, which is kept apart."""

@@ -14,7 +14,7 @@ from compatlab.store.merge import merge
 from nights import HOSTILE, Nights, outcome, suite
 
 CELL, OTHER = "p/tests[python=3.12]", "p/tests[python=3.13]"
-A, B, C = (f"t.py::test_{name}" for name in "abc")
+A, B, C, D = (f"t.py::test_{name}" for name in "abcd")
 
 
 @pytest.fixture
@@ -136,3 +136,30 @@ def test_lost_lists_make_no_claim_about_a_test(nights, caplog):
     text = call(nights, stores.diff)[1]
     assert "fail to unknown" in text and "better" not in text and OTHER not in text
     assert "has lost a list of failed tests" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kinds"),
+    [(None, "-k", {B: "worse"}), ("-k", None, {B: "answered"}), ("-k", "-m", {B: "answered"})]
+    + [(same, same, {B: "worse", A: "dropped"}) for same in (None, "-k")],
+)
+def test_a_test_that_arguments_left_out_is_neither_gone_nor_new(nights, first, second, kinds):
+    old = nights.add({CELL: suite({A: "x!", C: "."}, test_selection=first)})
+    new = nights.add({CELL: suite({B: "x!", C: "."}, test_selection=second)})
+    (change,) = diff_runs(old, new, nights.store.tests)
+    gone = {A: "dropped"} if second is None else {}
+    assert {each.id: each.kind for each in change.tests} == kinds | gone
+
+
+def test_a_run_of_some_tests_hides_no_regression_and_breaks_no_streak(nights):
+    nights.add({CELL: suite({A: "x!", B: ".", C: ".", D: "x!"})})
+    nights.add({CELL: suite({C: "."}, test_selection="-k")})
+    between = History(nights.store.runs(), nights.store.tests).tracks[CELL, "linux"].tests
+    assert (between[A].state, between[A].failing_since) == ("fail", "n1")
+    nights.add({CELL: suite({A: "x!", B: "x!", C: ".", D: "."})})
+    history = History(nights.store.runs(), nights.store.tests)
+    (change,) = history.runs["n3"].changes
+    assert {each.id: each.kind for each in change.tests} == {B: "worse", D: "better"}
+    tests = history.tracks[CELL, "linux"].tests
+    assert {test: each.failing_since for test, each in tests.items()} == {A: "n1", B: "n3", D: None}
+    assert (tests[A].changes, tests[D].changes) == (0, 1)

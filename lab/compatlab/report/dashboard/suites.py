@@ -185,7 +185,7 @@ class _Column:
         found |= {test: number(mark) for test, mark in self.special.items()}
         for test in set(ids) - found.keys():
             state = state_of(test, self.failures, self.outcomes)
-            deselected = state is State.ABSENT and not self.result.all_tests
+            deselected = state is State.ABSENT and self.result.test_selection
             found[test] = number(_NOT_RUN if deselected else _MARKS.get(state, _NOT_RUN))
         return list(map(found.__getitem__, ids))
 

@@ -170,5 +170,6 @@ async function testsOf(cell, detail) {
     };
     return part;
   });
-  return [el("p", {}, `${numeral(counts.failed)} failed`), ...failing, ...others];
+  const partial = detail.result.test_selection && el("p.muted", {}, "This run's arguments for pytest may have left tests out.");
+  return [partial, el("p", {}, `${numeral(counts.failed)} failed`), ...failing, ...others];
 }
