@@ -61,6 +61,8 @@ class WhyRecord(Struct, frozen=True, kw_only=True):
     """The failure that was explained."""
     failing: str | None
     """The id of the cell that shows it."""
+    headline: str = ""
+    """The line that names the first cause, or that says that there is none."""
     lines: tuple[str, ...]
     """The answer in words."""
     proof: tuple[ProofPair, ...]

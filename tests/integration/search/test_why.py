@@ -43,7 +43,7 @@ def test_an_indirect_dependency_is_named_with_the_first_fix_and_kept_as_a_case(l
     assert "Passes again with app 1.2. Or pin base<1.2" in found["text"]
     assert found["tried"] == len(found["trail"])
     page = next((lab.store / "site/why").glob("*.html")).read_text()
-    assert "a dependency of app" in page
+    assert "</b>Cause: base 1.2, a dependency of app. 1.1 passes.</h1>" in page
 
     verdicts = sorted((each.status, each.verdict) for each in lab.run("sum").values())
     assert verdicts == [("fail", "expected"), ("pass", "expected")]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from compatlab import axes
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 from compatlab.model.why import WhyRecord
@@ -24,7 +25,7 @@ class WhyView:
         self.run = run
         self.path = why_page(Path(), run.id).as_posix()
         self.tone = _TONES.get(record.outcome, "unsupported")
-        self.title = record.lines[0] if record.lines else record.outcome
+        self.title = record.headline or record.outcome
         self.results = {result.cell: result for result in run.results}
         self.numbers = {step.cell: number for number, step in enumerate(record.trail, 1)}
         self._store = store
@@ -49,4 +50,5 @@ class WhyView:
             (name, good.get(name, "absent"), bad.get(name, "absent"))
             for name in names
             if good.get(name) != bad.get(name)
+            if axes.of(name).kind != "resolver"  # the packages that it chose are listed
         ]

@@ -56,6 +56,7 @@ class Answer:
             subject=first.subject,
             symptom=self._symptom(found.failing, found.failure),
             failing=results[found.failing].cell if found.failing else None,
+            headline=printable(self._headline()),
             lines=tuple(map(printable, self._lines())),
             proof=tuple(
                 ProofPair(results[passing].cell, results[failing].cell)
@@ -77,6 +78,14 @@ class Answer:
     @property
     def _tried(self) -> int:
         return sum(result.status in CONCLUSIVE for result in self._cells.results.values())
+
+    def _headline(self) -> str:
+        if self.findings.failing is None:
+            return "Not reproduced."
+        if not self.findings.culprits:
+            return "No cause found."
+        label = "Cause" if self.outcome == "verified" else "Likely cause"
+        return f"{label}: {self._change(self.findings.culprits[0])}"
 
     def _lines(self) -> Iterator[str]:
         found = self.findings
@@ -125,16 +134,15 @@ class Answer:
                     yield from [f"  + {change.second}"] * (change.second is not None)
 
     def _causes(self) -> Iterator[str]:
-        label = "Cause" if self.outcome == "verified" else "Likely cause"
-        for culprit in self.findings.culprits:
+        label = "Also" if self.outcome == "verified" else "Likely cause"
+        for place, culprit in enumerate(self.findings.culprits):
             if culprit.failure != self.findings.failure:
                 other = self._symptom(culprit.failing, culprit.failure)
                 yield f"Once that is repaired, it fails in another way: {other}"
-            yield f"{label}: {self._change(culprit)}"
+            yield f"{label}: {self._change(culprit)}" if place else self._headline()
             if culprit.skipped:
                 yield f"  Between them, {_listed(culprit.skipped)} cannot be installed here."
             yield from (f"  Not proved: {doubt}." for doubt in culprit.doubts)
-            label = "Also" if self.outcome == "verified" else label
         for proof in (each for each in self.findings.proofs if each.verified and each.repaired):
             named = [axis for culprit in proof.culprits for axis in culprit.axes]
             moved = proof.bad.differences(proof.repaired or proof.bad)
@@ -195,7 +203,7 @@ class Answer:
             yield f"{again} {pin}".strip()
 
     def _unexplained(self, failing: Setup) -> Iterator[str]:
-        yield "No cause found."
+        yield self._headline()
         for proof in self.findings.proofs[-1:]:
             passing, nearest = proof.narrowest
             yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
@@ -204,7 +212,7 @@ class Answer:
 
     def _not_reproduced(self) -> Iterator[str]:
         start = self._question.start
-        yield "Not reproduced."
+        yield self._headline()
         if signature := self._cells.results[start].signature:
             yield f"  As given, it ends in something other than the bug: {signature}"
         yield from self._ruled_out(start, PASS, "It passes with")
@@ -221,6 +229,8 @@ class Answer:
         yield from (f"  {_name(axis)} {_listed([*values])}" for axis, values in tried.items())
         if skipped := [step for step in self.findings.steps if set(step.runs) == {SKIP}]:
             yield f"{plural(len(skipped), 'other cell')} gave no result."
+        for change, reason in self._cells.untried.items():
+            yield f"Not tried with {change}: {reason}"
 
     def _step(self, step: Step) -> TrailStep:
         base = self.findings.failing or self._question.start

@@ -62,6 +62,8 @@ class Cells(Experiments):
         self.results: dict[Setup, Result] = {}
         """Of each setup that ran, with all of its attempts."""
         self.attempts: dict[Setup, list[Attempt]] = {}
+        self.untried: dict[str, str] = {}
+        """The toolchains and platforms that could not be had, each with the reason."""
         self._runner, self._services, self._on_event = runner, services, on_event
         self._case, self._contained = replace(case, known=()), contained
         self._cells: dict[Setup, PlannedCell] = {}
@@ -117,6 +119,10 @@ class Cells(Experiments):
         if isinstance(found, Blocked) and kept:  # another release may build with other tools
             freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
             found = self.create(self._describe(freed), request.base)
+        if isinstance(found, Blocked):
+            for axis, value in request.fixed.items():
+                if (axis == "platform" or axes.is_toolchain(axis)) and value != request.base[axis]:
+                    self.untried[f"{axis} {value}"] = found.summary
         return None if isinstance(found, Blocked) else found
 
     def prepare(self, requests: Sequence[Request]) -> None:
@@ -172,8 +178,12 @@ class Cells(Experiments):
         return self.attempts[setup][-1]
 
     def difference(self, base: Setup, setup: Setup) -> str:
-        """Name the first few values in which a setup differs from another."""
-        changed = sorted(base.differences(setup), key=lambda a: ABSENT in (base[a], setup[a]))
+        """Name a few values in which a setup differs from another, what has just changed first."""
+        last = [base, *(each for each in self.attempts if each != setup)][-1]
+        changed = sorted(
+            base.differences(setup),
+            key=lambda axis: (ABSENT in (base[axis], setup[axis]), last[axis] == setup[axis]),
+        )
         named = ", ".join(f"{axis.removeprefix('pkg.')} {setup[axis]}" for axis in changed[:4])
         return named + f" and {len(changed) - 4} more" * (len(changed) > 4)
 

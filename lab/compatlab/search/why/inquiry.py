@@ -52,6 +52,8 @@ class Inquiry:
     """What the reporter saw."""
     expected: str = ""
     """What the reporter expected, which may be prose."""
+    mentioned: tuple[str, ...] = ()
+    """The versions in the report's prose."""
     budget: int = 60
     repeat: int = 1
 
@@ -110,7 +112,11 @@ def make_inquiry(
         inquiry = dataclasses.replace(inquiry, good=works, good_is_hearsay=True)
     guesses = tuple(need.name for need in report.needs if need.name not in inquiry.required)
     return dataclasses.replace(
-        inquiry, reported=report.seen, expected=report.expected, guesses=guesses
+        inquiry,
+        reported=report.seen,
+        expected=report.expected,
+        guesses=guesses,
+        mentioned=report.numbers,
     )
 
 

@@ -141,6 +141,7 @@ class Investigation:
             }
             | start.values_of(a for a in required if is_in_a_lock(a, wanted.axes.get(a, ""))),
             chosen=[axis for axis in wanted.axes if axes.of(axis).kind not in ("package", "build")],
+            mentioned=inquiry.mentioned,
             suspects=_suspects(start, reported.traceback + output),
             today=datetime.now(UTC).date(),
             budget=inquiry.budget,
