@@ -72,6 +72,10 @@ def predicted(cell, facts):
         return None
     if cell.subject == "candle":
         return Trial(blocked=Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_WHEEL, summary=""))
+    if cell.subject == "atomix-metal":  # a stock Mac has no Julia
+        return Trial(blocked=Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=""))
+    if cell.subject == "candle-core-metal":  # it is linked with the Mac's own, recent SDK
+        return None
     if cell.subject == "tinygrad-poisoned":
         return Trial(blocked=Blocked(status=Status.UNSUPPORTED, summary="only on Linux"))
     if cell.case == "ttrt_exit_code":

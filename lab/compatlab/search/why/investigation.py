@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from compatlab import axes
+from compatlab import axes, toolchains
 from compatlab.authoring.bug_report import provider
 from compatlab.errors import LabError
 from compatlab.events import Message, OnEvent
@@ -140,8 +140,13 @@ class Investigation:
                 if name not in wanted.listed or name in self._required
             }
             | start.values_of(a for a in required if is_in_a_lock(a, wanted.axes.get(a, ""))),
-            chosen=[axis for axis in wanted.axes if axes.of(axis).kind not in ("package", "build")],
             mentioned=inquiry.mentioned,
+            chosen=[
+                axis
+                for axis in wanted.axes
+                if axes.of(axis).kind not in ("package", "build")
+                if axis not in toolchains.languages()  # a large download, so these come last
+            ],
             suspects=_suspects(start, reported.traceback + output),
             today=datetime.now(UTC).date(),
             budget=inquiry.budget,

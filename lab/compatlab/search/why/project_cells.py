@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from compatlab import axes, toolchains
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.events import OnEvent
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
@@ -142,7 +142,10 @@ class ProjectCells(Cells):
         return plan_cases(self._services, Profile(name=WHY), {case.name: case}, flags, Path.cwd())
 
     def _versions(self, plan: Plan) -> dict[str, str] | None:
-        return self._runner.resolve(plan, plan.cells[0], {})
+        try:
+            return self._runner.resolve(plan, plan.cells[0], {})
+        except LabError:  # installing it tells why, without ending the search
+            return None
 
     def _build(self, values: Mapping[str, str], lock: str | None) -> Setup | Blocked:
         """Resolve a setup. It is compiled only if the search goes on to run it."""

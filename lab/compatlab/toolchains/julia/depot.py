@@ -59,6 +59,8 @@ def resolve(services: Services, tool: Runtime, needs: Needs) -> Resolution | Non
     environment = project.ProjectFiles(needs.script_project, lock, chosen)
     if not (chosen or environment.table["deps"] or "name" in environment.table):
         return None
+    if tool.version.release < (1, 7):
+        raise Unsupported("the lab installs packages with Julia 1.7 and later")
     if needs.as_of and needs.as_of < datetime.now(UTC).date().isoformat():
         raise Unsupported("Julia's registries do not date their releases, so no date can apply")
     if needs.as_of == "release":

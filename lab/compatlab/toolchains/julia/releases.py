@@ -66,7 +66,11 @@ def _on_path(site: Site) -> Runtime | None:
 
 
 def _fetch(site: Site, label: str, spec: str) -> Runtime:
-    tool = _measure(site, str(site.services.conda.prefix(label, [spec]) / "bin" / "julia"))
+    try:
+        prefix = site.services.conda.prefix(label, [spec])
+    except Unavailable as failure:
+        raise Unavailable(failure.reason, f"{failure.summary}; install it with juliaup") from None
+    tool = _measure(site, str(prefix / "bin" / "julia"))
     if tool is None:
         raise Unavailable(Reason.NO_TOOL, f"conda-forge's {label} does not start on this machine")
     return tool

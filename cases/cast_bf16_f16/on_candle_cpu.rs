@@ -1,0 +1,12 @@
+---
+[dependencies]
+candle-core = "*"
+
+[profile.dev]
+debug = false
+---
+mod casts;
+
+fn main() -> candle_core::Result<()> {
+    casts::check(&candle_core::Device::Cpu)
+}
