@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
+from packaging.specifiers import SpecifierSet
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
@@ -24,8 +25,9 @@ from compatlab.config.pyproject import (
     subject_of,
     supported_pythons,
 )
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
+from compatlab.model.availability import Unavailable
 from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
 from compatlab.model.plan import CHECK
 from compatlab.model.result import Result
@@ -124,6 +126,7 @@ def check(
     done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
 
     found: list[FalseBound] = []
+    remarks = list(_untested_python(read, pythons))
     if bounds and any(result.verdict in SURPRISES for result in done.results):
         unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
         try:
@@ -133,8 +136,11 @@ def check(
                 found = search.run(pythons or _series_among(given["python"]))
         except KeyboardInterrupt:
             raise Interrupted(done) from None
+        except (LabError, Unavailable) as error:  # the run's own results still stand
+            remarks.append(f"the search for false bounds stopped: {error}")
+    remarks += _remarks(read, done.results, found)
     fields = {field.name: getattr(done, field.name) for field in dataclasses.fields(done)}
-    return CheckedRun(**fields, bounds=found, remarks=[*_remarks(read, done.results, found)])
+    return CheckedRun(**fields, bounds=found, remarks=remarks)
 
 
 def _subject(
@@ -200,6 +206,14 @@ def _without_cells(notify: OnEvent) -> OnEvent:
             notify(event)
 
     return forward
+
+
+def _untested_python(project: Project, pythons: Sequence[str]) -> Iterator[str]:
+    """Say so if a package allows a Python that is older than any that the lab can get."""
+    declared = project.requires_python or ""
+    if project.package and pythons and f"3.{int(pythons[0][2:]) - 1}.99" in SpecifierSet(declared):
+        said = f"requires-python is {declared}" if declared else "there is no requires-python"
+        yield f"{said}, and no Python before {pythons[0]} was tested, since the lab has none"
 
 
 def _remarks(

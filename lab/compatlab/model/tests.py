@@ -208,6 +208,10 @@ def state_of(test: str, failures: Mapping[str, FailedTest], outcomes: Outcomes |
         return State.SKIPPED if ended in SKIPPING else State.NOT_RUN
     if any(test[: found.start()] in failures for found in _LEVEL.finditer(test)):
         return State.NOT_RUN
+    if len(outcomes) == len(failures) and any(map(is_of_session, failures)):
+        return State.NOT_RUN  # pytest did not come as far as any test
+    if is_of_session(test):
+        return State.PASS
     collected = outcomes.has_start(f"{test}::") or outcomes.has_start(f"{test}/")
     return State.PASS if collected else State.ABSENT
 

@@ -30,6 +30,8 @@ from compatlab.search.boundaries import PASS, SKIP, Seen, search
 
 _BUDGET = 16
 """The most releases that are tried for one bound."""
+_REPEATS = 2
+"""How often the two releases at a bound run again."""
 _FAIL = Seen("fail")
 
 
@@ -223,7 +225,15 @@ class BoundSearch:
             self._say(f"bounds: the search along {axis} found no release that decides")
             return None
         low, high = fixes[-1]
-        return values[low], values[high], self._broken(results[low], reference)
+        failing = self._broken(results[low], reference)
+        pair = [_changed(base, axis, values[at]) for at in (low, high)]
+        for _ in range(_REPEATS):
+            bad, good = self._evaluate(pair, tests)
+            failing &= self._broken(bad, reference)
+            if not failing or self._seen(good, reference) != PASS:
+                self._say(f"bounds: {axis}={values[low]},{values[high]} did not end alike again")
+                return None
+        return values[low], values[high], failing
 
     def _seen(self, result: Result, reference: Result) -> Seen:
         if self._broken(result, reference):

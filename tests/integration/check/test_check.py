@@ -184,3 +184,14 @@ def test_no_project_and_no_tests_are_bad_input(project, tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(compatlab.LabError, match="no project in"):
         compatlab.check(tmp_path / "empty")
+
+
+@pytest.mark.slow
+def test_a_bound_is_found_where_pytest_cannot_even_start(project):
+    project.write("demo/__init__.py", "from dep import new")
+    project.write("tests/conftest.py", "import demo")
+    project.write("tests/test_a.py", "def test_a(): pass")
+    run = project.check(resolution="lowest,latest")
+    (failure,), (bound,) = run["failures"], run["bounds"]
+    assert (failure["tests"], failure["everywhere"]) == (["tests/conftest.py"], False)
+    assert (bound["bad"], bound["corrected"]) == ("1.2", "dep>=1.3")
