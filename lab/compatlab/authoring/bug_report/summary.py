@@ -21,7 +21,8 @@ def summarise(
     if not report.is_script:
         count = len(report.script.splitlines())
         head = f"read as {report.form}: {report.name}, {count} line{'s' * (count != 1)}"
-        lines = [head, *lines, *_details(report)]
+        as_is = [need.name for need in needs if need.requirement in requirements]
+        lines = [head, *lines, *_details(report, as_is)]
     return [printable(line) for line in lines]
 
 
@@ -36,7 +37,8 @@ def _origin(report: BugReport, need: Dependency, requirement: str) -> str:
     return f"{need.origin}; version from {pin.origin}" if pin else need.origin
 
 
-def _details(report: BugReport) -> Iterator[str]:
+def _details(report: BugReport, projects: Sequence[str]) -> Iterator[str]:
+    """What else it says, with the reporter's versions of these projects."""
     if report.files and report.is_from_markdown:
         yield f"with its files: {listed(list(report.files))}"
     if report.args:
@@ -45,7 +47,8 @@ def _details(report: BugReport) -> Iterator[str]:
     if saw := seen.exception or seen.crash or seen.printed.strip().rpartition("\n")[2]:
         yield f"the reporter saw: {saw[:200]}"
     settings = [f"{name}={value}" for name, value in report.variables.items()]
-    if place := [*_place(report.bad), *filter(None, [report.cpu]), *settings]:
+    versions = [f"{pin.name} {pin.version}" for pin in report.bad.pins if pin.name in projects]
+    if place := [*versions, *_place(report.bad), *filter(None, [report.cpu]), *settings]:
         yield f"the reporter had: {', '.join(place)}"
     if good := [*_place(report.good), *report.good.requirements]:
         yield f"said to work: {listed(good)}"
