@@ -14,6 +14,7 @@ PARTS = (
     "overhead",
     "dashboard",
     "suites",
+    "long_store",
     "outputs",
     "causes",
 )

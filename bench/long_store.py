@@ -37,14 +37,12 @@ def measure(folder: Path, rounds: int) -> list[Row]:
     (folder / "line.py").write_text("assert 1 + 1 == 2\n")
     cpu_of_try("long")
     lengthen(folder / "long")
-    first = cpu_of_try("long")
     pairs = [(cpu_of_try(f"empty-{each}"), cpu_of_try("long")) for each in range(rounds)]
     empty, long = map(statistics.median, zip(*pairs, strict=True))
     return [
         Row(
             f"a one-line `try` into a store of {RUNS:,} runs",
-            f"{long / empty:.2f}x an empty store ({long:.2f} s to {empty:.2f} s of CPU); "
-            f"{first:.2f} s the first time",
+            f"{long / empty:.2f}x an empty store ({long:.2f} s to {empty:.2f} s of CPU)",
             "at most 1.5x",
             long <= 1.5 * empty,
         )

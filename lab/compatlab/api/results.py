@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike, raises_lab_error
 from compatlab.errors import BadInput, choose
+from compatlab.model.plan import TRY
 from compatlab.model.result import Result
 from compatlab.model.status import Reason, Status
 from compatlab.nightly import hosts
@@ -110,10 +111,15 @@ class CompletedRun:
 
     @raises_lab_error
     def render(self) -> Path:
-        """Write the store's dashboard to its site/, and return the path of the front page."""
+        """Write the store's dashboard to its site/, and return the path of the front page.
+
+        After a `try`, the older runs of a long store are left out.
+        """
         from compatlab.report.dashboard.site import render
 
-        return render(Store(self.store), self.store / "site").resolve()
+        store = Store(self.store)
+        tried = bool(self.results) and store.run(self.run_id).profiles == (TRY,)
+        return render(store, self.store / "site", recent=tried).resolve()
 
 
 class Interrupted(KeyboardInterrupt):

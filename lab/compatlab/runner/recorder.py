@@ -28,7 +28,7 @@ class Recorder:
     def __init__(self, store: Store | None, run_id: str, host: str, *, any_host: bool) -> None:
         self.run_id = run_id
         self._store, self._host, self._any_host = store, host, any_host
-        self._writer = store and Writer(store.root, run_id)
+        self._writer = store and Writer(store.root, run_id, store)
         self._plans: dict[str, Plan] = {}
         """For each cell, the last plan that lists it."""
         self._results: dict[str, Result] = {}

@@ -20,6 +20,7 @@ class Start(NamedTuple):
     date: datetime
     after: tuple[str, ...] = ()
     search: bool = False
+    profile: str = ""
 
 
 def newest(starts: Mapping[str, Start]) -> tuple[str, ...]:

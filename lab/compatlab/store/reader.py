@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
@@ -55,6 +55,9 @@ class Store:
         self._roots = (root, root / layout.RECORDED)
         self._quiet = quiet
         self._reported: set[str] = set()
+        self._planned: dict[str, order.Start] = {}
+        """By a run's folder. No later plan moves a start, so each is read once."""
+        self._ordered: tuple[dict[str, order.Start], list[str]] = ({}, [])
         self._cases: dict[str, Case | None] = {}
         self._cells: dict[str, Cell | None] = {}
         # Cells and runs share most of what they say of tests, so each thing is held once.
@@ -68,13 +71,25 @@ class Store:
         return self._in_order(self._starts(recorded))
 
     def _in_order(self, starts: dict[str, order.Start]) -> list[str]:
+        if starts == self._ordered[0]:
+            return list(self._ordered[1])
         now = datetime.now(UTC)
         for run_id in order.misdated(starts, now) if len(starts) > 1 else ():
             self._warn(
                 f"the run {run_id} is dated in the future ({starts[run_id].date:%Y-%m-%d %H:%M}), "
                 "so its place among the runs is a guess; name the runs in `compatlab diff OLD NEW`"
             )
-        return order.in_order(starts, now, self._written)
+        self._ordered = starts, order.in_order(starts, now, self._written)
+        return list(self._ordered[1])
+
+    def recent_ids(self, count: int) -> list[str]:
+        """Return the newest runs' ids, with each profile's last run and all recorded ones."""
+        starts = self._starts(recorded=True)
+        run_ids = self._in_order(starts)
+        last = {starts[each].profile: each for each in run_ids if not starts[each].search}
+        recorded = _names_in(self.root / layout.RECORDED / layout.RUNS)
+        kept = {*run_ids[-count:], *last.values(), *recorded}
+        return [each for each in run_ids if each in kept]
 
     def runs_before(self, run_id: str) -> tuple[str, ...]:
         """Return the `after` links for a new plan of a run. A stored run keeps its own."""
@@ -187,61 +202,64 @@ class Store:
     def _starts(self, recorded: bool) -> dict[str, order.Start]:
         starts: dict[str, order.Start] = {}
         for root in self._roots if recorded else self._roots[:1]:
-            for folder in (root / layout.RUNS).glob("*/"):
-                if start := self._start(folder):
-                    starts[folder.name] = min(start, starts.get(folder.name, start))
+            runs = str(root / layout.RUNS)
+            for name in _names_in(runs):
+                folder = f"{runs}/{name}"
+                if start := self._planned.get(folder) or self._start(folder):
+                    starts[name] = min(start, starts.get(name, start))
         return starts
 
-    def _start(self, folder: Path) -> order.Start | None:
+    def _start(self, folder: str) -> order.Start | None:
         """Return a run's date and links, or None if nothing of the run can be read."""
-        if not os.access(folder, os.R_OK | os.X_OK):
+        if not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder):
             self._warn(f"{folder}: this run cannot be read and is left out")
             return None
-        starts = [order.Start(p.started, p.after, p.search) for p in self._plans(folder)]
-        ends = (order.Start(record.finished) for record in self._records(folder))
-        return min(starts or ends, default=None)
+        plans = self._plans(folder)
+        if starts := [order.Start(p.started, p.after, p.search, p.profile) for p in plans]:
+            return self._planned.setdefault(folder, min(starts))
+        return min((order.Start(each.finished) for each in self._records(folder)), default=None)
 
     def _written(self, run_id: str) -> datetime:
         folders = [root / layout.RUNS / run_id for root in self._roots]
         paths = [path for folder in folders for path in (folder, *folder.glob("*"))]
         return datetime.fromtimestamp(min(p.stat().st_mtime for p in paths if p.exists()), UTC)
 
-    def _plans(self, folder: Path) -> Iterator[StoredPlan]:
-        for path in sorted(folder.glob("plan-*.json")):
+    def _plans(self, folder: str | Path) -> Iterator[StoredPlan]:
+        for path in _files_in(folder, "plan-", ".json"):
             data = self._read(path)
             plan = _decode(data, StoredPlan)
             # No release up to this one writes a higher schema, so in their plans one is damage.
             if not (plan and _is_one_digit(plan.schema) and not _is_newer(plan.version)):
                 self._check_schema(plan.schema if plan else _schema_of(data), path)
             if plan and plan.schema == SCHEMA and _is_sound_plan(plan):
-                yield msgspec.structs.replace(plan, run=folder.name, started=_aware(plan.started))
+                run = os.path.basename(folder)
+                yield msgspec.structs.replace(plan, run=run, started=_aware(plan.started))
             else:
                 self._warn(f"{path}: a torn or damaged record is left out")
 
-    def _records(self, folder: Path) -> Iterator[Result]:
-        for path in sorted(folder.glob("results-*.jsonl")):
+    def _records(self, folder: str | Path) -> Iterator[Result]:
+        for path in map(Path, _files_in(folder, "results-", ".jsonl")):
+            run = path.parent.name
             for number, line in enumerate(self._read(path).split(b"\n"), 1):
-                if record := self._record(line, folder):
+                if record := self._record(line, run):
                     yield record
                 elif line.strip():
                     yield from self._salvage(line, path, number)
 
-    def _record(self, line: bytes, folder: Path) -> Result | None:
+    def _record(self, line: bytes, run: str) -> Result | None:
         record = _decode(line, Result)
         if record is None or record.schema != SCHEMA or not self._is_sound(record):
             return None
         if record.failed_list is not msgspec.UNSET:
             record = self._with_failed_tests(record, record.failed_list)
-        if record.finished.tzinfo is None or record.run != folder.name:
-            return msgspec.structs.replace(
-                record, run=folder.name, finished=_aware(record.finished)
-            )
+        if record.finished.tzinfo is None or record.run != run:
+            return msgspec.structs.replace(record, run=run, finished=_aware(record.finished))
         return record
 
     def _salvage(self, line: bytes, path: Path, number: int) -> Iterator[Result]:
         """Yield the intact records of a damaged line, which holds two if a newline was lost."""
         for part in _LOST_LINE_END.split(line):
-            if record := self._record(part, path.parent):
+            if record := self._record(part, path.parent.name):
                 yield record
                 continue
             # In a run that was planned under this schema, a higher one is damage.
@@ -276,24 +294,38 @@ class Store:
         self._warn(f"{path}: a torn or damaged record is left out")
         return None
 
-    def _read(self, path: Path) -> bytes:
+    def _read(self, path: str | Path) -> bytes:
         try:
-            return path.read_bytes()
+            with open(path, "rb", buffering=0) as file:
+                return file.readall()
         except OSError as error:
             self._warn(f"{path}: {error.strerror}")
             return b""
 
-    def _check_schema(self, schema: int, path: Path) -> None:
+    def _check_schema(self, schema: int, path: str | Path) -> None:
         if schema > SCHEMA:
             raise BadInput(
-                f"the store {self.root} has schema {schema} (in {path.name}), and this compatlab "
-                f"reads up to schema {SCHEMA}; upgrade compatlab"
+                f"the store {self.root} has schema {schema} (in {Path(path).name}), and this "
+                f"compatlab reads up to schema {SCHEMA}; upgrade compatlab"
             )
 
     def _warn(self, message: str) -> None:
         if message not in self._reported and not self._quiet:
             self._reported.add(message)
             log.warning(message)
+
+
+def _names_in(folder: str | Path) -> list[str]:
+    """List a folder, if it can be. A store has thousands, for which `Path.glob` is too slow."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _files_in(folder: str | Path, start: str, end: str) -> list[str]:
+    names = (name for name in _names_in(folder) if name.startswith(start) and name.endswith(end))
+    return [f"{folder}/{name}" for name in sorted(names)]
 
 
 def _decode(data: bytes, kind: type[_Record]) -> _Record | None:
@@ -313,6 +345,7 @@ def _is_one_digit(schema: int) -> bool:
     return 0 <= schema <= 9
 
 
+@cache
 def _is_newer(release: str) -> bool:
     version = version_or_none(release)
     return version is not None and version > Version(__version__)

@@ -39,8 +39,9 @@ def check_run_id(run_id: str) -> str:
 
 
 class Writer:
-    def __init__(self, root: Path, run_id: str) -> None:
-        self._root = root
+    def __init__(self, root: Path, run_id: str, reader: Store | None = None) -> None:
+        """`reader` has the same store open, which saves reading its plans again."""
+        self._root, self._reader = root, reader
         self._run_id = check_run_id(run_id)
         self._folder = root / layout.RUNS / run_id
         self._results = self._new_file("results", "jsonl")
@@ -108,7 +109,7 @@ class Writer:
 
     @cached_property
     def _after(self) -> tuple[str, ...]:
-        return Store(self._root, quiet=True).runs_before(self._run_id)
+        return (self._reader or Store(self._root, quiet=True)).runs_before(self._run_id)
 
     def _new_file(self, kind: str, suffix: str) -> Path:
         return self._folder / f"{kind}-{os.urandom(6).hex()}.{suffix}"

@@ -232,3 +232,22 @@ def test_a_new_failure_is_not_given_the_reason_of_the_one_that_it_replaced(night
     assert "Was old words Now new words" in words("index.html")
     assert "Was gone words" in words("index.html")
     assert "Was: gone words" in words("feed.xml")
+
+
+def test_a_recent_render_keeps_each_profile_and_says_what_it_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("compatlab.report.dashboard.data.RECENT_RUNS", 2)
+    nights = Nights(tmp_path / "store")
+    for profile in ("nightly", "nightly", "try", "try", "try"):
+        nights.add({f"{profile}/script[python=3.12]": "fail"}, profile=profile)
+
+    def rendered(**options):
+        page = site.render(nights.store, tmp_path / "site", **options)
+        data = json.loads(page.with_name("data.json").read_text())
+        feed = ElementTree.parse(page.with_name("feed.xml")).findtext(f"{ATOM}id")
+        return [run["id"] for run in data["runs"]], data["runs_left_out"], feed, page.read_text()
+
+    runs, left_out, feed, page = rendered(recent=True)
+    assert (runs, left_out) == (["n2", "n4", "n5"], 2)
+    assert "2 older runs of this store are left out" in page and "first measured" not in page
+    runs, left_out, whole_feed, page = rendered()
+    assert (len(runs), left_out, whole_feed) == (5, 0, feed) and "are left out" not in page

@@ -33,6 +33,7 @@ from compatlab.report.legend import headline, in_order, mostly_excused, tally, t
 from compatlab.store import Run, Store
 
 TREND_RUNS = 90
+RECENT_RUNS = 365
 
 
 class Bar(NamedTuple):
@@ -49,9 +50,13 @@ class Excused(NamedTuple):
 
 
 class Dashboard:
-    def __init__(self, store: Store, only_cases: Collection[str] = ()) -> None:
-        latest = store.latest()
-        runs = store.runs()
+    def __init__(
+        self, store: Store, only_cases: Collection[str] = (), recent: bool = False
+    ) -> None:
+        latest, every = store.latest(), store.run_ids()
+        shown = store.recent_ids(RECENT_RUNS) if recent else every
+        self.runs_left_out = len(every) - len(shown)
+        runs: Iterator[Run] = map(store.run, shown)
         if only_cases:
             names = {result.case for run in store.runs() for result in run.results}
             wanted = {choose("case", name, sorted(names)) for name in only_cases}

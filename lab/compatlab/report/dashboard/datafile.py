@@ -45,7 +45,10 @@ class CellEntry(Struct):
 
 
 class Data(Struct):
-    """The matrix of a compatlab dashboard. `counts`, `statuses` and `verdicts` count `cells`."""
+    """The matrix of a compatlab dashboard. `counts`, `statuses` and `verdicts` count `cells`.
+
+    `runs_left_out` older runs of the store had no part in it.
+    """
 
     schema: int
     latest_run: str
@@ -55,6 +58,7 @@ class Data(Struct):
     runs: list[RunEntry]
     cases: list[CaseEntry]
     cells: list[CellEntry]
+    runs_left_out: int = 0
 
 
 def data_json(dashboard: Dashboard) -> str:
@@ -88,6 +92,7 @@ def data_json(dashboard: Dashboard) -> str:
             )
             for each in tracks
         ],
+        runs_left_out=dashboard.runs_left_out,
     )
     return msgspec.json.encode(data).decode() + "\n"
 

@@ -21,16 +21,17 @@ from compatlab.store import Store
 __all__ = ["render", "single_file", "why_page"]
 
 
-def render(store: Store, out: Path, *, name_store: bool = False) -> Path:
+def render(store: Store, out: Path, *, name_store: bool = False, recent: bool = False) -> Path:
     """Write the site, and return the path of its front page.
 
-    Its commands get `--store` if it lies in the store, or with `name_store`.
+    Its commands get `--store` if it lies in the store, or with `name_store`. With `recent` it
+    leaves out the older runs of a long store, and says so.
 
     Files that pages load are named after their content and written first. So at every moment,
     and after a kill, each page in the folder is whole and has all that it needs.
     """
     with site_folder(out) as folder:
-        dashboard = Dashboard(store)
+        dashboard = Dashboard(store, recent=recent)
         logs = set()
         for name, script in payload.log_scripts(dashboard):
             folder.write(f"logs/{name}.js", script)
@@ -144,7 +145,8 @@ def feed_xml(dashboard: Dashboard) -> str:
         if (real := [change for change in run.changes if change.kind in REAL_KINDS])
     ]
     # A store has no name or address, but its first run stays the same for good.
-    identity = f"urn:compatlab:{digest(runs[0].id, runs[0].started)}"
+    first = next((run for run in dashboard.store.runs() if not run.is_search), runs[0])
+    identity = f"urn:compatlab:{digest(first.id, first.started)}"
     return pages.fill(
         "feed.xml", dashboard=dashboard, entries=entries[:_FEED_ENTRIES], identity=identity
     )
