@@ -22,6 +22,8 @@ from compatlab.config.case import known_of
 from compatlab.config.document import convert, decode, inside, parse
 from compatlab.config.forms import CaseForm
 from compatlab.config.lab import Lab
+from compatlab.config.limits import TOML_BYTES
+from compatlab.errors import BadInput
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
 from compatlab.model.case import Case, Known
@@ -100,6 +102,11 @@ def _amendment(
     for group in groups.values():
         after = with_tests_accepted(after, _known_in(after, path, case), group, store, run.id)
     after = toml_edit.with_comments_of(before, after)
+    if len(after.encode()) > TOML_BYTES:
+        raise BadInput(
+            f"{path}: these known failures would pass its limit of {TOML_BYTES >> 20} MiB, so "
+            "nothing was accepted; skip such tests in the suite, or leave their cells out"
+        )
     left = judge.surprises(_known_in(after, path, case), latest)
     return Amendment(path, before, after, [r for r in surprises if r not in left], left)
 

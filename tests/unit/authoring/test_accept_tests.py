@@ -7,6 +7,7 @@ import pytest
 from compatlab.api.known_cases import accept
 from compatlab.authoring.accept_tests import rejudged
 from compatlab.config.lab import Lab
+from compatlab.errors import BadInput
 from compatlab.model.tests import surprising_tests
 from nights import HOSTILE, Nights, outcome, suite
 
@@ -90,3 +91,10 @@ def test_a_flaky_test_and_an_odd_id_are_accepted(project):
         ([A], "latest"),
     ]
     assert project.surprises(NEW, {A: ".", HOSTILE: "boom"}) == []
+
+
+def test_a_case_is_never_made_too_large_to_load(project):
+    before = project.path.read_text()
+    with pytest.raises(BadInput, match="limit of 1 MiB"):
+        project.accept({NEW: {f"{A}[{number}{'x' * 20_000}]": "boom" for number in range(60)}})
+    assert project.path.read_text() == before
