@@ -33,8 +33,8 @@ def measure(folder: Path, rounds: int) -> list[Row]:
             "600 one-line cells",
             f"{ratio:.2f}x floor ({took['lab']:.1f} s to {took['floor']:.1f} s); "
             f"with `--xdist` {on_xdist:.2f}x; bare pytest-xdist {peer:.2f}x",
-            "at most 1.6x floor",
-            ratio <= 1.6,
+            "at most 1.35x floor; with `--xdist` 1.6x",
+            ratio <= 1.35 and on_xdist <= 1.6,
         ),
         Row(
             "6,000 one-line cells",

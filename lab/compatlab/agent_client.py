@@ -6,12 +6,15 @@ isolation, limits and output are written once. A machine only provides the `Chan
 
 import base64
 import contextlib
+import marshal
 import os
 import select
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -29,9 +32,13 @@ _MODULES = (
 """Each comes after those that it imports."""
 _BOOT = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 _LOADER = """
-for name, source in {sources!r}:
+import binascii, marshal
+for name, source, code in {modules!r}:
     module = sys.modules["compatlab.agent." + name] = type(sys)(name)
-    exec(compile(source, name + ".py", "exec"), vars(module))
+    if sys.version == {version!r}:
+        exec(marshal.loads(binascii.a2b_base64(code)), vars(module))
+    else:
+        exec(compile(source, name + ".py", "exec"), vars(module))
 module.main()
 """
 _REPLY_SECONDS = 60.0
@@ -308,4 +315,9 @@ def source_of(name: str) -> str:
 
 @cache
 def _program() -> bytes:
-    return _LOADER.format(sources=[(name, source_of(name)) for name in _MODULES]).encode()
+    """Return the agent as source, and as bytecode, which spares the lab's own build compiling."""
+    modules = []
+    for name in _MODULES:
+        code = SourceFileLoader(name, str(_AGENT / f"{name}.py")).get_code(name)
+        modules.append((name, source_of(name), base64.b64encode(marshal.dumps(code))))
+    return _LOADER.format(modules=modules, version=sys.version).encode()

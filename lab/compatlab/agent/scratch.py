@@ -62,10 +62,20 @@ def create(root: str, files: dict[str, tuple[bytes, bool]]) -> dict[str, str]:
 
 def clear(root: str) -> None:
     """Removes an attempt's folders. Most are still empty, and then one call each will do."""
-    for folder in reversed(FOLDERS.values()):
-        with contextlib.suppress(OSError):
+    try:
+        if os.path.islink(root):
+            raise NotADirectoryError
+        work = os.open(f"{root}/work", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            for name in os.listdir(work):
+                os.unlink(name, dir_fd=work)
+        finally:
+            os.close(work)
+        for folder in reversed(FOLDERS.values()):
             os.rmdir(f"{root}/{folder}")
-    remove(root)
+        os.rmdir(root)
+    except OSError:
+        remove(root)
 
 
 def remove(root: str) -> None:

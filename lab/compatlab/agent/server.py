@@ -66,7 +66,8 @@ class Server:
 
         if os.getppid() != self._parent:  # the cells' process group has ended with it
             raise Abandoned
-        os.makedirs(request["cwd"], exist_ok=True)
+        if not os.path.isdir(request["cwd"]):
+            os.makedirs(request["cwd"])
         self._paths.repair()
         if request["through"]:
             name = request["argv"][0]

@@ -14,8 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import requests
-
 from compatlab.agent.fingerprint import fingerprint
 from compatlab.cache import Cache
 from compatlab.errors import BadInput, suggest
@@ -156,6 +154,8 @@ def _server() -> str:
 
 
 def _get(url: str) -> bytes:
+    import requests  # slow to import
+
     try:
         trusted = os.environ.get("SSL_CERT_FILE") or True
         response = requests.get(url, timeout=_SECONDS, verify=trusted)

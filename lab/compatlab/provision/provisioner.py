@@ -20,6 +20,7 @@ from compatlab.provision.builder import EnvironmentBuilder
 log = logging.getLogger(__name__)
 
 Prepared = Environment | Blocked
+_HOST = Address()
 
 
 class Provisioner:
@@ -31,7 +32,8 @@ class Provisioner:
         self.prepared: dict[Needs, Prepared] = {}
         self._builder = EnvironmentBuilder(services, self.agent)
         self._closed = False
-        self._agents: dict[tuple[threading.Thread, Address], Agent] = {}
+        self._agents: dict[tuple[threading.Thread | None, Address], Agent] = {}
+        """By the thread that uses each. One without a thread is a spare."""
 
     def get(self, needs: Needs) -> Prepared:
         """Return the environment for these needs. Only `BadInput` is raised."""
@@ -63,7 +65,12 @@ class Provisioner:
                 next(finished).result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        self._close_agents([key for key in list(self._agents) if key[0] in threads])
+        idle = [key for key in list(self._agents) if key[0] in threads]
+        for key in [key for key in idle if key[1] == _HOST][:1]:
+            self._close_agents([(None, _HOST)])
+            if spare := self._agents.pop(key, None):  # the first cell need not wait for a new one
+                self._agents[None, _HOST] = spare
+        self._close_agents(list(self._agents) if self._closed else idle)
 
     def resolve(self, needs: Needs, preferred: Mapping[str, str]) -> dict[str, str] | None:
         """Return the versions that a cell would get, without installing. None if it gets none."""
@@ -84,6 +91,8 @@ class Provisioner:
     def agent(self, address: Address) -> Agent:
         """Return the calling thread's agent at an address, which is started if need be."""
         key = (threading.current_thread(), address)
+        if key not in self._agents and (spare := self._agents.pop((None, address), None)):
+            self._agents[key] = spare
         agent = self._agents.get(key)
         if not self._closed and (agent is None or agent.closed):
             channel = machines.of(address.platform).connect(address)
@@ -98,7 +107,7 @@ class Provisioner:
         self._closed = True
         self._close_agents(list(self._agents))
 
-    def _close_agents(self, keys: Iterable[tuple[threading.Thread, Address]]) -> None:
+    def _close_agents(self, keys: Iterable[tuple[threading.Thread | None, Address]]) -> None:
         for key in keys:
             if agent := self._agents.pop(key, None):
                 agent.close()

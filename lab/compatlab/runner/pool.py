@@ -13,7 +13,6 @@ from compatlab.model.outcome import Needs, Trial
 from compatlab.model.plan import Plan
 from compatlab.packages.services import Services
 from compatlab.processes import Children
-from compatlab.provision.needs import needs_of
 from compatlab.runner.schedulers import Lost, NotRun, Retries, Scheduler
 from compatlab.runner.schedulers.dask.address import Cluster
 from compatlab.runner.schedulers.threads import ThreadScheduler
@@ -53,14 +52,14 @@ class Pool:
         def report(done: int, total: int) -> None:
             self._on_event(Step(f"preparing environments: {done} of {total} done", total - done))
 
-        self.worker.provisioner.get_all(_needs(plan, cells), report)
+        self.worker.provisioner.get_all(self._needs(plan, cells), report)
         self._on_event(Step("environments are ready", 0))
 
     def provision_in_background(self, plan: Plan, cells: Sequence[Cell]) -> None:
         def provision() -> None:
             try:
                 with self.children.active():
-                    self.worker.provisioner.get_all(_needs(plan, cells))
+                    self.worker.provisioner.get_all(self._needs(plan, cells))
             except Exception:  # it comes again when one of the cells runs
                 log.debug("provisioning in the background failed", exc_info=True)
 
@@ -116,11 +115,10 @@ class Pool:
         finally:
             self.children.stop()
 
+    def _needs(self, plan: Plan, cells: Sequence[Cell]) -> Iterator[Needs]:
+        return (needs for cell in cells for needs in self.worker.needs(plan, cell))
+
     def _scheduler_for(self, cells: Sequence[Cell]) -> Scheduler:
         if self._cluster:
             return self._cluster
         return self._xdist if self._xdist and self.is_parallel(cells) else self._threads
-
-
-def _needs(plan: Plan, cells: Sequence[Cell]) -> Iterator[Needs]:
-    return (needs for cell in cells for needs in needs_of(plan, cell))

@@ -68,6 +68,7 @@ class Worker:
         self._executor = Executor(self.provisioner, scrubber, settings.gpu_jobs)
         self._snapshots = services.snapshots
         self._digests: dict[str, tuple[Case, str]] = {}
+        self._needs: tuple[Plan | None, dict[str, tuple[Needs, ...]]] = (None, {})
         self._projects: Memo[Suite, tuple[dict[str, File], str]] = Memo()
 
     @classmethod
@@ -86,10 +87,19 @@ class Worker:
             blocked=tuple((n, each) for n, each in prepared if isinstance(each, Blocked)),
         )
 
+    def needs(self, plan: Plan, cell: Cell) -> tuple[Needs, ...]:
+        """Return the needs of a cell's steps, which are worked out once for the latest plan."""
+        latest, known = self._needs
+        if latest is not plan:
+            self._needs = _, known = plan, {}
+        if cell.id not in known:
+            known[cell.id] = needs_of(plan, cell)
+        return known[cell.id]
+
     def environments(self, plan: Plan, cell: Cell) -> tuple[Environment, ...] | Blocked:
         """Provision each step of a cell. Return the environments, or why one cannot be had."""
         found = []
-        for needs in needs_of(plan, cell):
+        for needs in self.needs(plan, cell):
             prepared = self.provisioner.get(needs)
             if isinstance(prepared, Blocked):
                 return prepared
@@ -103,7 +113,9 @@ class Worker:
         except (BadInput, OSError) as error:  # a suite's project cannot be read
             blocked = Blocked(status=Status.ERROR, summary=self._scrubber.clean(str(error)))
             return self.judge(plan, cell, Trial(blocked=blocked))
-        return self.judge(plan, cell, self._executor.trial(work, needs_of(plan, cell), plan.repeat))
+        return self.judge(
+            plan, cell, self._executor.trial(work, self.needs(plan, cell), plan.repeat)
+        )
 
     def judge(self, plan: Plan, cell: Cell, trial: Trial) -> Judged:
         inputs = self.inputs(plan, cell, trial.environments) if trial.environments else None

@@ -97,8 +97,9 @@ class Writer:
                 else:  # a suite's log is long, and changes with each commit
                     path = layout.log_path(self._root, name, compressed=bool(result.tests))
                 layout.keep(path, text.encode())
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with self._results.open("ab") as file:
+            if not os.path.isdir(self._folder):
+                self._folder.mkdir(parents=True, exist_ok=True)
+            with open(self._results, "ab") as file:
                 file.write(msgspec.json.encode(result) + b"\n")
 
     def add_why(self, record: WhyRecord) -> None:

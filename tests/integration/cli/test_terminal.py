@@ -112,3 +112,10 @@ def test_bash_completes_commands_flags_and_the_names_of_the_lab(wide):
     assert offers("try", "--with-") == ["--with-requirements"]
     assert offers("run", "") == ["local", "c"]
     assert offers("explain", "") == []
+
+
+def test_a_run_without_packages_imports_no_library_for_downloads(wide):
+    wide.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = set(wide.cli("run", "-k", "N=1").stderr.split())
+    assert "jinja2" in imported
+    assert not {"requests", "http.server", "pandas", "rich", "docker", "rattler"} & imported

@@ -10,13 +10,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
-
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
+from typing import TYPE_CHECKING, Any
 
 from compatlab.cache import Cache
 from compatlab.memo import Memo
@@ -27,6 +22,9 @@ from compatlab.model.status import Reason
 from compatlab.packages.crates.settings import CargoSettings, Place, read_settings
 from compatlab.packages.network import Network
 from compatlab.packages.registry import Published, Registry
+
+if TYPE_CHECKING:
+    import requests
 
 Entry = dict[str, Any]
 """One release, as a line of the index has it."""
@@ -39,10 +37,18 @@ class CrateIndex(Registry):
     def __init__(self, cache: Cache, network: Network) -> None:
         self._cache, self._network = cache, network
         self._entries: Memo[tuple[Place, str], list[Entry]] = Memo()
-        self._session = requests.Session()
+
+    @cached_property
+    def _session(self) -> "requests.Session":
+        import requests  # slow to import, and every command makes an index
+        from requests.adapters import HTTPAdapter
+        from urllib3.util import Retry
+
+        session = requests.Session()
         retry = Retry(2, backoff_factor=0.5, status_forcelist=(429, *range(500, 600)))
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=32))
+            session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=32))
+        return session
 
     @cached_property
     def settings(self) -> CargoSettings:
@@ -76,6 +82,8 @@ class CrateIndex(Registry):
 
         If the real index fails meanwhile, its error is raised at the end of the block.
         """
+        from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
         failures: list[Exception] = []
 
         def page(name: str) -> str:
@@ -100,7 +108,10 @@ class CrateIndex(Registry):
             def log_message(self, format: str, *args: Any) -> None:
                 pass
 
-        with _Server(("127.0.0.1", 0), Handler) as server:
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        with Server(("127.0.0.1", 0), Handler) as server:
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             try:
                 yield f"sparse+http://127.0.0.1:{server.server_port}/"
@@ -151,10 +162,6 @@ class CrateIndex(Registry):
     def _http(self, key: str) -> str | None:
         configured: str | None = self.settings.tables.get("http", {}).get(key)
         return self.settings.variables.get(f"CARGO_HTTP_{key.upper()}", configured)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
 
 
 def day_of(entry: Entry) -> str | None:
