@@ -38,7 +38,7 @@ from compatlab.report.text import code_block
 from compatlab.runner.planning import plan_cases, plan_cell
 from compatlab.runner.runner import Runner
 from compatlab.search.why import start, suite
-from compatlab.search.why.cells import Cells
+from compatlab.search.why.conda_cells import CondaCells
 from compatlab.search.why.inquiry import Bug, Inquiry, make_inquiry
 from compatlab.search.why.investigation import Investigation
 from compatlab.search.why.project_cells import ProjectCells
@@ -96,6 +96,7 @@ class WhyAnswer:
                 subject = self.cases[cell].subjects[results[cell].subject]
                 language = toolchains.language_of(subject.script)
                 tool = language.title if language else "uv"
+                tool += " and micromamba" * ("micromamba create" in commands)
                 summary = f"<summary>{title} (it needs only {tool})</summary>"
                 parts.append(f"<details>{summary}\n\n{commands}\n\n</details>")
         return "\n\n".join(parts) + "\n"
@@ -225,7 +226,7 @@ def why(
     options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
     contained = inquiry.start.axes.get("platform", "").startswith("docker:")
     with Runner(services, options, notify) as runner:
-        kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else Cells
+        kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else CondaCells
         cells = kind(runner, services, inquiry.case, notify, contained=contained)
         answer = Investigation(inquiry, cells, notify, agree).answer()
         record = answer.record(run_id)

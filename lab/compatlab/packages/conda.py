@@ -20,6 +20,7 @@ from compatlab.model.status import Reason
 from compatlab.model.versions import version_or_none
 from compatlab.packages.network import Announce, Network
 
+_BLAS_INTERFACES = {"libblas", "libcblas", "liblapack", "liblapacke"}
 _OFFLINE_NOTE = "conda-forge was out of reach, so its packages are those of the last such cell"
 
 
@@ -32,6 +33,11 @@ class Record(Struct, frozen=True, array_like=True):
     depends: tuple[str, ...]
     day: str | None
     """When it was built. Old builds do not say."""
+
+    @property
+    def uses_blas(self) -> bool:
+        needed = {each.partition(" ")[0] for each in self.depends}
+        return self.name not in _BLAS_INTERFACES and not needed.isdisjoint(_BLAS_INTERFACES)
 
 
 class Solution(NamedTuple):

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
+from compatlab import host
 from compatlab.report.dashboard.data import matrix_run
 from compatlab.store import Store
 from labs import processes_with
@@ -89,6 +91,32 @@ def test_a_script_that_hangs_is_ended_with_its_children(lab, tmp_path):
     assert not processes_with(str(tmp_path))
 
 
+def test_why_starts_from_a_result_and_says_what_it_could_not_match(lab):
+    lab.use_wheels(("dep", "1.0"), ("dep", "2.0"), ("dep", "3.0"), ("stranger", "1.0"))
+    script = "import dep\nassert dep.VERSION != '2.0', 'wrong sum'"
+    site = lab.root.parent / "site"
+    with zipfile.ZipFile(lab.root / "wheels/dep-2.0-py3-none-any.whl") as wheel:
+        wheel.extractall(site)
+    path = report(lab, script, PYTHONPATH=str(site), LANG="tr_TR.ISO-8859-9", TZ="Asia/Tokyo")
+    told = json.loads(path.read_text())
+    told["packages"] = ["dep 2.0", "stranger 1.0"]
+    told["machine"]["gpu"] = "Arc A770"
+    path.write_text(json.dumps(told), encoding="utf-16")
+
+    flags = ["--with", "dep==3.0", "--bad", path, "--budget", "4", "--json"]
+    answer = json.loads(lab.cli("why", "repro.py", *flags).stdout)
+    assert answer["causes"] == [{"axis": "pkg.dep", "good": "1.0", "bad": "2.0"}]
+    assert "env.TZ=Asia/Tokyo" in answer["failing"]
+    notes = "\n".join(line for line in answer["lines"] if line.startswith("Note"))
+    for unmatched in ["Arc A770", "tr_TR.ISO-8859-9", "PYTHONPATH", "stranger"]:
+        assert unmatched in notes
+    assert "another script" not in notes
+
+    other = lab.write("other.py", "raise KeyError('unrelated')")
+    printed = lab.cli("why", other, "--bad", path, "--budget", "1", code=3).stdout
+    assert "another script" in printed and "something other than the bug" in printed
+
+
 def test_bundle_overwrites_only_a_bundle(lab):
     lab.cli("bundle", lab.write("repro.py", "1"), "--out", "check.py")
     lab.cli("bundle", "repro.py", "--out", "check.py")
@@ -119,3 +147,16 @@ def test_it_runs_in_a_musl_container(lab):
     result = in_cell(lab, "print(1)", "-a", "platform=docker:compatlab-test:musl")
     assert result.status == "pass"
     assert result.measured["libc"].startswith("musl-1.")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif((host.system(), host.arch()) != ("linux", "x86_64"), reason="Wine needs x86-64")
+def test_it_runs_under_wine(lab):
+    need(host.which("wine"), "wine")
+    script = "import os\nprint(os.path.expanduser('~'), __file__)\nos.fork()"
+    result = in_cell(lab, script, "-a", "platform=wine", "-a", "python=3.11")
+    assert result.signature == "AttributeError: module 'os' has no attribute 'fork'"
+    facts = {"os": "windows", "arch": "x86_64", "encoding": "cp1252"}
+    assert result.measured.items() >= facts.items()
+    assert "(Wine)" in result.measured["os.release"] and "sse2" in result.measured["cpu.features"]
+    assert lab.output(result).startswith("<home> <cell>/work/repro.py\n")

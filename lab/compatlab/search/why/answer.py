@@ -187,7 +187,7 @@ class Answer:
     def _remedies(self) -> Iterator[str]:
         fixes = [f"{_name(fix.axis)} {fix.value}" for fix in self.findings.fixes]
         pins = [
-            f"{_name(axis)}<{culprit.failing[axis]}"
+            f"{axes.conda_package(axis) or _name(axis)}<{culprit.failing[axis]}"
             + " for the build" * (not axes.is_package(axis))
             for proof in self.findings.proofs[:1]
             if proof.verified and not self._doubt
@@ -216,7 +216,10 @@ class Answer:
         if signature := self._cells.results[start].signature:
             yield f"  As given, it ends in something other than the bug: {signature}"
         yield from self._ruled_out(start, PASS, "It passes with")
-        yield f"Next: ask the reporter for {self._cells.listing}, and give those to --bad."
+        if self._question.is_from_bundle:
+            yield "Next: look at what differs from the reporter's machine; `merge` shows all of it."
+        else:
+            yield f"Next: ask the reporter for {self._cells.listing}, and give those to --bad."
 
     def _ruled_out(self, base: Setup, outcome: Seen | None, opening: str) -> Iterator[str]:
         """The values that were tried to no effect, by axis."""
@@ -249,7 +252,7 @@ class Answer:
 
 
 def _name(axis: str) -> str:
-    return axis.partition(".")[2] or axis
+    return axis if axes.conda_package(axis) else axis.partition(".")[2] or axis
 
 
 def _values(setup: Setup, names: Sequence[str]) -> str:

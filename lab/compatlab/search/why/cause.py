@@ -58,6 +58,8 @@ class Question:
     paid: frozenset[Setup] = frozenset()
     """The setups that earlier searches ran, within the same budget."""
     repeat: int = 1
+    is_from_bundle: bool = False
+    """The reporter has already told all that they can of the start."""
 
 
 @dataclass

@@ -15,6 +15,7 @@ from compatlab.authoring.bug_report import BugReport, provider
 from compatlab.authoring.bug_report.observed import Observed
 from compatlab.judge.output import Tolerance
 from compatlab.model.case import Case, Subject
+from compatlab.search.why import reporter
 from compatlab.search.why.start import Description, of_listing, of_requirements
 
 _OTHER_PYTHONS = ("system", "3.12", "3.10", "3.9", "3.13", "3.14")
@@ -82,12 +83,18 @@ def make_inquiry(
     base = flagged.over(of_requirements(subject.requires))
     if subject.as_of and subject.as_of != "release" and not base.day:
         base = dataclasses.replace(base, day=date.fromisoformat(subject.as_of))
-    own = bad.over(base) if bad else base
     told = Description()
     if report:
         variables = {f"env.{name}": value for name, value in report.variables.items()}
         told = Description(axes=variables).over(of_listing(report.bad, install=False))
-    start, base = _with_report(own, told), _with_report(base, told)
+    own, theirs = _laid_over(bad, base, told)
+    start = _with_report(own, theirs)
+    passing: Description | None
+    if good and good.result:
+        passing = _with_report(*_laid_over(good, base, Description()))
+    else:
+        passing = good and good.over(dataclasses.replace(_with_report(base, told), remarks=()))
+    result = bad.result if bad else None
 
     said = [each for each in (flagged, bad, good) if each]
     listed = [name for each in said for name in each.listed]
@@ -96,14 +103,18 @@ def make_inquiry(
     added = [*(name for each in said for name in each.named), *imported, *subject.build]
     more = [name for name in dict.fromkeys(added) if name and name not in names]
     subject = replace(subject, requires=(*subject.requires, *more))
+    has_run = bool(result or (report and report.shows_a_run))
+    if result:
+        start = dataclasses.replace(start, remarks=(*reporter.doubts(result, case), *start.remarks))
     inquiry = Inquiry(
         case=replace(case, subjects={subject.name: subject}),
         bug=bug,
         start=start,
-        stand_ins=tuple(_stand_ins(own, told, prefers_wheels=bool(report and report.shows_a_run))),
+        stand_ins=tuple(_stand_ins(own, theirs, prefers_wheels=has_run)),
         is_bad=bad is not None,
-        good=good and good.over(dataclasses.replace(base, remarks=())),
+        good=passing,
         required=(*names, *more),
+        reported=reporter.seen_in(result) if result else report.seen if report else Observed(),
     )
     if report is None:
         return inquiry
@@ -113,11 +124,28 @@ def make_inquiry(
     guesses = tuple(need.name for need in report.needs if need.name not in inquiry.required)
     return dataclasses.replace(
         inquiry,
-        reported=report.seen,
         expected=report.expected,
         guesses=guesses,
         mentioned=report.numbers,
     )
+
+
+def _laid_over(
+    said: Description | None, base: Description, told: Description
+) -> tuple[Description, Description]:
+    """Return what the user demands of an environment, and what its reporter says of it."""
+    if not (said and said.result):
+        return said.over(base) if said else base, told
+    told = reporter.description_of(said.result)
+    yielding = dataclasses.replace(
+        base,
+        axes={axis: value for axis, value in base.axes.items() if axis not in told.axes},
+        required={name: "" if name in told.listed else it for name, it in base.required.items()},
+        listed={name: it for name, it in base.listed.items() if name not in told.listed},
+        named=(),
+        day=None,
+    )
+    return said.over(yielding), told
 
 
 def _with_report(own: Description, told: Description) -> Description:

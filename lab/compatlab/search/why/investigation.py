@@ -151,6 +151,7 @@ class Investigation:
             today=datetime.now(UTC).date(),
             budget=inquiry.budget,
             repeat=inquiry.repeat,
+            is_from_bundle=wanted.result is not None,
         )
 
     def _only_prints(self) -> bool:

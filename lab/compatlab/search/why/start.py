@@ -13,12 +13,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from compatlab import axes, host, toolchains
+from compatlab.authoring.bug_report.summary import listed
 from compatlab.axes.selector import fits_value
-from compatlab.config import lockfile, values
+from compatlab.config import lockfile, reported, values
+from compatlab.config.case import project_on
+from compatlab.config.reported import Reported
 from compatlab.errors import BadInput
-from compatlab.model.package_list import PackageList
+from compatlab.model.package_list import CondaBuild, PackageList
 from compatlab.model.project import ProjectLock
-from compatlab.model.result import Result
+from compatlab.model.result import Result, is_reported
 from compatlab.plan.select import clean_cell
 from compatlab.store import Store
 
@@ -45,6 +48,12 @@ class Description:
     """Versions for whichever of these packages are needed."""
     named: tuple[str, ...] = ()
     """The packages that were named one by one, and so are among the script's own requirements."""
+    conda: Mapping[str, CondaBuild] = field(default_factory=dict)
+    """Those of the listed packages that conda installed."""
+    blas: str | None = None
+    """What those link to."""
+    result: Reported | None = None
+    """A bundle's result. It is a stranger's word, so it is followed as a report's listing is."""
     project_lock: ProjectLock | None = None
     day: date | None = None
     remarks: tuple[str, ...] = ()
@@ -59,7 +68,14 @@ class Description:
     def over(self, other: "Description") -> "Description":
         """Return this description, with what it leaves open taken from `other`."""
         outranked = [a for a, v in other.axes.items() if self.project_lock and is_in_a_lock(a, v)]
+        outranked += [
+            a for a in other.axes if axes.conda_package(a) and project_on(a) in self.named
+        ]
+        builds = self if self.listed or other.conda.keys() & self.named else other
         return Description(
+            conda=builds.conda,
+            blas=builds.blas,
+            result=self.result or other.result,
             axes={**{a: v for a, v in other.axes.items() if a not in outranked}, **self.axes},
             required={
                 **{
@@ -79,12 +95,18 @@ class Description:
         """Say which of the described versions an installed environment does not have."""
         wanted = {f"pkg.{name}": version for name, version in self.listed.items()}
         wanted |= {axis: value for axis, value in self.axes.items() if axis == "python"}
-        return [
+        unmet = [
             f"{axis.removeprefix('pkg.')} {version} could not be had, so {values[axis]} stands in"
             for axis, version in wanted.items()
             if axis in values and not fits_value(axis, version, values[axis])
             if axes.split(axis, version)
         ]
+        if wheels := [name for name in self.conda if f"pkg.{name}" in values]:
+            unmet.append(f"conda's {listed(wheels)} could not be had, so wheels stand in")
+        present = set(map(project_on, values))
+        if self.result and (others := [name for name in self.listed if name not in present]):
+            unmet.append(f"left out, since the script does not ask for them: {listed(others)}")
+        return unmet
 
 
 def read_environment(flag: str, parts: Iterable[str], store: Store) -> Description | None:
@@ -128,8 +150,9 @@ def of_requirements(requirements: Iterable[str]) -> Description:
 def of_listing(listing: PackageList, *, install: bool) -> Description:
     """Describe a lock file or a pasted listing. With `install`, all of a short one is installed."""
     versions = {pin.name: pin.version for pin in listing.pins}
-    whole = install and len(versions) <= _MOST_INSTALLED
-    pinned = {pin.name: f"=={pin.version}" for pin in listing.pins if whole and not pin.marker}
+    whole, builds = install and len(versions) <= _MOST_INSTALLED, listing.conda_builds
+    plain = [pin for pin in listing.pins if not pin.marker and pin.name not in builds]
+    pinned = {pin.name: f"=={pin.version}" for pin in plain if whole}
     remarks = [f"left out {each.text!r}: {each.reason}" for each in listing.skipped if install]
     remarks += [
         f"left out {each!r}: it names no release" for each in listing.unpinned if "@" in each
@@ -141,6 +164,8 @@ def of_listing(listing: PackageList, *, install: bool) -> Description:
         axes={"python": listing.python} if listing.python else {},
         required={**of_requirements(listing.unpinned if whole else ()).required, **pinned},
         listed=versions,
+        conda=builds,
+        blas=listing.blas,
         project_lock=listing.project_lock,
         remarks=tuple(remarks),
     )
@@ -160,6 +185,8 @@ def of_result(result: Result) -> Description:
         for key, version in result.measured.items()
         if is_in_a_lock(key, version) and _source_key(key) not in result.measured
     }
+    if not is_reported(result):  # which lists native libraries under the same prefix
+        own |= {key: value for key, value in result.measured.items() if axes.conda_package(key)}
     measured = {k: v for k, v in result.measured.items() if kinds[k] in ("toolchain", "build")}
     versions = {
         name: version
@@ -190,6 +217,8 @@ def _read(text: str, store: Store) -> Description:
         return _here()
     if "\n" in text:
         return of_listing(lockfile.parse(text, "the pasted text"), install=True)
+    if reported.is_result(Path(text)):
+        return Description(result=reported.load(Path(text)))
     if os.path.exists(text):
         return of_listing(lockfile.load(Path(text)), install=True)
     if re.fullmatch(r"\d{4}-\d+-\d+", text):
@@ -223,5 +252,5 @@ def _here() -> Description:
     if not printed:
         raise BadInput("`here` needs a python3 on PATH that starts")
     version, packages = json.loads(printed.splitlines()[-1])
-    listed: dict[str, str] = {canonicalize_name(name): each for name, each in packages.items()}
-    return Description(axes={"python": version}, listed=listed)
+    versions: dict[str, str] = {canonicalize_name(name): each for name, each in packages.items()}
+    return Description(axes={"python": version}, listed=versions)

@@ -21,14 +21,13 @@ from compatlab.model.outcome import CONDA, Environment, Folder, Needs
 from compatlab.model.status import Reason
 from compatlab.model.versions import version_or_none
 from compatlab.packages import requirements, resolve, sources
-from compatlab.packages.conda import Conda, Record, Solution
+from compatlab.packages.conda import Conda, Solution
 from compatlab.packages.lock import Base, BuildTools, Target
 from compatlab.toolchains.prober import Probe
 from compatlab.toolchains.python import interpreters, system_packages
 from compatlab.toolchains.python.interpreters import SCHEME, Interpreter
 from compatlab.toolchains.site import Site
 
-_BLAS_INTERFACES = {"libblas", "libcblas", "liblapack", "liblapacke"}
 _ASK_BLAS = """
 import ctypes, re, sys
 blas = ctypes.CDLL(sys.argv[1])
@@ -106,7 +105,7 @@ def _create(site: Site, needs: Needs) -> CondaEnvironment:
             summary = f"{label} brings conda's {name}; write conda.{name} in place of pkg.{name}"
             raise Unavailable(Reason.CONFLICT, summary)
         measured[f"pkg.{name}"] = provided[name].version
-    if needs.blas and not any(map(_links_blas, solution.records)):
+    if needs.blas and not any(each.uses_blas for each in solution.records):
         notes.append(f"blas={needs.blas} had no effect on the packages: none uses conda's BLAS")
     target = Target(
         found.executable,
@@ -150,16 +149,9 @@ def _blas_users(site: Site, needs: Needs, python: Interpreter, notes: list[str])
         for name, version in site.services.installer.resolve(needs, target, tools).versions.items():
             limits.setdefault(name, []).append(f"<={version}")
     builds = site.services.conda.builds(sorted(limits)) if limits else []
-    users = sorted(
-        {each.name for each in builds if _links_blas(each)} - needs.conda_packages.keys()
-    )
+    users = sorted({each.name for each in builds if each.uses_blas} - needs.conda_packages.keys())
     notes += [f"{name} is conda-forge's build, so that it uses {needs.blas}" for name in users]
     return {name: f"{name} {','.join(limits[name])}".strip() for name in users}
-
-
-def _links_blas(record: Record) -> bool:
-    needed = {each.partition(" ")[0] for each in record.depends}
-    return record.name not in _BLAS_INTERFACES and not needed.isdisjoint(_BLAS_INTERFACES)
 
 
 def _solve(
