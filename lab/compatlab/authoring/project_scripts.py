@@ -36,7 +36,9 @@ def script_of(path: Path) -> Path:
 def name_of(path: Path) -> str:
     """Return the name of a script's case. The entry point of a project goes by its folder."""
     whole, language = PurePosixPath(os.path.abspath(path)), toolchains.language_of(path.name)
-    root = language and language.root_of(whole, os.path.isfile)
+    root = language and language.root_of(whole, _read)
+    if language and path.name == language.manifest:
+        return whole.parent.name
     if language and root and whole.relative_to(root).as_posix() in language.entry_points:
         return root.name
     return path.stem
@@ -51,7 +53,7 @@ def gather(
     """
     whole = Path(os.path.abspath(path))
     language = toolchains.language_of(whole.name)
-    found = language and language.root_of(PurePosixPath(whole), os.path.isfile)
+    found = language and language.root_of(PurePosixPath(whole), _read)
     if not (language and found):
         return None
     root = Path(found)
@@ -79,3 +81,7 @@ def gather(
     if left_out := [each for each in listed.left_out if each not in files]:
         remarks.append(f"not copied: {', '.join(left_out[:5])}; --file PATH adds one")
     return name, files, CopiedFrom(str(root), os.getcwd()), remarks
+
+
+def _read(path: PurePosixPath) -> File | None:
+    return File(read_bytes(Path(path), limits.CASE_BYTES)) if os.path.isfile(path) else None

@@ -58,7 +58,9 @@ def commands(
         lines += ['cp -R . "$top/work"', 'cd "$top/work"']
     elif with_files:
         lines += ['mkdir "$top/work"', 'cd "$top/work"']
-        lines += [line for name, file in case.files.items() for line in _write_file(name, file)]
+        first = _recipe(case, subject, cell.axes, facts[0]) if facts else None
+        kept = {n: file for n, file in case.files.items() if not (first and n in first.files)}
+        lines += [line for name, file in kept.items() for line in _write_file(name, file)]
     limits: list[str] = []
     folders: list[tuple[Facts, str]] = []
     for changes, measured in zip(subject.steps, facts, strict=False):

@@ -15,7 +15,8 @@ from compatlab.model.status import Reason
 from compatlab.toolchains.base import T, Toolchain, conda_versions
 from compatlab.toolchains.site import Site
 
-Exists = Callable[[PurePosixPath], bool]
+Reader = Callable[[PurePosixPath], File | None]
+"""Returns a file of a case or of the disk, or None if there is none."""
 RESOLVED_LOCK = "lock"
 
 
@@ -53,7 +54,7 @@ class Language(Toolchain[T]):
         """Whether a text is one of its lock files. Raises `BadInput` for a damaged one."""
         raise NotImplementedError
 
-    def root_of(self, script: PurePosixPath, exists: Exists) -> PurePosixPath | None:
+    def root_of(self, script: PurePosixPath, read: Reader) -> PurePosixPath | None:
         """Return the folder of the project that a script belongs to, if there is one."""
         raise NotImplementedError
 
@@ -88,7 +89,7 @@ class Language(Toolchain[T]):
     def project_of(self, script: str, files: Mapping[str, File]) -> Project:
         """Return the part of a case that a script is built from."""
         path = PurePosixPath(script)
-        root = self.root_of(path, lambda each: each.as_posix() in files)
+        root = self.root_of(path, lambda each: files.get(each.as_posix()))
         inside = {
             PurePosixPath(name).relative_to(root or path.parent).as_posix(): file
             for name, file in files.items()

@@ -68,6 +68,20 @@ def test_a_project_keeps_its_lock_unless_an_axis_gives_another(crates, lab):
     assert own.read_text() == lock_with("1.0.0") and not (own.parent / "target").exists()
 
 
+def test_a_member_of_a_workspace_runs_its_own_tests_in_its_own_folder(crates, lab):
+    lab.write("all/Cargo.toml", '[workspace]\nmembers = ["parts/*"]\npackage.version = "0.1.0"')
+    for name in ("tool", "core"):
+        lab.write(
+            f"all/parts/{name}/Cargo.toml",
+            f'[package]\nname = "my{name}"\nversion.workspace = true',
+        )
+    lab.write("all/parts/tool/src/main.rs", "fn main() {}")
+    check = 'assert!(!std::path::Path::new("src/lib.rs").exists(), "it ran in the member")'
+    lab.write("all/parts/core/src/lib.rs", f"#[test] fn one() {{ {check} }}")
+    lab.cli("try", "all/parts/core", code=1)
+    assert "it ran in the member" in lab.results()["core/script[]"].signature
+
+
 def test_an_indirect_crate_comes_from_a_folder_or_a_repository(crates, lab, tried):
     folder = lab.write("fork/Cargo.toml", '[package]\nname = "inner"\nversion = "1.9.0"').parent
     source = lab.write("fork/src/lib.rs", "pub fn one() -> i32 { 1 }")

@@ -21,8 +21,8 @@ from compatlab.toolchains.julia import releases
 from compatlab.toolchains.julia.releases import JuliaScheme, Runtime
 from compatlab.toolchains.language import (
     RESOLVED_LOCK,
-    Exists,
     Language,
+    Reader,
     Recipe,
     fetchable_versions,
     require_host,
@@ -111,10 +111,10 @@ class Julia(Language[Runtime]):
         packages_in(text)
         return True
 
-    def root_of(self, script: PurePosixPath, exists: Exists) -> PurePosixPath | None:
+    def root_of(self, script: PurePosixPath, read: Reader) -> PurePosixPath | None:
         from compatlab.toolchains.julia import project
 
-        return project.root_of(script, exists)
+        return project.root_of(script, read)
 
     def dependencies_in(self, lock: str) -> dict[str, list[str]]:
         from compatlab.toolchains.julia.project import packages_in

@@ -11,7 +11,7 @@ import tomlkit
 from compatlab.errors import BadInput
 from compatlab.model.case import File
 from compatlab.model.project import Project
-from compatlab.toolchains.language import Exists, text_of
+from compatlab.toolchains.language import Reader, text_of
 
 PROJECT, MANIFEST = "Project.toml", "Manifest.toml"
 
@@ -21,11 +21,11 @@ _IMPORT = re.compile(r"(?:^|;)[ \t]*(?:using|import)[ \t]+((?:[\w. \t]+,\s*)*[\w
 _OWN_ENVIRONMENT = re.compile(r"^[^#\n]*\bPkg\.(activate|add|develop|update|pin)\(", re.MULTILINE)
 
 
-def root_of(script: PurePosixPath, exists: Exists) -> PurePosixPath | None:
+def root_of(script: PurePosixPath, read: Reader) -> PurePosixPath | None:
     """A script belongs to the project in its folder, or in the one above. Tests go with theirs."""
     folders = list(script.parents[:2])
     ordered = reversed(folders) if script.parent.name == "test" else folders
-    return next((folder for folder in ordered if exists(folder / PROJECT)), None)
+    return next((folder for folder in ordered if read(folder / PROJECT)), None)
 
 
 def parse(name: str, text: str) -> Table:

@@ -16,8 +16,8 @@ from compatlab.model.versions import is_path, is_url
 from compatlab.packages import sources, urls
 from compatlab.toolchains.language import (
     RESOLVED_LOCK,
-    Exists,
     Language,
+    Reader,
     Recipe,
     fetchable_versions,
     require_host,
@@ -104,10 +104,10 @@ class Rust(Language[Rustc]):
 
         return bool(read_lock(text))
 
-    def root_of(self, script: PurePosixPath, exists: Exists) -> PurePosixPath | None:
+    def root_of(self, script: PurePosixPath, read: Reader) -> PurePosixPath | None:
         from compatlab.toolchains.rust import project
 
-        return project.root_of(script, exists)
+        return project.root_of(script, read)
 
     def dependencies_in(self, lock: str) -> dict[str, list[str]]:
         from compatlab.toolchains.rust.resolve import read_lock

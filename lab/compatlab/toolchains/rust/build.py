@@ -139,6 +139,6 @@ def _install(programs: list[Message], folder: Path, workdir: str, resolved: Reso
     if not lines:
         raise LabError("the project has neither a program nor tests")
     lines[-1] = f"exec {lines[-1]}"
-    start = ["#!/bin/sh", "set -e", f"cd {shlex.quote(f'./{workdir}')}"]
+    start = ["#!/bin/sh", "set -e", f"cd {shlex.quote(f'./{workdir}/{resolved.workspace.folder}')}"]
     (folder / PROGRAM).write_text("\n".join([*start, *lines, ""]))
     (folder / PROGRAM).chmod(0o755)

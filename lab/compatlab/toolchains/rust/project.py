@@ -1,8 +1,11 @@
 """Makes a cargo project of a script, and writes a cell's crates into its manifests."""
 
+import contextlib
+import posixpath
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,7 +14,7 @@ import tomlkit
 from compatlab.errors import BadInput
 from compatlab.model.case import File
 from compatlab.model.project import Project
-from compatlab.toolchains.language import Exists, text_of
+from compatlab.toolchains.language import Reader, text_of
 
 MANIFEST, LOCK = "Cargo.toml", "Cargo.lock"
 PROGRAM = "rust-program"
@@ -31,12 +34,31 @@ _KINDS = ("dependencies", "dev-dependencies", "build-dependencies")
 _ORIGIN = ("version", "path", "git", "branch", "tag", "rev")
 
 
-def root_of(script: PurePosixPath, exists: Exists) -> PurePosixPath | None:
-    """A `.rs` file belongs to a project if it lies where cargo looks for a target."""
+def root_of(script: PurePosixPath, read: Reader) -> PurePosixPath | None:
+    """Return the folder of a script's workspace, or else of its package."""
+    package = _package_of(script, read)
+    for folder in (package, *package.parents) if package else ():
+        if (file := read(folder / MANIFEST)) and package:
+            with contextlib.suppress(BadInput):  # reading the project will report it
+                if (workspace := parse(text_of(file)).get("workspace")) is not None:
+                    return folder if _lists(workspace, package.relative_to(folder)) else package
+    return package
+
+
+def _lists(workspace: Table, member: PurePosixPath) -> bool:
+    def has(key: str) -> bool:
+        patterns = workspace[key] if isinstance(workspace.get(key), list) else []
+        return any(fnmatchcase(str(member), posixpath.normpath(str(each))) for each in patterns)
+
+    return has("members") and not has("exclude")
+
+
+def _package_of(script: PurePosixPath, read: Reader) -> PurePosixPath | None:
+    """A `.rs` file belongs to a package if it lies where cargo looks for a target."""
     if script.name == MANIFEST:
         return script.parent
     for folder in script.parents[:4]:
-        if _TARGET.fullmatch(script.relative_to(folder).as_posix()) and exists(folder / MANIFEST):
+        if _TARGET.fullmatch(script.relative_to(folder).as_posix()) and read(folder / MANIFEST):
             return folder
     return None
 
@@ -68,6 +90,9 @@ class Workspace:
         self._files = dict(project.files)
         self._script = project.script
         self.is_lone_file = MANIFEST not in self._files
+        package = _package_of(PurePosixPath(self._script), lambda it: self._files.get(str(it)))
+        self.folder = package or PurePosixPath()
+        """That of the script's package, which may be a member of the workspace."""
         if self.is_lone_file:
             self._manifests = {MANIFEST: self._wrap(offered)}
         else:
@@ -89,24 +114,33 @@ class Workspace:
     @property
     def target(self) -> list[str]:
         """The cargo command that builds what the script stands for: a program, or else tests."""
-        found = _TARGET.fullmatch(self._script) if not self.is_lone_file else None
-        if found and found[1]:
-            verb = ["test", "--no-run"] if found[1] == "tests" else ["build"]
-            return [*verb, _FLAGS[found[1]], found[2]]
         if self.is_lone_file:
             source = text_of(self._files[self._script])
             is_program = re.search(r"\bfn\s+main\b", source) or "#[test]" not in source
-        else:
-            programs = any(re.search(r"(^|/)src/(main\.rs|bin/)", name) for name in self._files)
-            declared = any("bin" in each for each in self._manifests.values())
-            is_program = (programs or declared) and self._script != "src/lib.rs"
-        return ["build"] if is_program else ["test", "--no-run"]
+            return ["build"] if is_program else ["test", "--no-run"]
+        script = PurePosixPath(self._script).relative_to(self.folder).as_posix()
+        name = self._package.get("name")
+        member = ["--package", name] if name and self.folder.parts else []
+        if (found := _TARGET.fullmatch(script)) and found[1]:
+            verb = ["test", "--no-run"] if found[1] == "tests" else ["build"]
+            return [*verb, *member, _FLAGS[found[1]], found[2]]
+        start = re.escape(f"{self.folder}/") if self.folder.parts else "" if name else "(.+/)?"
+        own = [each for each in self._files if re.match(f"{start}(src/|{MANIFEST})", each)]
+        is_program = script != "src/lib.rs" and any(
+            re.match(rf"{start}src/(main\.rs|bin/)", each) or "bin" in self._manifests.get(each, ())
+            for each in own
+        )
+        return ["build", *member] if is_program else ["test", "--no-run", *member]
 
     @property
     def default_program(self) -> str | None:
-        package = self._manifests[MANIFEST].get("package", {})
-        name: str | None = package.get("default-run", package.get("name"))
+        name: str | None = self._package.get("default-run", self._package.get("name"))
         return name
+
+    @property
+    def _package(self) -> Table:
+        package: Table = self._manifests.get(str(self.folder / MANIFEST), {}).get("package", {})
+        return package
 
     def choose(self, name: str, origin: Mapping[str, str]) -> None:
         """Take a crate from `origin`: `version`, `path`, or `git` and `rev`. Features stay."""
