@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from compatlab import axes, toolchains
 from compatlab.errors import BadInput
-from compatlab.events import Message, OnEvent
+from compatlab.events import Message, OnEvent, Step
 from compatlab.judge.output import Output, read_output
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
@@ -114,6 +114,9 @@ class Cells(Experiments):
         return self._resolved[key]
 
     def resolve(self, request: Request) -> Setup | None:
+        asked = [f"as of {request.day}"] if request.day else []
+        asked += [f"{axis.removeprefix('pkg.')} {value}" for axis, value in request.fixed.items()]
+        self._on_event(Step(f"setting up {', '.join(asked)}"))
         found = self.create(self._describe(request), request.base)
         kept = [a for a in request.base if _is_build(a) and a not in request.fixed]
         if isinstance(found, Blocked) and kept:  # another release may build with other tools
@@ -133,6 +136,9 @@ class Cells(Experiments):
                     self._runner.prepare(cell.plan)
 
     def run(self, setup: Setup, purpose: str) -> Sample:
+        where = self.difference(next(iter(self.attempts), setup), setup) or "as given"
+        runs = len(self.attempts.get(setup, ()))
+        self._on_event(Step(f"{purpose}: {where}" + f", run {runs + 1}" * (runs > 0)))
         seen = self._symptom.judge(self._runs.setdefault(setup, self.replay(setup)))
         result = self.attempts[setup][-1].result
         if result.status is Status.TIMEOUT and result.evidence is Evidence.EMULATED:
@@ -142,7 +148,6 @@ class Cells(Experiments):
             word = (
                 "pass" if seen == PASS else "bug" if result.status is Status.PASS else result.status
             )
-            where = self.difference(next(iter(self.attempts)), setup) or "as given"
             self._on_event(Message(f"[{len(self._announced)}] {word:<7} {purpose}: {where}"))
         return Sample(seen, result.seconds)
 
