@@ -1,9 +1,10 @@
 """Does a piece of work once, for all the threads that ask for it."""
 
+import re
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
@@ -40,3 +41,20 @@ class Memo(Generic[_Key, _Value]):
     def clear(self) -> None:
         with self._lock:
             self._futures.clear()
+
+
+class _LazyPattern:
+    def __init__(self, source: str, flags: int) -> None:
+        self._arguments = source, flags
+
+    def __getattr__(self, name: str) -> object:
+        found = vars(self)[name] = getattr(re.compile(*self._arguments), name)
+        return found
+
+
+def lazy_regex(source: str, flags: int = 0) -> re.Pattern[str]:
+    """Return a stand-in for `re.compile`'s result that compiles on the first use of a method.
+
+    Large patterns take milliseconds each, and a run in which all passes needs none of the judge's.
+    """
+    return cast("re.Pattern[str]", _LazyPattern(source, flags))

@@ -3,6 +3,7 @@
 import re
 
 from compatlab.judge.normalise import Cause, joined, message, verbatim
+from compatlab.memo import lazy_regex
 
 ERROR_WORDS = (
     "error|fehler|erreur|errore|erro|fout|fel|virhe|chyba|błąd|hiba|eroare|hata"
@@ -11,7 +12,7 @@ ERROR_WORDS = (
 """How translated programs say "error"."""
 
 _DIAGNOSTICS = [
-    re.compile(pattern)
+    lazy_regex(pattern)
     for pattern in (
         r"\b(error in backend: .+)",
         r"\b(internal compiler error: .+)",
@@ -26,17 +27,17 @@ _DIAGNOSTICS = [
         r"^\S+\.go:\d+:\d+: (.+)",
     )
 ]
-_GENERAL = re.compile(
+_GENERAL = lazy_regex(
     r"^(?:\S+: )?(?:fatal )?(error: (?!command |linker command|Failed to (?:build|prep)).+)"
 )
-_SANITIZER = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|: |$)")
-_SANITIZER_FRAME = re.compile(r"#\d+ (?:0x\w+ in )?(?!0x)([^\s(]+)")
-_SANITIZER_RUNTIME = re.compile(r"__|operator|(?:[mc]|re)alloc$|free$|mem\w+$|str\w{3,4}$")
-_THROWN = re.compile(
+_SANITIZER = lazy_regex(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|: |$)")
+_SANITIZER_FRAME = lazy_regex(r"#\d+ (?:0x\w+ in )?(?!0x)([^\s(]+)")
+_SANITIZER_RUNTIME = lazy_regex(r"__|operator|(?:[mc]|re)alloc$|free$|mem\w+$|str\w{3,4}$")
+_THROWN = lazy_regex(
     r"terminate called after throwing an instance of '(.+)'"
     r"|terminating (?:with|due to) uncaught exception of type (.+?)(?:: (.*))?$"
 )
-_ABORTED = re.compile(
+_ABORTED = lazy_regex(
     r"^(?:(?:free|[mc]alloc|realloc|munmap_chunk|malloc_consolidate)\(\): .+|double free or .+"
     r"|corrupted (?:size|double-linked).+|\*\*\* .+ detected \*\*\*|terminate called .+"
     r"|pure virtual method called|fatal runtime error: .+|memory allocation of .+ failed"
@@ -44,17 +45,17 @@ _ABORTED = re.compile(
     r"|Fatal Python error: (?!Aborted|Segmentation fault|Bus error|Illegal instr|Floating).+)"
     r"|(?<= )malloc: .+"
 )
-_PANIC = re.compile(r"thread '(.*?)' (?:\(\d+\) )?panicked at (?:'(.*?)'?, )?(\S+?:\d+):\d+:?$")
-_PANIC_WITHOUT_WORDS = re.compile(r"assertion `left \S+ right` failed$|called `Option|explicit")
-_UNCAUGHT = re.compile(
+_PANIC = lazy_regex(r"thread '(.*?)' (?:\(\d+\) )?panicked at (?:'(.*?)'?, )?(\S+?:\d+):\d+:?$")
+_PANIC_WITHOUT_WORDS = lazy_regex(r"assertion `left \S+ right` failed$|called `Option|explicit")
+_UNCAUGHT = lazy_regex(
     r'(?:Exception in thread "[^"]*" |Uncaught |(Caused by: |\[cause\]: ))?'
     r"(?:\w+\.)*(\w*(?:Error|Exception)(?: \[\w+\])?(?::.*)?)$"
 )
-_RUSTC = re.compile(r"error\[E\d+\]: .+")
-_RUSTC_LABEL = re.compile(r"\|[ |_-]*\^+ (.+)")
-_JULIA = re.compile(r"ERROR: (?:LoadError: |InitError: )*(.+)")
-_JULIA_TEST = re.compile(r"(?:Test Failed|Error During Test) at ")
-_GO_TEST = re.compile(r"--- FAIL: (\S+)")
+_RUSTC = lazy_regex(r"error\[E\d+\]: .+")
+_RUSTC_LABEL = lazy_regex(r"\|[ |_-]*\^+ (.+)")
+_JULIA = lazy_regex(r"ERROR: (?:LoadError: |InitError: )*(.+)")
+_JULIA_TEST = lazy_regex(r"(?:Test Failed|Error During Test) at ")
+_GO_TEST = lazy_regex(r"--- FAIL: (\S+)")
 
 
 def diagnostic(lines: list[str], *, general: bool = True) -> Cause | None:

@@ -3,25 +3,27 @@
 import re
 from typing import NamedTuple
 
+from compatlab.memo import lazy_regex
+
 _PART = r"[^\s/'\"`,;:()\[\]<>]+"
-_PATH = re.compile(
+_PATH = lazy_regex(
     r"""(?<=['"])(?:<\w+>)?/[^'":]*/[^'":]*(?=['"])"""
     rf"|(?:<(?!path>)\w+>|(?<![\w/:.<>)\]])(?:~|\.\.?)?)(?:/{_PART})+/?"
 )
-_WINDOWS_FILE = re.compile(r"\[Errno \d+\] [\w ]+: '[\w.][\w. -]*(?:\\\\[\w. -]+)+'")
+_WINDOWS_FILE = lazy_regex(r"\[Errno \d+\] [\w ]+: '[\w.][\w. -]*(?:\\\\[\w. -]+)+'")
 """A relative path in an OSError. The scrubber has already rewritten a cell's absolute ones."""
-_TEMPORARY_FOLDER = re.compile(r"/(?:tmp|T)/|^<tmp>|/\.cache/|/cache/")
-_SYSTEM_FOLDER = re.compile(
+_TEMPORARY_FOLDER = lazy_regex(r"/(?:tmp|T)/|^<tmp>|/\.cache/|/cache/")
+_SYSTEM_FOLDER = lazy_regex(
     r"/(?:Applications|Library|System|Users|Volumes|__w|s?bin|builds?|data|dev|etc|github|home"
     r"|lib\d*|media|mnt|nix|opt|private|proc|root|run|scratch|snap|srv|sys|usr|var|work\w*)/"
 )
-_SPEAKS_OF_FILES = re.compile(r"(?i)errno|\bfile|director|folder")
-_GENERATED_NAME = re.compile(r"^\.?tmp|^cc\w{6}\.|[0-9a-f]{8}|^(?:python)?[\d.]+t?$|^python$")
-_ABI_TAG = re.compile(r"\.(?:cpython-\d+[\w-]*|pypy[\w-]+|abi3)(?=\.)|-[0-9a-f]{8}(?=\.)")
-_SERIAL_NUMBER = re.compile(r"\d{3,}")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd\s]+")
+_SPEAKS_OF_FILES = lazy_regex(r"(?i)errno|\bfile|director|folder")
+_GENERATED_NAME = lazy_regex(r"^\.?tmp|^cc\w{6}\.|[0-9a-f]{8}|^(?:python)?[\d.]+t?$|^python$")
+_ABI_TAG = lazy_regex(r"\.(?:cpython-\d+[\w-]*|pypy[\w-]+|abi3)(?=\.)|-[0-9a-f]{8}(?=\.)")
+_SERIAL_NUMBER = lazy_regex(r"\d{3,}")
+_UNPRINTABLE = lazy_regex(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd\s]+")
 _VOLATILE = [
-    (re.compile(pattern), replacement)
+    (lazy_regex(pattern), replacement)
     for pattern, replacement in (
         (r"[\u2018\u2019]", "'"),  # gcc's quotes depend on its build and on the locale
         (r"\b\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?", "<time>"),
@@ -39,40 +41,40 @@ _VOLATILE = [
     )
 ]
 
-_NUMBER = re.compile(
+_NUMBER = lazy_regex(
     r"(?P<ip>\b\d+\.\d+\.\d+\.\d+\b)"
     r"|(?<![\w.#%])(?<!\w-)[-+]?(?>\d{1,3}(?:,\d{3})+\b|\d+)"
     r"(?P<fraction>(?:\.\d+)++(?:(?:rc|a|b|\.dev|\.post)\d+)?|\.(?=[,\]e]| +[-\d\]]))?+"
     r"(?P<exponent>e[-+]?\d+)?+(?=(?:[mnuµ]?s|[kKMGT]i?B|x|j)?(?!\w))"
 )
-_NAMES_A_NUMBER = re.compile(
+_NAMES_A_NUMBER = lazy_regex(
     r"(?i)(?:\b(?:errno|(?:win)?error|\w*code|status|signal|exit|exited with|http|rc|argument"
     r"|axis|dim(?:ension)?|check|test|case|bug|stage|version|type|protocol|base)[ =(]+"
     r"|(?:code|status|errno|keyerror|protocol|version): )$"
 )
-_NAMES_A_LIMIT = re.compile(r"(?:tol=|\w[<>=~!]=)$")
-_BEFORE_A_MEASUREMENT = re.compile(
+_NAMES_A_LIMIT = lazy_regex(r"(?:tol=|\w[<>=~!]=)$")
+_BEFORE_A_MEASUREMENT = lazy_regex(
     r"(?i)(?:\b(?:got|gave|is|was|took|lost|found|only|actual|after|by|diff\w*|iteration|attempt"
     r"|seed|count|(?:max|mean|abs|rel)\w* error)[ =:]+|[!=<>]= | [<>/] | vs\.? )$"
 )
-_AFTER_A_MEASUREMENT = re.compile(
+_AFTER_A_MEASUREMENT = lazy_regex(
     r" ?(?:%|(?:[mnuµ]?s|[kKMGT]i?B|x|times|sec\w*|bytes?|elements|items|rows|values|updates"
     r"|mismatches|failures|errors|(?:out )?of \d[\d,]+|vs)\b)| (?:[!=<>]=+|[<>/]) "
 )
-_AFTER_A_NAME = re.compile(r"-bit| (?:Client|Server) Error")
-_TUPLE = re.compile(r"\(-?\d+,(?: ?-?\d+,?)*\)")
-_LIST = re.compile(r"\[[-\d, ]+\]")
-_SPEAKS_OF_SHAPES = re.compile(r"(?i)shape|size|dim")
-_VALUES = re.compile(r"\[ ?(?:<n>|-?\d)(?:,? (?:<n>|-?\d))* ?\]")
-_SET = re.compile(r"(?<=\{)(?![^{},]*: )[^{}()\[\]]+, [^{}()\[\]]+(?=\})")
+_AFTER_A_NAME = lazy_regex(r"-bit| (?:Client|Server) Error")
+_TUPLE = lazy_regex(r"\(-?\d+,(?: ?-?\d+,?)*\)")
+_LIST = lazy_regex(r"\[[-\d, ]+\]")
+_SPEAKS_OF_SHAPES = lazy_regex(r"(?i)shape|size|dim")
+_VALUES = lazy_regex(r"\[ ?(?:<n>|-?\d)(?:,? (?:<n>|-?\d))* ?\]")
+_SET = lazy_regex(r"(?<=\{)(?![^{},]*: )[^{}()\[\]]+, [^{}()\[\]]+(?=\})")
 
-_MIXED_CASE = re.compile(r"(?a)(?<![\w-])(?!_+Z)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])[\w-]{8,}")
-_NAMES_A_TOKEN = re.compile(
+_MIXED_CASE = lazy_regex(r"(?a)(?<![\w-])(?!_+Z)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])[\w-]{8,}")
+_NAMES_A_TOKEN = lazy_regex(
     r"(?i)(?<![a-z])(?:token|session|nonce|secret|cookie|bearer|api.key|id)[ =:'\"]+$"
 )
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|(?<![^_-])[A-Z]{3,}(?![^_-])")
-_UNPRONOUNCEABLE = re.compile(r"(?i)^[^aeiouy]*$|[^aeiouy]{4}|q(?!u)|[jvwz][^aeiouyn]")
-_SAME_KIND = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_WORD = lazy_regex(r"[A-Z]?[a-z]{3,}|(?<![^_-])[A-Z]{3,}(?![^_-])")
+_UNPRONOUNCEABLE = lazy_regex(r"(?i)^[^aeiouy]*$|[^aeiouy]{4}|q(?!u)|[jvwz][^aeiouyn]")
+_SAME_KIND = lazy_regex(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 
 class Cause(NamedTuple):

@@ -8,17 +8,18 @@ import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from compatlab.memo import lazy_regex
 from compatlab.model.outcome import Outcome
 
-_TRACEBACK = re.compile(r"^[ |+]*(?:Exception Group )?Traceback \(most recent call last\):$")
-_EXCEPTION = re.compile(r"^([A-Za-z_][\w.<>]*)(?::\s?(.*))?$")
-_BARE_EXCEPTION = re.compile(r"^(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::.*)?$")
-_WRAPPER = re.compile(
+_TRACEBACK = lazy_regex(r"^[ |+]*(?:Exception Group )?Traceback \(most recent call last\):$")
+_EXCEPTION = lazy_regex(r"^([A-Za-z_][\w.<>]*)(?::\s?(.*))?$")
+_BARE_EXCEPTION = lazy_regex(r"^(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::.*)?$")
+_WRAPPER = lazy_regex(
     r"CalledProcessError|returned non-zero exit status|died with <Signals"
     r"|command .* failed(?: with exit (?:code|status) \d+|: |$)|exit (?:code|status) \d+\)?$"
 )
 _DIAGNOSTICS = [
-    re.compile(pattern)
+    lazy_regex(pattern)
     for pattern in (
         r"\b(error in backend: .+)",
         r"\b(internal compiler error: .+)",
@@ -31,18 +32,18 @@ _DIAGNOSTICS = [
         r"^(?:\S+: )?(?:fatal )?(error: (?!command |linker command|Failed to (?:build|prep)).+)",
     )
 ]
-_PANIC = re.compile(r"^thread '.*' (?:\(\d+\) )?panicked at .*:$")
-_COMPLAINT = re.compile(r"(?i)\b(?:error|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b")
-_REPORTED = re.compile(
+_PANIC = lazy_regex(r"^thread '.*' (?:\(\d+\) )?panicked at .*:$")
+_COMPLAINT = lazy_regex(r"(?i)\b(?:error|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b")
+_REPORTED = lazy_regex(
     r"\b(?:(?i:error|fatal|failed|panic):|ERROR|FATAL|FAIL(?:ED)?)(?!\w)"
     r"|(?:^|: )(?i:cannot |(?:command )?not found|Permission denied)"
 )
 """A line that reports a failure, and does not merely mention one, as "max error 0.1" does."""
-_SOURCE_MARKS = re.compile(r"^[\s^~]*$")
+_SOURCE_MARKS = lazy_regex(r"^[\s^~]*$")
 _LONGEST = 200
 _PART = r"[^\s/'\"`,;:()\[\]<>]+"
 _VOLATILE = [
-    (re.compile(pattern), replacement)
+    (lazy_regex(pattern), replacement)
     for pattern, replacement in (
         (r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]+", " "),
         (r"[\u2018\u2019]", "'"),  # gcc's quotes depend on its build and on the locale
@@ -61,8 +62,8 @@ _VOLATILE = [
         (r"\s+", " "),
     )
 ]
-_FRAME = re.compile(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
-_DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
+_FRAME = lazy_regex(r'^  File "(?P<file>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)', re.M)
+_DUMP = lazy_regex(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
 
 
 class _Frame(NamedTuple):

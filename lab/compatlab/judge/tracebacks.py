@@ -7,32 +7,33 @@ from typing import NamedTuple
 
 from compatlab.judge.normalise import Cause, joined, message, verbatim
 from compatlab.judge.scripts import Scripts
+from compatlab.memo import lazy_regex
 
-EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?:(:)(?:\s(.*))?)?$")
+EXCEPTION = lazy_regex(r"([A-Za-z_][\w.<>]*)(?:(:)(?:\s(.*))?)?$")
 CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 
 _HEADER = "Traceback (most recent call last):"
-_TRACEBACK = re.compile(r"(\[[\w:]+\]: )?[ |+]*(Exception Group )?" + re.escape(_HEADER) + "$")
-_FRAME = re.compile(r'  File "(.+)", line (\d{1,9})(?:, in (.+))?$')
-_MEMBER = re.compile(r" +(?:\+-)?\+-+ (?:\d+|\.\.\.) -+$")
-_GROUP_SIZE = re.compile(r" \(\d+ sub-exceptions?\)$")
-_BOX_TOP = re.compile(r"[╭┌+][─-]+ (Traceback \(most recent call last\)|Error) [─-]+[╮┐+]$")
-_BOX_BOTTOM = re.compile(r"[╰└+][─-]+[╯┘+]$")
-_BOX_FRAME = re.compile(r"(\S+):(\d+) in (\S+)$")
-_BOX_SOURCE = re.compile(r"[❱>] +\d+ [│| ]*(.*)")
-_ANNOUNCES_MORE = re.compile(r"(?::|validation errors? for \S+|are different)$")
-_BULLET = re.compile(r"[-*] ")
-_LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib/python\d|^<cache>/conda/[Ll]ib/")
-_ASSERTION = re.compile(r"\bassert\b.*|[\w.]*\bassert\w+\(.*")
+_TRACEBACK = lazy_regex(r"(\[[\w:]+\]: )?[ |+]*(Exception Group )?" + re.escape(_HEADER) + "$")
+_FRAME = lazy_regex(r'  File "(.+)", line (\d{1,9})(?:, in (.+))?$')
+_MEMBER = lazy_regex(r" +(?:\+-)?\+-+ (?:\d+|\.\.\.) -+$")
+_GROUP_SIZE = lazy_regex(r" \(\d+ sub-exceptions?\)$")
+_BOX_TOP = lazy_regex(r"[╭┌+][─-]+ (Traceback \(most recent call last\)|Error) [─-]+[╮┐+]$")
+_BOX_BOTTOM = lazy_regex(r"[╰└+][─-]+[╯┘+]$")
+_BOX_FRAME = lazy_regex(r"(\S+):(\d+) in (\S+)$")
+_BOX_SOURCE = lazy_regex(r"[❱>] +\d+ [│| ]*(.*)")
+_ANNOUNCES_MORE = lazy_regex(r"(?::|validation errors? for \S+|are different)$")
+_BULLET = lazy_regex(r"[-*] ")
+_LIBRARY = lazy_regex(r"/(?:site|dist)-packages/|/lib/python\d|^<cache>/conda/[Ll]ib/")
+_ASSERTION = lazy_regex(r"\bassert\b.*|[\w.]*\bassert\w+\(.*")
 _RAISED_ANYWHERE = ("KeyboardInterrupt", "MemoryError", "TimeoutError")
 _OUTERMOST = ("<module>", "_run_module_as_main")
-_PASSES_OUTPUT_ON = re.compile(
+_PASSES_OUTPUT_ON = lazy_regex(
     r"(?:, |Error\(|Exception\()(?:\w+\.)*std(?:err|out)\b(?:\.\w+\(\)| \+ [\w.]+)*\)?$"
 )
-_BYTES = re.compile(r"""b(['"]).*\1$""")
-_REPORTS_ERROR = re.compile(r"(?i)(?:error|exception|fatal|failed)\w*:")
-_QUOTED_START = re.compile(rf'(?:\bb?[\'"])?{re.escape(_HEADER)}|(?=File "[^"]+", line \d+$)')
-_QUOTED_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*[A-Z]\w*(?::.*)?$|(?:\w+\.)+\w+: ")
+_BYTES = lazy_regex(r"""b(['"]).*\1$""")
+_REPORTS_ERROR = lazy_regex(r"(?i)(?:error|exception|fatal|failed)\w*:")
+_QUOTED_START = lazy_regex(rf'(?:\bb?[\'"])?{re.escape(_HEADER)}|(?=File "[^"]+", line \d+$)')
+_QUOTED_EXCEPTION = lazy_regex(r"(?:[\w<>]+\.)*[A-Z]\w*(?::.*)?$|(?:\w+\.)+\w+: ")
 
 
 class Frame(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 
+from compatlab.memo import lazy_regex
 from compatlab.model.case import DEFAULT_TIMEOUT
 
 
@@ -42,10 +43,10 @@ SECONDS_IN |= {"secs": 1.0, "seconds": 1.0, "milliseconds": 1e-3, "microseconds"
 _CLOCK_SLACK = 30.0
 """A result is stamped a little after its process ends, and maybe by another machine's clock."""
 
-_PYTHON_WARNING = re.compile(r"(?P<file>\S.*?):\d+: \w*Warning: ")
-_COMPILER_WARNING = re.compile(r"\S+:\d+(?::\d+)?: (?:warning|note): ")
-_COMPILER_CONTEXT = re.compile(r" *\d* \| |\d+ warnings? generated\.")
-_CHATTER = re.compile(
+_PYTHON_WARNING = lazy_regex(r"(?P<file>\S.*?):\d+: \w*Warning: ")
+_COMPILER_WARNING = lazy_regex(r"\S+:\d+(?::\d+)?: (?:warning|note): ")
+_COMPILER_CONTEXT = lazy_regex(r" *\d* \| |\d+ warnings? generated\.")
+_CHATTER = lazy_regex(
     r"WARNING:[\w.]+:"  # the logging module's default format
     r"|[IW]\d{4} \d\d:\d\d:[\d.]+ +\d+ \S+:\d+\] "  # glog
     r"|\S+ \S+: [IW] \S+\.cc:\d+\] "  # TensorFlow
@@ -55,7 +56,7 @@ _CHATTER = re.compile(
 
 _TEMPORARY = r"(?:/tmp|/T|<tmp>)/"
 _BY_SHAPE = [
-    (kind, sure, re.compile(pattern))
+    (kind, sure, lazy_regex(pattern))
     for kind, sure, pattern in (
         ("address", True, r"\bat (?P<it>0x[0-9a-fA-F]{6,16})\b"),
         ("address", False, r"\b(?P<it>0x0*(?:7[0-9a-f]|5[56]|ff|aa)[0-9a-f]{10})\b"),
@@ -98,9 +99,9 @@ _BY_SHAPE = [
     )
 ]
 
-_DOTTED = re.compile(r"(?<![\d.])\d+(?:\.\d+)+(?:(?:a|b|rc|\.dev|\.post)\d+)*(?:\+[\w.]+)?")
+_DOTTED = lazy_regex(r"(?<![\d.])\d+(?:\.\d+)+(?:(?:a|b|rc|\.dev|\.post)\d+)*(?:\+[\w.]+)?")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
-_MOMENT = re.compile(
+_MOMENT = lazy_regex(
     rf"(?<![\w:.-])(?:(?P<iso>\d{{4}}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
     r"(?:Z|[+-]\d\d:?\d\d)?)"
     r"|(?P<date>\d{4}-\d\d-\d\d)"
@@ -110,15 +111,15 @@ _MOMENT = re.compile(
     rf"|(?P<clock>{_CLOCK})"
     r"|(?P<unix>\d{10}(?:\.\d+|(?:\d{3}){0,3})))(?![\d:]\d|\d)"
 )
-_TIMING_WORD = re.compile(
+_TIMING_WORD = lazy_regex(
     r"(?i)(?<![a-z])(?:took|takes?|taken|elapsed|(?:run|wall)?times?|timings?|wall|cpu|spent"
     r"|latency|finished|done|completed|best of|per (?:loop|call))(?![a-z])|\bin $"
 )
-_AMOUNT = re.compile(
+_AMOUNT = lazy_regex(
     r"(?<![\w.:-])(?:(?P<delta>0:\d\d:\d\d\.\d{6})|(?P<amount>\d+(?:\.\d+)?(?:e-\d\d)?))"
     rf"(?: ?(?P<unit>{'|'.join(SECONDS_IN)}))?(?![\w:]|\.\d)"
 )
-_ONLY_A_LABEL = re.compile(
+_ONLY_A_LABEL = lazy_regex(
     r"(?i)(?:took|elapsed|time|seconds)(?: \w+| ?\(\w+\)|_\w+)?['\"]?[ =:]+$"
 )
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from compatlab.judge.output.noise import Printed, noise_in, warning_lines
 from compatlab.judge.output.numbers import Number
+from compatlab.memo import lazy_regex
 
-_QUOTED = re.compile(r"""(?<![^\Wbru])(?<!\w\w)(['"])(?:\\.|(?!\1)[^\\\n]){0,2000}+\1(?!\w)""")
+_QUOTED = lazy_regex(r"""(?<![^\Wbru])(?<!\w\w)(['"])(?:\\.|(?!\1)[^\\\n]){0,2000}+\1(?!\w)""")
 _EXPONENT = r"(?:[eE][-+]?\d{1,3}(?!\d))"
-_TOKEN = re.compile(
+_TOKEN = lazy_regex(
     r"(?P<space>\s+)"
     r"|\d+(?:\.\d+){2,}|\d+(?::\d\d)+(?:\.\d+)?"  # a version or a clock is no float
     r"|(?P<number>(?:(?<![\w)\]])[-+]|[-+](?=[\d.e+-]{1,30}j\b))?"
@@ -23,16 +24,16 @@ _TOKEN = re.compile(
     r"|(?:nan|NaN|inf|Inf(?:inity)?)\b))"
     r"|(?:np\.|numpy\.)?\w+|."
 )
-_WRAPPER = re.compile(
+_WRAPPER = lazy_regex(
     r"(?:np|numpy)\.(?P<dtype>(?:float|u?int|complex)\d+|longdouble|str_|bytes_)"
     r"|array|tensor|(?:Device)?Array"
 )
 _BOOLEANS = {"np.True_": "True", "np.False_": "False"}
-_RESIDUAL = re.compile(
+_RESIDUAL = lazy_regex(
     r"(?i)(?<![a-z])(?<!std.)(?<!standard.)(?:err(?:or)?|diff(?:erence)?|resid(?:ual)?)"
     r"(?![a-z])[^\d,;]*$"
 )
-_LEFT_OUT = re.compile(r"\[\.\.\. [\d,]+ bytes left out(?: \.\.\.\]|, among them:)")
+_LEFT_OUT = lazy_regex(r"\[\.\.\. [\d,]+ bytes left out(?: \.\.\.\]|, among them:)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
