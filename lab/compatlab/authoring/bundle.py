@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from compatlab import toolchains
 from compatlab.agent_client import source_of
 from compatlab.authoring.script import SUBJECT
 from compatlab.errors import BadInput
@@ -23,6 +24,11 @@ _PLACE = re.compile(r"(?s)(?<=# The reproducer\.\n).*?(?=# End of the reproducer
 def bundle_of(case: Case) -> str:
     """Return the program of `agent.bundle`, with a drafted script's files and settings in it."""
     subject = case.subjects[SUBJECT]
+    if language := toolchains.language_of(subject.script):
+        raise BadInput(
+            f"a bundle cannot run {language.title}; ask the reporter for their "
+            f"{language.lock_name}, and give that to `why --bad`"
+        )
     if sum(len(file.content) for file in case.files.values()) > _MOST_BYTES:
         raise BadInput(
             f"{subject.script} and its files exceed a bundle's limit of {_MOST_BYTES >> 20} MiB; "

@@ -140,3 +140,8 @@ def test_why_names_the_indirect_crate_and_saves_the_proof(crates, lab):
     assert answer["causes"] == [{"axis": "crate.inner", "good": "1.1.0", "bad": "1.2.0"}]
     assert "Cause: inner 1.2.0, a dependency of outer. 1.1.0 passes." in answer["lines"]
     assert sorted(each.status for each in lab.run("sum").values()) == ["fail", "pass"]
+
+
+def test_a_bundle_is_refused_since_it_could_not_build_the_script(lab):
+    done = lab.cli("bundle", lab.write("a.rs", "fn main() {}"), "--out", "check.py", code=2)
+    assert "Cargo.lock" in done.stderr
