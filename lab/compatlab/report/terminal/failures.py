@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
@@ -241,7 +241,7 @@ def _overview(groups: Sequence[Sequence[Result]]) -> list[str]:
 
 def as_blocks(found: Sequence[ExplainedFailure], results: Sequence[Result]) -> list[list[str]]:
     """Return the lines of each failure of one subject. Tests that pass nowhere are set apart."""
-    blocks = [list(as_lines([each])) for each in found if not each.everywhere]
+    blocks = [list(as_lines([each])) for each in _rules_once(found) if not each.everywhere]
     if apart := [list(as_lines([each])) for each in found if each.everywhere]:
         blocks += [[click.style("Tests that pass in no cell", bold=True), *apart[0]], *apart[1:]]
     shown = {test for each in found for test in each.tests}
@@ -249,6 +249,18 @@ def as_blocks(found: Sequence[ExplainedFailure], results: Sequence[Result]) -> l
         more = plural(len(left), "more failing test")
         blocks.append([f"and {more}, which the matrix and `compatlab explain --json` list"])
     return blocks
+
+
+def _rules_once(found: Sequence[ExplainedFailure]) -> Iterator[ExplainedFailure]:
+    """Yield the failures. Tests that share their rule with earlier ones only refer to it."""
+    letter_of: dict[object, str] = {}
+    for each in found:
+        first = letter_of.setdefault((each.text, *each.cells), each.letter)
+        if each.tests and each.nearest and first != each.letter:
+            short = each.explanation._replace(text=f"the same cells and rule as {first}", open=())
+            yield replace(each, explanation=short, nearest=None)
+        else:
+            yield each
 
 
 def reported_lines(result: Result) -> Iterator[str]:
