@@ -5,11 +5,14 @@ and docs/trust.md lists each visible effect. Every Python process of a cell pays
 imports nothing that takes time. `compatlab.agent.reports` is the agent's end.
 """
 
+import _imp
 import atexit
 import os
 import sys
 from _thread import get_ident
-from os import getpid, symlink, unlink, write
+from io import BufferedWriter, FileIO
+from marshal import loads
+from os import access, chmod, fstat, getpid, link, replace, symlink, unlink, utime, write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,14 +48,90 @@ class _WarningSpy:
         self.asked = True
 
 
-def _never_cache_modules_that_warn() -> None:
-    """Python warns of a module's syntax only as it compiles it, and cells share bytecode."""
+class _SharedBytecode:
+    """One module's file in the bytecode that all environments of this interpreter share.
+
+    It is named after the source's content, and an environment's `.pyc` is a hard link to it. Its
+    mode and its time are those by which `compatlab.agent.fingerprint` sees a write.
+    """
+
+    FOLDER, MODE, TIME = f"{sys.prefix}.bytecode", 0o744, 1e9
+    OPTIONS = frozenset({"PYTHONNODEBUGRANGES", "PYTHONOLDPARSER", "PYTHONINTMAXSTRDIGITS"})
+
+    def __init__(self, loader: "Any", source: bytes) -> None:
+        self._loader, self._header = loader, b""
+        name = f"{_imp.source_hash(0, source).hex()}-{len(source)}-{sys.flags.optimize}"
+        self._path = f"{self.FOLDER}/{name}"
+
+    @classmethod
+    def suits(cls, source: bytes) -> bool:
+        """Whether only the source decides the code, and no option or codec of another package."""
+        start = b"".join(source.split(b"\n", 2)[:2]).lower()
+        declared = (start.partition(it)[2].lstrip() for it in (b"coding:", b"coding="))
+        return (
+            sys.implementation.name == "cpython"
+            and not (_WINDOWS or sys._xoptions or any(it in os.environ for it in cls.OPTIONS))
+            and all(each.startswith((b"utf-8", b"utf8")) for each in declared if each)
+            and type(compile) is type(len)
+            and access(cls.FOLDER, os.F_OK)
+        )
+
+    def load(self) -> object:
+        try:
+            with FileIO(self._path) as file:
+                data, time = file.read(), fstat(file.fileno()).st_mtime
+            code = loads(data[16:]) if time == self.TIME else None
+            _imp._fix_co_filename(code, self._loader.path)
+        except Exception:
+            return None
+        self._header = data[:16]
+        return code
+
+    def save(self, path: str, data: bytes, **mode: int) -> None:
+        """Stand in, once, for the loader's `set_data`."""
+        vars(self._loader).pop("set_data", None)
+        try:
+            if path.startswith(sys.prefix + os.sep):
+                return self._link(path, data)
+        except OSError:
+            pass
+        self._loader.set_data(path, data, **mode)
+        return None
+
+    def _link(self, path: str, data: bytes) -> None:
+        if not self._header:  # another cell may have compiled it meanwhile
+            self.load()
+        if self._header != data[:16]:  # which holds the source's time
+            spare = f"{self._path}.{getpid()}-{get_ident()}"
+            with BufferedWriter(FileIO(spare, "x")) as file:
+                file.write(data)
+            utime(spare, (self.TIME, self.TIME))
+            chmod(spare, self.MODE)
+            replace(spare, self._path)
+        if access(path, os.F_OK):
+            unlink(path)
+        link(self._path, path)
+
+
+def _manage_bytecode() -> None:
+    """Share the bytecode of packages, unless it warned: Python does so only as it compiles."""
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
     compile_source, shared = loader.source_to_code, sys.prefix + os.sep
+    plain_import = loader.get_code.__code__
 
     def source_to_code(self: "Any", *arguments: object, **keywords: object) -> object:
         if not str(getattr(self, "path", "")).startswith(shared):
             return compile_source(self, *arguments, **keywords)
+        vars(self).pop("set_data", None)  # of an earlier import that failed
+        # An import hook's code, or code that it will change, must stay in this environment.
+        is_plain = type(self) is loader and sys._getframe(1).f_code is plain_import
+        source = arguments[0] if is_plain else None
+        if isinstance(source, bytes) and _SharedBytecode.suits(source):
+            file = _SharedBytecode(self, source)
+            if not sys.dont_write_bytecode:
+                self.set_data = file.save
+            if code := file.load():
+                return code
         warnings: Any = sys.modules.get("warnings")
         if not hasattr(warnings, "filters"):
             warnings = __import__("_warnings")
@@ -67,7 +146,7 @@ def _never_cache_modules_that_warn() -> None:
             if entry in filters:
                 filters.remove(entry)
             if spy.asked:
-                self.set_data = lambda *_, **__: None
+                self.set_data = lambda *_, **__: vars(self).pop("set_data")
 
     # Under the import system's file name, its frame is left out of tracebacks.
     hidden = compile_source.__code__.co_filename
@@ -226,7 +305,7 @@ def _watch_script(mark: str) -> None:
 
 
 def start() -> None:
-    _never_cache_modules_that_warn()
+    _manage_bytecode()
     if mark := os.environ.pop("COMPATLAB_END_MARK", None):
         _watch_script(mark)
     if settings := os.environ.get("COMPATLAB_STARTUP"):

@@ -1,6 +1,6 @@
 """The commands about this machine: `doctor` and `cache`."""
 
-from datetime import timedelta
+import time
 from pathlib import Path
 
 import click
@@ -48,14 +48,21 @@ def cache(context: click.Context) -> None:
 @cache.command()
 def size() -> None:
     """Show what the cache holds. Set COMPATLAB_CACHE to use another folder."""
-    from compatlab.cache import Cache, contents, default_root
+    from compatlab.cache import ENTRIES, Cache, default_root, size_limit
+    from compatlab.cache.space import contents
 
-    root = default_root()
-    items = sorted(contents(Cache(root)), key=lambda item: -item.size)
-    for item in items:
-        used = f"{item.used:%Y-%m-%d}" if item.used else ""
-        click.echo(f"{_mebibytes(item.size):>11}  {used:<10}  {item.label[:100]}")
-    click.echo(f"{_mebibytes(sum(item.size for item in items)):>11}  in total, in {root}")
+    root, limit = default_root(), size_limit()
+    rows: dict[object, tuple[int, float, str]] = {}
+    for item in contents(Cache(root)):
+        key = item.path if item.kind == ENTRIES else item.label
+        size, used, _ = rows.get(key, (0, 0, ""))
+        rows[key] = size + item.size, max(used, item.used), item.label
+    for size, used, label in sorted(rows.values(), reverse=True):
+        day = time.strftime("%Y-%m-%d", time.gmtime(used)) if used else ""
+        click.echo(f"{_mebibytes(size):>12}  {day:<10}  {label[:100]}")
+    click.echo(f"{_mebibytes(sum(row[0] for row in rows.values())):>12}  in total, in {root}")
+    if limit:
+        click.echo(f"{_mebibytes(limit):>12}  is the limit, which COMPATLAB_CACHE_LIMIT sets")
 
 
 @cache.command()
@@ -71,11 +78,10 @@ def size() -> None:
 @click.option("--all", "everything", is_flag=True, help="Remove everything, downloads too.")
 def prune(days: int, everything: bool) -> None:
     """Remove what has not been used lately. It is downloaded again when needed."""
-    from compatlab.cache import Cache, default_root
-    from compatlab.cache import prune as prune_cache
+    from compatlab.cache import Cache, size_limit, space
 
-    removed = prune_cache(Cache(default_root()), None if everything else timedelta(days=days))
-    click.echo(f"removed {len(removed)} entries, {_mebibytes(sum(item.size for item in removed))}")
+    count, size = space.prune(Cache(), None if everything else days * 86400, size_limit())
+    click.echo(f"removed {count} {'entry' if count == 1 else 'entries'}, {_mebibytes(size)}")
 
 
 def _mebibytes(size: int) -> str:

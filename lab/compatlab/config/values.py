@@ -13,6 +13,7 @@ from compatlab.axes.selector import clean_pattern, is_literal
 from compatlab.config.document import inside
 from compatlab.errors import BadInput
 from compatlab.model.case import AxisValues, Selector
+from compatlab.model.sizes import bytes_in
 from compatlab.model.versions import is_path
 
 
@@ -103,9 +104,7 @@ def requirement(text: str) -> str:
 
 def size(written: int | str) -> int:
     """Return bytes, from 512M or 4G. A bare number counts mebibytes."""
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?", str(written).lower())
-    amount = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or "m")) if found else 0
-    if not 0 < amount < 1 << 60:
+    if (amount := bytes_in(written)) is None:
         raise BadInput(f"{written!r} is not an amount of memory; write one like 512M or 4G")
     return amount
 

@@ -62,8 +62,8 @@ def fingerprints_of(environments: Sequence[Environment]) -> dict[str, str]:
 
 def run_attempt(
     work: Work, environments: Sequence[Environment], agent: Agent, scrubber: Scrubber
-) -> tuple[tuple[Outcome, ...], bool]:
-    """Run the steps up to the first that fails. Also return whether shared folders are intact."""
+) -> tuple[tuple[Outcome, ...], dict[str, str]]:
+    """Run the steps up to the first that fails. Also return the shared folders' fingerprints."""
     subject = work.subject
     expected = fingerprints_of(environments)
     outcomes = []
@@ -105,7 +105,7 @@ def run_attempt(
                 break
     finally:
         fingerprints = {} if agent.closed else agent.end(expected)
-    return tuple(outcomes), fingerprints == expected
+    return tuple(outcomes), fingerprints
 
 
 @contextmanager

@@ -95,16 +95,17 @@ class Executor:
             environments.append(prepared)
 
         agent = self._provisioner.agent(environments[0].machine)
+        cache, expected = self._provisioner.cache, fingerprints_of(environments)
         try:
-            with gpu_turn(self._provisioner.cache.root / "gpus", environments, self._gpu_jobs):
-                outcomes, intact = run_attempt(work, environments, agent, self._scrubber)
+            with gpu_turn(cache.root / "gpus", environments, self._gpu_jobs):
+                outcomes, seen = run_attempt(work, environments, agent, self._scrubber)
         except Unstartable as error:
             summary, program = str(error), "".join(work.subject.command[:1])
             if program and "/" not in program:
                 summary += f"; {advice_on_program(program)}"
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
-            expected = fingerprints_of(environments)
-            return Trial(blocked=blocked), agent.fingerprints(expected) == expected
+            return Trial(blocked=blocked), cache.agrees(expected, agent.fingerprints(expected))
+        intact = cache.agrees(expected, seen)
         if missing := _missing_tool(outcomes[-1], environments[len(outcomes) - 1]):
             return Trial(blocked=missing), intact
         if unavailable := _machine_fell_short(outcomes, work, environments[len(outcomes) - 1]):

@@ -22,6 +22,9 @@ from compatlab.packages.lock import BuildTools, Lock, Target, pylock
 if TYPE_CHECKING:
     from compatlab.packages.services import Services
 
+_GROWTH = 5
+"""How many times its own size a wheel takes: unpacked, in uv's cache and in the pool."""
+
 
 class Installed(NamedTuple):
     folder: Path
@@ -75,7 +78,7 @@ class Installer:
             "env",
             (identity, target, venv),
             f"environment with {lock.label}",
-            lambda folder: self._fill(folder, lock, built, target, venv),
+            lambda folder: self._fill(folder, lock, built, target, venv, not private),
             private=private,
         )
         measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
@@ -101,7 +104,13 @@ class Installer:
         return built
 
     def _fill(
-        self, folder: Path, lock: Lock, built: Mapping[str, BuiltWheel], target: Target, venv: bool
+        self,
+        folder: Path,
+        lock: Lock,
+        built: Mapping[str, BuiltWheel],
+        target: Target,
+        venv: bool,
+        shares: bool,
     ) -> None:
         place = [f"--target={folder}", f"--python={target.python}", *target.flags]
         if venv:
@@ -111,8 +120,13 @@ class Installer:
             if not made.ok:
                 raise LabError(f"cannot make an environment: {' '.join(made.stderr.split())}")
         if lock.packages:
+            cache, interpreter = self._services.cache, target.identity if venv else None
+            cache.expect(_GROWTH * sum(each.size for each in lock.packages))
+            place.append(f"--link-mode={'hardlink' if shares else 'copy'}")
             with self._services.announce(f"installing {lock.label}"):
                 self._pip_install(lock, built, place, dict(target.variables))
+                if shares:
+                    cache.share(folder, _site(folder, venv), interpreter)
         for program in map(Path, target.base.programs if target.base else ()):
             _adopt(program, folder / "bin")
         for name in lock.bundled:
@@ -133,8 +147,7 @@ class Installer:
             built[it.name].table(it.name) if it.name in built else it.table for it in lock.packages
         )
         files = pylock(*tables)
-        # Copies, not hard links: a script that writes to its packages must not reach uv's cache.
-        arguments = ["pip", "install", "--requirements=pylock.toml", "--link-mode=copy", *flags]
+        arguments = ["pip", "install", "--requirements=pylock.toml", *flags]
         offline = self._services.network.offline or uv.is_down
         # uv's cache may hold an older file of the same name, which the lock's hash then rejects.
         for retry in ([], *([] if offline else [["--refresh"]]), ["--no-cache"]):

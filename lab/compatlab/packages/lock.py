@@ -66,6 +66,11 @@ class Package(NamedTuple):
         return all("upload-time" in each for each in files)
 
     @property
+    def size(self) -> int:
+        """The bytes of its largest wheel, or 0 if the index does not say."""
+        return max((int(each.get("size", 0)) for each in self.table.get("wheels", ())), default=0)
+
+    @property
     def needs_build(self) -> bool:
         archive = self.table.get("archive", {})
         place = archive.get("url") or archive.get("path", "")

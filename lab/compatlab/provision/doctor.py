@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from compatlab import devices, git, machines
-from compatlab.cache import Cache
+from compatlab.cache import LOW_DISK, Cache
 from compatlab.config.lab import Lab
 from compatlab.errors import LabError
 from compatlab.machines.local import HostSite
@@ -20,8 +20,6 @@ from compatlab.packages.services import Services
 from compatlab.packages.uv import Uv
 from compatlab.toolchains import TOOLCHAINS
 from compatlab.toolchains.base import Toolchain
-
-_LOW_DISK = 2 << 30
 
 
 def checks(services: Services, lab: Lab) -> dict[str, Callable[[], list[Capability]]]:
@@ -66,7 +64,7 @@ def _folder(name: str, path: Path, remedy: str) -> Capability:
     detail = f"{path}, {free / 2**30:.1f} GiB free"
     if not runs_programs:
         return Capability(name, "broken", f"{path} is mounted noexec", remedy)
-    if free < _LOW_DISK:
+    if free < LOW_DISK:
         return Capability(name, "broken", detail, f"run `compatlab cache prune --all`, or {remedy}")
     return Capability(name, "present", detail)
 

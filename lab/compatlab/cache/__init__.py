@@ -3,14 +3,16 @@
 Each build goes to a folder with a new random name, and counts only once `ready.json` names it,
 together with its fingerprint. So an interrupted build is never used, even if its installer
 lives on, and a folder that was altered or damaged later is built again.
+
+`pool` shares files between environments, `leases` tells what is in use, and `space` removes.
 """
 
 import contextlib
 import logging
 import os
+import shutil
 import time
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +21,14 @@ import platformdirs
 from msgspec import Struct
 
 from compatlab import files
-from compatlab.agent.fingerprint import fingerprint
+from compatlab.agent.fingerprint import LINKS, fingerprint
 from compatlab.agent.scratch import is_noexec, remove
-from compatlab.errors import LabError
+from compatlab.cache.leases import Lease
+from compatlab.cache.pool import Pool
+from compatlab.errors import BadInput, LabError
 from compatlab.memo import Memo
 from compatlab.model.case import digest
+from compatlab.model.sizes import bytes_in
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +36,11 @@ ENTRIES = "entries"
 DOWNLOADS = "downloads"
 MEMOS = "memos"
 PRIVATE = "private"
+POOL = "packages"
+BYTECODE = "bytecode"
+
+LOW_DISK = 2 << 30
+_DEFAULT_LIMIT = "20G"
 
 
 class Entry(NamedTuple):
@@ -51,14 +61,58 @@ def default_root() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("compatlab")
 
 
+def size_limit() -> int | None:
+    """Returns the bytes that the cache may keep between runs, or None for any number."""
+    written = os.environ.get("COMPATLAB_CACHE_LIMIT", "").strip() or _DEFAULT_LIMIT
+    limit = None if written.isdecimal() else bytes_in(written)
+    if limit is None and written.lower() != "none":
+        raise BadInput(f"COMPATLAB_CACHE_LIMIT is {written!r}; write one like 500M, 20G or none")
+    return limit
+
+
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or default_root()).resolve()
         self._checked: Memo[Path, Entry] = Memo()
+        self._lease = Lease(self.root)
+        self._pool = Pool(self.root / POOL, self._lease.hold)
+        self._vouched: dict[str, str] = {}
+        """For each folder that shares files, the last fingerprint that the pool explained."""
+        self._has_grown = self._has_warned = False
 
     def downloads(self, name: str) -> Path:
         """Returns a folder in which an installer keeps a cache of its own."""
-        return self.root / DOWNLOADS / name
+        folder = self.root / DOWNLOADS / name
+        self._lease.hold(folder)
+        return folder
+
+    def expect(self, size: int = 0) -> None:
+        """Warns, once, if the disk may be too full for a download that takes `size` bytes."""
+        with contextlib.suppress(OSError):
+            free = shutil.disk_usage(self.root).free
+            if free < LOW_DISK + size and not self._has_warned:
+                self._has_warned = True
+                need = f", and these packages may take {size / 2**30:.1f}" * (size > LOW_DISK / 10)
+                log.warning(
+                    f"the disk of the cache {self.root} has {free / 2**30:.1f} GiB free{need}; "
+                    "`compatlab cache prune --older-than 1` makes room, "
+                    "or set COMPATLAB_CACHE to another disk"
+                )
+
+    def share(self, folder: Path, site: Path, interpreter: str | None) -> None:
+        """Has an environment that is being built share its packages' files with others.
+
+        An installer has made them as hard links. `interpreter` identifies a virtual environment's,
+        whose bytecode `compatlab.agent.startup` then shares too.
+        """
+        self._pool.share(folder, site)
+        if interpreter:
+            (store := self.root / BYTECODE / interpreter[:16]).mkdir(parents=True, exist_ok=True)
+            Path(f"{folder}.bytecode").symlink_to(store)
+
+    def agrees(self, expected: Mapping[str, str], seen: Mapping[str, str]) -> bool:
+        """Whether the fingerprints that an agent saw show folders as they were built."""
+        return all(self._agrees(path, it, seen.get(path, "")) for path, it in expected.items())
 
     def find(self, kind: str, key: object, *, hardlinked: bool = False) -> Entry | None:
         """Returns the folder for `key` if it is there and intact."""
@@ -91,13 +145,21 @@ class Cache:
                     log.warning("the cached %s was altered or damaged; building it again", label)
                     if on_damage:
                         on_damage(slot / ready.folder)
-                return _build(slot, label, build, hardlinked)
+                return self._build(slot, label, build, hardlinked)
 
         return self._checked.get(slot, check_or_build)
 
     def forget(self) -> None:
         """Makes `obtain` check every folder again."""
         self._checked.clear()
+
+    def discard(self, slot: Path) -> None:
+        """Removes an entry, which must not be in use."""
+        with contextlib.suppress(OSError):
+            (slot / "ready.json").unlink()
+        for links in slot.glob(f"*{LINKS}"):
+            self._pool.release(links.with_suffix(""))
+        remove(str(slot))
 
     def drop_private(self, token: str) -> None:
         remove(str(self.root / PRIVATE / token))
@@ -115,7 +177,11 @@ class Cache:
 
     @contextlib.contextmanager
     def in_use(self, *, alone: bool = False) -> Iterator[None]:
-        """Keeps the cache from being pruned. With `alone`, it fails if a run is using it."""
+        """Keeps the cache from being pruned. With `alone`, it fails if a run is using it.
+
+        At the end of a run, the cache is brought down to its limit.
+        """
+        limit = size_limit()
         remedy = "set COMPATLAB_CACHE to another folder"
         with contextlib.ExitStack() as held:
             try:
@@ -129,20 +195,59 @@ class Cache:
             if not alone and is_noexec(str(self.root)):  # a shell would skip a cell's tools
                 raise LabError(f"the cache {self.root} is mounted noexec; {remedy}")
             yield
+            self.forget()
+            self._lease.end()
+            if limit and not alone:
+                from compatlab.cache.space import trim  # which imports this module
+
+                has_grown, self._has_grown = self._has_grown, False
+                with contextlib.suppress(OSError):
+                    trim(self, limit, has_grown=has_grown)
 
     def _slot(self, kind: str, key: object, private: str | None) -> Path:
         base = self.root / PRIVATE / private if private else self.root / ENTRIES
-        return base / f"{kind}-{digest(key)[:16]}"
+        slot = base / f"{kind}-{digest(key)[:16]}"
+        self._lease.hold(base if private else slot)
+        return slot
+
+    def _agrees(self, folder: str, expected: str, seen: str) -> bool:
+        lasting, shares, _ = seen.partition("+")
+        if lasting != expected:
+            return False
+        if shares and self._vouched.get(folder) != seen:
+            if not self._pool.vouches_for(Path(folder)):
+                return False
+            self._vouched[folder] = seen
+        return True
 
     def _intact(self, slot: Path, hardlinked: bool) -> Entry | None:
         ready = read_ready(slot)
         if ready is None:
             return None
-        if fingerprint(str(slot / ready.folder), hardlinked=hardlinked) != ready.fingerprint:
+        folder = str(slot / ready.folder)
+        if not self._agrees(folder, ready.fingerprint, fingerprint(folder, hardlinked=hardlinked)):
             return None
         with contextlib.suppress(OSError):
             os.utime(slot / "ready.json", (time.time(),) * 2)  # pruning goes by the last use
         return Entry(slot / ready.folder, ready.fingerprint)
+
+    def _build(
+        self, slot: Path, label: str, build: Callable[[Path], None], hardlinked: bool
+    ) -> Entry:
+        self.discard(slot)
+        self.expect()
+        self._has_grown = True
+        folder = slot / os.urandom(4).hex()
+        folder.mkdir(parents=True)
+        try:
+            build(folder)
+            lasting = fingerprint(str(folder), hardlinked=hardlinked).partition("+")[0]
+            ready = Ready(folder.name, lasting, label)
+            files.write_atomically(slot / "ready.json", msgspec.json.encode(ready))
+        except BaseException:
+            self.discard(slot)
+            raise
+        return Entry(folder, ready.fingerprint)
 
 
 def read_ready(slot: Path) -> Ready | None:
@@ -150,73 +255,3 @@ def read_ready(slot: Path) -> Ready | None:
         return msgspec.json.decode((slot / "ready.json").read_bytes(), type=Ready)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
-
-
-def _build(slot: Path, label: str, build: Callable[[Path], None], hardlinked: bool) -> Entry:
-    remove(str(slot))
-    folder = slot / os.urandom(4).hex()
-    folder.mkdir(parents=True)
-    try:
-        build(folder)
-        ready = Ready(folder.name, fingerprint(str(folder), hardlinked=hardlinked), label)
-        files.write_atomically(slot / "ready.json", msgspec.json.encode(ready))
-    except BaseException:
-        remove(str(slot))
-        raise
-    return Entry(folder, ready.fingerprint)
-
-
-class StoredItem(NamedTuple):
-    path: Path
-    label: str
-    size: int
-    used: datetime | None
-    """None for downloads, which have no single date."""
-
-
-def contents(cache: Cache) -> list[StoredItem]:
-    """Lists what the cache holds. A file with several links counts where it is first met."""
-    counted: set[int] = set()
-    items = []
-    for slot in sorted((cache.root / ENTRIES).glob("*/")):
-        ready = read_ready(slot)
-        used = (slot / "ready.json").stat().st_mtime if ready else 0
-        label = ready.label if ready else "an unfinished build"
-        items.append(
-            StoredItem(slot, label, _size(slot, counted), datetime.fromtimestamp(used, UTC))
-        )
-    for folder in sorted((cache.root / DOWNLOADS).glob("*/")):
-        items.append(
-            StoredItem(folder, f"downloads of {folder.name}", _size(folder, counted), None)
-        )
-    return items
-
-
-def prune(cache: Cache, unused_for: timedelta | None) -> list[StoredItem]:
-    """Removes what was not used for that long, or everything. Other files stay."""
-    with cache.in_use(alone=True):
-        now = datetime.now(UTC)
-        removed = [
-            item
-            for item in contents(cache)
-            if unused_for is None or (item.used and now - item.used >= unused_for)
-        ]
-        for item in removed:
-            (item.path / "ready.json").unlink(missing_ok=True)
-            remove(str(item.path))
-            item.path.with_suffix(".lock").unlink(missing_ok=True)
-        for name in (PRIVATE, MEMOS):
-            remove(str(cache.root / name))
-    return removed
-
-
-def _size(root: Path, counted: set[int]) -> int:
-    total = 0
-    for folder, _, names in os.walk(root):
-        for name in names:
-            with contextlib.suppress(OSError):
-                status = os.lstat(os.path.join(folder, name))
-                if status.st_ino not in counted:
-                    counted.add(status.st_ino)
-                    total += status.st_size
-    return total

@@ -1,0 +1,169 @@
+"""Measures the cache, and removes from it: down to its limit, by age, or all."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from stat import S_ISDIR
+
+from compatlab import files
+from compatlab.agent.scratch import remove
+from compatlab.cache import BYTECODE, DOWNLOADS, ENTRIES, MEMOS, POOL, PRIVATE, Cache, read_ready
+from compatlab.cache.leases import leased
+from compatlab.cache.pool import is_linked
+
+_AFTER_TRIMMING = 0.8
+"""The share of its limit that a full cache is brought down to, so that it is seldom measured."""
+_MEASURE_EVERY = 3600
+_DIVISIBLE = {"uv": "archive-*/*/", "conda": "packages/*/"}
+"""The unpacked packages in each installer's downloads. It fetches again one that it misses."""
+_LABELS = {
+    POOL: "packages that environments share",
+    BYTECODE: "bytecode that environments share",
+    PRIVATE: "environments for a single cell",
+}
+
+
+@dataclass
+class Item:
+    """A folder that can be removed by itself."""
+
+    path: Path
+    kind: str
+    """The cache's folder that it lies in."""
+    label: str
+    used: float = 0
+    """When it was last used."""
+    size: int = 0
+    """Its bytes on disk. A file with several links counts where it is first met."""
+    own: int = 0
+    linked: dict[int, int] = field(default_factory=dict)
+    """The bytes of each file that has other links, by inode. `own` has those of the rest."""
+
+
+def contents(cache: Cache) -> list[Item]:
+    """Measure all that the cache holds."""
+    counted: set[int] = set()
+    items = list(_items(cache.root))
+    parts = {item.path for item in items}
+    for item in items:
+        _measure(item, parts)
+        item.size = item.own + sum(item.linked[inode] for inode in item.linked.keys() - counted)
+        counted.update(item.linked)
+    entries = sorted((item for item in items if item.kind == ENTRIES), key=lambda item: item.used)
+    used = {inode: entry.used for entry in entries for inode in entry.linked}
+    for item in (each for each in items if each.kind != ENTRIES):
+        item.used = max([item.used, *(used.get(inode, 0) for inode in item.linked)])
+    return items
+
+
+def trim(cache: Cache, limit: int, *, has_grown: bool) -> None:
+    """Bring the cache below its limit. It is measured only if it may have passed that."""
+    key, free = "the last measurement", shutil.disk_usage(cache.root).free
+    then, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
+    may_be_over = size + free_then - free > limit or time.time() - then > _MEASURE_EVERY
+    if limit == limit_then and not (has_grown and may_be_over):
+        return
+    with contextlib.suppress(OSError), files.lock(cache.root / "trim.lock", wait=False):
+        items = contents(cache)
+        size = sum(item.size for item in items)
+        if size > limit:
+            size -= _remove_oldest(cache, items, size - limit * _AFTER_TRIMMING)[1]
+        cache.remember(key, (time.time(), size, shutil.disk_usage(cache.root).free, limit))
+
+
+def prune(cache: Cache, unused_for: float | None, limit: int | None) -> tuple[int, int]:
+    """Remove what was not used for that many seconds, or everything, and what exceeds the limit.
+
+    Return how many entries that was, and the bytes. Files that are not the lab's stay.
+    """
+    with cache.in_use(alone=True):
+        items = contents(cache)
+        size = sum(item.size for item in items)
+        if unused_for is None:
+            for name in (ENTRIES, POOL, BYTECODE, DOWNLOADS):
+                remove(str(cache.root / name))
+            result = sum(item.kind == ENTRIES for item in items), size
+        else:
+            excess = size - limit * _AFTER_TRIMMING if limit and size > limit else 0
+            result = _remove_oldest(cache, items, excess, time.time() - unused_for)
+        for name in (PRIVATE, MEMOS):
+            remove(str(cache.root / name))
+    return result
+
+
+def _remove_oldest(
+    cache: Cache, items: list[Item], wanted: float, before: float = 0
+) -> tuple[int, int]:
+    """Free `wanted` bytes, and all last used `before`. Return the entries and bytes removed."""
+    links = Counter(inode for item in items for inode in item.linked)
+    count = freed = 0
+    for item in sorted(items, key=lambda item: (item.used, item.kind != ENTRIES)):
+        is_old = item.used <= before and item.kind != DOWNLOADS
+        is_due = is_old or freed < wanted or item.kind == POOL  # if no environment has it
+        if is_due and item.kind != BYTECODE and _remove_unused(cache, item):
+            links.subtract(item.linked.keys())
+            freed += item.own + sum(size for inode, size in item.linked.items() if not links[inode])
+            count += item.kind == ENTRIES
+    for path in (cache.root / BYTECODE).glob("*/*"):
+        with contextlib.suppress(OSError):
+            if (status := path.lstat()).st_nlink == 1:
+                path.unlink()
+                freed += status.st_blocks * 512
+    return count, freed
+
+
+def _remove_unused(cache: Cache, item: Item) -> bool:
+    with leased(cache.root) as held:
+        if not item.path.exists() or not held.isdisjoint([item.path, *item.path.parents]):
+            return False
+        if item.kind == POOL and is_linked(item.path):
+            return False
+        if item.kind == DOWNLOADS:  # an installer would trust a folder that is half removed
+            remove(str(aside := cache.root / DOWNLOADS / "removed"))
+            remove(str(item.path.rename(aside)))
+        else:
+            cache.discard(item.path)
+            item.path.with_suffix(".lock").unlink(missing_ok=True)
+        return True
+
+
+def _items(root: Path) -> Iterator[Item]:
+    for kind, label in _LABELS.items():
+        yield from (Item(folder, kind, label) for folder in sorted((root / kind).glob("*/")))
+    for slot in sorted((root / ENTRIES).glob("*/")):
+        ready, used = read_ready(slot), 0.0
+        with contextlib.suppress(OSError):
+            used = (slot / "ready.json").stat().st_mtime
+        yield Item(slot, ENTRIES, ready.label if ready else "an unfinished build", used)
+    for folder in sorted((root / DOWNLOADS).glob("*/")):
+        parts = folder.glob(_DIVISIBLE[folder.name]) if folder.name in _DIVISIBLE else ()
+        for each in (*parts, folder):
+            yield Item(each, DOWNLOADS, f"downloads of {folder.name}")
+
+
+def _measure(item: Item, others: set[Path]) -> None:
+    """Add up a folder, without the other items inside it. Only an entry records its last use.
+
+    A download's files get a new change time whenever an installer links them.
+    """
+    skipped = {str(each) for each in others} if item.path.parent.name == DOWNLOADS else ()
+    pending, latest = [str(item.path)], 0.0
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                status = entry.stat(follow_symlinks=False)
+                is_folder = S_ISDIR(status.st_mode)
+                latest = max(latest, status.st_mtime if item.kind == POOL else status.st_ctime)
+                if is_folder and entry.path not in skipped:
+                    pending.append(entry.path)
+                if is_folder or status.st_nlink == 1:
+                    item.own += status.st_blocks * 512
+                else:
+                    item.linked[status.st_ino] = status.st_blocks * 512
+    if item.kind != ENTRIES:
+        item.used = latest

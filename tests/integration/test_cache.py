@@ -1,0 +1,184 @@
+"""Environments share their files and their bytecode, and the cache keeps to its limit."""
+
+import os
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from compatlab.cache import Cache
+from labs import wait_until
+
+BIG = "#" * 2_000_000 + "\ndef value(): return 'right'\n"
+
+
+@pytest.fixture
+def cache(lab, own_cache):
+    lab.use_wheels(("big", "1.0", BIG), *(("small", f"{n}.0") for n in range(1, 5)))
+    return own_cache
+
+
+def try_with(lab, script, versions, *flags, code=0):
+    """Runs a script beside `big`, once with each release of `small`."""
+    path = lab.write("repro.py", script)
+    lab.cli("try", path, "--with", "big", "-a", f"pkg.small={versions}", *flags, code=code)
+    return {each.axes["pkg.small"]: each for each in lab.results().values()}
+
+
+def inodes(cache, pattern):
+    return [path.stat().st_ino for path in cache.glob(f"entries/env-*/*/lib/*/*/{pattern}")]
+
+
+def test_environments_have_one_copy_of_a_package_and_of_its_bytecode(lab, cache):
+    script = """
+        import pickle, sys, big
+        assert big.value.__code__.co_filename == big.__file__
+        assert big.__file__.startswith(sys.prefix) and pickle.dumps(big.__loader__)
+    """
+    results = try_with(lab, script, "1.0,2.0", "-j", "1") | try_with(lab, script, "3.0")
+    assert [each.notes for each in results.values()] == [()] * 3
+    for pattern in ("big/__init__.py", "big/__pycache__/*.pyc"):
+        assert inodes(cache, pattern) == inodes(cache, pattern)[:1] * 3
+    (download,) = cache.glob("downloads/uv/**/big/__init__.py")
+    assert download.stat().st_nlink == 1
+
+    before = inodes(cache, "")  # the links that the third one added alter none of the others
+    assert "altered" not in lab.cli("try", "repro.py", "--with", "big", "--with", "small==1").stderr
+    assert inodes(cache, "") == before
+
+
+WRITES = {
+    "with the same size and time": """
+        was, text = os.stat(big.__file__), open(big.__file__).read()
+        open(big.__file__, "r+").write(text.replace("right", "wrong"))
+        os.utime(big.__file__, ns=(was.st_atime_ns, was.st_mtime_ns))
+        os.unlink(big.__cached__)
+    """,
+    "and undoes it": """
+        shutil.copy2(big.__file__, "saved")
+        open(big.__file__, "w").close()
+        shutil.copy2("saved", big.__file__)
+    """,
+    "to the bytecode": """
+        data = open(big.__cached__, "rb").read()
+        open(big.__cached__, "r+b").write(data.replace(b"right", b"wrong"))
+    """,
+}
+CHECK = "import big\nassert big.value() == 'right'\n"
+
+
+@pytest.mark.parametrize("how", WRITES)
+def test_a_script_that_writes_to_a_shared_file_misleads_no_other_environment(lab, cache, how):
+    try_with(lab, CHECK, "1.0")
+    (shared,) = cache.glob("entries/env-*/*/lib/*/*/big/__init__.py")
+    lab.write("write.py", f"\n        import os, shutil, big{WRITES[how]}")
+    lab.cli("try", "write.py", "--with", "big", "--with", "small==2")
+    assert all(each.notes for each in lab.results().values())
+    results = try_with(lab, CHECK, "1.0,2.0,3.0")
+    assert [(each.status, each.notes) for each in results.values()] == [("pass", ())] * 3
+    assert not shared.exists()
+
+
+def test_a_cell_runs_again_if_another_run_writes_to_its_package_meanwhile(lab, cache, tmp_path):
+    started, written = tmp_path / "started", tmp_path / "written"
+    wait = f"""
+        import os, time
+        open({str(started)!r}, "w").close()
+        while not os.path.exists({str(written)!r}):
+            time.sleep(0.01)
+        import big
+        assert big.value() == "right"
+    """
+    victim = lab.start("try", lab.write("a.py", wait), "--with", "big", "--with", "small==1")
+    wait_until(started.exists)
+    (path,) = cache.glob("entries/env-*/*/lib/*/*/big/__init__.py")
+    was = path.stat()
+    path.write_text(path.read_text().replace("right", "wrong"))
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+    try_with(lab, CHECK, "2.0", "--store", lab.store)  # a new environment gets a new copy
+    written.touch()
+    assert "ran again" in victim.communicate()[0] and victim.returncode == 0
+
+
+def test_code_from_an_import_hook_stays_in_its_environment(lab, cache):
+    script = """
+        import importlib.machinery, small
+        if small.VERSION == "1.0":
+            loader = importlib.machinery.SourceFileLoader
+            plain = loader.source_to_code
+            loader.source_to_code = lambda self, source, *more: plain(
+                self, source, *more
+            ).replace(co_consts=("hooked", compile("", "", "exec"), None))
+        import big
+        assert (big.VERSION == "hooked") == (small.VERSION == "1.0")
+    """
+    for version in ("1.0", "2.0"):
+        assert try_with(lab, script, version)[version].status == "pass"
+
+
+def test_no_file_of_a_wheel_leads_to_the_download(lab, cache):
+    """Its RECORD lacks these, and Python replaces the stale bytecode."""
+    with zipfile.ZipFile(lab.root / "wheels/big-1.0-py3-none-any.whl", "a") as wheel:
+        wheel.writestr("big/unlisted.txt", "text")
+        wheel.writestr("big-1.0.data/data/share/big.txt", "text")
+        wheel.writestr(f"big/__pycache__/__init__.{sys.implementation.cache_tag}.pyc", "stale")
+    assert try_with(lab, CHECK, "1.0")["1.0"].notes == ()
+    downloads = [it for it in cache.glob("downloads/uv/archive*/**/*") if it.is_file()]
+    assert {it.stat().st_nlink for it in downloads} == {1}
+
+
+@pytest.mark.slow
+def test_the_limit_drops_what_was_unused_longest_and_never_what_is_in_use(lab, own_cache, tmp_path):
+    lab.use_wheels(*(("big", f"{n}.0", BIG) for n in range(1, 5)))
+    lab.env["COMPATLAB_CACHE_LIMIT"] = "15M"  # each takes 4 MB, with its download
+    started, stop = tmp_path / "started", tmp_path / "stop"
+    wait = f"""
+        import os, time
+        open({str(started)!r}, "w").close()
+        while not os.path.exists({str(stop)!r}):
+            time.sleep(0.01)
+        import big
+    """
+
+    def kept():
+        listed = lab.cli("cache").stdout
+        return [n for n in range(1, 5) if f"big=={n}.0" in listed]
+
+    for n in (1, 2, 3, 1, 4):
+        lab.cli("try", lab.write("repro.py", "import big"), "--with", f"big=={n}")
+        Cache(own_cache).remember("the last measurement", None)  # others may free the disk
+    assert 2 not in kept() and {1, 4} <= set(kept())
+
+    waiting = lab.start("try", lab.write("a.py", wait), "--with", "big==1")
+    wait_until(started.exists)
+    lab.env["COMPATLAB_CACHE_LIMIT"] = "1K"
+    lab.cli("try", "repro.py", "--with", "big==2")  # whose download is fetched again
+    assert kept() == [1]
+    stop.touch()
+    assert "ran again" not in waiting.communicate()[0] and waiting.returncode == 0
+
+
+def test_removing_an_environment_leaves_those_that_share_with_it(lab, cache):
+    try_with(lab, CHECK, "1.0,2.0")
+    old = next(it for it in cache.glob("entries/*/ready.json") if "small==1" in it.read_text())
+    os.utime(old, (1e9, 1e9))
+    assert "removed 1 entry" in lab.cli("cache", "prune").stdout
+    before = inodes(cache, "")
+    try_with(lab, CHECK, "2.0")
+    assert inodes(cache, "") == before and len(list(cache.glob("packages/*/"))) == 2
+
+
+@pytest.mark.parametrize("written", ["lots", "20", "-1G"])
+def test_a_limit_that_is_no_size_is_refused(lab, cache, written):
+    lab.env["COMPATLAB_CACHE_LIMIT"] = written
+    assert "COMPATLAB_CACHE_LIMIT" in lab.cli("try", lab.write("a.py", ""), code=2).stderr
+
+
+def test_a_nearly_full_disk_gets_one_warning_before_the_download(tmp_path, monkeypatch, caplog):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1 << 30)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    cache, warned = Cache(tmp_path), []
+    for key in "ab":
+        cache.obtain("tool", key, "a tool", lambda _: warned.append(caplog.messages.copy()))
+    assert warned[0] == warned[1] and "has 1.0 GiB free" in warned[0][0]
