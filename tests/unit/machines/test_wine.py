@@ -36,9 +36,10 @@ def test_what_wine_lacks_is_named(message, name):
 
 
 def test_only_an_exception_is_a_crash():
-    assert signal_of(0xC0000005, False) == signal_of(0xC00000FD, False) == signal.SIGSEGV
-    assert signal_of(0xC0000409, False) == signal_of(3, True) == signal.SIGABRT
-    assert [signal_of(status, False) for status in (0, 3, 5, 256, 0xFFFFFFFF)] == [None] * 5
+    assert signal_of(0xC0000005, None) == signal_of(0xC00000FD, None) == signal.SIGSEGV
+    assert signal_of(0xC0000409, None) == signal_of(3, b"Aborted") == signal.SIGABRT
+    assert signal_of(3, b"Segmentation") == signal.SIGSEGV
+    assert [signal_of(status, None) for status in (0, 3, 5, 256, 0xFFFFFFFF)] == [None] * 5
 
 
 @pytest.mark.parametrize(

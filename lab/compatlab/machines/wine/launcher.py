@@ -47,6 +47,7 @@ _SIGNALS = {
     0xE06D7363: signal.SIGABRT,  # an uncaught C++ exception
 }
 """The signal that Linux sends where Windows raises each exception."""
+_RAISED = {b"Segmentation": signal.SIGSEGV, b"Floating": signal.SIGFPE, b"Illegal": signal.SIGILL}
 
 _MARK = re.compile(rb"\0compatlab (\w+)\0")
 """What `starter.py` writes: `started`, and then the program's exit status."""
@@ -106,11 +107,14 @@ def remove_socket(prefix: str) -> None:
         shutil.rmtree(f"{folder}/server-{status.st_dev:x}-{status.st_ino:x}", ignore_errors=True)
 
 
-def signal_of(status: int, aborted: bool) -> signal.Signals | None:
-    """Return the signal for an exit status that means a crash. `abort()` exits with 3."""
-    is_exception = 0xC0000000 < status < 0xC0010000
-    other = signal.SIGABRT if is_exception or (status == 3 and aborted) else None
-    return _SIGNALS.get(status, other)
+def signal_of(status: int, fatal: bytes | None) -> signal.Signals | None:
+    """Return the signal for an exit status that means a crash.
+
+    `abort()` and `raise()` exit with 3. `fatal` is the word after `Fatal Python error:`.
+    """
+    if status == 3 and fatal is not None:
+        return _RAISED.get(fatal, signal.SIGABRT)
+    return _SIGNALS.get(status, signal.SIGABRT if 0xC0000000 < status < 0xC0010000 else None)
 
 
 def lacking(messages: bytes, output: bytes) -> str | None:
@@ -230,7 +234,8 @@ class _Relay:
 
     def __init__(self, root: str, log: int | None) -> None:
         self.status: int | None = None
-        self.started = self.aborted = False
+        self.started = False
+        self.fatal: bytes | None = None
         self.messages = b""
         """The last of what Wine itself has said."""
         self._root, self._began = root, time.monotonic()
@@ -271,7 +276,7 @@ class _Relay:
         messages, output = self.messages + said, self._tail + chunk
         if self.started and (missing := lacking(messages, output)):
             _report(self._root, "unavailable", f"Wine lacks {missing}")
-        self.aborted |= b"Fatal Python error: " in output
+        self.fatal = (re.findall(rb"Fatal Python error: (\w*)", output) or [self.fatal])[-1]
         self.messages, self._tail = messages[-4000:], output[-300:]
         decoder = self.logged.get(descriptor)
         _write(descriptor, decoder.decode(chunk).encode() if decoder else chunk)
@@ -346,7 +351,7 @@ def main(arguments: list[str]) -> int:
         _report(root, "unavailable", summary)
         print(summary, file=sys.stderr)
         return 1
-    if crash := signal_of(relay.status, relay.aborted):
+    if crash := signal_of(relay.status, relay.fatal):
         print(f"Windows exit status 0x{relay.status:08X}", file=sys.stderr, flush=True)
         signal.signal(crash, signal.SIG_DFL)
         signal.raise_signal(crash)
