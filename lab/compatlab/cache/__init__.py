@@ -38,6 +38,8 @@ MEMOS = "memos"
 PRIVATE = "private"
 POOL = "packages"
 BYTECODE = "bytecode"
+FETCHED = "fetched"
+"""The folder in uv's downloads that says, for each package, which of its files are there."""
 
 LOW_DISK = 2 << 30
 _DEFAULT_LIMIT = "20G"

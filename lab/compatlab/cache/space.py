@@ -10,17 +10,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_ISDIR
 
-from compatlab import files
+from packaging.utils import canonicalize_name
+
+from compatlab import files, processes
 from compatlab.agent.scratch import remove
-from compatlab.cache import BYTECODE, DOWNLOADS, ENTRIES, MEMOS, POOL, PRIVATE, Cache, read_ready
+from compatlab.cache import (
+    BYTECODE,
+    DOWNLOADS,
+    ENTRIES,
+    FETCHED,
+    MEMOS,
+    POOL,
+    PRIVATE,
+    Cache,
+    read_ready,
+)
 from compatlab.cache.leases import leased
 from compatlab.cache.pool import is_linked
 
 _AFTER_TRIMMING = 0.8
 """The share of its limit that a full cache is brought down to, so that it is seldom measured."""
 _MEASURE_EVERY = 3600
-_DIVISIBLE = {"uv": "archive-*/*/", "conda": "packages/*/"}
-"""The unpacked packages in each installer's downloads. It fetches again one that it misses."""
 _LABELS = {
     POOL: "packages that environments share",
     BYTECODE: "bytecode that environments share",
@@ -43,13 +53,15 @@ class Item:
     own: int = 0
     linked: dict[int, int] = field(default_factory=dict)
     """The bytes of each file that has other links, by inode. `own` has those of the rest."""
+    unpacked: list[Path] = field(default_factory=list)
+    """Of a package in uv's downloads, which only uv may remove: the folder of each release."""
 
 
 def contents(cache: Cache) -> list[Item]:
     """Measure all that the cache holds."""
     counted: set[int] = set()
     items = list(_items(cache.root))
-    parts = {item.path for item in items}
+    parts = {str(path) for item in items for path in (item.path, *item.unpacked)}
     for item in items:
         _measure(item, parts)
         item.size = item.own + sum(item.linked[inode] for inode in item.linked.keys() - counted)
@@ -119,10 +131,13 @@ def _remove_oldest(
 
 def _remove_unused(cache: Cache, item: Item) -> bool:
     with leased(cache.root) as held:
-        if not item.path.exists() or not held.isdisjoint([item.path, *item.path.parents]):
+        is_there = any(each.exists() for each in item.unpacked or [item.path])
+        if not is_there or not held.isdisjoint([item.path, *item.path.parents]):
             return False
         if item.kind == POOL and is_linked(item.path):
             return False
+        if item.unpacked:
+            return _clean_with_uv(item)
         if item.kind == DOWNLOADS:  # an installer would trust a folder that is half removed
             remove(str(aside := cache.root / DOWNLOADS / "removed"))
             remove(str(item.path.rename(aside)))
@@ -130,6 +145,19 @@ def _remove_unused(cache: Cache, item: Item) -> bool:
             cache.discard(item.path)
             item.path.with_suffix(".lock").unlink(missing_ok=True)
         return True
+
+
+def _clean_with_uv(item: Item) -> bool:
+    from uv import find_uv_bin
+
+    remove(str(item.path))
+    clean = [find_uv_bin(), "cache", "clean", "--no-config", f"--cache-dir={item.path.parents[1]}"]
+    variables = {"UV_LOCK_TIMEOUT": "1"}
+    if processes.run([*clean, "--", item.path.name], env=variables, capture_output=True).returncode:
+        return False
+    for folder in item.unpacked:  # uv leaves the copies that a later download has replaced
+        remove(str(folder))
+    return True
 
 
 def _items(root: Path) -> Iterator[Item]:
@@ -141,25 +169,30 @@ def _items(root: Path) -> Iterator[Item]:
             used = (slot / "ready.json").stat().st_mtime
         yield Item(slot, ENTRIES, ready.label if ready else "an unfinished build", used)
     for folder in sorted((root / DOWNLOADS).glob("*/")):
-        parts = folder.glob(_DIVISIBLE[folder.name]) if folder.name in _DIVISIBLE else ()
-        for each in (*parts, folder):
-            yield Item(each, DOWNLOADS, f"downloads of {folder.name}")
+        label = f"downloads of {folder.name}"
+        releases: dict[str, list[Path]] = {}
+        for info in folder.glob("archive-*/*/*.dist-info") if folder.name == "uv" else ():
+            name = canonicalize_name(info.name.partition("-")[0])
+            releases.setdefault(name, []).append(info.parent)
+        for name, unpacked in releases.items():
+            yield Item(folder / FETCHED / name, DOWNLOADS, label, unpacked=unpacked)
+        packages = folder.glob("packages/*/") if folder.name == "conda" else ()
+        yield from (Item(each, DOWNLOADS, label) for each in (*packages, folder))
 
 
-def _measure(item: Item, others: set[Path]) -> None:
+def _measure(item: Item, others: set[str]) -> None:
     """Add up a folder, without the other items inside it. Only an entry records its last use.
 
     A download's files get a new change time whenever an installer links them.
     """
-    skipped = {str(each) for each in others} if item.path.parent.name == DOWNLOADS else ()
-    pending, latest = [str(item.path)], 0.0
+    pending, latest = [str(each) for each in item.unpacked or [item.path]], 0.0
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:
                 status = entry.stat(follow_symlinks=False)
                 is_folder = S_ISDIR(status.st_mode)
                 latest = max(latest, status.st_mtime if item.kind == POOL else status.st_ctime)
-                if is_folder and entry.path not in skipped:
+                if is_folder and entry.path not in others:
                     pending.append(entry.path)
                 if is_folder or status.st_nlink == 1:
                     item.own += status.st_blocks * 512

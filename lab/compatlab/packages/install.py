@@ -15,15 +15,12 @@ from compatlab.model.availability import BuildFailed, NoWheel
 from compatlab.model.case import digest
 from compatlab.model.outcome import Needs
 from compatlab.model.versions import PEP440
-from compatlab.packages import builds, bundled, uv_errors
+from compatlab.packages import builds, bundled, downloads
 from compatlab.packages.builds import BuiltWheel
-from compatlab.packages.lock import BuildTools, Lock, Target, pylock
+from compatlab.packages.lock import BuildTools, Lock, Package, Target
 
 if TYPE_CHECKING:
     from compatlab.packages.services import Services
-
-_GROWTH = 5
-"""How many times its own size a wheel takes: unpacked, in uv's cache and in the pool."""
 
 
 class Installed(NamedTuple):
@@ -121,10 +118,13 @@ class Installer:
                 raise LabError(f"cannot make an environment: {' '.join(made.stderr.split())}")
         if lock.packages:
             cache, interpreter = self._services.cache, target.identity if venv else None
-            cache.expect(_GROWTH * sum(each.size for each in lock.packages))
+            packages = [
+                Package(built[it.name].table(it.name)) if it.name in built else it
+                for it in lock.packages
+            ]
             place.append(f"--link-mode={'hardlink' if shares else 'copy'}")
             with self._services.announce(f"installing {lock.label}"):
-                self._pip_install(lock, built, place, dict(target.variables))
+                downloads.install(self._services, packages, target, place, lock.label)
                 if shares:
                     cache.share(folder, _site(folder, venv), interpreter)
         for program in map(Path, target.base.programs if target.base else ()):
@@ -134,32 +134,6 @@ class Installer:
         for name, text in startup_files().items():
             (_site(folder, venv) / name).write_text(text, encoding="utf-8")
         make_room_for_bytecode(str(folder))
-
-    def _pip_install(
-        self,
-        lock: Lock,
-        built: Mapping[str, BuiltWheel],
-        flags: list[str],
-        variables: Mapping[str, str],
-    ) -> None:
-        uv = self._services.uv
-        tables = (
-            built[it.name].table(it.name) if it.name in built else it.table for it in lock.packages
-        )
-        files = pylock(*tables)
-        arguments = ["pip", "install", "--requirements=pylock.toml", *flags]
-        offline = self._services.network.offline or uv.is_down
-        # uv's cache may hold an older file of the same name, which the lock's hash then rejects.
-        for retry in ([], *([] if offline else [["--refresh"]]), ["--no-cache"]):
-            done = uv.run(arguments + retry, files=files, variables=variables, offline=offline)
-            if done.ok:
-                return
-            if "Hash mismatch" not in done.stderr:
-                raise uv_errors.failure(done.stderr, lock.label)
-        raise LabError(
-            f"cannot install {lock.label}: a file does not have the hash that its index gave; "
-            "run again if it was just replaced"
-        )
 
 
 def _adopt(program: Path, folder: Path) -> None:

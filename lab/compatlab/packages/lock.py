@@ -68,7 +68,12 @@ class Package(NamedTuple):
     @property
     def size(self) -> int:
         """The bytes of its largest wheel, or 0 if the index does not say."""
-        return max((int(each.get("size", 0)) for each in self.table.get("wheels", ())), default=0)
+        return max((int(each.get("size", 0)) for each in self.files), default=0)
+
+    @property
+    def files(self) -> list[Table]:
+        """Its wheels, of which uv picks one, or else its archive."""
+        return self.table.get("wheels") or [self.table.get("archive", {})]
 
     @property
     def needs_build(self) -> bool:
