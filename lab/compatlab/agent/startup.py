@@ -72,7 +72,7 @@ class _SharedBytecode:
             sys.implementation.name == "cpython"
             and not (_WINDOWS or sys._xoptions or any(it in os.environ for it in cls.OPTIONS))
             and all(each.startswith((b"utf-8", b"utf8")) for each in declared if each)
-            and type(compile) is type(len)
+            and isinstance(compile, type(len))
             and access(cls.FOLDER, os.F_OK)
         )
 
@@ -81,7 +81,7 @@ class _SharedBytecode:
             with FileIO(self._path) as file:
                 data, time = file.read(), fstat(file.fileno()).st_mtime
             code = loads(data[16:]) if time == self.TIME else None
-            _imp._fix_co_filename(code, self._loader.path)
+            _imp._fix_co_filename(code, self._loader.path)  # type: ignore[attr-defined]
         except Exception:
             return None
         self._header = data[:16]

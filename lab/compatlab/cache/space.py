@@ -172,7 +172,7 @@ def _items(root: Path) -> Iterator[Item]:
         label = f"downloads of {folder.name}"
         releases: dict[str, list[Path]] = {}
         for info in folder.glob("archive-*/*/*.dist-info") if folder.name == "uv" else ():
-            name = canonicalize_name(info.name.partition("-")[0])
+            name: str = canonicalize_name(info.name.partition("-")[0])
             releases.setdefault(name, []).append(info.parent)
         for name, unpacked in releases.items():
             yield Item(folder / FETCHED / name, DOWNLOADS, label, unpacked=unpacked)
