@@ -1,5 +1,6 @@
 """`platform=wine`, on the real Wine. All tests share the default cache's prefix template."""
 
+import json
 import zipfile
 
 import pytest
@@ -105,3 +106,27 @@ def test_what_would_run_on_linux_is_unavailable(lab):
     lab.cli("try", lab.write("repro.sh", "true"), "-a", "platform=wine", code=3)
     (result,) = lab.results().values()
     assert result.status == "unavailable" and "only Python" in result.signature
+
+
+REPORT = """Settings are garbled on Windows 11, with Python 3.11.
+
+```python
+import pathlib
+pathlib.Path("city").write_bytes("Łódź".encode())
+pathlib.Path("city").read_text()
+```
+
+```
+Traceback (most recent call last):
+  File "C:\\Users\\me\\bug.py", line 3, in <module>
+UnicodeDecodeError: 'charmap' codec can't decode byte 0x81 in position 1: character maps to <undefined>
+```
+"""  # noqa: E501
+
+
+def test_why_tries_wine_first_for_a_report_from_windows(lab):
+    done = lab.cli("why", lab.write("report.md", REPORT), "--yes", "--json", "--budget", "12")
+    answer = json.loads(done.stdout)
+    assert answer["causes"] == [{"axis": "platform", "good": "host", "bad": "wine"}]
+    assert [step["outcome"] for step in answer["trail"][:2]] == ["pass", "bug"]
+    assert "Note: it failed under Wine, which is not Windows itself." in answer["lines"]

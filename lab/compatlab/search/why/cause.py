@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from itertools import islice
 
 from compatlab import axes
 from compatlab.model.why import Fix, WhyOutcome
@@ -53,6 +54,8 @@ class Question:
     """Version numbers in the report's text, of whichever package."""
     suspects: Sequence[str] = ()
     """Axes that the traceback points to, the likeliest first."""
+    their_machine: Sequence[Mapping[str, str]] = ()
+    """Changes that bring a setup closer to the reporter's machine. The first that works counts."""
     today: date
     budget: int = 60
     paid: frozenset[Setup] = frozenset()
@@ -171,6 +174,7 @@ class _Search:
     def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
         """Setups near the start that might show the bug, the cheap and likely ones first."""
         question = self._question
+        yield from self._on_their_machine(start)
         # Unless the bug is known, an old release would be blamed for a failure of its own.
         is_known = bool(question.bug or question.resembles)
         earlier = self._earlier(start) if is_known else []
@@ -207,7 +211,13 @@ class _Search:
                 if setup := self._lab.resolve(Request(pins | {axis: value}, start, day)):
                     yield setup
                     if self._trail.test(setup) == PASS:
+                        yield from self._on_their_machine(setup)
                         break
+
+    def _on_their_machine(self, setup: Setup) -> Iterator[Setup]:
+        pins = setup.values_of(axis for axis in self._question.required if axis in setup)
+        requests = (Request({**pins, **each}, setup) for each in self._question.their_machine)
+        yield from islice(filter(None, map(self._lab.resolve, requests)), 1)
 
     def _shows_bug(self, seen: Seen) -> bool:
         bug, resembles = self._trail.samples.bug, self._question.resembles

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from compatlab import axes, toolchains
+from compatlab import axes, host, toolchains
 from compatlab.authoring.bug_report import provider
 from compatlab.errors import LabError
 from compatlab.events import Message, OnEvent
@@ -22,6 +22,7 @@ from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import Experiments, Setup, Step
 from compatlab.search.why.inquiry import Inquiry
 from compatlab.search.why.start import Description, is_in_a_lock
+from compatlab.search.why.variations import under_wine
 
 _COMPILER = re.compile(r"\b(?:clang|gcc|cc1|g\+\+|c\+\+|cc|ld)\b|\bC(?:C|XX)\b")
 _CHECKS = re.compile(
@@ -148,6 +149,7 @@ class Investigation:
                 if axis not in toolchains.languages()  # a large download, so these come last
             ],
             suspects=_suspects(start, reported.traceback + output),
+            their_machine=under_wine(start) if wanted.is_windows else (),
             today=datetime.now(UTC).date(),
             budget=inquiry.budget,
             repeat=inquiry.repeat,
@@ -283,6 +285,12 @@ class Investigation:
             question = replace(question, good=None)
         steps = list(self._steps.values())
         notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
+        if found.failing and found.failing["platform"] == "wine":
+            notes.append("Note: it failed under Wine, which is not Windows itself.")
+        elif self._inquiry.start.is_windows:
+            ran = any(step.setup["platform"] == "wine" for step in steps)
+            tried = "Wine is not Windows itself" if ran else f"these cells ran on {host.system()}"
+            notes.append(f"Note: the reporter is on Windows, and {tried}.")
         return Answer(question, found, steps, self._cells, notes, doubt)
 
     def _say(self, text: str) -> None:

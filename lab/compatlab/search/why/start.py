@@ -56,6 +56,8 @@ class Description:
     """A bundle's result. It is a stranger's word, so it is followed as a report's listing is."""
     project_lock: ProjectLock | None = None
     day: date | None = None
+    is_windows: bool = False
+    """It was seen on Windows, for which Wine can stand in."""
     remarks: tuple[str, ...] = ()
     """What of the description cannot be followed."""
 
@@ -88,6 +90,7 @@ class Description:
             named=(*other.named, *self.named),
             project_lock=self.project_lock or (None if self.day else other.project_lock),
             day=self.day or (None if self.listed or self.project_lock else other.day),
+            is_windows=self.is_windows or other.is_windows,
             remarks=(*other.remarks, *self.remarks),
         )
 
@@ -158,7 +161,7 @@ def of_listing(listing: PackageList, *, install: bool) -> Description:
         f"left out {each!r}: it names no release" for each in listing.unpinned if "@" in each
     ]
     for theirs, ours in ((listing.system, host.system()), (listing.machine, host.arch())):
-        if theirs and theirs != ours:
+        if theirs and theirs not in (ours, "windows"):
             remarks.append(f"that environment is on {theirs}, and these cells run on {ours}")
     return Description(
         axes={"python": listing.python} if listing.python else {},
@@ -167,6 +170,7 @@ def of_listing(listing: PackageList, *, install: bool) -> Description:
         conda=builds,
         blas=listing.blas,
         project_lock=listing.project_lock,
+        is_windows=listing.system == "windows",
         remarks=tuple(remarks),
     )
 

@@ -1,5 +1,6 @@
 """The changes that `why` tries beside other packages: variables, toolchains and CPUs."""
 
+import re
 from collections.abc import Iterator
 
 from compatlab import axes, host
@@ -43,6 +44,15 @@ def variations(setup: Setup, *, contained: bool) -> list[dict[str, str]]:
     if not contained:
         changes += [{"platform": value} for value in _platforms(setup["platform"])]
     return [each for each in changes if each != setup.values_of(each)]
+
+
+def under_wine(setup: Setup) -> list[dict[str, str]]:
+    """Return the changes that take a setup to Wine: with its own Python, or else its series."""
+    series = re.search(r"3\.\d+", setup["python"])
+    if setup["platform"] != "host" or not series:
+        return []
+    wine = {"platform": "wine", "cc": ABSENT}
+    return [wine, wine | {"python": series[0]}]
 
 
 def _pythons(value: str) -> Iterator[str]:
