@@ -323,7 +323,7 @@ def test_the_nightly_profile_has_each_librarys_latest():
     subjects = [each for case in lab.cases(profile).values() for each in case.subjects.values()]
     libraries = {axis for subject in subjects for axis in subject.axes if axis.startswith("pkg.")}
     followed = {axis for axis, values in profile.axes.items() if "latest" in values}
-    assert libraries - followed == {"pkg.patiencediff"}  # the profile says why
+    assert libraries - followed == {"pkg.patiencediff", "pkg.pyarrow", "pkg.pyyaml"}  # it says why
 
 
 def test_only_the_termux_job_depends_on_the_termux_image():
