@@ -10,6 +10,7 @@ PARTS = (
     "limits",
     "main_job",
     "real_cells",
+    "environments",
     "project_tests",
     "overhead",
     "dashboard",

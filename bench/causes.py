@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
-from bench.timing import COMPATLAB, JOBS, Contestant, Row, race
+from bench.timing import COMPATLAB, JOBS, Contestant, Row, drop_environments, race
 
 CASES = Path(__file__).parent.parent / "cases"
 
@@ -113,8 +113,8 @@ def against_bare_uv(folder: Path, rounds: int) -> Row:
     cache = folder / "cache"
 
     def forget() -> None:
-        for each in (cache / "entries", folder / "store"):
-            shutil.rmtree(each, ignore_errors=True)
+        drop_environments(cache)
+        shutil.rmtree(folder / "store", ignore_errors=True)
 
     why = [COMPATLAB, "why", "repro.py", "--with", "typer==0.15.1", "--store", "store", "-j", JOBS]
     contestants = {

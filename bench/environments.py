@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from bench.timing import COMPATLAB, JOBS, Contestant, Row, race, timed
+from bench.timing import COMPATLAB, JOBS, Contestant, Row, drop_environments, race, timed
 
 REQUIRED = ("pandas", "matplotlib", "flask", "requests", "pydantic", "rich")
 AS_OF = "2025-06-01"
@@ -64,8 +64,7 @@ def _new_environment(folder: Path, rounds: int) -> list[Row]:
 
     def no_environments() -> None:
         (folder / "small.txt").write_text(f"six=={SMALL[0]}")
-        for name in ("entries", "packages", "bytecode"):
-            shutil.rmtree(cache / name, ignore_errors=True)
+        drop_environments(cache)
 
     def another_environment() -> None:
         (folder / "small.txt").write_text(f"six=={SMALL[1]}")

@@ -10,7 +10,7 @@ import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.timing import COMPATLAB, JOBS, Row, Usage, install_tox, usage_of
+from bench.timing import COMPATLAB, JOBS, Row, Usage, drop_environments, install_tox, usage_of
 
 NAME, VERSION = "jinja2", "3.1.6"
 CHECK = [COMPATLAB, "check", "-j", JOBS, "-a", "python=3.11,3.12"]
@@ -29,9 +29,8 @@ def measure(folder: Path, rounds: int) -> list[Row]:
             source.write("# an edit\n")
 
     def no_environments() -> None:
-        built = [*folder.glob("cache/entries/env-*/"), *folder.glob("cache/entries/build-*/")]
-        for path in [*built, folder / "cache/memos", folder / "tox"]:
-            shutil.rmtree(path, ignore_errors=True)
+        drop_environments(folder / "cache")
+        shutil.rmtree(folder / "tox", ignore_errors=True)
 
     situations: dict[str, Callable[[], None]] = {
         f"`check` of {NAME} in 4 cells, nothing changed": lambda: None,

@@ -6,7 +6,16 @@ import shutil
 import sys
 from pathlib import Path
 
-from bench.timing import COMPATLAB, JOBS, Contestant, Row, install_tox, race, write_lab
+from bench.timing import (
+    COMPATLAB,
+    JOBS,
+    Contestant,
+    Row,
+    drop_environments,
+    install_tox,
+    race,
+    write_lab,
+)
 from compatlab.config.lab import Lab
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment
@@ -42,8 +51,7 @@ def measure(folder: Path, rounds: int) -> list[Row]:
 
     def no_environments() -> None:
         empty_store()
-        for path in [*folder.glob("cache/entries/env-*/"), folder / "cache/memos"]:
-            shutil.rmtree(path, ignore_errors=True)
+        drop_environments(folder / "cache")
 
     contestants = {"floor": floor, "tox": tox, "lab": Contestant(run, empty_store)}
     contestants["changed"] = Contestant([*run, "--changed"])
@@ -59,14 +67,14 @@ def measure(folder: Path, rounds: int) -> list[Row]:
             "18 real cells, environments ready",
             f"{ratio:.2f}x floor ({warm['lab']:.1f} s to {warm['floor']:.1f} s); "
             f"tox-uv {peer:.2f}x",
-            "at most 1.15x floor",
-            ratio <= 1.15,
+            "at most 1.09x floor",
+            ratio <= 1.09,
         ),
         Row(
             "the same, built from a warm download cache",
             f"{built:.2f}x tox-uv ({cold['lab']:.1f} s to {cold['tox']:.1f} s)",
-            "at most 0.75x tox-uv",
-            built <= 0.75,
+            "at most 0.55x tox-uv",
+            built <= 0.55,
         ),
         Row(
             "`--changed` with nothing changed",

@@ -1,6 +1,7 @@
 """Times commands against one another."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uv import find_uv_bin
+
+from compatlab.cache import BYTECODE, MEMOS, POOL
 
 JOBS = "2"
 COMPATLAB = str(Path(sys.executable).with_name("compatlab"))
@@ -82,6 +85,13 @@ def usage_of(command: Sequence[str], folder: Path, code: int = 0) -> Usage:
     unit = 1 if sys.platform == "darwin" else 1024
     cpu = usage.ru_utime + usage.ru_stime
     return Usage(time.perf_counter() - started, cpu, usage.ru_maxrss * unit / 1e6)
+
+
+def drop_environments(cache: Path) -> None:
+    """Leave only the downloads, interpreters and compilers in a lab's cache."""
+    built = [*cache.glob("entries/env-*/"), *cache.glob("entries/build-*/")]
+    for path in [*built, *(cache / name for name in (POOL, BYTECODE, MEMOS))]:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def install_tox(folder: Path, *others: str) -> Path:
