@@ -130,7 +130,7 @@ def test_no_file_of_a_wheel_leads_to_the_download(lab, cache):
 
 @pytest.mark.slow
 def test_the_limit_drops_what_was_unused_longest_and_never_what_is_in_use(lab, own_cache, tmp_path):
-    lab.use_wheels(*(("big", f"{n}.0", BIG) for n in range(1, 5)))
+    lab.use_wheels(*((f"big{n}", "1.0", BIG) for n in range(1, 5)))
     lab.env["COMPATLAB_CACHE_LIMIT"] = "15M"  # each takes 4 MB, with its download
     started, stop = tmp_path / "started", tmp_path / "stop"
     wait = f"""
@@ -138,22 +138,22 @@ def test_the_limit_drops_what_was_unused_longest_and_never_what_is_in_use(lab, o
         open({str(started)!r}, "w").close()
         while not os.path.exists({str(stop)!r}):
             time.sleep(0.01)
-        import big
+        import big1
     """
 
     def kept():
         listed = lab.cli("cache").stdout
-        return [n for n in range(1, 5) if f"big=={n}.0" in listed]
+        return [n for n in range(1, 5) if f"big{n}==" in listed]
 
     for n in (1, 2, 3, 1, 4):
-        lab.cli("try", lab.write("repro.py", "import big"), "--with", f"big=={n}")
+        lab.cli("try", lab.write("repro.py", ""), "--with", f"big{n}")
         Cache(own_cache).remember("the last measurement", None)  # others may free the disk
     assert 2 not in kept() and {1, 4} <= set(kept())
 
-    waiting = lab.start("try", lab.write("a.py", wait), "--with", "big==1")
+    waiting = lab.start("try", lab.write("a.py", wait), "--with", "big1")
     wait_until(started.exists)
     lab.env["COMPATLAB_CACHE_LIMIT"] = "1K"
-    lab.cli("try", "repro.py", "--with", "big==2")  # whose download is fetched again
+    lab.cli("try", "repro.py", "--with", "big2")  # whose download is fetched again
     assert kept() == [1]
     stop.touch()
     assert "ran again" not in waiting.communicate()[0] and waiting.returncode == 0

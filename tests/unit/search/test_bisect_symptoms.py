@@ -26,7 +26,7 @@ def boundaries(count, script, **wanted):
     cells = tuple(make_cell("bug", "s", {"env.N": str(n)}) for n in range(count))
     plan = Plan(profile="bisect", cases={"bug": case}, cells=cells)
     runner = SimpleNamespace(evaluate=evaluate, on_event=lambda event: None)
-    span = SimpleNamespace(suspects=(), name=str)
+    span = SimpleNamespace(suspects=(), name=str, values=range(count))
     done = bisect(runner, plan, span, budget=40, wanted=Wanted(**wanted))
     return [tuple(each) for each in done.found.boundaries], done.exit_code
 
