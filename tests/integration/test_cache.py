@@ -68,6 +68,7 @@ WRITES = {
 CHECK = "import big\nassert big.value() == 'right'\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", WRITES)
 def test_a_script_that_writes_to_a_shared_file_misleads_no_other_environment(lab, cache, how):
     try_with(lab, CHECK, "1.0")

@@ -30,6 +30,7 @@ def three(lab):
     return lab
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_cells_are_pytest_items(three, workers):
     def pytest_run(*arguments, code):
@@ -81,6 +82,7 @@ def test_the_nox_fan_out_is_one_run_with_one_matrix(lab):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_elsewhere_it_runs_the_bundled_lab(tmp_path, origin):
     uv, source = BIN / "uv", tmp_path / "source"

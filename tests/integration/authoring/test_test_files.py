@@ -1,5 +1,7 @@
 """Files of tests, run by the real pytest in real cells."""
 
+import pytest
+
 CLASS = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail('bug')"
 FILES = {
     "fails": ("def test_a(): assert False", "fail"),
@@ -26,6 +28,7 @@ def test_only_a_test_that_ran_can_pass(lab):
     assert statuses == {name: status for name, (_, status) in FILES.items()}
 
 
+@pytest.mark.slow
 def test_a_tried_test_file_gets_its_fixtures_and_arguments(lab):
     lab.write("p/conftest.py", "import pytest\n@pytest.fixture\ndef two(): return 2")
     lab.write("p/tests/test_x.py", "def test_good(two): assert two == 2\ndef test_bad(): assert 0")

@@ -31,6 +31,7 @@ def test_it_prints_the_grid_the_failures_and_why(lab):
     assert failure["rules"] == [{"env.A": ["2"], "env.B": ["y", "z*"]}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "script"),
     [
@@ -54,6 +55,7 @@ def test_a_second_run_bug_is_not_flaky_and_a_flaky_one_is(tried, tmp_path):
     assert (result.status, result.failures) == ("flaky", 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -75,6 +77,7 @@ def test_bad_input_gets_one_line_and_installs_nothing(lab, index, own_cache, arg
     assert not lab.store.exists() and not (own_cache / "entries").exists()
 
 
+@pytest.mark.slow
 def test_saving_makes_a_lab_that_reruns_the_cells(lab, index, tmp_path):
     index.wheel("thing", "1.0", "GOOD = True")
     make_project(lab.root / "checkout", "thing", "2.0", "GOOD = False")
@@ -94,6 +97,7 @@ def test_saving_makes_a_lab_that_reruns_the_cells(lab, index, tmp_path):
     assert (new / "cases/bug/case.toml").read_text() == saved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", [(), ("--sample", "pairwise", "-a", "env.C=1,2")])
 def test_saving_into_a_lab_leaves_its_other_cases_as_they_were(lab, tried, sample):
     lab.case("old", "", subject='axes = ["env.A"]')
@@ -105,6 +109,7 @@ def test_saving_into_a_lab_leaves_its_other_cases_as_they_were(lab, tried, sampl
     assert "# Mine." in profile.read_text() and "# for now" in profile.read_text()
 
 
+@pytest.mark.slow
 def test_a_saved_case_takes_over_the_cells_that_were_tried(lab, tried):
     def matrix():
         lines = lab.cli("export", "--matrix", "--format", "jsonl").stdout.splitlines()

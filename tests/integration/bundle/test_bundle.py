@@ -36,6 +36,7 @@ def merged(lab, path):
     return result
 
 
+@pytest.mark.slow
 def test_a_result_stands_beside_the_try_of_its_script_and_decides_no_rule(lab):
     path = report(lab, ZONE_BUG, TZ="Asia/Tokyo")
     lab.cli("try", "repro.py", "-a", "env.TZ=UTC,Asia/Tokyo", code=1)

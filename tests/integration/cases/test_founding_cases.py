@@ -127,6 +127,7 @@ def gpu(tmp_path_factory):
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arch", "status"), [("compute_75", "fail"), ("compute_80", "pass")])
 def test_the_naive_library_has_the_cast_only_from_compute_80(gpu, arch, status):
     naive = pick(gpu, "cast_bf16_f16", "naive-ptx", opt_arch=arch)
@@ -134,6 +135,7 @@ def test_the_naive_library_has_the_cast_only_from_compute_80(gpu, arch, status):
     assert pick(gpu, "cast_bf16_f16", "refrt-ptx", opt_arch=arch).status == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("device", "binding", "signature"),
     [

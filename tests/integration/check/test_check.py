@@ -149,6 +149,7 @@ def test_pre_takes_a_release_candidate(project):
     assert result["measured"]["pkg.dep"] == "2.0rc1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "arguments", "said"),
     [

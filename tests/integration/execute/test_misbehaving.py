@@ -76,6 +76,7 @@ def test_folders_of_this_machine_become_placeholders(lab):
     assert lab.output(result) == "<cell>/work <cache>/env <lab>\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--xdist"]])
 def test_cells_that_overlap_with_a_vandal_run_again(lab, own_cache, tmp_path, flags):
     lab.use_wheels(("shared", "1.0"))

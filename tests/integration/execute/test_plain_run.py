@@ -127,6 +127,7 @@ def lab(tmp_path_factory):
     return lab
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CORPUS)
 def test_a_cell_ends_as_a_plain_run_does(lab, name):
     (result,) = [each for each in lab.results().values() if each.case == name]
@@ -148,6 +149,7 @@ def test_a_cell_ends_as_a_plain_run_does(lab, name):
         assert lab.output(result) == plain.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", ["3.9", "3.14t", "pypy3.9"])
 def test_other_interpreters_tell_an_early_exit_and_keep_output(tmp_path, python):
     lab = Lab(tmp_path)

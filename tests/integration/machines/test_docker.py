@@ -14,6 +14,8 @@ from misbehaving import *  # noqa: F403
 from servers import free_port
 from support import need
 
+pytestmark = pytest.mark.slow
+
 GLIBC, MUSL, BARE = (f"docker:compatlab-test:{name}" for name in ("glibc", "musl", "bare"))
 
 

@@ -11,7 +11,10 @@ from labs import ROOT, Lab
 from misbehaving import *  # noqa: F403
 from support import need
 
-pytestmark = pytest.mark.skipif(host.system() != "linux", reason="qemu's user mode needs Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(host.system() != "linux", reason="qemu's user mode needs Linux"),
+]
 on_intel = pytest.mark.skipif(host.arch() != "x86_64", reason="the bug is on x86-64")
 
 SAME_ARCH = {"x86_64": "qemu-x86_64:Nehalem", "aarch64": "qemu-aarch64"}.get(host.arch())

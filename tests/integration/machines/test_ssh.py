@@ -22,6 +22,8 @@ from misbehaving import *  # noqa: F403
 from servers import Sshd
 from support import need
 
+pytestmark = pytest.mark.slow
+
 PYTHON = os.path.realpath(sys.executable)
 SERIES = "{}.{}".format(*sys.version_info)
 UNLINKED = """#!{sh}

@@ -26,6 +26,7 @@ def night(lab, *flags):
     return ran.returncode, published.returncode, (lab.root / "s").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "entry", "script", "code"),
     [

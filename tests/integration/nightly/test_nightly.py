@@ -168,6 +168,7 @@ class Rehearsal:
         return self.publish()
 
 
+@pytest.mark.slow
 def test_a_green_night_a_regression_and_a_lost_shard(tmp_path, remote):
     github = Rehearsal(tmp_path, remote)
 
@@ -206,6 +207,7 @@ def test_a_green_night_a_regression_and_a_lost_shard(tmp_path, remote):
     assert git("-C", remote, "rev-list", "--count", BRANCH).strip() == "4"
 
 
+@pytest.mark.slow
 def test_a_failed_setup_loses_its_own_cells_and_a_new_plan_makes_a_new_run(tmp_path, remote):
     github = Rehearsal(tmp_path, remote)
     profile = github.lab / "matrix/nightly.toml"

@@ -82,6 +82,7 @@ def listed(new_services, name="corp"):
     return [str(each.version) for each in new_services().index.releases(name)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_lab_takes_the_package_that_uv_takes(configure, new_services, provided, layout):
     files, expected = LAYOUTS[layout]

@@ -48,6 +48,7 @@ def test_dependencies_as_of_a_date_or_of_each_release(index, tried):
     assert set(versions(tried("", *flags, "2021-03-01"), "dep").values()) == {"2021.0"}
 
 
+@pytest.mark.slow
 def test_latest_is_the_newest_release_on_the_day(lab, index, tried):
     for year in (2020, 2021, 2022):
         index.wheel("thing", str(year), date=f"{year}-06-01")
@@ -62,6 +63,7 @@ def test_latest_is_the_newest_release_on_the_day(lab, index, tried):
     assert "no release as of 2019-01-01; the first is of 2020-06-01" in refused
 
 
+@pytest.mark.slow
 def test_each_case_has_the_latest_of_its_own_date(lab, index):
     for year in (2020, 2021, 2022):
         index.wheel("thing", str(year), date=f"{year}-06-01")
@@ -110,6 +112,7 @@ def test_an_index_that_is_down_is_the_network(index, tried, tmp_path, monkeypatc
     assert [each.reason for each in results.values()] == ["network"] * 3
 
 
+@pytest.mark.slow
 def test_a_source_build_uses_the_cells_compiler_and_can_be_the_bug(index, tried, lab):
     need(shutil.which("gcc"), "gcc")
     clang = refrt_parts.clang(19)[0]
@@ -127,6 +130,7 @@ def test_a_source_build_uses_the_cells_compiler_and_can_be_the_bug(index, tried,
     assert failed.signature == "error: #error this release needs clang"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["-apkg.thing=./checkout", "--with=thing @ {url}"])
 def test_a_local_path_is_built_anew_after_an_edit_and_left_untouched(index, tried, lab, flag):
     project = make_project(lab.root / "checkout", "thing", "1.0", "GOOD = False")
@@ -163,6 +167,7 @@ def test_a_git_url_follows_its_tag_its_commit_or_its_branch(index, tried, lab, t
     assert "has no branch or tag v9" in refused.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["pip.conf", "uv.toml", "UV_INDEX_URL", "PIP_FIND_LINKS"])
 def test_releases_come_from_the_users_index(index, tried, lab, monkeypatch, setting):
     index.wheel("thing", "1.0")

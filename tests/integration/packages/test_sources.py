@@ -42,6 +42,7 @@ def test_a_failed_build_is_a_result_only_where_it_was_asked_for(index, provided)
     assert provided("broken", build=("broken",)).status == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_wheels", [False, True], ids=["built to resolve", "built to install"])
 def test_build_dependencies_follow_the_date_and_the_axes(index, provided, has_wheels):
     index.wheel("tool", "1", date="2021-01-01")
@@ -82,6 +83,7 @@ def test_an_axis_that_the_build_excludes_is_not_forced_on_it_and_the_wheel_is_ke
     assert (tmp_path / "builds").read_text() == "."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheels", "find-links", "index", "index with hashes", "url"])
 def test_a_wheel_that_is_replaced_under_its_name_is_noticed(index, provided, monkeypatch, way):
     index.wheel("thing", "1.dev0")

@@ -68,6 +68,7 @@ def assert_close(tensor, want, rtol, atol=0):
     np.testing.assert_allclose(get(tensor).astype(np.float64), want, rtol=rtol, atol=atol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "result"), [(bf16, f32), (f16, f32), (bf16, f16), (f16, bf16)])
 def test_every_16_bit_pattern_casts_exactly(device, source, result):
     values = ALL_PATTERNS.view(NUMPY[source])
@@ -75,6 +76,7 @@ def test_every_16_bit_pattern_casts_exactly(device, source, result):
     assert_same_bits(put(values, device).cast(result), want)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [bf16, f16])
 def test_rounding_edges_from_f32(device, dtype):
     """Each value of the type, each midpoint between two, and the f32 on either side of that."""
@@ -122,6 +124,7 @@ def test_every_pair_of_types_casts(device, source, result):
     assert_same_bits(put(values, device).cast(result), want)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", NUMPY)
 def test_arithmetic_broadcasts_and_is_exact(device, dtype):
     left, right = sample((3, 1, 7), dtype), sample((5, 1), dtype, seed=1)

@@ -13,6 +13,8 @@ import pytest
 
 import refrt_parts
 
+pytestmark = pytest.mark.slow
+
 SUITE = Path(__file__).with_name("test_conformance.py")
 
 

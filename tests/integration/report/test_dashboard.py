@@ -43,6 +43,7 @@ def site(nights):
     return render(nights.store, nights.root / "site").parent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fragment", "options"),
     [
@@ -126,6 +127,7 @@ def test_a_cell_opens_by_keyboard_and_loads_its_log_only_then(visit, site):
     expect(drawer).to_be_visible()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fragment",
     [f"#{KNOWN}", f"#cell={KNOWN}", f"#{quote(KNOWN, safe='')}", cell_link(KNOWN, "linux")],
@@ -169,6 +171,7 @@ def test_a_case_shows_its_rules_ranges_and_nearest_pass(visit, site):
     )
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text(visit, tmp_path):
     nights = Nights(tmp_path)
     cell = add_hostile_runs(nights)
@@ -194,6 +197,7 @@ def test_a_long_matrix_grows_as_it_is_scrolled_and_keeps_its_headings(visit, tmp
     expect(page.get_by_role("columnheader", name="3.12")).to_be_in_viewport()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"color_scheme": "light"}, {"color_scheme": "dark", "viewport": PHONE}]
 )

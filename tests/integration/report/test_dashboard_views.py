@@ -84,6 +84,7 @@ def expect_shown(page, count):
     expect(page.locator("#shown")).to_have_text(f"{count} of 7 cells" if count < 7 else "7 cells")
 
 
+@pytest.mark.slow
 def test_a_mark_is_under_no_value_that_its_cell_lacks(visit, site):
     page = visit(site / "index.html", "#columns=cc&q=unknown%20type%20name")
     assert page.locator('a.m[title*="opencl"]').evaluate(HEADINGS_OVER) == ["–"]

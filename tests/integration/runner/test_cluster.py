@@ -20,6 +20,8 @@ from labs import ROOT, make_wheel, processes_with, wait_until
 from plans import plan_of
 from servers import free_port, running
 
+pytestmark = pytest.mark.slow
+
 
 class Cluster:
     def __init__(self, folder, stack, scheme, flags):

@@ -37,6 +37,7 @@ def assert_both_pass_with_one_note(lab):
     assert "beside other cells it gave [fail: Address already in use]" in note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["threads", "xdist", "pytest", "processes"])
 def test_a_surprise_that_a_neighbour_caused_is_replaced(lab, tmp_path, way):
     lab.case("c", one_at_a_time(tmp_path / "port"), subject='axes = ["env.N"]')
@@ -119,6 +120,7 @@ def test_an_interrupted_confirmation_is_not_reused_and_is_resumed(lab, tmp_path)
     assert Store(lab.store).run("first").results[0].confirmed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("culprit", "when"), [("dep", {"pkg": {"dep": "2.0"}}), ("lib", {"pkg": {"lib": "2.0"}})]
 )

@@ -36,6 +36,7 @@ def finished(lab):
     return {each.cell: each for run in runs for each in run.results if each.status != "missing"}
 
 
+@pytest.mark.slow
 def test_kills_of_every_kind_lose_nothing_and_leave_nothing(lab, own_cache, tmp_path, token):
     tally, scratch = tmp_path / "tally", tmp_path / "scratch"
     scratch.mkdir()
@@ -144,6 +145,7 @@ def test_an_interrupt_during_start_up_ends_the_command_quietly(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, "", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("way", "victim"), [("threads", "os.getppid()"), ("xdist", "parent(parent(os.getppid()))")]
 )
@@ -166,6 +168,7 @@ def test_a_dead_supervisor_or_worker_costs_only_the_cell_that_kills_it(lab, tmp_
     assert statuses == ["pass", "error", "pass", "pass", "pass"]
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_store_that_fills_up_keeps_what_it_has(lab, way):
     lab.profile(f"[axes]\nenv.N = {list(range(150))}")
@@ -181,6 +184,7 @@ def test_a_store_that_fills_up_keeps_what_it_has(lab, way):
     assert lab.run("--resume").items() >= kept.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["deleted", "emptied", "edited", "no interpreter", "no record"])
 def test_a_damaged_environment_is_rebuilt(lab, own_cache, damage):
     lab.use_wheels(("dep", "1.0"))

@@ -10,6 +10,7 @@ from compatlab import __version__
 from labs import Lab
 
 
+@pytest.mark.slow
 def test_every_status_with_its_verdict_and_exit_code(lab):
     script = """
         import os, signal, sys, time
@@ -53,6 +54,7 @@ def test_unavailable_needs_leave(lab):
     lab.run(*arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -132,6 +134,7 @@ def test_only_is_checked_again_against_the_real_machine(lab):
     assert (result.status, result.verdict) == ("unsupported", "expected")
 
 
+@pytest.mark.slow
 def test_changed_reuses_only_what_has_the_same_inputs(lab, tmp_path):
     lab.use_wheels(("dep", "1.0"))
     tally = tmp_path / "tally"

@@ -56,6 +56,7 @@ def test_the_named_bug_is_found_past_an_unrelated_failure(lab, index):
     assert changes == [("1.1", "1.3", "pass", "fail"), ("1.3", "1.4", "fail", "pass")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("history", "budget", "code"), [("...", 9, 1), ("....", 3, 3), ("_._", 9, 3)]
 )
@@ -72,6 +73,7 @@ def test_a_cell_of_the_lab_keeps_its_other_axes(lab, index):
     assert "has no axis env.B" in lab.cli("bisect", cell, "--over", "env.B=1,2", code=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pinned", [False, True])
 def test_the_command_from_diff_searches_a_dependency_that_moved(lab, index, pinned):
     index.wheel("top", "1.0", "import thing", requires=["thing"])
@@ -98,6 +100,7 @@ def test_latest_follows_the_date_in_the_range_and_in_the_cell(lab, index):
     assert found == (2, [("2020", "2021", "pass", "fail")])
 
 
+@pytest.mark.slow
 def test_commits_of_a_repository(lab, index, tmp_path):
     folder = tmp_path / "repository"
     commits = make_repository(folder, "thing", ["", "", "", "1 / 0", "1 / 0"])
@@ -153,6 +156,7 @@ def test_a_bug_that_shows_only_sometimes_is_placed_unasked(lab, tmp_path):
     assert found["tried"] == 4 < sum(cell["attempts"] for cell in found["cells"])
 
 
+@pytest.mark.slow
 def test_the_named_bug_is_not_found_in_source_that_pytest_quotes(lab):
     source = """
         import os

@@ -34,6 +34,7 @@ def why(lab, *arguments, script="import app\napp.run()", name="repro.py", code=0
 BASE = {"pkg.base": ("1.1", "1.2")}
 
 
+@pytest.mark.slow
 def test_an_indirect_dependency_is_named_with_the_first_fix_and_kept_as_a_case(lab, index):
     publish(index, app_releases=4)
     found = why(lab, "--with", "app==1.0", "--save", "sum")
@@ -70,6 +71,7 @@ def test_wheels_without_dates_are_searched_by_release(lab):
     assert why(lab, "--with", "app")["causes"] == BASE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "flags", "outcome"),
     [
@@ -90,6 +92,7 @@ def test_a_wrong_output_is_verified_only_if_something_says_it_is_wrong(
     assert "+ 7" in found["text"]
 
 
+@pytest.mark.slow
 def test_a_wrong_output_is_saved_with_the_right_one(lab, index):
     publish(index, "..w.")
     script = "import app\nprint('sum:', app.run())"
@@ -114,6 +117,7 @@ ValueError: {message}
 """
 
 
+@pytest.mark.slow
 def test_a_report_is_run_only_with_consent_and_answered_with_commands_that_work(lab, index):
     publish(index, "..B.")
     report = REPORT.format(message="wrong sum")
@@ -139,6 +143,7 @@ def test_a_passing_script_is_hunted_across_variables(lab):
     assert "It did not show as given" in found["text"]
 
 
+@pytest.mark.slow
 def test_an_unknown_import_is_installed_only_if_the_given_packages_lack_it(lab, index):
     publish(index)
     index.wheel("extra", "1.0")
@@ -157,6 +162,7 @@ def test_a_slowdown_is_the_bug(lab, index):
     assert why(lab, "--with", "base", "--slower", "3", script="import base")["causes"] == BASE
 
 
+@pytest.mark.slow
 def test_two_stored_cells_are_compared(lab, index):
     publish(index)
     lab.case("sum", "import app\napp.run()", subject='requires = ["app"]\naxes = ["date"]')
@@ -166,6 +172,7 @@ def test_two_stored_cells_are_compared(lab, index):
     assert found["causes"] == [{"axis": "pkg.base", "good": "1.1", "bad": "1.2"}]
 
 
+@pytest.mark.slow
 def test_the_same_command_goes_on_after_ctrl_c(lab, index, tmp_path):
     publish(index)
     stop = tmp_path / "stop"

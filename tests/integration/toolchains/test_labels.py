@@ -44,6 +44,7 @@ def only_result(lab, flag):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "said"),
     [
@@ -64,6 +65,7 @@ def test_the_interpreter_is_the_one_named(lab, value, said):
     assert (conda == "True") == ("python.origin" in result.measured) >= value.startswith("conda")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["clang-14", "clang-18.1.8", "gcc-13"])
 def test_every_name_of_a_compiler_leads_to_the_one_named(lab, value):
     lab.case("c", SAY_COMPILER, subject='axes = ["cc"]', file="script.sh")

@@ -134,6 +134,7 @@ def test_bad_input_is_refused(crates, lab, name, text, flags, said):
     assert said in lab.cli("try", lab.write(name, text), *flags, code=2).stderr
 
 
+@pytest.mark.slow
 def test_why_names_the_indirect_crate_and_saves_the_proof(crates, lab):
     script = lab.write("repro.rs", HEADER + CHECK)
     answer = json.loads(lab.cli("why", script, "--json", "--save", "sum").stdout)

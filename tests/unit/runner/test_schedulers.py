@@ -32,6 +32,7 @@ def delivered(plan, **options):
     return sorted((each for each, _ in seen), key=lambda each: each.result.cell)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xdist", [False, True])
 def test_each_cell_is_delivered_once_with_its_log_and_a_death_costs_one_more_try(tmp_path, xdist):
     script = f"""

@@ -200,6 +200,7 @@ def random_world(seed):
     return World(script, 12, 8, [f"pkg.{name}" for name in lockstep], conflict), truth, lockstep
 
 
+@pytest.mark.slow
 def test_it_never_verifies_a_wrong_cause():
     verified = possible = 0
     for seed in range(400):

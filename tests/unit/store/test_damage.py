@@ -42,6 +42,7 @@ def test_every_byte_costs_one_result_at_most(tmp_path, kind):
         assert left <= whole and len(whole - left) <= kind.startswith("results"), place
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("source", ["made", "schema-1"])
 def test_every_command_reads_a_damaged_store(tmp_path, kind, source):
