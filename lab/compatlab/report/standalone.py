@@ -59,7 +59,8 @@ def commands(
     elif with_files:
         lines += ['mkdir "$top/work"', 'cd "$top/work"']
         first = _recipe(case, subject, cell.axes, facts[0]) if facts else None
-        kept = {n: file for n, file in case.files.items() if not (first and n in first.files)}
+        replaced = first.files if first else [cell.axes.get("lock")]  # by the measured versions
+        kept = {name: file for name, file in case.files.items() if name not in replaced}
         lines += [line for name, file in kept.items() for line in _write_file(name, file)]
     limits: list[str] = []
     folders: list[tuple[Facts, str]] = []
@@ -78,7 +79,7 @@ def commands(
             limits += recipe.limits
         lines.append(_run_line(folder, subject, values, measured, recipe))
         limits += _limits(subject, values, measured)
-    comments = [cell.id, *remarks, *(f"Not reproduced: {each}" for each in dict.fromkeys(limits))]
+    comments = [cell.id, *remarks, *(f"Left out: {each}" for each in dict.fromkeys(limits))]
     header = [f"# {printable(' '.join(comment.split()))}" for comment in comments]
     return "\n".join([*header, "(", *lines, ")", ""])
 
@@ -244,12 +245,11 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
             yield f"{name} as it was in {place}. Check that path, or make it absolute."
     for axis in values:
         kind = axis.partition(".")[0]
-        if language and (
-            kind == language.prefix or axes.of(axis).kind in ("toolchain", "resolver")
-        ):
-            continue  # its recipe has the versions that these led to
+        in_recipe = language and (kind == language.prefix or axes.is_toolchain(axis))
+        if in_recipe or axes.of(axis).kind in ("resolver", "build"):
+            continue  # the commands have the versions that these led to
         if kind not in ("python", "cc", "device", "platform", "pkg", "env", "opt", CONDA, "blas"):
-            yield f"{axis}={values[axis]}, beyond the Python packages that it chose."
+            yield f"{axis}={values[axis]}."
     if any(map(is_withheld, (*values.values(), *subject.command, *subject.args))):
         yield "a password or token, which was not stored. Put it in place of `withheld-...`."
 
@@ -259,9 +259,9 @@ def _about_result(result: Result, subject: Subject, runs_left: int) -> Iterator[
     outcome = f"{result.status}: {result.signature}" if result.signature else result.status
     yield f"On {system or result.host}, the result was {outcome}"
     if result.status is Status.TIMEOUT:
-        yield f"Not reproduced: the time limit of {subject.timeout:g} s. Press Ctrl-C to stop it."
+        yield f"Left out: the time limit of {subject.timeout:g} s. Press Ctrl-C to stop it."
     if result.status is Status.CRASH:
-        yield f"Not reproduced: the memory limit of {subject.memory >> 20:,} MiB."
+        yield f"Left out: the memory limit of {subject.memory >> 20:,} MiB."
     if result.status is Status.FLAKY:
         yield f"It failed in {result.failures} of {result.attempts} attempts, so repeat it."
     if subject.fail_on:

@@ -57,7 +57,7 @@ def test_the_commands_repeat_a_stored_cell_with_its_exact_versions_and_files(lab
     commands = lab.cli("repro", result.cell, "--print").stdout
     done = shell(commands)
     assert (done.returncode, done.stdout) == (5, lab.output(result)), done.stderr
-    assert done.stdout.startswith("1.0 it's $HOME ['a b']") and "Not reproduced" not in commands
+    assert done.stdout.startswith("1.0 it's $HOME ['a b']") and "Left out" not in commands
 
 
 def test_a_cell_that_never_ran_is_printed_without_running_it(lab, shell, tmp_path):
@@ -82,7 +82,7 @@ def test_the_commands_use_the_cells_compiler_and_say_what_they_leave_out(lab, sh
     (result,) = lab.results().values()
     commands = lab.cli("repro", result.cell, "--print").stdout
     assert shell(commands).stdout == lab.output(result)
-    assert f"# Not reproduced: the exact compiler, {result.measured['cc']}." in commands
+    assert f"# Left out: the exact compiler, {result.measured['cc']}." in commands
 
 
 def test_a_build_has_its_compiler_and_tools_and_a_branch_its_commit(lab, shell, compiler, tmp_path):
@@ -102,3 +102,12 @@ def test_a_build_has_its_compiler_and_tools_and_a_branch_its_commit(lab, shell, 
 
     done = shell(lab.cli("repro", result.cell, "--print").stdout)
     assert done.stdout == lab.output(result) and done.stdout.startswith("1.0 1 "), done.stderr
+
+
+def test_a_lock_file_gives_way_to_the_versions_that_were_installed(lab, shell):
+    lab.use_wheels(("dep", "1.0"), ("dep", "2.0"))
+    flags = ["-a", f"lock={lab.write('freeze.txt', 'dep==1.0')}", "-a", "pkg.dep=2.0"]
+    lab.cli("try", lab.write("repro.py", "import dep; print(dep.VERSION)"), *flags)
+    commands = lab.cli("repro", *lab.results(), "--print").stdout
+    assert shell(commands).stdout == "2.0\n"
+    assert "dep==1.0" not in commands and "Left out" not in commands
