@@ -3,6 +3,7 @@
 A mistake raises BadInput, which names the keyword.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -11,6 +12,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
+from compatlab.api.callback import Relay
 from compatlab.axes import clean_name, of
 from compatlab.config import values
 from compatlab.config.lab import Lab
@@ -35,16 +37,21 @@ _Returned = TypeVar("_Returned")
 def raises_lab_error(
     function: Callable[_Parameters, _Returned],
 ) -> Callable[_Parameters, _Returned]:
-    """Decorate a function so that an OSError, such as a full disk, is raised as a LabError."""
+    """Decorate a function so that an OSError, such as a full disk, is raised as a LabError.
+
+    What the function's `on_event` raises reaches the caller unchanged.
+    """
 
     @functools.wraps(function)
     def call(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Returned:
-        try:
-            return function(*args, **keywords)
-        except BrokenPipeError:  # the reader of the caller's own output has gone
-            raise
-        except OSError as error:
-            raise LabError(str(error)) from error
+        with contextlib.ExitStack() as held:
+            if callable(given := keywords.get("on_event")) and not isinstance(given, Relay):
+                keywords["on_event"] = relay = Relay(given)
+                held.enter_context(relay.raising())
+            try:
+                return function(*args, **keywords)
+            except OSError as error:
+                raise LabError(str(error)) from error
 
     return call
 

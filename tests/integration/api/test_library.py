@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import compatlab
-from compatlab.events import CellFinished
+from compatlab.events import CellFinished, WorkStarted
 from labs import processes_with
 
 SCRIPT = "import os\nprint('N is', os.environ['N'])\nassert os.environ['N'] != '2', 'two'\n"
@@ -132,6 +132,24 @@ def test_an_error_in_a_run_ends_its_cells_and_nothing_of_the_callers(lab, error,
     assert processes_with(token) == []
     if error is KeyboardInterrupt:
         assert [each.status for each in raised.value.run.results] == ["pass", "missing"]
+
+
+@pytest.mark.parametrize("function", ["try_script", "bisect"])
+def test_an_error_of_the_callback_during_an_install_is_the_callers_and_no_cells(lab, function):
+    name, mine = f"thing{os.urandom(4).hex()}", FileNotFoundError("the caller's log")
+    lab.use_wheels((name, "1.0"), (name, "2.0"))
+
+    def fail(event):
+        if isinstance(event, WorkStarted):
+            raise mine
+
+    over = {"over" if function == "bisect" else "axes": f"pkg.{name}=1.0..2.0"}
+    with pytest.raises(FileNotFoundError) as raised:
+        getattr(compatlab, function)(
+            "repro.py", **over, wheels=lab.root / "wheels", store=lab.store, on_event=fail
+        )
+    assert raised.value is mine
+    assert "error" not in {each.status for each in lab.results().values()}
 
 
 def test_the_public_names_load_on_first_use_and_no_module_hides_one():
