@@ -170,6 +170,21 @@ def test_removing_an_environment_leaves_those_that_share_with_it(lab, cache):
     assert inodes(cache, "") == before and len(list(cache.glob("packages/*/"))) == 2
 
 
+def test_what_the_user_keeps_in_the_cache_folder_is_neither_counted_nor_removed(lab, cache):
+    folders = ("packages", "downloads", "private", "entries", "bytecode", "memos", "leases")
+    own = [cache / folder / name for folder in folders for name in ("a.txt", "thesis/a.txt")]
+    for path in own:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    assert len(lab.cli("cache").stdout.splitlines()) == 2  # the total and the limit
+    try_with(lab, CHECK, "1.0")
+    lab.cli("cache", "prune", "--all")
+    assert {path for path in cache.glob("*/**/*") if path.is_file()} == set(own)
+    lab.env["COMPATLAB_CACHE_LIMIT"] = "1K"
+    try_with(lab, CHECK, "1.0")
+    assert all(path.exists() for path in own) and not inodes(cache, "")
+
+
 @pytest.mark.parametrize("written", ["lots", "20", "-1G"])
 def test_a_limit_that_is_no_size_is_refused(lab, cache, written):
     lab.env["COMPATLAB_CACHE_LIMIT"] = written

@@ -4,7 +4,7 @@ Each build goes to a folder with a new random name, and counts only once `ready.
 together with its fingerprint. So an interrupted build is never used, even if its installer
 lives on, and a folder that was altered or damaged later is built again.
 
-`pool` shares files between environments, `leases` tells what is in use, and `space` removes.
+`pool` shares files between environments, `leases` tells what is in use, and `space` has the limit.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import platformdirs
@@ -25,10 +25,9 @@ from compatlab.agent.fingerprint import LINKS, fingerprint
 from compatlab.agent.scratch import is_noexec, remove
 from compatlab.cache.leases import Lease
 from compatlab.cache.pool import Pool
-from compatlab.errors import BadInput, LabError
+from compatlab.errors import LabError
 from compatlab.memo import Memo
 from compatlab.model.case import digest
-from compatlab.model.sizes import bytes_in
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,9 @@ FETCHED = "fetched"
 """The folder in uv's downloads that says, for each package, which of its files are there."""
 
 LOW_DISK = 2 << 30
-_DEFAULT_LIMIT = "20G"
+
+Downloads = Literal["builds", "cargo", "conda", "julia", "sources", "uv"]
+"""The folders in `downloads`. Any other is taken for the user's, and never removed."""
 
 
 class Entry(NamedTuple):
@@ -63,15 +64,6 @@ def default_root() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("compatlab")
 
 
-def size_limit() -> int | None:
-    """Returns the bytes that the cache may keep between runs, or None for any number."""
-    written = os.environ.get("COMPATLAB_CACHE_LIMIT", "").strip() or _DEFAULT_LIMIT
-    limit = None if written.isdecimal() else bytes_in(written)
-    if limit is None and written.lower() != "none":
-        raise BadInput(f"COMPATLAB_CACHE_LIMIT is {written!r}; write one like 500M, 20G or none")
-    return limit
-
-
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or default_root()).resolve()
@@ -82,7 +74,7 @@ class Cache:
         """For each folder that shares files, the last fingerprint that the pool explained."""
         self._has_grown = self._has_warned = False
 
-    def downloads(self, name: str) -> Path:
+    def downloads(self, name: Downloads) -> Path:
         """Returns a folder in which an installer keeps a cache of its own."""
         folder = self.root / DOWNLOADS / name
         self._lease.hold(folder)
@@ -183,6 +175,8 @@ class Cache:
 
         At the end of a run, the cache is brought down to its limit.
         """
+        from compatlab.cache.space import size_limit, trim  # which imports this module
+
         limit = size_limit()
         remedy = "set COMPATLAB_CACHE to another folder"
         with contextlib.ExitStack() as held:
@@ -200,8 +194,6 @@ class Cache:
             self.forget()
             self._lease.end()
             if limit and not alone:
-                from compatlab.cache.space import trim  # which imports this module
-
                 has_grown, self._has_grown = self._has_grown, False
                 with contextlib.suppress(OSError):
                     trim(self, limit, has_grown=has_grown)

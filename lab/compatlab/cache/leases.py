@@ -49,7 +49,7 @@ def leased(root: Path) -> Iterator[set[Path]]:
     """Yield the folders that are in use. Until the block ends, no other can come into use."""
     with files.lock(root / f"{_FOLDER}.lock"):
         held: set[Path] = set()
-        for file in (root / _FOLDER).glob("*"):
+        for file in (root / _FOLDER).glob("[0-9a-f]" * 12):
             try:
                 with files.lock(file, wait=False):
                     file.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections import Counter
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_ISDIR
+from typing import get_args
 
 from packaging.utils import canonicalize_name
 
@@ -23,11 +25,15 @@ from compatlab.cache import (
     POOL,
     PRIVATE,
     Cache,
+    Downloads,
     read_ready,
 )
 from compatlab.cache.leases import leased
 from compatlab.cache.pool import is_linked
+from compatlab.errors import BadInput
+from compatlab.model.sizes import bytes_in
 
+_DEFAULT_LIMIT = "20G"
 _AFTER_TRIMMING = 0.8
 """The share of its limit that a full cache is brought down to, so that it is seldom measured."""
 _MEASURE_EVERY = 3600
@@ -36,6 +42,16 @@ _LABELS = {
     BYTECODE: "bytecode that environments share",
     PRIVATE: "environments for a single cell",
 }
+_ASIDE = "being-removed"
+_OWN_NAMES = {
+    ENTRIES: r".+-[0-9a-f]{16}(\.lock)?",
+    POOL: r"[0-9a-f]{24}(\.lock)?",
+    BYTECODE: r"[0-9a-f]{16}",
+    PRIVATE: r"[0-9a-f]{12}",
+    MEMOS: r"[0-9a-f]{24}",
+    DOWNLOADS: "|".join([*get_args(Downloads), _ASIDE]),
+}
+"""What the lab calls the things in each folder. The user may have had a `packages` there before."""
 
 
 @dataclass
@@ -55,6 +71,15 @@ class Item:
     """The bytes of each file that has other links, by inode. `own` has those of the rest."""
     unpacked: list[Path] = field(default_factory=list)
     """Of a package in uv's downloads, which only uv may remove: the folder of each release."""
+
+
+def size_limit() -> int | None:
+    """Return the bytes that the cache may keep between runs, or None for any number."""
+    written = os.environ.get("COMPATLAB_CACHE_LIMIT", "").strip() or _DEFAULT_LIMIT
+    limit = None if written.isdecimal() else bytes_in(written)
+    if limit is None and written.lower() != "none":
+        raise BadInput(f"COMPATLAB_CACHE_LIMIT is {written!r}; write one like 500M, 20G or none")
+    return limit
 
 
 def contents(cache: Cache) -> list[Item]:
@@ -97,15 +122,27 @@ def prune(cache: Cache, unused_for: float | None, limit: int | None) -> tuple[in
         items = contents(cache)
         size = sum(item.size for item in items)
         if unused_for is None:
-            for name in (ENTRIES, POOL, BYTECODE, DOWNLOADS):
-                remove(str(cache.root / name))
+            _empty(cache.root, ENTRIES, POOL, BYTECODE, DOWNLOADS)
             result = sum(item.kind == ENTRIES for item in items), size
         else:
             excess = size - limit * _AFTER_TRIMMING if limit and size > limit else 0
             result = _remove_oldest(cache, items, excess, time.time() - unused_for)
-        for name in (PRIVATE, MEMOS):
-            remove(str(cache.root / name))
+        _empty(cache.root, PRIVATE, MEMOS)
     return result
+
+
+def _own(root: Path, kind: str, pattern: str = "*/") -> list[Path]:
+    """Return what the lab has made in one of the cache's folders; by default only its folders."""
+    found = sorted((root / kind).glob(pattern))
+    return [path for path in found if re.fullmatch(_OWN_NAMES[kind], path.name)]
+
+
+def _empty(root: Path, *kinds: str) -> None:
+    for kind in kinds:
+        for path in _own(root, kind, "*"):
+            remove(str(path))
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def _remove_oldest(
@@ -121,7 +158,7 @@ def _remove_oldest(
             links.subtract(item.linked.keys())
             freed += item.own + sum(size for inode, size in item.linked.items() if not links[inode])
             count += item.kind == ENTRIES
-    for path in (cache.root / BYTECODE).glob("*/*"):
+    for path in (each for store in _own(cache.root, BYTECODE) for each in store.glob("*")):
         with contextlib.suppress(OSError):
             if (status := path.lstat()).st_nlink == 1:
                 path.unlink()
@@ -139,7 +176,7 @@ def _remove_unused(cache: Cache, item: Item) -> bool:
         if item.unpacked:
             return _clean_with_uv(item)
         if item.kind == DOWNLOADS:  # an installer would trust a folder that is half removed
-            remove(str(aside := cache.root / DOWNLOADS / "removed"))
+            remove(str(aside := cache.root / DOWNLOADS / _ASIDE))
             remove(str(item.path.rename(aside)))
         else:
             cache.discard(item.path)
@@ -162,13 +199,13 @@ def _clean_with_uv(item: Item) -> bool:
 
 def _items(root: Path) -> Iterator[Item]:
     for kind, label in _LABELS.items():
-        yield from (Item(folder, kind, label) for folder in sorted((root / kind).glob("*/")))
-    for slot in sorted((root / ENTRIES).glob("*/")):
+        yield from (Item(folder, kind, label) for folder in _own(root, kind))
+    for slot in _own(root, ENTRIES):
         ready, used = read_ready(slot), 0.0
         with contextlib.suppress(OSError):
             used = (slot / "ready.json").stat().st_mtime
         yield Item(slot, ENTRIES, ready.label if ready else "an unfinished build", used)
-    for folder in sorted((root / DOWNLOADS).glob("*/")):
+    for folder in _own(root, DOWNLOADS):
         label = f"downloads of {folder.name}"
         releases: dict[str, list[Path]] = {}
         for info in folder.glob("archive-*/*/*.dist-info") if folder.name == "uv" else ():

@@ -8,10 +8,11 @@ import click
 from compatlab import __version__
 from compatlab.cli import (
     bundle,
+    cache,
     check,
     completion,
+    doctor,
     investigate,
-    machine,
     matrix,
     nightly,
     stores,
@@ -24,7 +25,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Run a lab of cases": matrix.COMMANDS,
     "Read stored results": stores.COMMANDS,
     "Run every night": nightly.COMMANDS,
-    "Look after this machine": [*machine.COMMANDS, completion.completion],
+    "Look after this machine": [doctor.doctor, cache.cache, completion.completion],
 }
 completion.add_completers(command for commands in SECTIONS.values() for command in commands)
 
