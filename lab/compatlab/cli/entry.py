@@ -1,5 +1,6 @@
 """Runs the command line, and turns each error into one line and an exit code."""
 
+import contextlib
 import gc
 import io
 import logging
@@ -17,13 +18,21 @@ INTERRUPTED = 130
 
 
 class _Outlasting(io.FileIO):
-    """Drops what is written after its reader has gone, so that `run | head` still finishes."""
+    """Drops what is written after its reader has gone, so that `run | head` still finishes.
+
+    Any other failure, such as a full disk, is raised once, and not again as Python exits.
+    """
+
+    _has_failed = False
 
     def write(self, data: Any, /) -> int:
         try:
-            return super().write(data)
+            return len(data) if self._has_failed else super().write(data)
         except BrokenPipeError:
             return len(data)
+        except OSError as error:
+            self._has_failed = True
+            raise OSError(f"cannot write the output: {error.strerror}") from None
 
 
 def _outlasting(stream: TextIO | None) -> TextIO:
@@ -60,7 +69,8 @@ def enter() -> None:
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except (LabError, OSError) as error:
-        click.echo(f"compatlab: {error}", err=True)
+        with contextlib.suppress(OSError):
+            click.echo(f"compatlab: {error}", err=True)
         code = error.exit_code if isinstance(error, LabError) else LabError.exit_code
     except Exception as error:
         if debugging:

@@ -35,9 +35,10 @@ _LONGEST_ERROR = 16 << 20
 def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
     """Run a script in several environments, and say where it fails.
 
-    SCRIPT is a .py, .c, .cpp or .sh file, a file with a #! line, a transcript, a notebook, a
-    Markdown report, or - for standard input. Exits 0 if it passes everywhere, 1 if it fails
-    anywhere or --compare finds several outputs, 2 on bad input, and 3 if some cell could not run.
+    SCRIPT is a .py, .c, .cpp, .rs, .jl or .sh file, a file with a #! line, a transcript, a
+    notebook, a Markdown report, or - for standard input. Exits 0 if it passes everywhere, 1 if it
+    fails anywhere or --compare finds several outputs, 2 on bad input, and 3 if some cell could
+    not run.
     """
     from compatlab.api import running
     from compatlab.report import outputs
@@ -119,10 +120,11 @@ def bisect(as_json: bool, **flags: Any) -> int:
     """
     from compatlab.api import searching
     from compatlab.report.terminal.progress import ProgressDisplay
+    from compatlab.report.terminal.table import wrapped
 
     with ProgressDisplay(count_cells=False) as progress:
         answer = searching.bisect(**flags, on_event=progress)
-    click.echo(answer.to_json() if as_json else f"\n{answer.text}")
+    click.echo(answer.to_json() if as_json else wrapped(f"\n{answer.text}"))
     return answer.exit_code
 
 
@@ -142,7 +144,7 @@ def explain(everything: bool, markdown: bool, as_json: bool, **flags: Any) -> No
     """
     from compatlab.api import results
     from compatlab.report import outputs
-    from compatlab.report.terminal import failures
+    from compatlab.report.terminal import failures, table
     from compatlab.store import Store
 
     one_format(markdown, as_json)
@@ -154,7 +156,7 @@ def explain(everything: bool, markdown: bool, as_json: bool, **flags: Any) -> No
         click.echo(json.dumps(found, indent=2))
     else:
         text = failures.as_text(run.results, Store(run.store).tests, everything=everything)
-        click.echo(text or f"No cell of the run {run.run_id} failed.")
+        click.echo(table.wrapped(text) or f"No cell of the run {run.run_id} failed.")
 
 
 @click.command(epilog=options.example("diagnose error.txt"))

@@ -62,7 +62,8 @@ axes = click.option(
     "axes",
     multiple=True,
     metavar="NAME=V1,V2",
-    help="The values of an axis: python, cc, device, platform, pkg.NAME, env.NAME or opt.NAME.",
+    help="The values of an axis, such as python, pkg.NAME, resolution, cc, device, platform, "
+    "env.NAME, rust or julia.",
 )
 k = click.option("-k", metavar="WORDS", help="Only cells whose id has these words.")
 cells = click.option("--cell", "cells", multiple=True, metavar="ID", help="Only this cell.")

@@ -55,6 +55,7 @@ def why(markdown: bool, as_json: bool, **flags: Any) -> int:
     from compatlab.api import causes
     from compatlab.cli.investigate import saved_line
     from compatlab.report.terminal.progress import ProgressDisplay
+    from compatlab.report.terminal.table import wrapped
 
     if markdown and as_json:
         raise BadInput("give either --markdown or --json")
@@ -67,7 +68,7 @@ def why(markdown: bool, as_json: bool, **flags: Any) -> int:
     if markdown:
         click.echo(answer.to_markdown(), nl=False)
     else:
-        click.echo(answer.to_json() if as_json else f"\n{answer.text}")
+        click.echo(answer.to_json() if as_json else wrapped(f"\n{answer.text}"))
     click.echo(f"Trail: {answer.render()}", err=markdown or as_json)
     if answer.saved:
         click.echo(saved_line(answer.saved), err=markdown or as_json)

@@ -70,6 +70,24 @@ def test_a_run_outlasts_its_reader(wide):
     assert (wide.store / "site" / "index.html").exists()
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has /dev/full")
+def test_output_to_a_full_disk_is_a_failure_of_the_lab(lab):
+    with open("/dev/full", "w") as full:
+        process = lab.start("completion", "bash", stdout=full)
+        said = process.communicate()[1]
+        assert said == "compatlab: cannot write the output: No space left on device\n"
+        assert process.returncode == lab.start("--help", stdout=full, stderr=full).wait() == 3
+
+
+def test_a_narrow_terminal_breaks_sentences_between_words_and_no_command(lab):
+    error = "the total came out far larger than the sum of its parts"
+    script = lab.write("repro.py", f"raise ValueError({error!r})")
+    shown = ANSI.sub("", on_terminal(lab, "try", script, columns=40)).rpartition("FAIL A")[2]
+    sentences, _, rest = shown.partition("Matrix:")
+    assert max(map(len, sentences.splitlines())) <= 40 and error in " ".join(sentences.split())
+    assert "compatlab explain --markdown" in rest
+
+
 def test_installing_does_not_bury_the_trail_of_a_search(lab):
     lab.use_wheels(*[("thing", f"{major}.0") for major in (1, 2, 3)])
     script = lab.write("repro.py", "import thing; assert thing.VERSION < '3'")

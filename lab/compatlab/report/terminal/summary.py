@@ -67,7 +67,7 @@ def show(*blocks: Sequence[str], err: bool = False) -> None:
     """Print each block of lines that is not empty, after a blank line."""
     for block in blocks:
         if block:
-            click.echo("\n".join(["", *block]), err=err)
+            click.echo(table.wrapped("\n".join(["", *block])), err=err)
 
 
 def explanations(results: Sequence[Result], outcomes_of: OutcomesOf) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,25 @@ def clipped(line: str) -> str:
     """Return plain text that takes one line of the terminal."""
     line, most = printable(" ".join(line.splitlines())), width()
     return line if most is None or len(line) <= most else f"{line[: most - 3]}..."
+
+
+def wrapped(text: str) -> str:
+    """Break the lines that a terminal would cut within a word, and indent what follows.
+
+    A line with a command of the lab stays whole, so that it can be copied.
+    """
+    most = width() if sys.stdout.isatty() else None
+
+    def wrap(line: str) -> str:
+        plain = click.unstyle(line)
+        if most is None or len(plain) <= most or "compatlab " in plain:
+            return line
+        indent = " " * (len(plain) - len(plain.lstrip()) + 4)
+        return textwrap.fill(
+            line, most, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n".join(map(wrap, text.split("\n")))
 
 
 def _colour(result: Result) -> str | None:
