@@ -271,3 +271,35 @@ def test_a_test_that_leaves_out_its_import_and_quotes_pytest():
     assert script(found).startswith("import tomlkit\n")
     assert found.good.requirements == ("tomlkit==0.13.2",)
     assert not found.seen.printed and found.seen.resembles("assert {} == <n>")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [block(f"$ cat x.py\n{CODE}\n$ python3.10 x.py\none\n$ python3.11 x.py\ntwo")],
+        [block(CODE), block("$ TZ=UTC python x.py\none\n$ TZ=CET python x.py\ntwo")],
+        [block(CODE), "With 5.4:", block("one"), "With 6.0:", block("two")],
+        [block(CODE), "Before:", block("one"), "After:", block("two")],
+        [block(">>> print(len)\none"), "and", block(">>> print(len)\ntwo")],
+    ],
+)
+def test_of_two_outputs_of_the_same_code_neither_is_taken_for_the_wrong_one(parts):
+    seen = read(*parts).seen
+    assert (seen.printed, seen.rivals) == ("", ("one", "two"))
+
+
+def test_the_command_that_starts_the_prompt_is_no_code():
+    found = read(block(f"pip install -U pyyaml\npython\n{CODE}"))
+    assert (script(found), found.undefined) == (CODE, ())
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "The error happens with pyyaml 6.0.1 but not with 5.4.1.",
+        "It works in pyyaml 5.4.1, but not in 6.0.1.",
+    ],
+)
+def test_but_not_with_says_the_opposite_of_another_release(prose):
+    found = read(prose, block(CODE))
+    assert (found.requires, found.good.requirements) == (("pyyaml==6.0.1",), ("pyyaml==5.4.1",))

@@ -124,3 +124,9 @@ def test_a_notebook(run):
 def test_a_bad_notebook_is_named(text, message):
     with pytest.raises(BadInput, match=f"bug.ipynb: .*{message}"):
         read(text, "bug.ipynb")
+
+
+def test_an_ipython_traceback_that_is_cut_short_still_names_its_class():
+    header = f"{'-' * 40}\nerror       Traceback (most recent call last)"
+    found = read(f"In [1]: import re\n\nIn [2]: re.compile('(')\n{header}\n----> 1 re.compile('(')")
+    assert found.seen.resembles("re.error: missing )")

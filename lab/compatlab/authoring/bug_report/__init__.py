@@ -279,7 +279,7 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
         files={**report.files, **{name: text.encode() for name, text in document.files.items()}},
         args=tuple(document.command.words[2:] if document.command else ()),
         variables=document.command.variables if document.command else {},
-        seen=seen,
+        seen=replace(seen, rivals=document.rival_outputs),
         expected=document.expected,
         skipped=(*document.skipped, *report.skipped),
     )

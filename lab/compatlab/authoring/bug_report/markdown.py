@@ -26,6 +26,7 @@ _TOOLS = {"black", "codespell", "flake8", "isort", "mypy", "pycodestyle", "pyfla
 _TOOLS |= {"pyright", "ruff", "cython"}
 _FILE = r"([\w/-]+\.(?:pyi?|pyx|csv|tsv|json|toml|ya?ml|ini|cfg|txt|xml|html))\b"
 _ONE_LINER = r"(?m)^ *(?:\d+[.)]|[-*]) +`?python3? -c "
+_AN_OCCASION = re.compile(r"(?i)\d\.\d|\b(?:before|after|old(?:er)?|new(?:er)?|previous\w*|now)\b")
 _MOST_BLOCKS = 500
 
 
@@ -42,6 +43,8 @@ class _Piece:
     block: Block
     name: str = ""
     command: shell.Command | None = None
+    reruns: list[str] = field(default_factory=list)
+    """What it printed on other occasions, such as under another release."""
 
     @property
     def code(self) -> str:
@@ -52,11 +55,13 @@ class _Piece:
     def fails(self) -> bool:
         return any(observed.in_output(entry.output).failed for entry in self.entries)
 
-    def add_output(self, output: str) -> None:
+    def add_output(self, output: str, *, is_rerun: bool) -> None:
         last = self.entries[-1]
         adds_failure = observed.in_output(output).failed and not self.fails
         if adds_failure or not last.output:
             self.entries[-1] = last._replace(output=f"{last.output}\n{output}".strip("\n"))
+        elif is_rerun:
+            self.reruns.append(output)
 
 
 @dataclass
@@ -73,6 +78,8 @@ class Document:
     files: dict[str, str] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     """Every block of actual output."""
+    rival_outputs: tuple[str, ...] = ()
+    """The reproducer's outputs, if it is shown with several and none is called the wrong one."""
     expected: str = ""
     passages: list[Passage] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
@@ -120,7 +127,8 @@ def _unfenced(prose: str) -> str:
 
 def _split_output(text: str) -> tuple[str, str]:
     """The code at the start of a block, and the rest, which is most often its output."""
-    text = re.sub(r"^python\d?\n(?=import |from )", "", text)  # the language, a line too low
+    # The language a line too low, or the command that starts the prompt.
+    text = re.sub(r"(?m)^i?python[\d.]* *\n(?=import |from )", "", text)
     start = observed.failure_start(text)
     code, output = (text, "") if start is None else (text[:start], text[start:])
     if start is not None and snippets.is_program(text) and "Traceback" in text and parse(text):
@@ -211,7 +219,9 @@ class _Sorter:
         self._imports_all |= names.imports_all
         self.pieces.append(piece)
 
-    def _add_output(self, text: str, block: Block, piece: _Piece | None = None) -> None:
+    def _add_output(
+        self, text: str, block: Block, piece: _Piece | None = None, *, is_of_script: bool = False
+    ) -> None:
         is_listing = not observed.in_output(text).failed and (
             listings.read(text).pins or re.search(r"(?i)version|environment", block.heading)
         )
@@ -223,7 +233,8 @@ class _Sorter:
         self._document.outputs.append(text)
         before = [each for each in self.pieces if each.block.role not in ("expected", "aside")]
         if piece := piece or (before[-1] if before else None):
-            piece.add_output(text)
+            is_labelled = _AN_OCCASION.search(block.lead_in or block.heading)
+            piece.add_output(text, is_rerun=is_of_script or bool(is_labelled))
 
     def _add_command(self, command: shell.Command, block: Block) -> None:
         program, *arguments = command.words or [""]
@@ -244,7 +255,7 @@ class _Sorter:
             self._commands.append(command)
             if program not in ("pip", "pip3", "conda") or "rror" in command.output:
                 named = next((each for each in self.pieces if target and each.name == target), None)
-                self._add_output(command.output, block, named)
+                self._add_output(command.output, block, named, is_of_script=target.endswith(".py"))
 
     def finish(self) -> None:
         document = self._document
@@ -263,7 +274,8 @@ class _Sorter:
         while any(each.fails for each in chosen) and not chosen[-1].fails:
             chosen = chosen[:-1]
         document.entries = [entry for piece in chosen for entry in piece.entries]
-        if _is_disputed(chosen[-1], candidates):
+        document.rival_outputs = _rival_outputs(chosen[-1], candidates)
+        if document.rival_outputs:
             document.entries = [entry._replace(output="") for entry in document.entries]
             document.outputs.clear()
         document.name = next((piece.name for piece in chosen if piece.name), "")
@@ -314,16 +326,17 @@ class _Sorter:
         return False
 
 
-def _is_disputed(piece: _Piece, pieces: list[_Piece]) -> bool:
-    """Whether the same code is shown with another output, and nothing says which one is wrong."""
+def _rival_outputs(piece: _Piece, pieces: list[_Piece]) -> tuple[str, ...]:
+    """The outputs with which the same code is shown, if nothing says which of them is wrong."""
     twins = [
         each
         for each in pieces
         if each.code == piece.code and each.block.role != "expected"
         if not says_it_works(each.block.lead_in)
     ]
-    outputs = {"".join(entry.output for entry in each.entries).strip() for each in twins}
-    return len(outputs - {""}) > 1 and not piece.fails
+    shown = [text for t in twins for text in (replay.build(t.entries).seen.printed, *t.reruns)]
+    outputs = tuple(dict.fromkeys(filter(None, map(str.strip, shown))))
+    return outputs if len(outputs) > 1 and not piece.fails else ()
 
 
 def _resembles_code(text: str) -> bool:

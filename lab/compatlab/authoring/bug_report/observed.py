@@ -32,6 +32,8 @@ class Observed:
     """The line that ends the traceback, such as `KeyError: 'a'`."""
     crash: str = ""
     """The name of the signal that killed it, such as `SIGSEGV`."""
+    rivals: tuple[str, ...] = ()
+    """In place of `printed`: several outputs of the same code, of which none is called wrong."""
 
     @property
     def failed(self) -> bool:
@@ -103,5 +105,6 @@ def _exception_line(traceback: str) -> str:
     for name in (named or _IPYTHON_HEADER.findall(traceback))[-1:]:
         if own := re.findall(rf"(?m)^[ |]*((?:[\w<>]+\.)*{re.escape(name)}(?::.*)?)$", traceback):
             return str(own[-1])
-    lines = _EXCEPTION.findall(traceback)
+    # IPython names the class first, which is all that is left of a traceback that was cut short.
+    lines = _EXCEPTION.findall(traceback) or _IPYTHON_HEADER.findall(traceback)
     return str(lines[-1]) if lines else ""

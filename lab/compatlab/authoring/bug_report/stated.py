@@ -32,6 +32,7 @@ _FAILS = re.compile(
     r"(?i)(?:\bnot|n't|\bno longer|\bstop\w+|\bnever) (?:\w+ )?(?:work|pass|fine|ok|correct|fix)"
     r"|(?<!not )(?<!n't )\b(?:fail|crash|broke|break)"
 )
+_BUT_NOT = re.compile(r"(?i)\s*not(?= (?:with|in|on|under) )")
 _BANNER = re.compile(r"(?<![\d.])([23]\.\d+\.\d+)\w*\+? (?:\((?:main|default|tags|v\d)|\| ?\w)")
 _IN_PATH = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
 _CPU = re.compile(
@@ -136,7 +137,7 @@ def _in_sentences(
     """
     tested = [name for name in names if name != "pytest"] or names
     subject = tested[0] if len(tested) == 1 else None
-    for clause in _CLAUSE.split(re.sub(r"https?://\S+|`|\*\*", "", text)):
+    for clause in _clauses(re.sub(r"https?://\S+|`|\*\*", "", text)):
         for found in _VERSION.finditer(clause, 0, 1000):
             before = clause[: found.start()]
             word = _NAME_BEFORE.search(before[-60:])
@@ -155,6 +156,17 @@ def _in_sentences(
                 continue
             if subject and (subject != "python" or listings.python_version(found[1])):
                 yield subject, found[1], _is_good(clause, before)
+
+
+def _clauses(text: str) -> Iterator[str]:
+    """The clauses of a text. "But not with 2.0" gets the opposite of the verb before it."""
+    last = ""
+    for clause in filter(str.strip, _CLAUSE.split(text)):
+        if (found := _BUT_NOT.match(clause)) and _VERSION.search(last[:1000]):
+            yield ("fails" if says_it_works(last) else "works") + clause[found.end() :]
+        else:
+            yield clause
+        last = clause
 
 
 def _is_good(clause: str, before: str) -> bool:

@@ -46,6 +46,8 @@ def _details(report: BugReport, projects: Sequence[str]) -> Iterator[str]:
     seen = report.seen
     if saw := seen.exception or seen.crash or seen.printed.strip().rpartition("\n")[2]:
         yield f"the reporter saw: {saw[:200]}"
+    elif seen.rivals:
+        yield f"the reporter saw {len(seen.rivals)} different outputs of it"
     settings = [f"{name}={value}" for name, value in report.variables.items()]
     versions = [f"{pin.name} {pin.version}" for pin in report.bad.pins if pin.name in projects]
     if place := [*versions, *_place(report.bad), *filter(None, [report.cpu]), *settings]:
