@@ -101,6 +101,23 @@ def test_a_wrong_output_is_saved_with_the_right_one(lab, index):
     assert sorted(each.verdict for each in lab.run("sum").values()) == ["expected", "expected"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("prose", "outputs", "outcome"),
+    [
+        ("It changed when I upgraded from base 1.1 to 1.2.", ["120", "7"], "verified"),
+        ("It changed when I upgraded from base 1.1 to 1.2.", ["120"], "likely"),
+        ("It has changed.", ["120", "7"], "likely"),
+    ],
+)
+def test_a_right_output_that_a_report_quotes_is_not_the_bug(lab, index, prose, outputs, outcome):
+    publish(index, "..w")
+    runs = "".join(f"$ python x.py\n{each}\n" for each in outputs)
+    report = f"{prose}\n```\nimport base\nprint(base.value())\n```\n```\n{runs}```\n"
+    found = why(lab, "--yes", script=report, name="report.md", code=3 * (outcome == "likely"))
+    assert (found["outcome"], found["causes"]) == (outcome, BASE)
+
+
 REPORT = """\
 `app.run` raises with base 1.2.
 

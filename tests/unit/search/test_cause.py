@@ -237,3 +237,25 @@ def test_a_reported_failure_is_looked_for_in_other_releases(mentioned, bad):
     world = World(lambda v: OTHER if v["p0"] == 35 else v["p0"] == bad, packages=1, releases=40)
     found = world.ask(world.at(39), resembles="bug".__eq__, mentioned=mentioned, budget=24)
     assert (found.outcome, causes(found)) == ("verified", {"p0": (str(bad - 1), str(bad))})
+
+
+def test_what_is_said_to_work_is_tried_under_the_conditions_of_the_bug():
+    world = World(lambda v: v["p1"] >= 5 and v.get("env.TZ") == "east", packages=2)
+    world.variations = lambda setup: [{"env.TZ": "east"}] * ("env.TZ" not in setup)
+    start, good = world.at(7), world.at(7, **{"pkg.p1": "4"})
+    found = world.ask(
+        start, good, resembles="bug".__eq__, pinned={"pkg.p0": "7"}, suspects=["env.TZ"]
+    )
+    assert (found.outcome, causes(found)) == ("verified", {"p1": ("4", "5")})
+
+
+def test_the_likely_failure_is_preferred_to_one_that_todays_dependencies_cause():
+    world = World(lambda v: OTHER if v["p1"] >= 6 else v["p0"] >= 3, packages=2)
+    found = world.ask(world.at(7, **{"pkg.p0": "3"}), is_likely="bug".__eq__)
+    assert (found.outcome, found.failure, causes(found)) == ("verified", BUG, {"p0": ("2", "3")})
+
+
+def test_the_start_serves_as_the_passing_setup_if_no_other_does():
+    world = World(lambda v: v["p0"] != 4, packages=1)
+    found = world.ask(world.at(4), failing=world.at(3), bug=BUG)
+    assert (found.outcome, causes(found)) == ("verified", {"p0": ("4", "3")})

@@ -44,6 +44,8 @@ class Question:
     """The failure that is meant. By default, the first one found."""
     resembles: Callable[[str], bool] | None = None
     """Whether a failure's signature could be the one that the reporter saw."""
+    is_likely: Callable[[str], bool] | None = None
+    """Whether a signature is of the kind that is most likely meant, where any failure would do."""
     required: Sequence[str] = ()
     """The package axes of the script's own requirements."""
     pinned: Mapping[str, str] = field(default_factory=dict)
@@ -141,11 +143,22 @@ class _Search:
         trail.samples.repeat(bad, _RUNS_OF_THE_FAILURE)
         trail.purpose = "given as passing"
         if question.good and trail.test(question.good) == PASS:
-            self._prove(question.good, bad)
+            self._prove(self._carried_over(question.good, bad), bad)
         if not self._is_verified():
             bad = self._without_chance(bad)
             self._look_for_passing(bad, [*question.chosen, *bad.differences(question.start)])
         self._find_fixes(bad)
+
+    def _carried_over(self, good: Setup, bad: Setup) -> Setup:
+        """`bad` with what sets `good` apart from the start, if that passes, and else `good`.
+
+        What the hunt had to change is a condition of the bug, and would hide the cause.
+        """
+        start, trail = self._question.start, self._trail
+        if bad == start:
+            return good
+        moved = trail.change(bad, good.values_of(start.differences(good)))
+        return moved if moved and trail.test(moved) == PASS else good
 
     def reproduce(self) -> Setup | None:
         if bad := self._first_failing():
@@ -160,7 +173,7 @@ class _Search:
         trail.purpose = "reproducing"
         trail.samples.repeat(start, _RUNS_OF_THE_FAILURE)
         if self._shows_bug(trail.test(start)):
-            return start
+            return self._in_its_day(start) or start
         trail.purpose = "hunting"
         try:
             for setup in self._hunting_grounds(start):
@@ -170,6 +183,18 @@ class _Search:
             self.findings.budget_spent = True
         trail.samples.insist(start)
         return start if self._shows_bug(trail.test(start)) else None
+
+    def _in_its_day(self, start: Setup) -> Setup | None:
+        """The start as of its release, if it fails in the likely way there and today in another.
+
+        An old release often breaks beside today's dependencies before it gets to the reported bug.
+        """
+        is_likely, trail = self._question.is_likely, self._trail
+        if is_likely is None or is_likely(trail.test(start).failure):
+            return None
+        dated = [request for request in self._earlier(start) if request.day]
+        setup = next(self._resolved(dated[:1]), None)
+        return setup if is_likely(trail.test(setup).failure) else None
 
     def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
         """Setups near the start that might show the bug, the cheap and likely ones first."""
@@ -262,6 +287,8 @@ class _Search:
                 self._prove_first(requests, bad, "conditions", alone=known)
         later = [Request({}, bad, self._question.today)]
         later += [Request({a: list(self._releases(a, bad))[-1]}, bad) for a in self._packages(bad)]
+        start = self._question.start  # it may lie between a regression and its return
+        later += [Request(start.values_of(bad.differences(start)), bad)] * (bad != start)
         for requests, purpose in ((later, "later releases"), (varied, "other axes")):
             if not self._is_verified():
                 self._prove_first(requests, bad, purpose)

@@ -51,6 +51,8 @@ class Inquiry:
     """Projects for imports that the given packages may or may not provide."""
     reported: Observed = field(default_factory=Observed)
     """What the reporter saw."""
+    is_vague: bool = False
+    """The report tells of a run, but neither it nor a flag says how that failed."""
     expected: str = ""
     """What the reporter expected, which may be prose."""
     mentioned: tuple[str, ...] = ()
@@ -124,6 +126,7 @@ def make_inquiry(
     guesses = tuple(need.name for need in report.needs if need.name not in inquiry.required)
     return dataclasses.replace(
         inquiry,
+        is_vague=report.is_from_markdown and not (bad or report.seen.failed or bug != Bug()),
         expected=report.expected,
         guesses=guesses,
         mentioned=report.numbers,

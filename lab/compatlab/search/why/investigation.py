@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from compatlab import axes, host, toolchains
 from compatlab.authoring.bug_report import provider
+from compatlab.authoring.bug_report.observed import Observed
 from compatlab.errors import LabError
 from compatlab.events import Message, OnEvent
 from compatlab.judge.output import check_expected, compare
@@ -30,6 +31,7 @@ _CHECKS = re.compile(
     r"|\bpanic!|@test\b|(?<![\w.])error\()"
 )
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_ASSERTION = Observed(exception="AssertionError")
 _RUNS_TO_SEE_A_FAILURE = 5
 _CELLS_FOR_A_GUESS = 20
 
@@ -129,10 +131,12 @@ class Investigation:
         inquiry, reported, wanted = self._inquiry, self._inquiry.reported, self._inquiry.start
         output = self._cells.replay(start)().output
         required = self._cells.required(start, self._required)
+        asserts = re.search(r"(?m)^\s*assert\b", inquiry.source)
         return Question(
             start=start,
             good=good,
             resembles=reported.resembles if reported.failed and not inquiry.bug.pattern else None,
+            is_likely=_ASSERTION.resembles if inquiry.is_vague and asserts else None,
             required=required,
             pinned={
                 axis: start[axis]
@@ -189,8 +193,9 @@ class Investigation:
         checks_itself = bool(_CHECKS.search(inquiry.source))
         is_wrong = inquiry.bug.compare or (inquiry.is_bad and not checks_itself)
         remarks = []
-        if inquiry.reported.printed and not inquiry.bug.compare:
-            reported = symptoms.KnownOutput(inquiry.reported.printed, tolerance, is_right=False)
+        quoted = "" if inquiry.bug.compare else self._wrong_output()
+        if quoted:
+            reported = symptoms.KnownOutput(quoted, tolerance, is_right=False)
             found = self._search(reported, reproduce, bug=WRONG_OUTPUT)
             failing = found.failing
             shown, is_wrong = failing or shown, failing is not None
@@ -202,19 +207,37 @@ class Investigation:
         same_as_good = question.good and changed.judge(cells.replay(question.good)) == WRONG_OUTPUT
         if question.good and not inquiry.good_is_hearsay:
             is_wrong = not same_as_good and (is_wrong or not checks_itself)
+        rivals = inquiry.reported.rivals
         worth_a_guess = (question.pinned or remarks or question.good) and not same_as_good
-        if is_wrong or (worth_a_guess and not checks_itself):
-            cells.varies = is_wrong
+        if is_wrong or rivals or (worth_a_guess and not checks_itself):
+            cells.varies = is_wrong or bool(rivals)
             budget = question.budget if is_wrong else _CELLS_FOR_A_GUESS
             found = self._search(changed, failing=shown, budget=budget)
             cells.varies = True
-            if found.culprits or (is_wrong and (inquiry.reported.printed or inquiry.bug.compare)):
+            if found.culprits or (is_wrong and (quoted or inquiry.bug.compare)):
                 return self._answer(found, remarks, self._doubt_about_output(found, is_wrong))
 
         found = self._search(symptoms.Failure())
         if found.failing is None and not checks_itself:
             remarks += self._other_outputs(found)
         return self._answer(found, remarks)
+
+    def _wrong_output(self) -> str:
+        """Return the output that the report shows as the bug, or nothing if that is not clear.
+
+        Reports quote right outputs too. One that only the passing environment prints is such.
+        """
+        reported, question = self._inquiry.reported, self._question
+        wrong = [
+            text
+            for text in reported.rivals or filter(None, [reported.printed])
+            if not self._prints(question.good, text) or self._prints(question.start, text)
+        ]
+        return wrong[0] if len(wrong) == 1 else ""
+
+    def _prints(self, setup: Setup | None, text: str) -> bool:
+        known = symptoms.KnownOutput(text, self._inquiry.bug.tolerance, is_right=True)
+        return setup is not None and known.judge(self._cells.replay(setup)) == PASS
 
     def _doubt_about_output(self, found: Findings, is_wrong: bool) -> str | None:
         """Say why a proven change of the output might not be the bug that is meant."""
@@ -285,6 +308,8 @@ class Investigation:
             question = replace(question, good=None)
         steps = list(self._steps.values())
         notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
+        if self._inquiry.is_vague and found.failure not in (None, WRONG_OUTPUT):
+            notes.append("Note: the report quotes no error, so check that it means this symptom.")
         if found.failing and found.failing["platform"] == "wine":
             notes.append("Note: it failed under Wine, which is not Windows itself.")
         elif self._inquiry.start.is_windows:
