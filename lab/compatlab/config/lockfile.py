@@ -71,20 +71,20 @@ def for_case(path: str, folder: Path = Path()) -> tuple[str, File]:
         is_complete = parse(document.decode(content), Path(path).name) == whole
     except BadInput:
         is_complete = False
-    return _name_in_case(path), File(content if is_complete else msgspec.json.encode(whole))
+    return name_in_case(path), File(content if is_complete else msgspec.json.encode(whole))
 
 
 def of_case(files: Mapping[str, File], value: str) -> PackageList:
     """Reads the file that a value of the `lock` axis names, from a case's files."""
-    file = files.get(_name_in_case(value))
+    file = files.get(name_in_case(value))
     if file is None:
         raise BadInput(f"lock={value}: the case has no such file; put it in the case's folder")
     with document.inside(value):
         return parse(document.decode(file.content), Path(value).name)
 
 
-def _name_in_case(value: str) -> str:
-    """The path itself, unless it leads out of the case's folder."""
+def name_in_case(value: str) -> str:
+    """Returns a lock file's name among the files: its path, unless that leads out of them."""
     name = os.path.normpath(value)
     return f"locks/{digest(name)[:8]}-{Path(name).name}" if name.startswith(("/", "..")) else name
 

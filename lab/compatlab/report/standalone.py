@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from compatlab import axes, toolchains
 from compatlab.agent_client import FIXED_VARIABLES
+from compatlab.config.lockfile import name_in_case
 from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.outcome import CONDA
@@ -59,7 +60,8 @@ def commands(
     elif with_files:
         lines += ['mkdir "$top/work"', 'cd "$top/work"']
         first = _recipe(case, subject, cell.axes, facts[0]) if facts else None
-        replaced = first.files if first else [cell.axes.get("lock")]  # by the measured versions
+        lock = name_in_case(cell.axes.get(axes.LOCK, ""))
+        replaced = first.files if first else [lock]  # by the measured versions
         kept = {name: file for name, file in case.files.items() if name not in replaced}
         lines += [line for name, file in kept.items() for line in _write_file(name, file)]
     limits: list[str] = []
