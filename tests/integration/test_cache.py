@@ -118,6 +118,16 @@ def test_code_from_an_import_hook_stays_in_its_environment(lab, cache):
         assert try_with(lab, script, version)[version].status == "pass"
 
 
+def test_bytecode_from_a_compiler_option_reaches_no_other_cell(lab, cache):
+    script = """
+        import os, big
+        columns = [each[2] for each in big.value.__code__.co_positions()]
+        assert any(columns) != ("PYTHONNODEBUGRANGES" in os.environ)
+    """
+    try_with(lab, script, "1.0", "-a", "env.PYTHONNODEBUGRANGES=1")
+    assert try_with(lab, script, "1.0")["1.0"].status == "pass"
+
+
 def test_no_file_of_a_wheel_leads_to_the_download(lab, cache):
     """Its RECORD lacks these, and Python replaces the stale bytecode."""
     with zipfile.ZipFile(lab.root / "wheels/big-1.0-py3-none-any.whl", "a") as wheel:

@@ -48,6 +48,17 @@ class _WarningSpy:
         self.asked = True
 
 
+_HAS_OPTIONS = any(
+    name in sys._xoptions or (variable in os.environ and not sys.flags.ignore_environment)
+    for name, variable in (
+        ("no_debug_ranges", "PYTHONNODEBUGRANGES"),
+        ("oldparser", "PYTHONOLDPARSER"),
+        ("int_max_str_digits", "PYTHONINTMAXSTRDIGITS"),
+    )
+)
+"""Whether this process compiles in a way of its own, so that no other may get its bytecode."""
+
+
 class _SharedBytecode:
     """One module's file in the bytecode that all environments of this interpreter share.
 
@@ -56,7 +67,6 @@ class _SharedBytecode:
     """
 
     FOLDER, MODE, TIME = f"{sys.prefix}.bytecode", 0o744, 1e9
-    OPTIONS = frozenset({"PYTHONNODEBUGRANGES", "PYTHONOLDPARSER", "PYTHONINTMAXSTRDIGITS"})
 
     def __init__(self, loader: "Any", source: bytes) -> None:
         self._loader, self._header = loader, b""
@@ -70,7 +80,7 @@ class _SharedBytecode:
         declared = (start.partition(it)[2].lstrip() for it in (b"coding:", b"coding="))
         return (
             sys.implementation.name == "cpython"
-            and not (_WINDOWS or sys._xoptions or any(it in os.environ for it in cls.OPTIONS))
+            and not (_WINDOWS or _HAS_OPTIONS)
             and all(each.startswith((b"utf-8", b"utf8")) for each in declared if each)
             and isinstance(compile, type(len))
             and access(cls.FOLDER, os.F_OK)
@@ -145,7 +155,7 @@ def _manage_bytecode() -> None:
         finally:
             if entry in filters:
                 filters.remove(entry)
-            if spy.asked:
+            if spy.asked or _HAS_OPTIONS:
                 self.set_data = lambda *_, **__: vars(self).pop("set_data")
 
     # Under the import system's file name, its frame is left out of tracebacks.
