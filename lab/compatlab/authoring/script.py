@@ -6,6 +6,8 @@ import re
 import shlex
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,7 @@ from compatlab.model.case import Case, CopiedFrom, File, Subject
 from compatlab.packages.services import Services
 from compatlab.provision.catalog import check_known
 
+_LOOK_UPS_AT_ONCE = 8
 SUBJECT = "script"
 
 _NOT_BY_DEFAULT = ("pip", "setuptools")
@@ -175,9 +178,10 @@ def check_requirements(services: Services, subject: Subject) -> None:
     requirements = [Requirement(each) for each in (*subject.requires, *subject.build)]
     elsewhere = {canonicalize_name(each.name) for each in requirements if each.url or each.marker}
     on_axes = set(map(project_on, subject.axes))
-    for name in dict.fromkeys(canonicalize_name(each.name) for each in requirements):
-        if name not in {*elsewhere, *on_axes}:
-            check_known(services, name)
+    names = dict.fromkeys(canonicalize_name(each.name) for each in requirements)
+    asked = [name for name in names if name not in {*elsewhere, *on_axes}]
+    with ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as threads:
+        list(threads.map(partial(check_known, services), asked))
 
 
 def with_requirements(

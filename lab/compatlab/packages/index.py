@@ -91,8 +91,11 @@ class PackageIndex:
 
     def require_known(self, name: str) -> None:
         """Raises `BadInput` for a package that no index has. It asks only about a new name."""
-        if not self._cache.recall(("releases", name, self._uv.config)):
-            self._published(name, None)
+        key = ("releases", name, self._uv.config)
+        if not self._cache.recall(key):
+            self._cache.remember(
+                key, self._shows_a_wheel(name) or bool(self._published(name, None))
+            )
 
     def is_compiled(self, name: str, version: str) -> bool:
         """Whether the release has a wheel for some particular platform."""
@@ -132,6 +135,16 @@ class PackageIndex:
         if not out:
             raise BadInput(f"no release as of {day}; the first is of {min(days.values())}")
         return out
+
+    def _shows_a_wheel(self, name: str) -> bool:
+        """Whether the first index's page mentions a wheel. To parse it would take far longer."""
+        from compatlab.packages import index_http
+
+        for index in _searched(self._uv.config)[:1]:
+            if index.format != "flat" and not local_path(url := _page_of(index, name)):
+                response = index_http.get(self._network, self._uv, index, url)
+                return response.ok and b".whl" in response.content
+        return False
 
     def _or_last_answer(self, question: object, ask: Callable[[], _T]) -> _T:
         """Returns the index's answer, or the last one that it gave while it is out of reach."""
@@ -194,7 +207,7 @@ class PackageIndex:
         return files
 
     def _listed(self, index: Index, name: str) -> list[_File]:
-        url = index.url if index.format == "flat" else f"{index.url.rstrip('/')}/{name}/"
+        url = _page_of(index, name)
         path = local_path(url)
         files = []
         for package in _read(path, name) if path else self._fetch(index, url, name):
@@ -228,6 +241,10 @@ class PackageIndex:
         except (ValueError, pypi_simple.UnsupportedRepoVersionError):
             summary = "the package index answered with something that is not a list of files"
             raise Unavailable(Reason.NETWORK, summary) from None
+
+
+def _page_of(index: Index, name: str) -> str:
+    return index.url if index.format == "flat" else f"{index.url.rstrip('/')}/{name}/"
 
 
 def _is_at_most(version: Version, high: Version) -> bool:
