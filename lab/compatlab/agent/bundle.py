@@ -106,6 +106,12 @@ def run(folder: str) -> dict[str, Any]:
     return {**ended, "output": "".join([*first, *last.copy()])}
 
 
+def keep_console_encoding() -> None:
+    """Let the reproducer print any character if your Windows console does; a pipe would not."""
+    if sys.platform == "win32" and sys.stdout.isatty():
+        os.environ.setdefault("PYTHONIOENCODING", sys.stdout.encoding)
+
+
 def decoded(raw: bytes) -> str:
     try:
         return raw.decode()
@@ -227,6 +233,7 @@ def main() -> int:
     files = {name: text.encode() for name, text in FILES.items()}
     files.update({name: base64.b64decode(text) for name, text in BINARY_FILES.items()})
     print(f"Running {SETTINGS['script']!a} for up to {SETTINGS['timeout']:g} s ...", flush=True)
+    keep_console_encoding()
     folder = tempfile.mkdtemp(prefix="compatlab-")
     try:
         for name, data in files.items():
