@@ -82,6 +82,36 @@ def test_a_member_of_a_workspace_runs_its_own_tests_in_its_own_folder(crates, la
     assert "it ran in the member" in lab.results()["core/script[]"].signature
 
 
+def test_a_program_gets_the_variables_of_cargo_run_unless_an_axis_sets_them(crates, lab):
+    lab.write("app/Cargo.toml", '[package]\nname = "app"\nversion = "0.3.0"')
+    settings = '[env]\nRUST_LOG = "own"\nDATA = { value = "data", relative = true }'
+    lab.write("app/.cargo/config.toml", settings)
+    lab.write("app/data", "")
+    lab.write(
+        "app/src/main.rs",
+        "fn main() { let var = |name| std::env::var(name).unwrap();"
+        ' std::fs::write(var("CARGO_MANIFEST_DIR") + "/data", "new").unwrap();'
+        ' for path in ["data".into(), var("DATA")] {'
+        ' assert_eq!(std::fs::read(path).unwrap(), b"new") }'
+        ' print!("{} {}", var("CARGO_PKG_VERSION"), var("RUST_LOG")) }',
+    )
+    for flags, printed in (([], "0.3.0 own"), (["-a", "env.RUST_LOG=axis"], "0.3.0 axis")):
+        lab.cli("try", "app", *flags)
+        assert [lab.output(each) for each in lab.results().values()] == [printed]
+
+
+def test_each_test_of_a_workspace_starts_in_its_package_and_doctests_get_a_note(crates, lab):
+    lab.write("all/Cargo.toml", '[workspace]\nmembers = ["a", "b"]')
+    for name in "ab":
+        lab.write(f"all/{name}/Cargo.toml", f'[package]\nname = "{name}"\nversion = "0.1.0"')
+        test = f'#[test] fn one() {{ std::fs::read("{name}.txt").unwrap(); }}'
+        lab.write(f"all/{name}/src/lib.rs", f"//! ```\n//! panic!()\n//! ```\n{test}")
+        lab.write(f"all/{name}/{name}.txt", "")
+    assert "doctests did not run" in lab.cli("try", "all").stdout
+    (result,) = lab.results().values()
+    assert lab.output(result).count("1 passed") == 2
+
+
 def test_an_indirect_crate_comes_from_a_folder_or_a_repository(crates, lab, tried):
     folder = lab.write("fork/Cargo.toml", '[package]\nname = "inner"\nversion = "1.9.0"').parent
     source = lab.write("fork/src/lib.rs", "pub fn one() -> i32 { 1 }")
@@ -141,6 +171,13 @@ def test_why_names_the_indirect_crate_and_saves_the_proof(crates, lab):
     assert answer["causes"] == [{"axis": "crate.inner", "good": "1.1.0", "bad": "1.2.0"}]
     assert "Cause: inner 1.2.0, a dependency of outer. 1.1.0 passes." in answer["lines"]
     assert sorted(each.status for each in lab.run("sum").values()) == ["fail", "pass"]
+
+
+@pytest.mark.slow
+def test_why_names_the_checks_that_a_release_build_leaves_out(crates, lab):
+    script = lab.write("repro.rs", "fn main() { let _ = std::env::args().count() as u8 + 255; }")
+    (cause,) = json.loads(lab.cli("why", script, "--json").stdout)["causes"]
+    assert (cause["axis"], cause["good"]) == ("env.CARGO_PROFILE_DEV_OVERFLOW_CHECKS", "false")
 
 
 def test_a_bundle_is_refused_since_it_could_not_build_the_script(lab):

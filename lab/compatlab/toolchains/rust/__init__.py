@@ -44,7 +44,13 @@ class Rust(Language[Rustc]):
     suffix = ".rs"
     manifest = "Cargo.toml"
     lock_name = "Cargo.lock"
-    settings = MappingProxyType({"CARGO_PROFILE_DEV_OPT_LEVEL": "3"})
+    settings = MappingProxyType(
+        {
+            "CARGO_PROFILE_DEV_OPT_LEVEL": "3",
+            "CARGO_PROFILE_DEV_OVERFLOW_CHECKS": "false",
+            "CARGO_PROFILE_DEV_DEBUG_ASSERTIONS": "false",
+        }
+    )
     entry_points = (manifest,)
 
     def find(self, site: Site, value: str) -> Rustc:
@@ -79,7 +85,7 @@ class Rust(Language[Rustc]):
             measured=resolved.measured,
             identity=resolved.lock,
             folders=[Folder(str(built.path), built.fingerprint)],
-            notes=resolved.notes,
+            notes=[*resolved.notes, *resolved.workspace.untested()],
         )
 
     def releases(self, site: Site, family: str) -> list[SemVer]:

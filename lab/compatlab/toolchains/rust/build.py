@@ -1,11 +1,11 @@
 """Compiles a resolved project into a folder that holds the one program which its cells run."""
 
+import contextlib
 import json
 import os
 import re
-import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from compatlab.model.availability import BuildFailed
 from compatlab.model.case import digest
 from compatlab.model.outcome import Environment, Needs
 from compatlab.packages.services import Services
+from compatlab.toolchains.rust import launcher
 from compatlab.toolchains.rust.cargo import Cargo, download_error, refuse_broken_setup
 from compatlab.toolchains.rust.project import PROGRAM
 from compatlab.toolchains.rust.resolve import Resolution
@@ -29,6 +30,8 @@ _UNDECLARED = re.compile(
     r"(?:missing (?:a )?crate(?: named)?|undeclared crate or module|or unlinked crate"
     r"|can't find crate for) `(\w+)`"
 )
+_LAYOUT = 2
+"""Part of a build's key; it changes with what a build's folder holds."""
 
 Message = dict[str, Any]
 
@@ -57,12 +60,34 @@ def build(
             fetch = ["fetch", "--target", cargo.tool.target, *offline]
             if (done := cargo.online(folder / "project", fetch)).returncode:
                 raise download_error(done.stderr, cargo.tool)
-            programs = _compile(cargo, resolved, folder / "project", target, variables)
-            _install(programs, folder / "bin", project.folder, resolved)
+            settings = variables | {"CARGO_TARGET_DIR": str(target)}
+            with _sealed(target):
+                programs = _compile(cargo, resolved, folder / "project", target, settings)
+                starts = _install(cargo, resolved, programs, folder, settings)
+        are_tests = resolved.workspace.target[0] == "test"
+        text = launcher.script(starts, folder / "project", project.folder, are_tests=are_tests)
+        (folder / "bin").mkdir()
+        (folder / "bin" / PROGRAM).write_text(text)
+        (folder / "bin" / PROGRAM).chmod(0o755)
 
-    key = (toolchain, tree, project.folder, project.script)
+    key = (toolchain, tree, project.folder, project.script, _LAYOUT)
     label = f"build of {project.script} with Rust {cargo.tool.value}"
     return services.cache.obtain("rust", key, label, compile_into, private=needs.private)
+
+
+@contextlib.contextmanager
+def _sealed(target: Path) -> Iterator[None]:
+    """Empty a target folder if anything but cargo has changed it since the last build."""
+    seal = target.with_suffix(".fingerprint")
+    if seal.exists() and seal.read_text() != fingerprint(str(target)):
+        remove(str(target))
+    seal.unlink(missing_ok=True)  # cargo itself recovers from a build that is interrupted
+    try:
+        yield
+    except BuildFailed:
+        seal.write_text(fingerprint(str(target)))
+        raise
+    seal.write_text(fingerprint(str(target)))
 
 
 def _compile(
@@ -72,11 +97,6 @@ def _compile(
 
     Returns cargo's message about each executable.
     """
-    seal = target.with_suffix(".fingerprint")
-    if seal.exists() and seal.read_text() != fingerprint(str(target)):
-        remove(str(target))
-    seal.unlink(missing_ok=True)  # cargo itself recovers from a build that is interrupted
-    variables = {**variables, "CARGO_TARGET_DIR": str(target)}
     # Another script may have the same package name, and cargo tells them apart only by time.
     for member in resolved.workspace.members:
         cargo.offline(project, ["clean", "--package", member], variables)
@@ -84,7 +104,6 @@ def _compile(
     if arguments[0] == "build" and cargo.tool.is_at_least("1.74"):
         arguments.append("--keep-going")  # or chance would decide which of two errors is seen
     done = cargo.offline(project, arguments, variables)
-    seal.write_text(fingerprint(str(target)))
     messages = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]
     if done.returncode:
         raise _failure(cargo, resolved, messages, done.stderr, project, target)
@@ -121,24 +140,37 @@ def _failure(
     return BuildFailed(output)
 
 
-def _install(programs: list[Message], folder: Path, workdir: str, resolved: Resolution) -> None:
-    folder.mkdir()
-    if resolved.workspace.target[0] == "build":
+def _install(
+    cargo: Cargo,
+    resolved: Resolution,
+    programs: list[Message],
+    folder: Path,
+    variables: Mapping[str, str],
+) -> list[launcher.Start]:
+    """Copy the executables out of the target folder, and return how cargo would start them."""
+    verb, *selection = [word for word in resolved.workspace.target if word != "--no-run"]
+    if verb == "build":
         names = [each["target"]["name"] for each in programs]
         wanted = names[0] if len(names) == 1 else resolved.workspace.default_program
         if wanted not in names:
             raise LabError(
                 f"the project has {len(names)} programs; name the source of one as the script"
             )
-        shutil.copy(programs[names.index(wanted)]["executable"], folder / PROGRAM)
-        return
-    lines = []
-    for number, each in enumerate(sorted(programs, key=lambda it: it["target"]["src_path"])):
-        copy = shutil.copy(each["executable"], folder / f"tests-{number}")
-        lines.append(f'{shlex.quote(str(copy))} "$@"')
-    if not lines:
+        programs = [programs[names.index(wanted)]]
+        is_named = {"--bin", "--example"} & {*selection}
+        arguments = ["run", *selection, *([] if is_named else ["--bin", str(wanted)])]
+    elif programs:
+        arguments = ["test", *selection, *([] if "--test" in selection else ["--tests"])]
+    else:
         raise LabError("the project has neither a program nor tests")
-    lines[-1] = f"exec {lines[-1]}"
-    start = ["#!/bin/sh", "set -e", f"cd {shlex.quote(f'./{workdir}/{resolved.workspace.folder}')}"]
-    (folder / PROGRAM).write_text("\n".join([*start, *lines, ""]))
-    (folder / PROGRAM).chmod(0o755)
+    target = Path(variables["CARGO_TARGET_DIR"])
+    first = Path(programs[0]["executable"]).relative_to(target).parts[0]
+    triple = cargo.tool.target if first == "debug" else first
+    (folder / "programs").mkdir()
+    starts = []
+    for start in launcher.ask_cargo(cargo, folder / "project", arguments, variables, triple):
+        copy = shutil.copy(Path(start.folder, start.executable), folder / "programs")
+        shared = () if target.is_relative_to(folder) else (str(target),)
+        kept = {k: v for k, v in start.variables.items() if not v.startswith(shared)}
+        starts.append(launcher.Start(str(copy), start.folder, kept))
+    return starts

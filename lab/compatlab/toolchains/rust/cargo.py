@@ -21,6 +21,9 @@ from compatlab.toolchains.rust.releases import Rustc
 
 Done = subprocess.CompletedProcess[str]
 
+START_PREFIX = "compatlab-cargo-"
+"""Names the temporary folder in which cargo starts, and which it takes for the project's."""
+
 _SECONDS = 3600
 _TOO_OLD = re.compile(
     r"(\S+@\S+ requires rustc \S+)|(package `.+?` cannot be built because it requires rustc \S+)"
@@ -76,7 +79,7 @@ class Cargo:
         }
         # cargo reads the configuration of every folder above the current one, and the cache is
         # usually below the user's home. So it starts in a folder of links to the project's files.
-        with tempfile.TemporaryDirectory(prefix="compatlab-") as folder:
+        with tempfile.TemporaryDirectory(prefix=START_PREFIX) as folder:
             for entry in project.iterdir():
                 Path(folder, entry.name).symlink_to(entry)
             try:

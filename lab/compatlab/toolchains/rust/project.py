@@ -28,6 +28,7 @@ _FRONTMATTER = re.compile(
     r"\A(?:#![^\[].*\n)?\s*(-{3,})[ \t]*(?:cargo)?[ \t]*\n((?s:.*?))^\1$", re.M
 )
 _DOC_COMMENT = re.compile(r"^//! *```cargo *\n((?://!.*\n)*?)//! *```", re.MULTILINE)
+_DOCTEST = re.compile(r"(?m)^\s*//[/!] *```")
 _TARGET = re.compile(r"src/main\.rs|src/lib\.rs|(src/bin|examples|tests)/([^/]+?)(?:/main)?\.rs")
 _FLAGS = {"src/bin": "--bin", "examples": "--example", "tests": "--test"}
 _KINDS = ("dependencies", "dev-dependencies", "build-dependencies")
@@ -131,6 +132,14 @@ class Workspace:
             for each in own
         )
         return ["build", *member] if is_program else ["test", "--no-run", *member]
+
+    def untested(self) -> list[str]:
+        """Return a note if a library's pass says less than that of `cargo test`."""
+        if self.is_lone_file or self.target[0] != "test" or "--test" in self.target:
+            return []
+        own = (name for name in self._files if PurePosixPath(name).is_relative_to(self.folder))
+        code = "\n".join(text_of(self._files[name]) for name in own if name.endswith(".rs"))
+        return ["the library's doctests did not run"] if _DOCTEST.search(code) else []
 
     @property
     def default_program(self) -> str | None:
