@@ -6,11 +6,13 @@ import tomlkit
 from msgspec.structs import replace
 
 from compatlab.analyse.diff import Key, key_of
+from compatlab.analyse.rules.space import dependencies_of
 from compatlab.authoring import toml_edit
 from compatlab.authoring.known import fixed_axes, ids_array, known_failures, selectors_for, table_of
+from compatlab.axes.selector import fits
 from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
-from compatlab.model.case import Known
+from compatlab.model.case import Known, Selector
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
 from compatlab.model.tests import (
@@ -137,7 +139,8 @@ def _narrowed(entry: Known, tests: Sequence[str], cells: Sequence[_Cell]) -> Ite
             if key_of(result) in fitting
             and verdict_of(result.status, [entry], (), result.signature)[0] is Verdict.EXPECTED
         ]
-        for when in selectors_for(still, results, entry.when) if still else ():
+        for found in selectors_for(still, results, entry.when) if still else ():
+            when = entry.when | _without_bystanders(found, results)
             yield replace(entry, subject=results[0].subject, when=when, tests=tuple(group))
 
 
@@ -150,7 +153,21 @@ def _new_entries(cells: Sequence[_Cell], wrong: Sequence[set[str]]) -> list[Know
     for group, results in _alike(sorted(where), cells):
         keys = {key for test in group for key in where[test]}
         wanted = [result for result in results if key_of(result) in keys]
-        for entry in known_failures(wanted, results, fixed_axes(results)):
+        for found in known_failures(wanted, results, fixed_axes(results)):
+            entry = replace(found, when=_without_bystanders(found.when, results))
             twin = entries.get(repr(entry), entry)
             entries[repr(entry)] = replace(entry, tests=tuple(sorted({*twin.tests, *group})))
     return list(entries.values())
+
+
+def _without_bystanders(when: Selector, results: Sequence[Result]) -> Selector:
+    """Return a selector without the versions that no axis chose, if it fits the same cells so.
+
+    Dozens of packages differ between a suite's cells. If an entry named them, the next release of
+    any would make its failure a surprise.
+    """
+    moved = {key for it in results for key in dependencies_of(it)}
+    moved -= {axis for it in results for axis in it.axes}
+    short = {key: patterns for key, patterns in when.items() if key not in moved}
+    same = all(fits(short, facts) == fits(when, facts) for facts in map(facts_of, results))
+    return short if same else when

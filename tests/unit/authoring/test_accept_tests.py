@@ -98,3 +98,13 @@ def test_a_case_is_never_made_too_large_to_load(project):
     with pytest.raises(BadInput, match="limit of 1 MiB"):
         project.accept({NEW: {f"{A}[{number}{'x' * 20_000}]": "boom" for number in range(60)}})
     assert project.path.read_text() == before
+
+
+def test_an_entry_outlasts_a_release_of_a_package_that_no_axis_chose(project):
+    def night(how, version):
+        status = "pass" if how == "." else "fail"
+        return suite({A: how}, status=status, measured={"pkg.six": version})
+
+    project.accept({OLD: night(".", "1.0"), NEW: night("boom", "1.5")})
+    (entry,) = Lab(project.root).case("p").known
+    assert entry.when == {"python": ("3.12",), "resolution": ("latest",)}
