@@ -23,9 +23,11 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 
 
 def write_wheels(folder):
-    """Writes `dep` 1.0 to 1.5, which has `new` from 1.3, and 2.0rc1, and this very pytest."""
+    """Writes `dep` 1.0 to 1.5, with `early` from 1.1 and `new` from 1.3; 2.0rc1; and pytest."""
     for minor in range(6):
-        make_wheel(folder, "dep", f"1.{minor}", "new = 1" * (minor >= 3))
+        make_wheel(
+            folder, "dep", f"1.{minor}", "early = 1\n" * (minor >= 1) + "new = 1" * (minor >= 3)
+        )
     make_wheel(folder, "dep", "2.0rc1")
     for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         installed = distribution(name)

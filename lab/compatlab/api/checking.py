@@ -134,6 +134,7 @@ def check(
                 outcomes = Store(folder).tests
                 search = BoundSearch(runner, services, plan, read, done.results, outcomes)
                 found = search.run(pythons or _series_among(given["python"]))
+                remarks += search.remarks
         except KeyboardInterrupt:
             raise Interrupted(done) from None
         except (LabError, Unavailable) as error:  # the run's own results still stand

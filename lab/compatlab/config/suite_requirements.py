@@ -167,7 +167,7 @@ class Sources:
             for extra in sorted(set(map(canonicalize_name, requirement.extras)) - within):
                 inner = self._extras.get(extra, [])
                 for each in self._declared(inner, f"the extra {extra}", within | {extra}):
-                    found.append(each._replace(line=_with_marker(each.line, requirement.marker)))
+                    found.append(each._replace(line=with_marker(each.line, requirement.marker)))
         return found
 
     def _files(self, words: Sequence[str]) -> list[Declared]:
@@ -243,7 +243,8 @@ class Sources:
             yield from map(canonicalize_name, re.findall(r"(?<![\w.=<>])[A-Za-z][\w.-]*", required))
 
 
-def _with_marker(line: str, marker: object) -> str:
+def with_marker(line: str, marker: object) -> str:
+    """Return a requirement that applies only where this marker holds as well as its own."""
     own = Requirement(line).marker
     if not marker:
         return line

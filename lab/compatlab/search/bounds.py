@@ -4,6 +4,7 @@ It starts from tests that fail at `resolution=lowest` and pass at `latest`. Each
 lowered alone, or failing that raised alone, and one that makes the difference is bisected.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from packaging.version import Version
 
 from compatlab.analyse.by_test import OutcomesOf, SuiteResults, is_inside
 from compatlab.config.pyproject import Project
-from compatlab.config.suite_requirements import Declared
+from compatlab.config.suite_requirements import Declared, with_marker
 from compatlab.events import Message
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.plan import Plan
@@ -45,6 +46,8 @@ class FalseBound(Struct, frozen=True, kw_only=True):
     """Where the project declares it."""
     tests: tuple[str, ...]
     """Those that fail with the oldest release that was tried."""
+    tests_at_bad: tuple[str, ...] = ()
+    """Those that still fail with `bad`. The others need some release up to it."""
     oldest: str
     bad: str
     """The last release that was seen to fail."""
@@ -74,6 +77,9 @@ class BoundSearch:
         self._results = sorted(ran, key=_python_of)
         self._suites = {each.cell: SuiteResults([each], outcomes) for each in ran}
         self._found: list[FalseBound] = []
+        self._not_run: list[Result] = []
+        self.remarks: list[str] = []
+        """What `run` could not explain."""
 
     def run(self, pythons: Sequence[str]) -> list[FalseBound]:
         """`pythons` are the series that the project allows, oldest first."""
@@ -81,7 +87,9 @@ class BoundSearch:
         for low in self._results:
             high = by_id.get(_changed(low, "resolution", "latest").id)
             if high and low.axes.get("resolution") == "lowest":
+                self._not_run = []
                 self._dependencies(low, high)
+                self._note_the_rest(low, high)
         self._interpreter(pythons)
         return self._found
 
@@ -93,11 +101,25 @@ class BoundSearch:
         steady = (each.id for each in result.failed_tests if each.status is not Status.FLAKY)
         return {test for test in steady if self._passes(reference, test)}
 
-    def _dependencies(self, low: Result, high: Result) -> None:
+    def _unexplained(self, low: Result, high: Result) -> set[str]:
+        """Return the tests that fail only in the lower cell, and that no false bound covers."""
         tests = self._broken(low, high)
-        for bound in self._found:  # from another cell, and as true here
+        for bound in self._found:  # one from another cell is as true here
             if _version(low, bound.name) < Version(bound.good):
-                tests -= set(bound.tests)
+                tests = _outside(tests, bound.tests)
+        return tests
+
+    def _note_the_rest(self, low: Result, high: Result) -> None:
+        if not (tests := self._unexplained(low, high)):
+            return
+        remark = f"no single bound was shown to explain {count_tests(tests)} in {low.cell}"
+        if self._not_run:
+            count, first = plural(len(self._not_run), "experiment"), self._not_run[0]
+            remark += f"; {count} ran no test: {first.signature or first.status}"
+        self.remarks.append(remark)
+
+    def _dependencies(self, low: Result, high: Result) -> None:
+        tests = self._unexplained(low, high)
         moved = [each for each in self._declared(low) if _is_older(low, high, each.name)]
         if not (tests and moved):
             return
@@ -107,8 +129,7 @@ class BoundSearch:
         for declared, result in zip(moved, self._evaluate(cells, tests), strict=True):
             if broken := self._broken(result, high):
                 self._bisect(declared, high, low, high, broken)
-                left = {it for it in left - broken if not any(is_inside(it, b) for b in broken)}
-                left = set() if any(map(is_of_session, broken)) else left
+                left = _outside(left, broken)
         if not left:
             return
         cells = [_changed(low, f"pkg.{it.name}", str(_version(high, it.name))) for it in moved]
@@ -157,7 +178,7 @@ class BoundSearch:
         ) or any(bound.name == name for bound in self._found)
         line = _with_floor(declared.line, good)
         if is_true_elsewhere:
-            line = f'{line.partition(";")[0]}; python_version >= "{_series(python)}"'
+            line = with_marker(line, f'python_version >= "{_series(python)}"')
         said = f"{declared.line} is declared" + " with no lower bound" * (not declared.has_floor)
         where = f" on Python {_series(python)}" * is_true_elsewhere
         bound = FalseBound(
@@ -165,10 +186,11 @@ class BoundSearch:
             declared=declared.line,
             origin=declared.origin,
             tests=tuple(sorted(tests)),
+            tests_at_bad=tuple(sorted(failing)),
             oldest=values[0],
             bad=bad,
             good=good,
-            python=str(python),
+            python=low.measured.get("python", str(python)),
             text=f"{said}; {_failing(tests, failing, values[0], bad, good)}{where}",
             corrected=line,
             adds=is_true_elsewhere,
@@ -198,6 +220,7 @@ class BoundSearch:
                 declared=declared,
                 origin="requires-python",
                 tests=tuple(sorted(tests)),
+                tests_at_bad=tuple(sorted(failing)),
                 oldest=values[0],
                 bad=bad,
                 good=good,
@@ -243,7 +266,9 @@ class BoundSearch:
     def _evaluate(self, cells: Sequence[Cell], tests: Collection[str]) -> list[Result]:
         """Run only these tests, in cells that may have axes which the plan lacks."""
         plan = replace(self._plan, cells=tuple(cells), repeat=1)
-        return [each.attempt for each in self._runner.evaluate(only_tests(plan, tests))]
+        results = [each.attempt for each in self._runner.evaluate(only_tests(plan, tests))]
+        self._not_run += [each for each in results if each.test_counts is None]
+        return results
 
     def _say(self, text: str) -> None:
         self._runner.on_event(Message(text))
@@ -264,6 +289,13 @@ def untested_floors(project: Project, results: Sequence[Result]) -> Iterator[str
                 f"{each.line} is declared, but the oldest release that could be installed "
                 f"and tested is {min(tested)}"
             )
+
+
+def _outside(tests: set[str], failed: Collection[str]) -> set[str]:
+    """Return the tests that are none of these failures, and lie in none of them."""
+    if any(map(is_of_session, failed)):
+        return set()
+    return {it for it in tests.difference(failed) if not any(is_inside(it, f) for f in failed)}
 
 
 def _failing(first: set[str], last: set[str], oldest: str, bad: str, good: str) -> str:
@@ -308,8 +340,8 @@ def _is_older(low: Result, high: Result, name: str) -> bool:
 
 
 def _python_of(result: Result) -> Version:
-    digits = "".join(c for c in result.measured.get("python", "") if c.isdigit() or c == ".")
-    return version_or_none(digits) or Version("0")
+    number = re.search(r"\d+(\.\d+)*", result.measured.get("python", ""))
+    return Version(number[0] if number else "0")
 
 
 def _series(python: Version) -> str:

@@ -196,3 +196,20 @@ def test_a_bound_is_found_where_pytest_cannot_even_start(project):
     (failure,), (bound,) = run["failures"], run["bounds"]
     assert (failure["tests"], failure["everywhere"]) == (["tests/conftest.py"], False)
     assert (bound["bad"], bound["corrected"]) == ("1.2", "dep>=1.3")
+
+
+@pytest.mark.slow
+def test_a_test_that_needs_less_than_the_bound_is_not_said_to_fail_up_to_it(project):
+    project.write("test_a.py", "import dep\ndef test_early(): dep.early\ndef test_new(): dep.new")
+    printed = project.cli("check", "-a", "python=system", code=1).stdout
+    assert "test_early\n   fails with dep 1.0, and passes with 1.3;" in printed
+    assert "test_new\n   fails with dep before 1.3;" in printed
+
+
+@pytest.mark.slow
+def test_a_search_that_finds_no_bound_says_so(tmp_path, wheels):
+    project = Project(tmp_path / "demo", wheels, [])
+    project.write("test_a.py", "import dep\ndef test_a(): dep.new")
+    run = project.check("--with", "dep>=1.0", resolution="lowest,latest")
+    assert run["bounds"] == []
+    assert run["remarks"] == [f"no single bound was shown to explain 1 test in {LOWEST}"]

@@ -51,7 +51,9 @@ def _decided(failure: ExplainedFailure, bounds: Sequence["FalseBound"]) -> Expla
         versions = {each.measured.get(key) for each in failure.results}
         too_old = all(it and sort_key(key, it) < sort_key(key, bound.good) for it in versions)
         if too_old and failure.tests and set(failure.tests) <= set(bound.tests):
-            text = f"fails with {bound.name} before {bound.good}; see the declared bounds below"
+            to_the_end = set(failure.tests) <= set(bound.tests_at_bad)
+            where = "before" if to_the_end else f"{bound.oldest}, and passes with"
+            text = f"fails with {bound.name} {where} {bound.good}; see the declared bounds below"
             explanation = failure.explanation._replace(text=text, open=())
             return replace(failure, explanation=explanation, nearest=None)
     return failure
