@@ -29,6 +29,7 @@ from compatlab.events import Message, OnEvent, ignore
 from compatlab.judge.output import Tolerance
 from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
+from compatlab.model.status import Status
 from compatlab.model.why import WHY, Cause, Fix, WhyOutcome, WhyRecord
 from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
@@ -87,8 +88,10 @@ class WhyAnswer:
         """Return a reply for the bug's thread, with commands that need no compatlab."""
         record = self.record
         results = {result.cell: result for result in self.results}
-        shown = [("This fails", record.failing)]
-        shown += [("This passes", pair.passing) for pair in record.proof[:1]]
+        exits_0 = record.failing and results[record.failing].status is Status.PASS
+        bad, good = ("shows the symptom", "does not") if exits_0 else ("fails", "passes")
+        shown = [(f"This {bad}", record.failing)]
+        shown += [(f"This {good}", pair.passing) for pair in record.proof[:1]]
         parts = [f"**{_HEADLINES[record.outcome]}**", code_block(self.text, "text")]
         for title, cell in shown:
             if cell:

@@ -154,6 +154,17 @@ def test_another_failure_than_the_reported_one_is_not_explained_in_its_place(lab
     assert "something other than the bug: ValueError: wrong sum" in found["text"]
 
 
+@pytest.mark.slow
+def test_every_release_of_a_reported_series_is_a_candidate(lab, index):
+    for version, body in {"1.1": "1", "1.2.0": "int('wrong sum')", "1.2.1": "1"}.items():
+        index.wheel("base", version, f"def value(): {body}")
+    report = (
+        "With base 1.2 this raises `ValueError: wrong sum`\n```\nimport base\nbase.value()\n```"
+    )
+    found = why(lab, "--yes", "--budget", "4", script=report, name="report.md")
+    assert found["causes"] == {"pkg.base": ("1.1", "1.2.0")}
+
+
 def test_a_passing_script_is_hunted_across_variables(lab):
     found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
     assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}

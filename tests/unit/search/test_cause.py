@@ -259,3 +259,10 @@ def test_the_start_serves_as_the_passing_setup_if_no_other_does():
     world = World(lambda v: v["p0"] != 4, packages=1)
     found = world.ask(world.at(4), failing=world.at(3), bug=BUG)
     assert (found.outcome, causes(found)) == ("verified", {"p0": ("4", "3")})
+
+
+def test_a_described_release_that_the_start_lacks_is_tried_first():
+    world = World(lambda v: v["p1"] == 2, packages=2)
+    keywords = {"pinned": {"pkg.p0": "7"}, "described": {"pkg.p0": "7", "pkg.p1": "2"}}
+    found = world.ask(world.at(7), resembles="bug".__eq__, **keywords)
+    assert found.steps[1].setup == found.failing == world.at(7, **{"pkg.p1": "2"})

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from itertools import islice
 
 from compatlab import axes
+from compatlab.axes.selector import fits_value
 from compatlab.model.why import Fix, WhyOutcome
 from compatlab.search.boundaries import PASS, SKIP, Seen, search
 from compatlab.search.why.experiments import (
@@ -30,6 +31,7 @@ _MOST_PACKAGES = 4
 _MOST_CONDITIONS = 2
 """Values of an axis to try for a further cause, once one is proved."""
 _MOST_RELEASES = 12
+_MOST_DESCRIBED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,8 @@ class Question:
     """Other axes that the user set. Each may be a condition of the failure."""
     mentioned: Sequence[str] = ()
     """Version numbers in the report's text, of whichever package."""
+    described: Mapping[str, str] = field(default_factory=dict)
+    """The versions that were given for packages. The start may have another, or one of a series."""
     suspects: Sequence[str] = ()
     """Axes that the traceback points to, the likeliest first."""
     their_machine: Sequence[Mapping[str, str]] = ()
@@ -202,6 +206,8 @@ class _Search:
         yield from self._on_their_machine(start)
         # Unless the bug is known, an old release would be blamed for a failure of its own.
         is_known = bool(question.bug or question.resembles)
+        if is_known:
+            yield from self._resolved([*islice(self._as_described(start), _MOST_DESCRIBED)])
         earlier = self._earlier(start) if is_known else []
         unpinned = [
             a for a in self._suspects if a in question.required and a not in question.pinned
@@ -222,6 +228,14 @@ class _Search:
         ]
         first = [*today, *cheap, *(() if question.pinned else earlier)]
         yield from self._resolved([*first, *varied, *earlier, Request({}, start, question.today)])
+
+    def _as_described(self, start: Setup) -> Iterator[Request]:
+        """The releases that fit what was described and that the start lacks, the oldest first."""
+        for axis, version in self._question.described.items():
+            if axis in start and start[axis] != version:
+                for value in self._releases(axis, start):
+                    if value != start[axis] and fits_value(axis, version, value):
+                        yield Request({axis: value}, start)
 
     def _other_releases(self, axis: str, start: Setup) -> Iterator[Setup]:
         """Setups with releases that the reporter may have had, within half of the budget."""

@@ -146,6 +146,7 @@ class Investigation:
             }
             | start.values_of(a for a in required if is_in_a_lock(a, wanted.axes.get(a, ""))),
             mentioned=inquiry.mentioned,
+            described={f"pkg.{name}": version for name, version in wanted.listed.items()},
             chosen=[
                 axis
                 for axis in wanted.axes
