@@ -165,6 +165,15 @@ def test_every_release_of_a_reported_series_is_a_candidate(lab, index):
     assert found["causes"] == {"pkg.base": ("1.1", "1.2.0")}
 
 
+@pytest.mark.slow
+def test_an_error_before_a_reports_assertion_is_not_verified_as_its_bug(lab, index):
+    publish(index, ".B")
+    report = "The sum is wrong.\n```\nimport base\nassert base.value() == 120\n```"
+    found = why(lab, "--yes", script=report, name="report.md", code=3)
+    assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.0", "1.1")})
+    assert "--bug REGEX" in found["text"]
+
+
 def test_a_passing_script_is_hunted_across_variables(lab):
     found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
     assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}

@@ -255,6 +255,16 @@ def test_the_likely_failure_is_preferred_to_one_that_todays_dependencies_cause()
     assert (found.outcome, found.failure, causes(found)) == ("verified", BUG, {"p0": ("2", "3")})
 
 
+def test_a_day_without_wheels_is_tried_on_the_python_of_its_time():
+    world = World(
+        lambda v: OTHER if v["p1"] >= 6 else v["p0"] >= 3,
+        packages=2,
+        conflict=lambda v: v["p1"] < 6 and v["python"] == "3.13",
+    )
+    found = world.ask(world.at(7, python="3.13", **{"pkg.p0": "3"}), is_likely="bug".__eq__)
+    assert (found.failing["python"], causes(found)) == ("3.10", {"p0": ("2", "3")})
+
+
 def test_the_start_serves_as_the_passing_setup_if_no_other_does():
     world = World(lambda v: v["p0"] != 4, packages=1)
     found = world.ask(world.at(4), failing=world.at(3), bug=BUG)

@@ -33,6 +33,7 @@ class Answer:
         self.findings = findings
         self._question, self._steps, self._cells = question, steps, cells
         self._notes, self._doubt = notes, doubt
+        self._doubts_output = bool(doubt) and findings.failure == WRONG_OUTPUT
 
     @property
     def outcome(self) -> WhyOutcome:
@@ -150,10 +151,13 @@ class Answer:
             changed = f"changing only {_listed([*map(_name, named)])}"
             claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
             if self._doubt:
-                claim = f"Shown both ways: {changed} changes the output."
+                what = "output" if self._doubts_output else "outcome"
+                claim = f"Shown both ways: {changed} changes the {what}."
             yield claim + f" The resolver had to change {_listed(forced)} with it." * bool(forced)
         if self._doubt:
-            yield f"Not proved to be the bug: {self._doubt}. --expect TEXT names the right output."
+            names = "--expect TEXT names the right output"
+            names = names if self._doubts_output else "--bug REGEX names the failure that is meant"
+            yield f"Not proved to be the bug: {self._doubt}. {names}."
         elif self.outcome == "likely":
             yield "It was not proved both ways. `compatlab try` with these values shows more."
 
@@ -196,7 +200,7 @@ class Answer:
             if axes.of(axis).kind in ("package", "build")
             if culprit.is_regression(axis)
         ]
-        opening = "The other output comes with" if self._doubt else "Passes again with"
+        opening = "The other output comes with" if self._doubts_output else "Passes again with"
         again = f"{opening} {', or with '.join(fixes)}." if fixes else ""
         pin = f"{'Or pin' if fixes else 'To avoid it, pin'} {' and '.join(pins)}" if pins else ""
         if again or pin:

@@ -196,8 +196,13 @@ class _Search:
         is_likely, trail = self._question.is_likely, self._trail
         if is_likely is None or is_likely(trail.test(start).failure):
             return None
-        dated = [request for request in self._earlier(start) if request.day]
-        setup = next(self._resolved(dated[:1]), None)
+        dated = next((request for request in self._earlier(start) if request.day), None)
+        if dated is None or dated.day is None:
+            return None
+        setup = self._lab.resolve(dated)
+        if setup is None and "python" in start and "python" not in self._question.chosen:
+            python = {"python": _python_of(dated.day)}  # a later one may have no wheels
+            setup = self._lab.resolve(dated._replace(fixed={**dated.fixed, **python}))
         return setup if is_likely(trail.test(setup).failure) else None
 
     def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
@@ -445,6 +450,11 @@ class _Search:
         samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
         steady = samples.differ(bad, fixed) if samples.flaky else True
         return Fix(axis, values[first]) if steady and trail.test(fixed) == PASS else None
+
+
+def _python_of(day: date) -> str:
+    """The series that had come out in the autumn before a day's year, or else 3.8."""
+    return f"3.{max(day.year - 2012, 8)}"
 
 
 def _likeliest_releases(

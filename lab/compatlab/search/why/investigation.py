@@ -309,8 +309,14 @@ class Investigation:
             question = replace(question, good=None)
         steps = list(self._steps.values())
         notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
-        if self._inquiry.is_vague and found.failure not in (None, WRONG_OUTPUT):
+        if self._inquiry.is_vague and found.failure and found.failure != WRONG_OUTPUT:
             notes.append("Note: the report quotes no error, so check that it means this symptom.")
+            if (
+                found.culprits
+                and question.is_likely
+                and not question.is_likely(found.failure.failure)
+            ):
+                doubt = "the script ends in an error, and not in one of its assertions"
         if found.failing and found.failing["platform"] == "wine":
             notes.append("Note: it failed under Wine, which is not Windows itself.")
         elif self._inquiry.start.is_windows:
