@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from compatlab import axes
 from compatlab.analyse.rules.condition import condition, listed, spoken
 from compatlab.analyse.rules.space import MACHINE, UNSET, Box, Space, indices
+from compatlab.config.case import project_on
 
 _MOST_NAMED = 2
 
@@ -93,7 +94,9 @@ def _lines(space: Space, box: Box, axis: str, wanted: int) -> Iterator[int]:
 
 
 def _possible(place: dict[str, str]) -> bool:
-    return all(axes.applies(axis, place) for axis in place)
+    """Whether a cell could have these values. It has conda's build of a package, or a wheel."""
+    projects = list(filter(None, map(project_on, place)))
+    return len(set(projects)) == len(projects) and all(axes.applies(it, place) for it in place)
 
 
 def _adjacent(axis: str, low: str, high: str) -> bool:
