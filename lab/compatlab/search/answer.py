@@ -182,7 +182,10 @@ def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
             yield f"  Numbers differ by up to {found.gap}."
     if high - low > 1:
         yield f"  Between them, {_doubts(bisection, boundary)}."
-    yield f"  Confirmed with {CONFIDENCE:.0%} confidence: {_counts(bisection, boundary)}."
+    if "build" in (before.phase, after.phase):
+        yield f"  A build is not repeated: {_counts(bisection, boundary)}."
+    else:
+        yield f"  Confirmed with {CONFIDENCE:.0%} confidence: {_counts(bisection, boundary)}."
     if moved := _moved(bisection, boundary):
         yield f"  Other packages changed together with {axis}, so one of them may be the cause:"
         for each in moved[:_MOST_DIFFERENCES]:
@@ -214,6 +217,8 @@ def _counts(bisection: Bisection, boundary: Boundary) -> str:
 
     def count(end: int) -> str:
         group, runs = bisection.results[end].output_group, bisection.runs[end]
+        if bisection.results[end].phase == "build":
+            return "failed to build"
         if not group:
             return _failed([bisection.results[end]])
         shown = sum(each.output_group == group for each in runs)

@@ -132,6 +132,13 @@ def test_bisect_names_a_yanked_release(crates, lab):
     assert (change["from"], change["to"]) == ("1.1.0", "1.2.0")
 
 
+def test_bisect_claims_no_confidence_from_one_failed_build(crates, lab):
+    script = lab.write("repro.rs", HEADER + "fn main() { outer::sum(); }")
+    said = lab.cli("bisect", script, "--over", "crate.inner=1.3.0..1.4.0").stdout
+    assert "A build is not repeated" in said and "1.4.0 failed to build" in said
+    assert "confidence" not in said
+
+
 def test_a_dependency_is_compiled_once_for_two_scripts(crates, lab, tried, tmp_path):
     log = tmp_path / "builds"
     fork = lab.write("fork/Cargo.toml", '[package]\nname = "inner"\nversion = "1.9.0"').parent

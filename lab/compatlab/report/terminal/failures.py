@@ -363,7 +363,7 @@ def _remarks(explanation: Explanation) -> Iterator[str]:
         failures = sum(result.failures for result in explanation.results)
         yield f"{failures} of {sum(r.attempts for r in explanation.results)} attempts failed"
     elif first.phase == "build":
-        yield "in the source build"
+        yield "in the build"
     elif (first.failed_run or 1) > 1:
         yield f"in run {first.failed_run}, after the earlier ones passed"
     yield from (first.detail or "").splitlines()

@@ -208,7 +208,7 @@ def outcome_line(result: Result) -> str:
     if result.status is Status.FLAKY:
         where = f", {result.failures} of {result.attempts} attempts failed"
     elif result.phase == "build":
-        where = " in the source build"
+        where = " in the build"
     elif result.failed_run and result.runs[-1].measured:
         where = f" in run {result.failed_run}"
     details = (result.detail or "").splitlines() if result.status in FAILING else []

@@ -26,7 +26,7 @@ function cellLine(cell, current) {
 function outcomeOf(cell, { result, newest, advisory }) {
   const notes = [
     result.reason && `Reason code: ${result.reason}.`,
-    result.phase === "build" && "It failed in a source build, before the script could start.",
+    result.phase === "build" && "It failed in a build, before the script could start.",
     result.attempts > 1 && `${result.failures} of ${plural(result.attempts, "attempt")} failed.`,
     result.known && `${result.verdict === "expected" ? "Known failure" : "Expected instead"}: ${result.known}`,
     result.reused && `Taken over from run ${result.reused}, whose inputs were identical.`,
