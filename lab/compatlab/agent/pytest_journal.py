@@ -19,6 +19,8 @@ from typing import Any
 import pytest
 
 JOURNAL = ".compatlab-journal"
+_OWN_FILE = re.compile(r"\.compatlab-[^/]*|_compatlab_journal\.py")
+"""What the lab puts in the project's copy, and `--doctest-modules` or a linter would collect."""
 _HEAD, _TAIL = 2000, 6000
 """The characters kept at each end of a failure's report."""
 _SEVERITY = "sx.XEF"
@@ -59,7 +61,11 @@ class Journal:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
-        if getattr(early_config.known_args_namespace, "pyargs", False):
+        options = early_config.known_args_namespace
+        if not any(each.startswith("--cov-fail-under") for each in self._arguments):
+            # The project's share does not hold for installed files, nor for a run of some tests.
+            options.cov_fail_under = 0
+        if getattr(options, "pyargs", False):
             for finder in sys.meta_path:
                 getattr(finder, "prefer_installed_tests", lambda: None)()
         outcome: Any = yield
@@ -86,11 +92,11 @@ class Journal:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
-        """Leave out a file that killed an earlier process, or that holds no wanted test."""
+        """Leave out a file that is the lab's, killed an earlier process, or has no wanted test."""
         name = self._id(collector.nodeid)
         is_file = isinstance(collector, pytest.File) and type(collector).__name__ != "Package"
         unwanted = is_file and name not in self._files and not self._is_wanted(name)
-        if name in self._skip or (name and unwanted):
+        if name in self._skip or (name and unwanted) or _OWN_FILE.fullmatch(name):
             from _pytest.runner import CollectReport  # type: ignore[attr-defined]
 
             return CollectReport(collector.nodeid, "passed", None, [])

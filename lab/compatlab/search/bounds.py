@@ -176,7 +176,7 @@ class BoundSearch:
             for other in self._results
             if f"pkg.{name}" in other.measured
         ) or any(bound.name == name for bound in self._found)
-        line = _with_floor(declared.line, good)
+        line = declared.line
         if is_true_elsewhere:
             line = with_marker(line, f'python_version >= "{_series(python)}"')
         said = f"{declared.line} is declared" + " with no lower bound" * (not declared.has_floor)
@@ -192,7 +192,7 @@ class BoundSearch:
             good=good,
             python=low.measured.get("python", str(python)),
             text=f"{said}; {_failing(tests, failing, values[0], bad, good)}{where}",
-            corrected=line,
+            corrected=_with_floor(line, good),
             adds=is_true_elsewhere,
         )
         self._found.append(bound)

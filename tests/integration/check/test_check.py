@@ -213,3 +213,25 @@ def test_a_search_that_finds_no_bound_says_so(tmp_path, wheels):
     run = project.check("--with", "dep>=1.0", resolution="lowest,latest")
     assert run["bounds"] == []
     assert run["remarks"] == [f"no single bound was shown to explain 1 test in {LOWEST}"]
+
+
+def test_doctests_of_the_whole_folder_leave_out_the_labs_own_files(project):
+    project.write("demo/__init__.py", 'def f():\n    ">>> 1\\n1"\n')
+    project.write("pytest.ini", "[pytest]\naddopts = --doctest-modules")
+    (result,) = project.check(code=0)["results"]
+    assert result["test_counts"] == {"passed": 1, "failed": 0, "skipped": 0}
+
+
+@pytest.mark.slow
+def test_the_coverage_that_a_project_demands_fails_no_cell(project):
+    like_pytest_cov = """
+        def pytest_addoption(parser):
+            parser.addoption("--least", dest="cov_fail_under", type=int)
+        def pytest_sessionfinish(session):
+            if session.config.known_args_namespace.cov_fail_under:
+                session.exitstatus = 1
+        """
+    project.write("least.py", like_pytest_cov)
+    project.write("pytest.ini", "[pytest]\naddopts = -p least --least=100")
+    project.write("test_a.py", "def test_a(): pass")
+    project.check(code=0)
