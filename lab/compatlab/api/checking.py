@@ -121,24 +121,25 @@ def check(
         folders={"<project>": read.folder},
     )
     notify(Message(_announcement(read)))
-    with Runner(services, options, notify) as runner:
-        finished = runner.run(plan, changed=changed, repeats=Repeats.NONE)
-    done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
+    with services.cache.in_use():  # so that the second runner finds what the first one fetched
+        with Runner(services, options, notify) as runner:
+            finished = runner.run(plan, changed=changed, repeats=Repeats.NONE)
+        done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
 
-    found: list[FalseBound] = []
-    remarks = list(_untested_python(read, pythons))
-    if bounds and any(result.verdict in SURPRISES for result in done.results):
-        unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
-        try:
-            with Runner(services, unstored, _without_cells(notify)) as runner:
-                outcomes = Store(folder).tests
-                search = BoundSearch(runner, services, plan, read, done.results, outcomes)
-                found = search.run(pythons or _series_among(given["python"]))
-                remarks += search.remarks
-        except KeyboardInterrupt:
-            raise Interrupted(done) from None
-        except (LabError, Unavailable) as error:  # the run's own results still stand
-            remarks.append(f"the search for false bounds stopped: {error}")
+        found: list[FalseBound] = []
+        remarks = list(_untested_python(read, pythons))
+        if bounds and any(result.verdict in SURPRISES for result in done.results):
+            unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
+            try:
+                with Runner(services, unstored, _without_cells(notify)) as runner:
+                    outcomes = Store(folder).tests
+                    search = BoundSearch(runner, services, plan, read, done.results, outcomes)
+                    found = search.run(pythons or _series_among(given["python"]))
+                    remarks += search.remarks
+            except KeyboardInterrupt:
+                raise Interrupted(done) from None
+            except (LabError, Unavailable) as error:  # the run's own results still stand
+                remarks.append(f"the search for false bounds stopped: {error}")
     remarks += _remarks(read, done.results, found)
     fields = {field.name: getattr(done, field.name) for field in dataclasses.fields(done)}
     return CheckedRun(**fields, bounds=found, remarks=remarks)

@@ -73,6 +73,7 @@ class Cache:
         self._vouched: dict[str, str] = {}
         """For each folder that shares files, the last fingerprint that the pool explained."""
         self._has_grown = self._has_warned = False
+        self._depth = 0
 
     def downloads(self, name: Downloads) -> Path:
         """Returns a folder in which an installer keeps a cache of its own."""
@@ -173,7 +174,7 @@ class Cache:
     def in_use(self, *, alone: bool = False) -> Iterator[None]:
         """Keeps the cache from being pruned. With `alone`, it fails if a run is using it.
 
-        At the end of a run, the cache is brought down to its limit.
+        At the end of the outermost block, the cache is brought down to its limit.
         """
         from compatlab.cache.space import size_limit, trim  # which imports this module
 
@@ -190,7 +191,13 @@ class Cache:
                 raise LabError(message) from None
             if not alone and is_noexec(str(self.root)):  # a shell would skip a cell's tools
                 raise LabError(f"the cache {self.root} is mounted noexec; {remedy}")
-            yield
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+            if self._depth:
+                return
             self.forget()
             self._lease.end()
             if limit and not alone:

@@ -235,3 +235,12 @@ def test_the_coverage_that_a_project_demands_fails_no_cell(project):
     project.write("pytest.ini", "[pytest]\naddopts = -p least --least=100")
     project.write("test_a.py", "def test_a(): pass")
     project.check(code=0)
+
+
+@pytest.mark.slow
+def test_a_cache_over_its_limit_keeps_what_the_search_for_bounds_needs(project, tmp_path):
+    project.env |= {"COMPATLAB_CACHE": str(tmp_path / "cache"), "COMPATLAB_CACHE_LIMIT": "1K"}
+    project.write("test_a.py", "import dep\ndef test_a(): dep.new")
+    (bound,) = project.check(resolution="lowest,latest")["bounds"]
+    assert bound["corrected"] == "dep>=1.3"
+    assert not list(tmp_path.glob("cache/entries/*/ready.json"))
