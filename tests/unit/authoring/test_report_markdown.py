@@ -298,8 +298,28 @@ def test_the_command_that_starts_the_prompt_is_no_code():
     [
         "The error happens with pyyaml 6.0.1 but not with 5.4.1.",
         "It works in pyyaml 5.4.1, but not in 6.0.1.",
+        "After upgrading to 6.0.1 from 5.4.1, it is broken.",
     ],
 )
-def test_but_not_with_says_the_opposite_of_another_release(prose):
+def test_one_sentence_names_the_failing_and_the_passing_release(prose):
     found = read(prose, block(CODE))
     assert (found.requires, found.good.requirements) == (("pyyaml==6.0.1",), ("pyyaml==5.4.1",))
+
+
+@pytest.mark.parametrize(
+    ("more", "prose", "is_shown"),
+    [
+        ("", "`result` is wrong.", True),
+        ("", "It is slow.", False),
+        ("print(1)\n", "`result`", False),
+    ],
+)
+def test_silent_code_shows_the_variable_that_the_prose_speaks_of(more, prose, is_shown):
+    found = read(block(f"import yaml\n{more}result = yaml.safe_load('a')"), prose)
+    assert script(found).endswith("_echo(result)") == is_shown
+
+
+def test_a_message_that_was_cut_within_a_word_resembles_the_whole():
+    seen = read(block(CODE), block("ValueError: passw...")).seen
+    assert seen.resembles("ValueError: password is too long")
+    assert not seen.resembles("ValueError: salt is too long")

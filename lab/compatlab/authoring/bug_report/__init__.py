@@ -106,6 +106,8 @@ class BugReport:
     cpu: str | None = None
     numbers: tuple[str, ...] = ()
     """The versions in its prose, of whichever package."""
+    errors: tuple[str, ...] = ()
+    """The exception classes that its prose names, without their modules."""
     undefined: tuple[str, ...] = ()
     """Names that code from a session or from Markdown uses but never defines. It is incomplete."""
     skipped: tuple[Skipped, ...] = ()
@@ -281,6 +283,7 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
         variables=document.command.variables if document.command else {},
         seen=replace(seen, rivals=document.rival_outputs),
         expected=document.expected,
+        errors=observed.classes_in("\n".join(p.text for p in document.passages if p.is_prose)),
         skipped=(*document.skipped, *report.skipped),
     )
     return report, _Sources(code, commands, document.passages, document.inputs)

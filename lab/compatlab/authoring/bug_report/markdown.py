@@ -1,5 +1,6 @@
 """Finds the reproducer in a Markdown report, among its outputs, commands and other code."""
 
+import ast
 import re
 import shlex
 import textwrap
@@ -274,6 +275,7 @@ class _Sorter:
         while any(each.fails for each in chosen) and not chosen[-1].fails:
             chosen = chosen[:-1]
         document.entries = [entry for piece in chosen for entry in piece.entries]
+        document.entries += _discussed_result(chosen, document.passages)
         document.rival_outputs = _rival_outputs(chosen[-1], candidates)
         if document.rival_outputs:
             document.entries = [entry._replace(output="") for entry in document.entries]
@@ -324,6 +326,19 @@ class _Sorter:
                 self._document.tool, self._document.files = words, files
                 return True
         return False
+
+
+def _discussed_result(script: list[_Piece], passages: list[Passage]) -> list[Input]:
+    """An input that shows the variable that silent code sets last, if the prose speaks of it."""
+    entries = [entry for piece in script for entry in piece.entries]
+    tree = parse(script[-1].code)
+    last = tree.body[-1] if tree and tree.body else None
+    if not (isinstance(last, ast.Assign) and isinstance(last.targets[0], ast.Name)):
+        return []
+    name = last.targets[0].id
+    is_named = any(f"`{name}`" in passage.text for passage in passages if passage.is_prose)
+    speaks = re.search(r"\b(?:_echo\(|print\(|assert\b)", replay.build(entries).script)
+    return [Input(name)] if is_named and not speaks and not any(e.output for e in entries) else []
 
 
 def _rival_outputs(piece: _Piece, pieces: list[_Piece]) -> tuple[str, ...]:

@@ -54,6 +54,8 @@ class Observed:
             return False
         message = re.sub(r"""\S*[/\\]\S*""", "", self.exception.partition(":")[2])
         theirs, ours = (set(re.findall(r"[a-z_]{3,}", t.lower())) for t in (message, signature))
+        last = "".join(re.findall(r"([a-z_]{3,})\.*$", message.lower()))  # it may be cut short
+        ours |= {last} if any(word.startswith(last) for word in ours) else set()
         return 3 * len(theirs & ours) >= len(theirs)
 
 
@@ -86,6 +88,12 @@ def class_in(text: str) -> str:
     """The first exception class that a text names."""
     found = re.search(rf"(?<![\w.]){_NAME}\b", text)
     return found[0] if found else ""
+
+
+def classes_in(text: str) -> tuple[str, ...]:
+    """The exception classes that a text names, without their modules."""
+    names = re.findall(rf"(?<![\w.]){_NAME}\b", text)
+    return tuple(dict.fromkeys(name.rpartition(".")[2] for name in names))
 
 
 def crash_in(text: str) -> str:

@@ -32,6 +32,7 @@ _FAILS = re.compile(
     r"(?i)(?:\bnot|n't|\bno longer|\bstop\w+|\bnever) (?:\w+ )?(?:work|pass|fine|ok|correct|fix)"
     r"|(?<!not )(?<!n't )\b(?:fail|crash|broke|break)"
 )
+_MOVE = re.compile(r"\d (?:to|->) |\bto (?:[\w-]+[ =]+)?v?\d[\w.]* from ")
 _BUT_NOT = re.compile(r"(?i)\s*not(?= (?:with|in|on|under) )")
 _BANNER = re.compile(r"(?<![\d.])([23]\.\d+\.\d+)\w*\+? (?:\((?:main|default|tags|v\d)|\| ?\w)")
 _IN_PATH = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
@@ -170,7 +171,7 @@ def _clauses(text: str) -> Iterator[str]:
 
 
 def _is_good(clause: str, before: str) -> bool:
-    if re.search(r"(?i)\bfrom (?:[\w-]+[ =]+)?v?$", before) and re.search(r"\d (?:to|->) ", clause):
+    if re.search(r"(?i)\bfrom (?:[\w-]+[ =]+)?v?$", before) and _MOVE.search(clause):
         return not re.search(r"(?i)downgrad|revert", clause)
     return says_it_works(clause)
 
