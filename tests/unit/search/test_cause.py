@@ -127,6 +127,20 @@ def test_an_unrelated_failure_of_some_mixes_is_stepped_around():
     assert (found.outcome, causes(found)) == ("verified", {"p9": ("3", "4")})
 
 
+def test_a_culprit_that_also_breaks_old_releases_of_its_neighbour_is_told_from_it():
+    def script(v):
+        return v["p1"] >= 6 and (BUG if v["p0"] >= 3 else OTHER)
+
+    class Resolving(World):
+        def resolve(self, request):
+            lowered = request._replace(fixed={"pkg.p0": "5", **request.fixed})
+            return super().resolve(request) or super().resolve(lowered)
+
+    world = Resolving(script, packages=2, conflict=lambda v: v["p0"] >= 6 > v["p1"])
+    found = world.ask(world.at(7), world.at(0), suspects=["pkg.p1"])
+    assert (found.outcome, causes(found)) == ("verified", {"p1": ("5", "6")})
+
+
 def test_a_boundary_that_another_failure_hides_is_only_likely():
     world = World(lambda v: OTHER if v["p9"] in (3, 4) else v["p9"] >= 4)
     found = world.ask(world.at(7), world.at(0))
@@ -263,6 +277,15 @@ def test_a_day_without_wheels_is_tried_on_the_python_of_its_time():
     )
     found = world.ask(world.at(7, python="3.13", **{"pkg.p0": "3"}), is_likely="bug".__eq__)
     assert (found.failing["python"], causes(found)) == ("3.10", {"p0": ("2", "3")})
+
+
+def test_the_hunt_goes_on_under_an_interpreter_that_runs_the_script():
+    def script(v):
+        return OTHER if v["python"] == "new" else v.get("env.TZ") == "far"
+
+    world = World(script, packages=1, others={"env.TZ": ["far"], "python": ["old"]})
+    found = world.ask(world.at(7, python="new"), bug=BUG)
+    assert found.failing == world.at(7, python="old", **{"env.TZ": "far"})
 
 
 def test_the_start_serves_as_the_passing_setup_if_no_other_does():

@@ -221,8 +221,13 @@ class _Search:
             yield from self._other_releases(axis, start)
         pins = start.values_of(question.pinned)
         today = [Request(pins, start, question.today)]
-        if self._trail.test(start) != PASS:  # an old release may not work beside today's others
-            for setup in self._resolved(earlier + today):
+        if self._trail.test(start) != PASS:  # an old release may not work with what is new today
+            pythons = [
+                Request({**pins, **each.fixed}, start)
+                for each in self._varied(start)
+                if "python" in each.fixed
+            ]
+            for setup in self._resolved(earlier + today + pythons):
                 yield setup
                 if self._trail.test(setup) == PASS:
                     start = setup

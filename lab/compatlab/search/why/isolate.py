@@ -14,6 +14,7 @@ from compatlab.search.why.experiments import ABSENT, Setup, Trail
 
 _FEW = 8
 _MOST_CULPRITS = 4
+_MOST_ENTANGLED = 2
 _MOST_REFINEMENTS = 5
 _MOST_RELEASES = 24
 _RUNS_OF_A_PROOF = 3
@@ -119,10 +120,17 @@ class Proof:
         return not samples.flaky or all(samples.differ(*pair) for pair in pairs)
 
     def _culprit(self, passing: Setup, failing: Setup) -> Culprit:
-        """Narrows and bisects in turn, since another release may bring other packages with it."""
+        """Narrows and bisects in turn, since another release may bring other packages with it.
+
+        Where two changes fail in another way one by one, a nearer release of one may part them.
+        """
         culprit = self._narrow(passing, failing)
         for _ in range(_MOST_REFINEMENTS):
-            closer = self._bisect(culprit)
+            leading, *others = self._likeliest_first(culprit.axes)
+            closer = self._bisect(culprit, leading)
+            if closer[:2] == culprit[:2] and culprit.doubts:
+                tries = (self._bisect(culprit, axis) for axis in others[:_MOST_ENTANGLED])
+                closer = next((each for each in tries if each[:2] != culprit[:2]), closer)
             if closer[:2] == culprit[:2]:
                 return closer._replace(doubts=culprit.doubts + closer.doubts)
             culprit = self._narrow(closer.passing, closer.failing)
@@ -175,12 +183,11 @@ class Proof:
         strays = [a for a in mix or () if mix and mix[a] not in (base[a], other[a]) and a in other]
         return self._trail.change(base, other.values_of([*part, *strays])) if strays else mix
 
-    def _bisect(self, culprit: Culprit) -> Culprit:
-        """The same culprit at the nearest values of its leading axis that differ in outcome."""
+    def _bisect(self, culprit: Culprit, axis: str) -> Culprit:
+        """The same culprit at the nearest values of one of its axes that differ in outcome."""
         trail = self._trail
         trail.purpose = "bisecting"
         passing, failing, failure = culprit[:3]
-        axis = self._likeliest_first(culprit.axes)[0]
         if ABSENT in (passing[axis], failing[axis]):
             return Culprit(passing, failing, failure)
         values = trail.experiments.between(axis, passing[axis], failing[axis])
