@@ -174,6 +174,49 @@ def test_an_error_before_a_reports_assertion_is_not_verified_as_its_bug(lab, ind
     assert "--bug REGEX" in found["text"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("prose", "code"), [("The sum is wrong.", 3), ("I get a ValueError.", 0)])
+def test_an_error_is_verified_only_if_the_report_names_it(lab, index, prose, code):
+    publish(index, ".B")
+    report = f"{prose}\n```\nimport base\nprint(base.value())\n```"
+    found = why(lab, "--yes", script=report, name="report.md", code=code)
+    assert found["causes"] == {"pkg.base": ("1.0", "1.1")}
+
+
+@pytest.mark.slow
+def test_an_optional_package_of_the_reporter_is_installed_when_an_error_names_it(lab, index):
+    publish(index, "..B")
+    source = (
+        "try: from base import value\nexcept ImportError: raise OSError('needs Base') from None"
+    )
+    index.wheel("app", "2.0", source)
+    report = (
+        "It raises `ValueError: wrong sum`\n```\nimport app\napp.value()\n```\n"
+        "My packages:\n```\napp==2.0\nbase==1.2\n```"
+    )
+    assert why(lab, "--yes", script=report, name="report.md")["causes"] == BASE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "words"), [("1.2", "does not fit with the rest"), ("1.9", "could not be had")]
+)
+def test_a_conflict_is_told_from_a_missing_release(lab, index, version, words):
+    publish(index, "..B", app_releases=3)
+    report = f"```\nimport app\napp.run()\n```\nMy packages:\n```\napp==1.2\nbase=={version}\n```"
+    found = why(lab, "--yes", "--budget", "1", script=report, name="report.md", code=3)
+    assert f"base {version} {words}, so 1.1 stands in" in found["text"]
+
+
+@pytest.mark.slow
+def test_a_failed_build_is_said_to_have_run_once(lab, index):
+    index.sdist("base", "1.0")
+    index.sdist("base", "1.1", hook="raise SystemExit('no header')")
+    found = why(lab, "--with", "base==1.1", "--build", "base", script="import base")
+    assert found["causes"] == {"pkg.base": ("1.0", "1.1")}
+    assert "a build is not repeated" in found["text"]
+
+
 def test_a_passing_script_is_hunted_across_variables(lab):
     found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
     assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}

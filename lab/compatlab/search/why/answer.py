@@ -143,6 +143,8 @@ class Answer:
             yield f"{label}: {self._change(culprit)}" if place else self._headline()
             if culprit.skipped:
                 yield f"  Between them, {_listed(culprit.skipped)} cannot be installed here."
+            if self._cells.results[culprit.failing].phase == "build":
+                yield "  It fails in the build, and a build is not repeated."
             yield from (f"  Not proved: {doubt}." for doubt in culprit.doubts)
         for proof in (each for each in self.findings.proofs if each.verified and each.repaired):
             named = [axis for culprit in proof.culprits for axis in culprit.axes]

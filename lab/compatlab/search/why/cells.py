@@ -89,6 +89,12 @@ class Cells(Experiments):
                 names += [name] * (isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL)
         return names
 
+    def installs_alone(self, setup: Setup, requirement: str) -> bool:
+        """Whether a requirement resolves by itself, with a setup's interpreter and platform."""
+        values = self._axis_values(self._describe(Request({}, setup)), sources=False)
+        plan = self._plan(replace(self._subject, requires=(requirement,), suite=None), values, {})
+        return self._runner.resolve(plan, plan.cells[0], {}) is not None
+
     def require(self, name: str) -> None:
         """Add a package to the script's requirements."""
         self._subject = replace(self._subject, requires=(*self._subject.requires, name))

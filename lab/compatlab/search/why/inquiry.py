@@ -57,6 +57,8 @@ class Inquiry:
     """What the reporter expected, which may be prose."""
     mentioned: tuple[str, ...] = ()
     """The versions in the report's prose."""
+    errors: tuple[str, ...] = ()
+    """The exception classes in the report's prose."""
     budget: int = 60
     repeat: int = 1
 
@@ -130,6 +132,7 @@ def make_inquiry(
         expected=report.expected,
         guesses=guesses,
         mentioned=report.numbers,
+        errors=report.errors,
     )
 
 

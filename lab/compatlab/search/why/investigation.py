@@ -5,10 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+
+from packaging.utils import canonicalize_name
 
 from compatlab import axes, host, toolchains
 from compatlab.authoring.bug_report import provider
-from compatlab.authoring.bug_report.observed import Observed
+from compatlab.authoring.bug_report.observed import Observed, classes_in
+from compatlab.config.case import project_on
 from compatlab.errors import LabError
 from compatlab.events import Message, OnEvent
 from compatlab.judge.output import check_expected, compare
@@ -31,6 +35,7 @@ _CHECKS = re.compile(
     r"|\bpanic!|@test\b|(?<![\w.])error\()"
 )
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_INSTALLERS = {"conda", "pip", "uv"}
 _ASSERTION = Observed(exception="AssertionError")
 _RUNS_TO_SEE_A_FAILURE = 5
 _CELLS_FOR_A_GUESS = 20
@@ -69,6 +74,7 @@ class Investigation:
             first = cells.replay(start)()
             modules = _NO_MODULE.findall(first.output or first.result.detail or "")
             missing = [provider(name, inquiry.guesses) for name in modules]
+            missing += self._asked_for(start, first.result.signature or "")
             guess = next((each for each in missing if each and each not in self._required), None)
             if guess is None or first.result.status is Status.PASS:
                 break
@@ -86,6 +92,15 @@ class Investigation:
             with_compiler = cells.create(wanted.over(Description(axes={"cc": "system"})))
             start = start if isinstance(with_compiler, Blocked) else with_compiler
         return start
+
+    def _asked_for(self, start: Setup, signature: str) -> list[str]:
+        """Return the reporter's packages that are absent, and that an unreported error names."""
+        reported = self._inquiry.reported
+        if not (reported.failed or reported.printed) or reported.resembles(signature):
+            return []
+        words = set(map(canonicalize_name, re.findall(r"\w+(?:[.-]\w+)*", signature)))
+        absent = self._inquiry.start.listed.keys() - set(map(project_on, start))
+        return sorted(words & absent - _INSTALLERS)
 
     def _good(self, start: Setup) -> Setup | None:
         inquiry = self._inquiry
@@ -107,7 +122,7 @@ class Investigation:
         if isinstance(refusal, Blocked) and refusal.reason is not Reason.NETWORK:
             for other in stand_ins:
                 if not isinstance(setup := cells.create(other), Blocked):
-                    self._note(wanted.unmet_by(setup))
+                    self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
                     return other, setup
             setup = refusal
         no_wheel = isinstance(setup, Blocked) and setup.reason is Reason.NO_WHEEL
@@ -117,7 +132,7 @@ class Investigation:
             setup = cells.create(wanted)
         if isinstance(setup, Blocked):
             raise LabError(f"cannot set up that environment: {setup.summary}")
-        self._note(wanted.unmet_by(setup))
+        self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
         return wanted, setup
 
     def _note(self, remarks: Iterable[str]) -> None:
@@ -202,7 +217,7 @@ class Investigation:
             shown, is_wrong = failing or shown, failing is not None
             remarks += ["No cell printed all that the reporter saw."] * (failing is None)
             if failing is None and cells.results[shown].failures:
-                return self._answer(found, remarks)
+                return self._about_any_change(found, remarks)
 
         changed = symptoms.ChangedOutput(cells.replay(shown), WRONG_OUTPUT, tolerance)
         same_as_good = question.good and changed.judge(cells.replay(question.good)) == WRONG_OUTPUT
@@ -222,6 +237,21 @@ class Investigation:
         if found.failing is None and not checks_itself:
             remarks += self._other_outputs(found)
         return self._answer(found, remarks)
+
+    def _about_any_change(self, hunt: Findings, remarks: list[str]) -> Answer:
+        """Look for a change of the output, from a cell in which the given releases run at all."""
+        cells, pinned = self._cells, self._question.pinned
+        ran = (each.setup for each in hunt.steps if set(each.runs) == {PASS})
+        shown = next((each for each in ran if pinned and each.values_of(pinned) == pinned), None)
+        if shown is None:
+            return self._answer(hunt, remarks)
+        tolerance = self._inquiry.bug.tolerance
+        changed = symptoms.ChangedOutput(cells.replay(shown), WRONG_OUTPUT, tolerance)
+        cells.varies = False
+        found = self._search(changed, failing=shown, budget=_CELLS_FOR_A_GUESS)
+        if not found.culprits:
+            return self._answer(hunt, remarks)
+        return self._answer(found, remarks, self._doubt_about_output(found, is_wrong=False))
 
     def _wrong_output(self) -> str:
         """Return the output that the report shows as the bug, or nothing if that is not clear.
@@ -268,6 +298,18 @@ class Investigation:
             return "its last line stays the same, so this may not be the change that is meant"
         return None
 
+    def _doubt_about_failure(self, found: Findings) -> str | None:
+        """Say why a proven failure might not be what a report that quotes no error means."""
+        if not (found.culprits and found.failing and found.failure):
+            return None
+        signature, is_likely = found.failure.failure, self._question.is_likely
+        hangs = self._cells.results[found.failing].status is Status.TIMEOUT
+        if {*classes_in(signature)[:1]} & {*self._inquiry.errors}:
+            return None
+        if is_likely and not is_likely(signature):
+            return "the script ends in an error, and not in one of its assertions"
+        return None if is_likely or hangs else "the report does not name this failure"
+
     def _other_outputs(self, found: Findings) -> list[str]:
         """Say where a script that always passed printed something else."""
         cells, start = self._cells, self._question.start
@@ -311,12 +353,7 @@ class Investigation:
         notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
         if self._inquiry.is_vague and found.failure and found.failure != WRONG_OUTPUT:
             notes.append("Note: the report quotes no error, so check that it means this symptom.")
-            if (
-                found.culprits
-                and question.is_likely
-                and not question.is_likely(found.failure.failure)
-            ):
-                doubt = "the script ends in an error, and not in one of its assertions"
+            doubt = self._doubt_about_failure(found)
         if found.failing and found.failing["platform"] == "wine":
             notes.append("Note: it failed under Wine, which is not Windows itself.")
         elif self._inquiry.start.is_windows:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -94,16 +94,21 @@ class Description:
             remarks=(*other.remarks, *self.remarks),
         )
 
-    def unmet_by(self, values: Mapping[str, str]) -> list[str]:
-        """Say which of the described versions an installed environment does not have."""
+    def unmet_by(self, values: Mapping[str, str], installs: Callable[[str], bool]) -> list[str]:
+        """Say which of the described versions an installed environment does not have.
+
+        `installs` tells whether a requirement can be installed there by itself.
+        """
         wanted = {f"pkg.{name}": version for name, version in self.listed.items()}
         wanted |= {axis: value for axis, value in self.axes.items() if axis == "python"}
-        unmet = [
-            f"{axis.removeprefix('pkg.')} {version} could not be had, so {values[axis]} stands in"
-            for axis, version in wanted.items()
-            if axis in values and not fits_value(axis, version, values[axis])
-            if axes.split(axis, version)
-        ]
+        unmet = []
+        for axis, version in wanted.items():
+            is_other = axis in values and not fits_value(axis, version, values[axis])
+            if is_other and axes.split(axis, version):
+                name = axis.removeprefix("pkg.")
+                exists = axis != "python" and installs(f"{name}=={version}")
+                reason = "does not fit with the rest" if exists else "could not be had"
+                unmet.append(f"{name} {version} {reason}, so {values[axis]} stands in")
         if wheels := [name for name in self.conda if f"pkg.{name}" in values]:
             unmet.append(f"conda's {listed(wheels)} could not be had, so wheels stand in")
         present = set(map(project_on, values))
