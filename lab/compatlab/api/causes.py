@@ -228,15 +228,16 @@ def why(
     options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=resumed)
     options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
     contained = inquiry.start.axes.get("platform", "").startswith("docker:")
-    with Runner(services, options, notify) as runner:
-        kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else CondaCells
-        cells = kind(runner, services, inquiry.case, notify, contained=contained)
-        answer = Investigation(inquiry, cells, notify, agree).answer()
-        record = answer.record(run_id)
-    Writer(opened.root, run_id).add_why(record)
-    saved = None
-    if name and drafted:
-        saved = _save(own_lab.root, name, as_case(drafted, symptom, answer, cells), services)
+    with services.cache.in_use():  # so that saving finds what the search fetched
+        with Runner(services, options, notify) as runner:
+            kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else CondaCells
+            cells = kind(runner, services, inquiry.case, notify, contained=contained)
+            answer = Investigation(inquiry, cells, notify, agree).answer()
+            record = answer.record(run_id)
+        Writer(opened.root, run_id).add_why(record)
+        saved = None
+        if name and drafted:
+            saved = _save(own_lab.root, name, as_case(drafted, symptom, answer, cells), services)
     return WhyAnswer(
         outcome=record.outcome,
         tried=record.tried,
