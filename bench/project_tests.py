@@ -11,6 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.timing import COMPATLAB, JOBS, Row, Usage, drop_environments, install_tox, usage_of
+from compatlab.model.outcome import Environment, Needs
+from compatlab.packages.services import Services
+from compatlab.provision.provisioner import Provisioner
 
 NAME, VERSION = "jinja2", "3.1.6"
 CHECK = [COMPATLAB, "check", "-j", JOBS, "-a", "python=3.11,3.12"]
@@ -65,6 +68,14 @@ def _fetch(peer: Path, folder: Path) -> Path:
     return folder / f"{NAME}-{VERSION}"
 
 
+def _interpreter(version: str) -> str:
+    """Return the program that the lab uses, which tox might not find by its version."""
+    found = Provisioner(Services()).get(Needs().with_toolchain("python", version))
+    if not isinstance(found, Environment):
+        sys.exit(found.summary)
+    return os.path.realpath(found.python or "")
+
+
 def _tox(peer: Path, project: Path, folder: Path) -> list[str]:
     """Run `check` once, and give tox the versions that it found, which spares tox a search."""
     done = subprocess.run([*CHECK, "--json"], cwd=project, stdout=subprocess.PIPE, check=False)
@@ -77,7 +88,7 @@ def _tox(peer: Path, project: Path, folder: Path) -> list[str]:
         pins = [f"{k[4:]}=={v}" for k, v in measured if k.startswith("pkg.") and k[4:] != NAME]
         sections += [
             f"[testenv:e{index}]",
-            f"base_python = {result['measured']['python']}",
+            f"base_python = {_interpreter(result['measured']['python'])}",
             "package = wheel",
             "wheel_build_env = .pkg",
             "deps =" + "".join(f"\n  {pin}" for pin in pins),
