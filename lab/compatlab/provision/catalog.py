@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from compatlab import toolchains
+from compatlab import axes, toolchains
 from compatlab.errors import BadInput, LabError
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Refused, Unavailable
@@ -100,7 +100,10 @@ def require_pinned(services: Services, plan: Plan) -> None:
 
 
 def _package_values(plan: Plan) -> Iterator[tuple[str, str]]:
-    for cell in plan.cells:
+    named = {axis for cell in plan.cells for axis in cell.axes}
+    installing = sorted(axis for axis in named if axes.of(axis).kind != "script")
+    distinct = {(it.case, it.subject, *map(it.axes.get, installing)): it for it in plan.cells}
+    for cell in distinct.values():
         for needs in needs_of(plan, cell):
             yield from ((f"pkg.{name}", value) for name, value in needs.packages)
             yield from ((f"build.{name}", value) for name, value in needs.build_pins)
