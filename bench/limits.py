@@ -17,7 +17,8 @@ def measure(folder: Path, rounds: int) -> list[Row]:
     seconds, memory = with_peak_memory([COMPATLAB, "run"], folder)
     write_lab(folder, DEAF, {}, f"timeout = {LIMIT}")
     with_peak_memory([COMPATLAB, "run"], folder, code=1)
-    late = Store(folder / "reports").latest().results[0].seconds - LIMIT
+    (result,) = Store(folder / "reports").latest().results
+    late = result.seconds / result.attempts - LIMIT  # a surprise runs again, to confirm it
     return [
         Row(
             "1 GiB of output, searched for `fail_on`",
