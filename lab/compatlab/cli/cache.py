@@ -37,15 +37,7 @@ def size() -> None:
 
 
 @cache.command()
-@click.option(
-    "--older-than",
-    "days",
-    type=click.IntRange(0, 100_000),
-    default=30,
-    show_default=True,
-    metavar="DAYS",
-    help="Remove what has not been used for this many days.",
-)
+@options.older_than("Remove what has not been used for this many days.")
 @click.option("--all", "everything", is_flag=True, help="Remove everything, downloads too.")
 def prune(days: int, everything: bool) -> None:
     """Remove what has not been used lately. It is downloaded again when needed."""

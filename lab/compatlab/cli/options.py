@@ -16,6 +16,19 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def older_than(meaning: str) -> Callable[[_Function], _Function]:
+    """Return the option `--older-than DAYS`, with this help."""
+    return click.option(
+        "--older-than",
+        "days",
+        type=click.IntRange(0, 100_000),
+        default=30,
+        show_default=True,
+        metavar="DAYS",
+        help=meaning,
+    )
+
+
 def example(arguments: str) -> str:
     """Return the end of a command's help. `compatlab --help` shows its last line too."""
     return f"\b\nExample:\n  $ compatlab {arguments}"

@@ -141,15 +141,7 @@ def merge(sources: tuple[Path, ...], lab: Path | None, store: Path | None) -> No
 @click.command(epilog=options.example("prune --older-than 90"))
 @options.lab
 @options.store
-@click.option(
-    "--older-than",
-    "days",
-    type=click.IntRange(0, 100_000),
-    default=30,
-    show_default=True,
-    metavar="DAYS",
-    help="Keep the logs of results from this many days.",
-)
+@options.older_than("Keep the logs of results from this many days.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
 def prune(lab: Path | None, store: Path | None, days: int, dry_run: bool) -> None:
     """Delete the store's old logs, and keep its results."""
