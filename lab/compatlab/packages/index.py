@@ -140,11 +140,11 @@ class PackageIndex:
         """Whether the first index's page mentions a wheel. To parse it would take far longer."""
         from compatlab.packages import index_http
 
-        for index in _searched(self._uv.config)[:1]:
-            if index.format != "flat" and not local_path(url := _page_of(index, name)):
-                response = index_http.get(self._network, self._uv, index, url)
-                return response.ok and b".whl" in response.content
-        return False
+        index = next(iter(_searched(self._uv.config)), None)
+        if not index or index.format == "flat" or local_path(url := _page_of(index, name)):
+            return False
+        response = index_http.get(self._network, self._uv, index, url)
+        return response.ok and b".whl" in response.content
 
     def _or_last_answer(self, question: object, ask: Callable[[], _T]) -> _T:
         """Returns the index's answer, or the last one that it gave while it is out of reach."""
