@@ -7,7 +7,8 @@ import pytest
 
 from compatlab.search.boundaries import PASS, Seen
 from compatlab.search.confirm import Sample
-from compatlab.search.why.cause import HASH_SEED, Question, find_cause
+from compatlab.search.why.candidates import Question
+from compatlab.search.why.cause import HASH_SEED, find_cause
 from compatlab.search.why.experiments import ABSENT, Setup
 
 BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")

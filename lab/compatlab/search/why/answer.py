@@ -9,7 +9,8 @@ from compatlab.model.why import Cause, ProofPair, TrailStep, WhyOutcome, WhyReco
 from compatlab.report.text import plural, printable
 from compatlab.search.boundaries import PASS, SKIP, Seen
 from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
-from compatlab.search.why.cause import Findings, Question
+from compatlab.search.why.candidates import Question
+from compatlab.search.why.cause import Findings
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import ABSENT, Setup, Step
 from compatlab.search.why.isolate import Culprit

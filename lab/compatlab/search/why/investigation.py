@@ -22,7 +22,8 @@ from compatlab.search import symptoms
 from compatlab.search.boundaries import PASS, Seen
 from compatlab.search.symptoms import WRONG_OUTPUT
 from compatlab.search.why.answer import Answer
-from compatlab.search.why.cause import Findings, Question, find_cause, reproduce
+from compatlab.search.why.candidates import Question
+from compatlab.search.why.cause import Findings, find_cause, reproduce
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import Experiments, Setup, Step
 from compatlab.search.why.inquiry import Inquiry

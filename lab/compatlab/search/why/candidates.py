@@ -1,0 +1,120 @@
+"""What a search is asked, and the setups near a given one that are worth a try."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+from compatlab import axes
+from compatlab.search.boundaries import Seen
+from compatlab.search.why.experiments import (
+    Experiments,
+    Request,
+    Setup,
+)
+
+_DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
+_RELEASES_BACK = (1, 4, 16, 64)
+_LOOK_AHEAD = 3
+MOST_PACKAGES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    start: Setup
+    """The failing setup if one is known, or else where to begin to look for it."""
+    failing: Setup | None = None
+    """Where an earlier search found the bug, if not at the start."""
+    good: Setup | None = None
+    """A setup that is said to pass."""
+    bug: Seen | None = None
+    """The failure that is meant. By default, the first one found."""
+    resembles: Callable[[str], bool] | None = None
+    """Whether a failure's signature could be the one that the reporter saw."""
+    is_likely: Callable[[str], bool] | None = None
+    """Whether a signature is of the kind that is most likely meant, where any failure would do."""
+    required: Sequence[str] = ()
+    """The package axes of the script's own requirements."""
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    """The packages that the user asked for by number. A fix has to work beside them."""
+    chosen: Sequence[str] = ()
+    """Other axes that the user set. Each may be a condition of the failure."""
+    mentioned: Sequence[str] = ()
+    """Version numbers in the report's text, of whichever package."""
+    described: Mapping[str, str] = field(default_factory=dict)
+    """The versions that were given for packages. The start may have another, or one of a series."""
+    suspects: Sequence[str] = ()
+    """Axes that the traceback points to, the likeliest first."""
+    their_machine: Sequence[Mapping[str, str]] = ()
+    """Changes that bring a setup closer to the reporter's machine. The first that works counts."""
+    today: date
+    budget: int = 60
+    paid: frozenset[Setup] = frozenset()
+    """The setups that earlier searches ran, within the same budget."""
+    repeat: int = 1
+    is_from_bundle: bool = False
+    """The reporter has already told all that they can of the start."""
+
+
+class Candidates:
+    """Proposes setups, and runs none."""
+
+    def __init__(self, question: Question, experiments: Experiments) -> None:
+        self._question, self._lab = question, experiments
+        self.suspects = [*question.suspects, *question.required]
+
+    def resolved(self, requests: Sequence[Request]) -> Iterator[Setup]:
+        for index, request in enumerate(requests):
+            self._lab.prepare(requests[index + 1 : index + _LOOK_AHEAD])
+            if setup := self._lab.resolve(request):
+                yield setup
+
+    def varied(self, setup: Setup) -> list[Request]:
+        requests = [Request(change, setup) for change in self._lab.variations(setup)]
+        return sorted(requests, key=lambda request: request.fixed.keys().isdisjoint(self.suspects))
+
+    def earlier(self, setup: Setup) -> list[Request]:
+        """The days on which its requirements came out, ever earlier days, and older releases."""
+        required = [axis for axis in self.suspects if axis in self._question.required]
+        released = {
+            axis: day
+            for axis in list(dict.fromkeys(required))[:MOST_PACKAGES]
+            if axis in setup and (day := self.releases(axis, setup)[setup[axis]])
+        }
+        days = sorted(set(released.values()), reverse=True)
+        days += [day - timedelta(days=1) for day in days[:1]]
+        days += [days[0] - timedelta(days=back) for back in _DAYS_BACK if days]
+        requests = [
+            Request(setup.values_of(a for a in released if released[a] <= day), setup, day)
+            for day in dict.fromkeys(days)
+        ]
+        if not days:
+            requests += self._all_older(setup)
+        for axis in self.packages(setup):
+            older = self._older(axis, setup)
+            picks = older[-1:] + (older[-4:][:1] + older[:1]) * (axis not in released)
+            requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
+        return requests
+
+    def _all_older(self, setup: Setup) -> Iterator[Request]:
+        """Stands in for days where none are known: every package goes back, ever further."""
+        older = {axis: self._older(axis, setup) for axis in setup}
+        pinned = setup.values_of(self._question.pinned)
+        for fixed in [pinned, {}] if pinned else [{}]:
+            for back in _RELEASES_BACK:
+                values = {axis: each[-back:][0] for axis, each in older.items() if each}
+                yield Request(fixed, Setup(setup | values))
+
+    def _older(self, axis: str, setup: Setup) -> list[str]:
+        releases = list(self.releases(axis, setup))
+        return releases[: releases.index(setup[axis])]
+
+    def packages(self, setup: Setup) -> list[str]:
+        """The few packages that are worth a look by themselves, the likeliest first."""
+        others = [axis for axis in setup if axes.of(axis).kind in ("package", "build")]
+        named = [axis for axis in self.suspects if axis in others]
+        return list(dict.fromkeys([*named, *others]))[: max(MOST_PACKAGES, len(set(named)))]
+
+    def releases(self, axis: str, setup: Setup) -> dict[str, date | None]:
+        """Its releases. A value that is none of them, such as a folder, stands alone."""
+        releases = self._lab.releases(axis, setup[axis])
+        return releases if setup[axis] in releases else {setup[axis]: None}
