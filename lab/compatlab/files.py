@@ -1,4 +1,4 @@
-"""Writes files atomically, and locks them between threads and processes.
+"""Writes files atomically, locks them between threads and processes, and makes temporary folders.
 
 Every lock is an `flock`, so it ends with its process, however that dies.
 """
@@ -6,12 +6,19 @@ Every lock is an `flock`, so it ends with its process, however that dies.
 import fcntl
 import os
 import shutil
+import tempfile
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
+from compatlab.agent.scratch import remove
+
 _POLL_SECONDS = 0.02
+_HOST = f"{zlib.crc32(os.fsencode(os.uname().nodename)):08x}"
+"""In the names of temporary folders, since another host may not see this one's locks."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -36,6 +43,33 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def temporary_folder(purpose: str, parent: Path | None = None) -> Iterator[Path]:
+    """Yields a private, empty folder. If this process is killed, the next to need one removes it.
+
+    Such a folder may hold an index's password, or a whole clone.
+    """
+    parent = parent or Path(tempfile.gettempdir())
+    _remove_abandoned(parent)
+    with ExitStack() as held:
+        while True:
+            folder = Path(tempfile.mkdtemp(prefix=f"compatlab-{purpose}-{_HOST}_", dir=parent))
+            held.callback(remove, str(folder))
+            held.enter_context(lock(folder, optional=True, create=False))
+            if folder.exists():  # or it was taken for abandoned before it was locked
+                break
+        yield folder
+
+
+@cache
+def _remove_abandoned(parent: Path) -> None:
+    for folder in parent.glob(f"compatlab-*-{_HOST}_*"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == os.getuid():
+                with lock(folder, wait=False, create=False):
+                    remove(str(folder))
+
+
 def _partial(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{os.urandom(6).hex()}.partial")
@@ -43,16 +77,21 @@ def _partial(path: Path) -> Path:
 
 @contextmanager
 def lock(
-    path: Path, *, shared: bool = False, wait: bool = True, optional: bool = False
+    path: Path,
+    *,
+    shared: bool = False,
+    wait: bool = True,
+    optional: bool = False,
+    create: bool = True,
 ) -> Iterator[None]:
-    """Holds a lock on an existing folder, or on a file that is made if it is missing.
+    """Holds a lock on an existing folder, or on a file, which `create` makes if it is missing.
 
     Without `wait`, a lock that is taken raises `BlockingIOError`. With `optional`, the block runs
     unlocked where the path cannot be opened or its file system has no locks.
     """
     with ExitStack() as held:
         try:
-            if path.is_dir():
+            if not create or path.is_dir():
                 descriptor = os.open(path, os.O_RDONLY)
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """The atomic writer, the locks and the memo."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,6 +26,31 @@ def test_shared_locks_exclude_only_an_exclusive_one(tmp_path, name):
     with files.lock(path, shared=True), files.lock(path, shared=True, wait=False):
         assert is_taken(path)
     assert not is_taken(path)
+
+
+KILLED = """
+import os, pathlib, sys
+from compatlab.files import temporary_folder
+
+with temporary_folder("uv", pathlib.Path(sys.argv[1])) as folder:
+    (folder / "uv.toml").write_text("a password")
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_next_process_removes_only_the_temporary_folder_of_a_killed_one(tmp_path):
+    def be_killed():
+        assert subprocess.run([sys.executable, "-c", KILLED, tmp_path]).returncode == -9
+        return set(tmp_path.iterdir()) - {in_use, *others}
+
+    others = [tmp_path / "compatlab-of_an_agent", tmp_path / "compatlab-uv-00000000_elsewhere"]
+    for each in others:
+        each.mkdir()
+    with files.temporary_folder("uv", tmp_path) as in_use:
+        (first,) = be_killed()
+        (second,) = be_killed()
+        assert first != second and in_use.is_dir()
+    assert set(tmp_path.iterdir()) == {second, *others}
 
 
 def test_each_holder_takes_one_slot(tmp_path):

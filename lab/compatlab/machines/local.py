@@ -4,13 +4,13 @@ import contextlib
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compatlab import host, processes
 from compatlab.agent import machine_info
 from compatlab.agent_client import Channel, ProcessChannel, agent_command
+from compatlab.files import temporary_folder
 from compatlab.machines.base import AgentOf, Machine
 from compatlab.model.availability import Capability
 from compatlab.model.outcome import Address, Folder
@@ -71,7 +71,7 @@ def _run(probe: Probe) -> Answer:
     with contextlib.ExitStack() as stack:
         folder = None
         if probe.files:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            folder = stack.enter_context(temporary_folder("probe"))
             lay_out(dict(probe.files), folder)
         try:
             done = processes.run(

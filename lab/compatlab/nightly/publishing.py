@@ -1,6 +1,5 @@
 """The last job of a night: appends to the history, renders the site, and sums up the run."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compatlab.analyse.history import History, RunRecord
+from compatlab.files import temporary_folder
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, SURPRISED, is_gap
 from compatlab.model.status import CONCLUSIVE, RAN, Verdict
 from compatlab.nightly.branch import Branch
@@ -54,9 +54,9 @@ def publish(
         prune_logs(Store(folder), log_age)
         return f"Add run {run_id}" if run_id else "Prune old logs"
 
-    with tempfile.TemporaryDirectory(prefix="compatlab-history-") as scratch:
-        Branch(remote, branch, Path(scratch)).update(append)
-        history = Store(Path(scratch))
+    with temporary_folder("history") as scratch:
+        Branch(remote, branch, scratch).update(append)
+        history = Store(scratch)
         page = render(history, out) if history.run_ids() else None
         if run_id is None:
             return PublishedNight(INCOMPLETE, _NO_RUN, f"## {_NO_RUN}\n", page)

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +11,7 @@ import msgspec
 
 from compatlab import host, processes
 from compatlab.errors import LabError
+from compatlab.files import temporary_folder
 from compatlab.model.availability import BuildFailed
 from compatlab.packages import snapshots
 
@@ -56,9 +56,8 @@ def metadata_of(services: "Services", project: Path, system: BuildSystem) -> str
         return str(known)
     with (
         services.announce(f"reading the metadata of {project.name}"),
-        tempfile.TemporaryDirectory(prefix="compatlab-", ignore_cleanup_errors=True) as name,
+        temporary_folder("build") as folder,
     ):
-        folder = Path(name)
         source = snapshots.fresh_copy(snapshot.path, folder / "source")
         _uv(services, ["venv", "--no-project", f"--python={sys.executable}", f"{folder}/env"])
         _install(services, folder, system.requires)

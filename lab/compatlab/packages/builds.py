@@ -7,7 +7,6 @@ an empty one and a fresh copy of its source, and only the wheel is kept.
 import contextlib
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from compatlab import host
 from compatlab.cache import Cache
 from compatlab.errors import LabError
+from compatlab.files import temporary_folder
 from compatlab.memo import Memo
 from compatlab.model.availability import BuildFailed, NoWheel, Unavailable
 from compatlab.model.case import digest
@@ -123,9 +123,9 @@ class WheelBuilder:
         if entry is None:
             scratch = cache.downloads("builds")
             scratch.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+            with temporary_folder("build", scratch) as folder:
                 with self._announce(f"building {package.name} {package.version}".strip()):
-                    wheel, record = self._build(package, plan, target, Path(folder))
+                    wheel, record = self._build(package, plan, target, folder)
 
                 def keep(place: Path) -> None:
                     shutil.copy(wheel, place)

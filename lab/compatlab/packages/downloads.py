@@ -5,7 +5,6 @@ for every install. A file with a known hash cannot be stale, so uv is kept offli
 """
 
 import contextlib
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,7 +44,7 @@ def install(
         with contextlib.ExitStack() as held:
             if missing := _claim(held, cache, remote, target):
                 services.cache.expect(_GROWTH * sum(each.size for each in missing.values()))
-                aside = held.enter_context(tempfile.TemporaryDirectory(dir=cache))
+                aside = held.enter_context(files.temporary_folder("fetch", cache))
                 flags = [f"--target={aside}", f"--python={target.python}", *target.flags]
                 done = run([*missing.values()], [*flags, "--link-mode=hardlink"], offline=False)
                 if not done.ok and "Hash mismatch" not in done.stderr:

@@ -1,11 +1,11 @@
 """Looks up commits in the git repositories that package axes name."""
 
 import re
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from compatlab import git
+from compatlab.files import temporary_folder
 from compatlab.memo import Memo
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
@@ -43,11 +43,11 @@ class Repositories:
         repository = split_git_url(url).repository
         if folder := local_path(repository):
             return _history(repository, folder, first, last)
-        with tempfile.TemporaryDirectory(prefix="compatlab-history-") as scratch:
+        with temporary_folder("history") as scratch:
             with self._announce(f"fetching the history of {without_credentials(repository)}"):
-                clone = ("clone", "--bare", "--filter=tree:0", "--", repository, scratch)
+                clone = ("clone", "--bare", "--filter=tree:0", "--", repository, str(scratch))
                 _git(repository, *clone, timeout=_CLONE_SECONDS)
-            return _history(repository, Path(scratch), first, last)
+            return _history(repository, scratch, first, last)
 
 
 def _pin(url: str) -> str:

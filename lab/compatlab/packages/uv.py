@@ -5,15 +5,14 @@ import re
 import shutil
 import subprocess
 import sysconfig
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from compatlab import host, processes
 from compatlab.cache import Cache
 from compatlab.errors import LabError
+from compatlab.files import temporary_folder
 from compatlab.model.cell import without_credentials
 from compatlab.packages.index_settings import Connection, IndexConfig, read_config
 from compatlab.packages.network import Network
@@ -80,10 +79,10 @@ class Uv:
         environ["UV_CACHE_DIR"] = str(self._cache.downloads("uv"))
         if offline or self._network.offline:
             environ["UV_OFFLINE"] = "1"
-        with tempfile.TemporaryDirectory(prefix="compatlab-uv-") as folder:
+        with temporary_folder("uv") as folder:
             for name, content in {"uv.toml": _settings(config), **(files or {})}.items():
                 text = content if isinstance(content, str) else tomlkit.dumps(content)
-                Path(folder, name).write_text(text, encoding="utf-8")
+                (folder / name).write_text(text, encoding="utf-8")
             try:
                 done = processes.run(
                     [find_uv_bin(), *arguments, "--config-file=uv.toml", "--color=never"],

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 
 from compatlab.config.lab import Lab
 from compatlab.errors import LabError
+from compatlab.files import temporary_folder
 from compatlab.judge import Judged, Origin, judge
 from compatlab.model.cell import parse_cell
 from compatlab.model.outcome import Trial
@@ -39,8 +39,8 @@ class ProfilePlugin:
     def __init__(self, config: pytest.Config, profiles: Sequence[Path]) -> None:
         held = contextlib.ExitStack()
         config.add_cleanup(held.close)
-        folder = held.enter_context(tempfile.TemporaryDirectory(prefix="compatlab-run-"))
-        self._exchange = Exchange(Path(folder), confirms=True)
+        folder = held.enter_context(temporary_folder("run"))
+        self._exchange = Exchange(folder, confirms=True)
         self._plans: dict[Path, Plan] = {}
         self._jobs: dict[str, Job] = {}
         """By the name of the profile's file, which begins the ids of its items."""

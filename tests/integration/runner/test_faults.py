@@ -77,7 +77,7 @@ def test_kills_of_every_kind_lose_nothing_and_leave_nothing(lab, own_cache, tmp_
     results = lab.run("--resume")
     assert Counter(each.status for each in results.values()) == {"pass": 120}
     assert len(Store(lab.store).run_ids()) == 1
-    wait_until(lambda: not [p for p in scratch.glob("compatlab-*") if "-run-" not in p.name], 10)
+    wait_until(lambda: not list(scratch.glob("compatlab-*")), 10)
 
 
 @both_ways

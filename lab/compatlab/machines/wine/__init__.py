@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from compatlab import host, processes
 from compatlab.cache import ENTRIES, PRIVATE
+from compatlab.files import temporary_folder
 from compatlab.machines.base import AgentOf
 from compatlab.machines.local import Host
 from compatlab.model.availability import Capability, Unavailable
@@ -108,10 +109,10 @@ class _Windows(Site):
         prefix.mkdir()
         with (
             self.services.announce("setting up Wine"),
-            tempfile.TemporaryDirectory(prefix="compatlab-") as home,
+            temporary_folder("wine") as home,
         ):
-            variables = wine.variables(str(prefix), home)
-            launcher.place_socket(str(prefix), home)
+            variables = wine.variables(str(prefix), str(home))
+            launcher.place_socket(str(prefix), str(home))
             try:
                 *_, said = (_set_up([wine.program, *each], variables) for each in _SET_UP)
             finally:

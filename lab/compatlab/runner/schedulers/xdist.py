@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import msgspec
 
 from compatlab import processes
+from compatlab.files import temporary_folder
 from compatlab.judge import Judged
 from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan
@@ -32,7 +33,7 @@ class XdistScheduler:
         job = msgspec.json.encode(self._worker.job(keep(plan, cells)))
         command = [sys.executable, "-P", "-m", f"{__name__}_process", str(os.getpid())]
         with (
-            tempfile.TemporaryDirectory(prefix="compatlab-run-") as folder,
+            temporary_folder("run") as folder,
             tempfile.TemporaryFile() as errors,
         ):
             with processes.started(

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -147,11 +146,11 @@ def _complete(
     }
     variables |= {"JULIA_PKG_OFFLINE": "true"} if services.network.offline else {}
     with (
-        tempfile.TemporaryDirectory(prefix="compatlab-") as scratch,
+        files.temporary_folder("julia") as scratch,
         services.announce(f"resolving packages with Julia {tool.value}"),
         files.lock(downloads(services) / "compatlab.lock"),
     ):
-        folder, asked = Path(scratch, "project"), Path(scratch, "request.toml")
+        folder, asked = scratch / "project", scratch / "request.toml"
         lay_out(dict(tree), folder)
         asked.write_text(tomlkit.dumps(request), "utf-8")
         arguments = [

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +20,7 @@ from compatlab.toolchains.rust.releases import Rustc
 
 Done = subprocess.CompletedProcess[str]
 
-START_PREFIX = "compatlab-cargo-"
+START_FOLDER = "cargo"
 """Names the temporary folder in which cargo starts, and which it takes for the project's."""
 
 _SECONDS = 3600
@@ -67,8 +66,8 @@ class Cargo:
         """Build, with a new HOME and none of the user's variables."""
         places = {k: v for k, v in self._settings.variables.items() if k.endswith("_INDEX")}
         fixed = {"CARGO_NET_OFFLINE": "true", "CARGO_REGISTRIES_CRATES_IO_PROTOCOL": "sparse"}
-        with tempfile.TemporaryDirectory(prefix="compatlab-") as home:
-            fresh = {"HOME": home, "TMPDIR": home, "LANG": "C.UTF-8"}
+        with files.temporary_folder("home") as home:
+            fresh = {"HOME": str(home), "TMPDIR": str(home), "LANG": "C.UTF-8"}
             return self._run(project, arguments, {**fresh, **places, **given, **fixed})
 
     def _run(self, project: Path, arguments: Sequence[str], variables: Mapping[str, str]) -> Done:
@@ -79,9 +78,9 @@ class Cargo:
         }
         # cargo reads the configuration of every folder above the current one, and the cache is
         # usually below the user's home. So it starts in a folder of links to the project's files.
-        with tempfile.TemporaryDirectory(prefix=START_PREFIX) as folder:
+        with files.temporary_folder(START_FOLDER) as folder:
             for entry in project.iterdir():
-                Path(folder, entry.name).symlink_to(entry)
+                (folder / entry.name).symlink_to(entry)
             try:
                 return processes.run(
                     [self.tool.folder / "cargo", *arguments, "--manifest-path", project / MANIFEST],

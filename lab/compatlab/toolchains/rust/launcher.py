@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from compatlab.errors import LabError
-from compatlab.toolchains.rust.cargo import START_PREFIX, Cargo
+from compatlab.files import temporary_folder
+from compatlab.toolchains.rust.cargo import START_FOLDER, Cargo
 
 _RECORDER = """\
 import json, os, sys
@@ -36,8 +36,8 @@ def ask_cargo(
     cargo: Cargo, project: Path, arguments: Sequence[str], given: Mapping[str, str], triple: str
 ) -> list[Start]:
     """Have cargo start what it has built, through a runner that only takes notes."""
-    with tempfile.TemporaryDirectory(prefix="compatlab-") as folder:
-        runner, notes = Path(folder, "runner"), Path(folder, "notes")
+    with temporary_folder("runner") as folder:
+        runner, notes = folder / "runner", folder / "notes"
         record = shlex.join([sys.executable, "-I", "-S", "-c", _RECORDER, str(notes)])
         runner.write_text(f'#!/bin/sh\nexec {record} "$@"\n')
         runner.chmod(0o755)
@@ -63,7 +63,7 @@ def script(starts: Sequence[Start], project: Path, workdir: str, *, are_tests: b
     A test starts in its package's folder, and a program where the cell does.
     """
     own = "|".join(re.escape(str(each)) for each in (project.resolve(), project))
-    top = re.compile(rf"{own}|/[^:\s]*{START_PREFIX}\w+")
+    top = re.compile(rf"{own}|/[^:\s]*compatlab-{START_FOLDER}-\w+")
 
     def word(text: str) -> str:
         return '"$compatlab_top"'.join(shlex.quote(part) for part in top.split(text))

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tempfile
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -183,7 +182,7 @@ class _Solver:
             return not (entry.get("yanked") or too_new or too_late)
 
         with contextlib.ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compatlab-")))
+            folder = stack.enter_context(files.temporary_folder("crates"))
             lay_out(dict(self._workspace.files()), folder)
             if seed := start if self._has_view else list(dict.fromkeys([*start, *self._pins])):
                 (folder / LOCK).write_text(lock_of(seed))
