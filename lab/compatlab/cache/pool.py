@@ -12,7 +12,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from stat import S_ISREG
+from stat import S_IMODE, S_ISREG
 
 import msgspec
 from msgspec import Struct
@@ -166,7 +166,14 @@ def _copy(place: Path, paths: list[str]) -> _Ledger:
     ledger = _Ledger(os.urandom(4).hex(), [])
     (folder := place / ledger.copy).mkdir(parents=True)
     for number, path in enumerate(paths):
-        ledger.times.append(_times(shutil.copy2(path, f"{folder}/{number}")))
+        copy = f"{folder}/{number}"
+        # `shutil.copy2` makes twice the system calls, and most files are small.
+        with open(path, "rb", 0) as source, open(copy, "xb", 8192) as target:
+            status = os.fstat(source.fileno())
+            os.fchmod(target.fileno(), S_IMODE(status.st_mode))
+            shutil.copyfileobj(source, target)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        ledger.times.append(_times(copy))
     return ledger
 
 
