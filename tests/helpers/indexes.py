@@ -1,6 +1,7 @@
 """Package indexes, projects and git repositories that the tests build for themselves."""
 
 import base64
+import hashlib
 import json
 import os
 import subprocess
@@ -102,6 +103,11 @@ class Index:
         entry = {"filename": path.name, "url": f"/{path.name}", "hashes": {}, "yanked": yanked}
         entry |= {"upload-time": f"{date}T12:00:00Z", "requires-python": python}
         self.files.setdefault(name, []).append(entry)
+
+    def publish_hashes(self):
+        for entry in (each for listed in self.files.values() for each in listed):
+            content = (self.folder / entry["filename"]).read_bytes()
+            entry["hashes"] = {"sha256": hashlib.sha256(content).hexdigest()}
 
     @contextmanager
     def served(self, tls=None):

@@ -18,6 +18,7 @@ from compatlab.model.versions import PEP440
 from compatlab.packages import builds, bundled, downloads
 from compatlab.packages.builds import BuiltWheel
 from compatlab.packages.lock import BuildTools, Lock, Package, Target
+from compatlab.packages.resolve import Fresh, Resolver
 
 if TYPE_CHECKING:
     from compatlab.packages.services import Services
@@ -37,6 +38,7 @@ class Installer:
     def __init__(self, services: "Services") -> None:
         self._services = services
         self._locks: Memo[tuple[object, ...], Lock] = Memo()
+        self._fresh: Fresh = {}
 
     def resolve(
         self,
@@ -50,15 +52,13 @@ class Installer:
         `tools` is needed where `resolve.builds_from_source` says so. A package keeps its version
         in `preferred` unless the requirements exclude that.
         """
-        from compatlab.packages.resolve import Resolver  # slow to import; planning never resolves
-
         preferred = preferred or {}
         wanted = (needs.packages, needs.requires, needs.locked, needs.constraints)
         choice = (needs.as_of, needs.resolution, needs.never_lowered, frozenset(preferred.items()))
         building = (needs.build, needs.build_pins, needs.build_variables, tools and tools.identity)
         return self._locks.get(
             (wanted, choice, building, target),
-            lambda: Resolver(self._services, needs, target, tools, preferred).lock(),
+            lambda: Resolver(self._services, needs, target, tools, preferred, self._fresh).lock(),
         )
 
     def install(

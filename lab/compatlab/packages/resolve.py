@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 OFFLINE_NOTE = "the index was out of reach, so packages were resolved from the download cache"
 _LOWEST = "--resolution=lowest-direct"
 
+Fresh = dict[tuple[Target, Path], set[tuple[str, str]]]
+"""The releases that uv has read from the index during this command, by target and uv's cache."""
+
 
 def builds_from_source(needs: Needs) -> bool:
     """Whether the cell asks for a build, with `build`, a folder or the URL of a source."""
@@ -55,6 +58,7 @@ class Resolver:
         target: Target,
         tools: BuildTools | None,
         preferred: Mapping[str, str],
+        fresh: Fresh,
     ) -> None:
         self._services, self._needs, self._target = services, needs, target
         self._preferred = preferred
@@ -81,6 +85,7 @@ class Resolver:
         self._held: dict[str, str] = {}
         """Versions that an earlier pass chose, and later passes keep."""
         self._excluded: list[str] = []
+        self._fresh = fresh.setdefault((target, cache), set())
 
     def lock(self) -> Lock:
         wanted = self._wanted
@@ -176,9 +181,8 @@ class Resolver:
         uv applies such an entry only to a direct requirement, so a dependency is made one.
         """
         while True:
-            done = self._compile(flags)
-            tables = tomllib.loads(done.stdout).get("packages", []) if done.ok else []
-            packages = [Package(table) for table in tables]
+            done = self._from_fresh(flags) or self._compile(flags)
+            packages = _packages_in(done)
             met = {each.name for each in packages if each.from_index}
             met.update(() if done.ok else uv_errors.named_in(done.stderr))
             if indirect := (met & self._config.sources.keys()) - self._wanted.names:
@@ -219,11 +223,26 @@ class Resolver:
                 for name in sorted(name_of(each) for each in self._wanted.listed if not each.url):
                     self._services.index.releases(name)
 
+    def _from_fresh(self, flags: tuple[str, ...]) -> UvResult | None:
+        """Resolves offline, if every release is pinned or preferred, and was just read online.
+
+        uv tries those releases first, so where they fit together the index has nothing to add.
+        Any other offline answer may have passed over a release that is not in uv's cache.
+        """
+        pins = {name: str(it) for name, it in self._wanted.labelled_versions().items()}
+        expected = {*{**self._preferred, **pins}.items()}
+        if flags or self._builds.requested or not expected or expected - self._fresh:
+            return None
+        done = self._run(flags, offline=True, recalls=False)
+        packages = _packages_in(done)
+        return done if done.ok and len(_wheels(packages) & expected) == len(packages) else None
+
     def _compile(self, flags: tuple[str, ...]) -> UvResult:
         """Runs uv, from its download cache if the index is out of reach."""
         uv, online = self._services.uv, None
         if not uv.is_down:
             online = self._run(flags, offline=False)
+            self._fresh |= _wheels(_packages_in(online))
             failure = None if online.ok else uv_errors.failure(online.stderr, self._label)
             down = isinstance(failure, Unavailable) and failure.reason is Reason.NETWORK
             if not down or any(each.url for each in self._wanted.listed):
@@ -237,7 +256,7 @@ class Resolver:
         self._wanted.notes.append(OFFLINE_NOTE)
         return done
 
-    def _run(self, flags: tuple[str, ...], *, offline: bool) -> UvResult:
+    def _run(self, flags: tuple[str, ...], *, offline: bool, recalls: bool = True) -> UvResult:
         plan, target, wanted, services = self._builds, self._target, self._wanted, self._services
         wheels_only = {
             name for name, it in wanted.axes.items() if not it.url
@@ -270,7 +289,7 @@ class Resolver:
         # Where an index gives no hashes, uv downloads each file to hash it, and caches nothing.
         if done.ok:
             services.cache.remember(key, without_credentials(done.stdout))
-        elif "--refresh" not in arguments and "to compute missing hashes" in done.stderr:
+        elif recalls and "--refresh" not in arguments and "compute missing hashes" in done.stderr:
             last = services.cache.recall(key)
             return UvResult(True, last, "") if last else done
         return done
@@ -362,3 +381,13 @@ def _with_variables(tools: BuildTools, needs: Needs, secrets: Mapping[str, str])
 
 def _versions(packages: Iterable[Package], names: set[str]) -> dict[str, str]:
     return {each.name: each.version for each in packages if each.from_index and each.name in names}
+
+
+def _packages_in(done: UvResult) -> list[Package]:
+    tables = tomllib.loads(done.stdout).get("packages", []) if done.ok else []
+    return [Package(table) for table in tables]
+
+
+def _wheels(packages: Iterable[Package]) -> set[tuple[str, str]]:
+    """Returns the name and version of each package that is a wheel from an index."""
+    return {(it.name, it.version) for it in packages if it.from_index and not it.needs_build}

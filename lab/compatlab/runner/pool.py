@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -20,6 +20,9 @@ from compatlab.runner.schedulers.xdist import XdistScheduler
 from compatlab.runner.worker import Worker, WorkerSettings
 
 log = logging.getLogger(__name__)
+
+PlanFor = Callable[[dict[str, str]], Plan]
+"""Makes the plan that has these package versions."""
 
 
 class Pool:
@@ -55,11 +58,15 @@ class Pool:
         self.worker.provisioner.get_all(self._needs(plan, cells), report)
         self._on_event(Step("environments are ready", 0))
 
-    def provision_in_background(self, plan: Plan, cells: Sequence[Cell]) -> None:
+    def provision_in_background(
+        self, needs: Needs, preferred: Mapping[str, str], plan_for: PlanFor
+    ) -> None:
         def provision() -> None:
             try:
                 with self.children.active():
-                    self.worker.provisioner.get_all(self._needs(plan, cells))
+                    if (versions := self.worker.provisioner.resolve(needs, preferred)) is not None:
+                        plan = plan_for(versions)
+                        self.worker.provisioner.get_all(self._needs(plan, plan.cells))
             except Exception:  # it comes again when one of the cells runs
                 log.debug("provisioning in the background failed", exc_info=True)
 

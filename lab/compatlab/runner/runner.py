@@ -28,7 +28,7 @@ from compatlab.runner import reuse
 from compatlab.runner.confirm import Confirmation, Repeats
 from compatlab.runner.controls import with_controls
 from compatlab.runner.outputs import Grouping
-from compatlab.runner.pool import Pool
+from compatlab.runner.pool import PlanFor, Pool
 from compatlab.runner.recorder import Recorder
 from compatlab.runner.schedulers.dask.address import Cluster
 from compatlab.runner.worker import DEFAULT_GPU_JOBS, Job, WorkerSettings
@@ -175,10 +175,10 @@ class Runner:
             pool.run(plan, [*distinct.values()], add, live=live)
         return [done[cell.id] for cell in cells]
 
-    def prepare(self, plan: Plan, cells: Sequence[Cell] | None = None) -> None:
-        """Start to provision cells in the background, and return at once."""
+    def prepare(self, plan: Plan, preferred: Mapping[str, str], plan_for: PlanFor) -> None:
+        """In the background, `resolve` a plan's cell, and provision what `plan_for` gives."""
         with self._started(plan) as pool:
-            pool.provision_in_background(plan, plan.cells if cells is None else cells)
+            pool.provision_in_background(needs_of(plan, plan.cells[0])[0], preferred, plan_for)
 
     def environments(self, plan: Plan, cell: Cell) -> tuple[Environment, ...] | Blocked:
         """Provision a cell from this machine. Each step's environment has what it `measured`."""

@@ -51,6 +51,31 @@ def test_a_value_fits_the_interpreter_and_the_others(releases, resolved, value, 
     assert resolved({"lib": value}, requires=("app",)) == {"app": "2", "lib": with_app, "dep": "3"}
 
 
+def test_releases_that_were_just_read_are_not_asked_for_again(releases, index, new_services):
+    index.publish_hashes()
+    installer = new_services().installer
+
+    def resolve(preferred=None, **fields):
+        before = index.requests
+        lock = installer.resolve(Needs(**fields), HERE, None, preferred)
+        return lock.versions, index.requests > before
+
+    newest, pins = {"app": "2", "lib": "1.3", "dep": "3"}, ("app==2", "lib==1.3", "dep==3")
+    assert resolve(requires=("app",)) == (newest, True)
+    assert resolve(requires=("app",), locked=pins) == (newest, False)
+    assert resolve(locked=pins, packages=(("dep", "2"),)) == (newest | {"dep": "2"}, True)
+    assert resolve(newest, requires=("dep",), locked=("dep==2",)) == ({"dep": "2"}, False)
+    # Offline, uv would settle for the 1.3 that it has.
+    assert resolve(requires=("lib",), locked=("dep==3",)) == ({"lib": "2.0", "dep": "3"}, True)
+    with pytest.raises((Unavailable, Unsupported)):
+        resolve(locked=pins, requires=("lib<1.3",))
+
+    index.wheel("lib", "1.3", requires=["dep<3"])  # rebuilt under its old name
+    index.publish_hashes()
+    installer = new_services().installer
+    assert resolve(newest, requires=("app",)) == (newest | {"dep": "2"}, True)
+
+
 def test_lowest_takes_the_floors_of_direct_requirements_only(releases, resolved):
     assert resolved(requires=("lib>=0.9",), resolution="lowest") == {"lib": "1.1", "dep": "3"}
     both = resolved({"lib": "newest"}, requires=("dep>=2",), resolution="lowest")

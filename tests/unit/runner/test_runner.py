@@ -84,7 +84,7 @@ def test_the_agent_stays_warm_and_ends_with_the_runner():
 def test_environments_are_prepared_and_measured_without_running(tmp_path):
     plan = plan_of(f"touch {tmp_path}/ran")
     with runner(store=tmp_path / "store") as r:
-        r.prepare(plan)
+        r.prepare(plan, {}, lambda versions: plan)
         (environment,) = r.environments(plan, plan.cells[0])
         assert not list(tmp_path.iterdir())
         assert r.evaluate(plan)[0].result.measured == environment.measured != {}

@@ -14,7 +14,6 @@ from compatlab.search.why.experiments import (
 
 _DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
 _RELEASES_BACK = (1, 4, 16, 64)
-_LOOK_AHEAD = 3
 MOST_PACKAGES = 4
 
 
@@ -64,7 +63,7 @@ class Candidates:
 
     def resolved(self, requests: Sequence[Request]) -> Iterator[Setup]:
         for index, request in enumerate(requests):
-            self._lab.prepare(requests[index + 1 : index + _LOOK_AHEAD])
+            self._lab.prepare(requests[index + 1 : index + 2])
             if setup := self._lab.resolve(request):
                 yield setup
 

@@ -242,6 +242,8 @@ class _Search:
             return trail.test(setups[position])
 
         soonest = self._soonest(bad, axis)
+        if soonest < len(values):
+            trail.prepare(bad, pins | {axis: values[soonest - 1]})
         passing = _position_that_passes(len(values), probe, soonest, samples.bug)
         if passing is None:
             return None

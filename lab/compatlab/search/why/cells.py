@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,14 @@ class PlannedCell(NamedTuple):
     plan: Plan
     lock: Mapping[str, str]
     """The versions in its lock file, which its `pkg` axes override."""
+
+
+class _Draft(NamedTuple):
+    """A cell whose packages the resolver has yet to choose."""
+
+    cell: PlannedCell
+    preferred: Mapping[str, str]
+    pinned_to: Callable[[Mapping[str, str]], PlannedCell]
 
 
 class Cells(Experiments):
@@ -137,9 +145,10 @@ class Cells(Experiments):
     def prepare(self, requests: Sequence[Request]) -> None:
         for request in requests if self.looks_ahead else ():
             if all(map(axes.is_package, request.fixed)):  # a new interpreter would hold us up
-                cell = self._cell_for(self._describe(request), request.base)
-                if not isinstance(cell, Blocked):
-                    self._runner.prepare(cell.plan)
+                self._prepare(self._draft(self._describe(request), request.base))
+
+    def _prepare(self, draft: _Draft) -> None:
+        self._runner.prepare(draft.cell.plan, draft.preferred, lambda it: draft.pinned_to(it).plan)
 
     def run(self, setup: Setup, purpose: str) -> Sample:
         where = self.difference(next(iter(self.attempts), setup), setup) or "as given"
@@ -275,6 +284,18 @@ class Cells(Experiments):
 
     def _cell_for(self, wanted: Description, base: Setup | None) -> PlannedCell | Blocked:
         """Resolve a description, and plan the cell that has exactly those packages."""
+        draft = self._draft(wanted, base)
+        plan = draft.cell.plan
+        versions = self._runner.resolve(plan, plan.cells[0], draft.preferred)
+        if versions is not None:
+            return draft.pinned_to(versions)
+        # Installing it tells why: a conflict, or a build that fails.
+        prepared = self._runner.environments(plan, plan.cells[0])
+        if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
+            return prepared
+        return draft.cell
+
+    def _draft(self, wanted: Description, base: Setup | None) -> _Draft:
         values = self._axis_values(wanted)
         bare = replace(self._subject, requires=tuple(map(_bare, self._subject.requires)))
         dated = {"date": wanted.day.isoformat()} if wanted.day else {}
@@ -285,20 +306,18 @@ class Cells(Experiments):
         ranges = [name + specifier for name, specifier in required.items() if name not in exact]
         asked = self._plan(replace(bare, requires=(*bare.requires, *ranges)), values | dated, exact)
         preferred = {n: v for n, v in wanted.listed.items() if not v.endswith(".*")}
-        versions = self._runner.resolve(asked, asked.cells[0], preferred)
-        if versions is None:  # installing it tells why: a conflict, or a build that fails
-            prepared = self._runner.environments(asked, asked.cells[0])
-            if isinstance(prepared, Blocked) and prepared.status is not Status.FAIL:
-                return prepared
-            return PlannedCell(asked, exact)
-        versions = {name: version for name, version in versions.items() if name not in sourced}
-        lock = self._cells[base].lock if base in self._cells else {}
-        moved = {name: version for name, version in versions.items() if lock.get(name) != version}
-        if not lock or lock.keys() - versions.keys() or len(moved) > _MOST_OVERRIDES:
-            lock, moved = versions, {}
-        values |= {f"pkg.{name}": version for name, version in moved.items()}
-        # With exact versions, a day matters only to the tools that build from source.
-        return PlannedCell(self._plan(bare, values | dated, lock), lock)
+        base_lock = self._cells[base].lock if base in self._cells else {}
+
+        def pinned_to(resolved: Mapping[str, str]) -> PlannedCell:
+            lock, versions = base_lock, {n: v for n, v in resolved.items() if n not in sourced}
+            moved = {name: it for name, it in versions.items() if lock.get(name) != it}
+            if not lock or lock.keys() - versions.keys() or len(moved) > _MOST_OVERRIDES:
+                lock, moved = versions, {}
+            overrides = {f"pkg.{name}": version for name, version in moved.items()}
+            # With exact versions, a day matters only to the tools that build from source.
+            return PlannedCell(self._plan(bare, values | overrides | dated, lock), lock)
+
+        return _Draft(PlannedCell(asked, exact), preferred, pinned_to)
 
     def _plan(self, subject: Subject, values: Mapping[str, str], lock: Mapping[str, str]) -> Plan:
         files = {}

@@ -100,9 +100,14 @@ class Trail:
 
     def change(self, base: Setup, values: Mapping[str, str]) -> Setup | None:
         """`base` with these values, and with whatever the resolver has to move for them."""
-        if all(base[axis] == value for axis, value in values.items()):
+        if base.values_of(values) == values:
             return base
         return self.experiments.resolve(Request(values, base))
+
+    def prepare(self, base: Setup, values: Mapping[str, str]) -> None:
+        """Says that this `change` is likely to follow."""
+        if base.values_of(values) != values:
+            self.experiments.prepare([Request(values, base)])
 
     def steps(self) -> list[Step]:
         return [Step(why, setup, self.samples.seen(setup)) for setup, why in self._purposes.items()]

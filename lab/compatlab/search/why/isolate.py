@@ -75,6 +75,9 @@ class Proof:
             if any(set(culprit.axes) & set(each.axes) for each in self.culprits):
                 return  # its boundary depends on the rest of the setup
             trail.purpose = "proof"
+            if not self.culprits:
+                trail.prepare(self.good, culprit.failing.values_of(culprit.axes))
+                trail.prepare(self.bad, culprit.passing.values_of(culprit.axes))
             if not trail.samples.differ(culprit.passing, culprit.failing):
                 return
             self.culprits.append(culprit)
