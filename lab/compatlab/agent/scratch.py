@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from stat import S_ISDIR
 
 FOLDERS = {
     "HOME": "home",
@@ -60,22 +61,20 @@ def create(root: str, files: dict[str, tuple[bytes, bool]]) -> dict[str, str]:
     return variables
 
 
-def clear(root: str) -> None:
-    """Removes an attempt's folders. Most are still empty, and then one call each will do."""
-    try:
-        if os.path.islink(root):
-            raise NotADirectoryError
-        work = os.open(f"{root}/work", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            for name in os.listdir(work):
-                os.unlink(name, dir_fd=work)
-        finally:
-            os.close(work)
-        for folder in reversed(FOLDERS.values()):
-            os.rmdir(f"{root}/{folder}")
-        os.rmdir(root)
-    except OSError:
-        remove(root)
+def clear(root: str) -> list[str]:
+    """Removes every file of an attempt. Returns any empty folders that remain, innermost first.
+
+    Removing those may wait for the disk, so it is left for a moment when the agent is idle.
+    """
+    folders = [*(f"{root}/{folder}" for folder in reversed(FOLDERS.values())), root]
+    with contextlib.suppress(OSError):
+        if all(S_ISDIR(os.lstat(folder).st_mode) for folder in folders):
+            for name in os.listdir(f"{root}/work"):
+                os.unlink(f"{root}/work/{name}")
+            if sum(len(os.listdir(folder)) for folder in folders) == len(FOLDERS):
+                return folders
+    remove(root)
+    return []
 
 
 def remove(root: str) -> None:

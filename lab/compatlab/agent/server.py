@@ -30,10 +30,11 @@ class Server:
     def __init__(self, scratch: str, short: str, group: int) -> None:
         self._scratch, self._short = scratch, short
         self._parent = os.getppid()
-        self._supervisor = Supervisor(adopt_orphans(), group)
+        self._supervisor = Supervisor(adopt_orphans(), group, self._tidy)
         self._paths = SearchPaths(f"{scratch}/path")
         self._files: dict[str, dict[str, tuple[bytes, bool]]] = {}
         self._attempts = 0
+        self._empty_folders: list[str] = []
 
     @property
     def _root(self) -> str:
@@ -102,8 +103,14 @@ class Server:
         return text
 
     def end(self, request: dict[str, Any]) -> dict[str, Any]:
-        clear(self._root)
+        self._empty_folders += clear(self._root)
         return self.fingerprint(request)
+
+    def _tidy(self) -> None:
+        for folder in self._empty_folders:
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+        self._empty_folders.clear()
 
     def fingerprint(self, request: dict[str, Any]) -> dict[str, Any]:
         return {"fingerprints": {folder: fingerprint(folder) for folder in request["folders"]}}

@@ -60,7 +60,9 @@ class Journal:
 
 
 class Supervisor:
-    def __init__(self, adopting: bool, group: int) -> None:
+    def __init__(self, adopting: bool, group: int, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is a short job, which is done while each process starts up."""
+        self._meanwhile = meanwhile
         self._adopting = adopting
         self._group = group
         self._searching = 0.0
@@ -96,6 +98,7 @@ class Supervisor:
             process.returncode = 0  # it is reaped here, so Popen must not wait for it
             status = None
             try:
+                self._meanwhile()
                 deadline = started + request["timeout"]
                 status, stopped = self._wait(
                     process.pid, output, receive, deadline, request, journal

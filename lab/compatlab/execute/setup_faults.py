@@ -171,7 +171,7 @@ def _missing_module(output: str, needs: Needs, environment: Environment) -> Faul
 
 def _missing_plugin(output: str, needs: Needs, environment: Environment) -> Fault | None:
     """A plugin that pytest asked for, or a fixture, an option or an async test that needs one."""
-    if not _is_installed("pytest", environment):
+    if not (output and _is_installed("pytest", environment)):
         return None
     fixtures = _NO_FIXTURE.findall(output)
     unrun = [m for line in output.splitlines() if (m := _NO_ASYNC.search(line))]
