@@ -81,6 +81,8 @@ class Index:
         """The status for a package that it does not have."""
         self.errors = []
         """Statuses for the next requests, in place of their answers."""
+        self.broken = None
+        """Paths that start with this get a 503."""
         self.stalled = False
         self.requests = 0
         self.url = None
@@ -137,6 +139,8 @@ class _Handler(SimpleHTTPRequestHandler):
         if index.stalled:
             with suppress(ConnectionError):
                 self.rfile.read()  # until the client hangs up
+        elif index.broken and self.path.startswith(index.broken):
+            self.send_error(503)
         elif index.errors:
             self.send_error(index.errors.pop(0))
         elif index.password and not given.endswith(f":{index.password}".encode()):

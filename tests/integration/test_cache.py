@@ -208,3 +208,10 @@ def test_a_nearly_full_disk_gets_one_warning_before_the_download(tmp_path, monke
     for key in "ab":
         cache.obtain("tool", key, "a tool", lambda _: warned.append(caplog.messages.copy()))
     assert warned[0] == warned[1] and "has 1.0 GiB free" in warned[0][0]
+
+
+def test_the_callers_umask_does_not_reach_installed_files(lab, own_cache):
+    lab.use_wheels(("dep", "1.0"))
+    script = lab.write("modes.py", "import dep, os\nassert os.stat(dep.__file__).st_mode & 0o004")
+    process = lab.start("try", script, "--with", "dep", umask=0o077)
+    assert "1 pass" in process.communicate()[0]

@@ -10,6 +10,7 @@ import signal
 import sys
 from typing import Any, NamedTuple
 
+UMASK = 0o022
 _UNLIMITED = 1 << 62
 _GPU_NODES = (
     *("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap", "/dev/kfd", "/dev/dri/renderD*"),
@@ -40,7 +41,7 @@ _MACOS_OPEN_MAX = 10240
 
 def reset() -> None:
     """Gives this process, and so every cell, the same umask, signals and limits."""
-    os.umask(0o022)
+    os.umask(UMASK)
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen resets those
         with contextlib.suppress(OSError, ValueError):
             if signal.getsignal(number) == signal.SIG_IGN:

@@ -117,7 +117,8 @@ def draft(
         has_others = any(all_axes.is_package(a) and not project_on(a) for a in axes)
         is_explicit = bool(asked or flags.build or "lock" in axes or has_others)
         needs = () if is_explicit else _certain(report, on_axes)
-    elif searching and given:  # those may provide the module, which only a run can tell
+    elif searching and (given or report.installs_unfamiliar):
+        # Those may provide the module, which only a run can tell.
         needs = tuple(need for need in needs if need.is_trusted or not need.is_guess)
     pins = not (searching or report.is_script or {"lock", "date"} & {*axes} or flags.as_of)
     guessed = [report.at_reported_version(need) if pins else need.requirement for need in needs]

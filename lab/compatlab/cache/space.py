@@ -36,7 +36,8 @@ from compatlab.model.sizes import bytes_in
 _DEFAULT_LIMIT = "20G"
 _AFTER_TRIMMING = 0.8
 """The share of its limit that a full cache is brought down to, so that it is seldom measured."""
-_MEASURE_EVERY = 3600
+_PAUSE = 200
+"""How many times as long as a measurement took it may be trusted, up to an hour."""
 _LABELS = {
     POOL: "packages that environments share",
     BYTECODE: "bytecode that environments share",
@@ -101,16 +102,18 @@ def contents(cache: Cache) -> list[Item]:
 def trim(cache: Cache, limit: int, *, has_grown: bool) -> None:
     """Bring the cache below its limit. It is measured only if it may have passed that."""
     key, free = "the last measurement", shutil.disk_usage(cache.root).free
-    then, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
-    may_be_over = size + free_then - free > limit or time.time() - then > _MEASURE_EVERY
+    due, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
+    may_be_over = size + free_then - free > limit or time.time() > due  # others free the disk too
     if limit == limit_then and not (has_grown and may_be_over):
         return
     with contextlib.suppress(OSError), files.lock(cache.root / "trim.lock", wait=False):
+        began = time.time()
         items = contents(cache)
+        due = time.time() + min(_PAUSE * (time.time() - began), 3600)
         size = sum(item.size for item in items)
         if size > limit:
             size -= _remove_oldest(cache, items, size - limit * _AFTER_TRIMMING)[1]
-        cache.remember(key, (time.time(), size, shutil.disk_usage(cache.root).free, limit))
+        cache.remember(key, (due, size, shutil.disk_usage(cache.root).free, limit))
 
 
 def prune(cache: Cache, unused_for: float | None, limit: int | None) -> tuple[int, int]:

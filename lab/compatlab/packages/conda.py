@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from compatlab import host, processes
+from compatlab.agent.inherited import UMASK
 from compatlab.agent.scratch import remove
 from compatlab.cache import Cache, Entry
 from compatlab.errors import BadInput, LabError
@@ -197,7 +198,8 @@ class Conda:
                 return reply
             case "solve":
                 self._unsolvable[request] = reply
-                summary = f"conda-forge has no {label} for {request.subdir}"
+                place = f" for {request.subdir}" * (request.subdir == host_subdir())
+                summary = f"conda-forge has no {label}{place}"  # another machine's label names it
                 raise Unavailable(Reason.NO_TOOL, summary, reply.text)
             case "network":
                 if reply.index:
@@ -217,6 +219,7 @@ class Conda:
             [sys.executable, "-P", str(Path(__file__).with_name("conda_process.py"))],
             input=msgspec.json.encode(whole),
             capture_output=True,
+            umask=UMASK,
         )
         if done.returncode != 0:
             last_line = done.stderr.decode(errors="replace").strip().splitlines()[-1:]

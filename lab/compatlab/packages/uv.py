@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compatlab import host, processes
+from compatlab.agent.inherited import UMASK
 from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.files import temporary_folder
@@ -89,6 +90,7 @@ class Uv:
                     input=stdin.encode(),
                     env={**environ, **(variables or {})},
                     cwd=folder,
+                    umask=UMASK,
                     capture_output=True,
                     timeout=_TIMEOUT,
                 )

@@ -242,7 +242,7 @@ def _doubts(bisection: Bisection, boundary: Boundary) -> str:
         ),
         "not tried": inside.count(None),
     }
-    return ", and ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return ", and ".join(f"{plural(n, 'value')} {what}" for what, n in counts.items() if n)
 
 
 def _has_other_failure(bisection: Bisection) -> bool:

@@ -41,7 +41,7 @@ def test_a_fix_among_releases_that_cannot_be_installed_is_a_range(lab, index):
     lab.write("repro.py", "import thing")
     printed = lab.cli("bisect", "repro.py", "--over", publish(index, "_B__.")).stdout
     assert "Fixed after pkg.thing 1.1, and no later than 1.4" in printed
-    assert "2 cannot run here" in printed
+    assert "2 values cannot run here" in printed
 
 
 def test_the_answer_owns_up_to_untried_releases_and_other_failures(lab, index):

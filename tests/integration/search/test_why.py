@@ -284,3 +284,100 @@ def test_the_same_command_goes_on_after_ctrl_c(lab, index, tmp_path):
 )
 def test_bad_input_is_named(lab, flags, words):
     assert words in lab.cli("why", lab.write("repro.py", "pass"), *flags, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_gap_that_the_network_left_is_no_proof(lab, index):
+    publish(index)
+    index.broken = "/base-1.2-"
+    lab.env["UV_HTTP_RETRIES"] = "0"
+    found = why(lab, "--with", "app", code=3)
+    assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.1", "1.3")})
+    assert "releases of base were out of reach" in found["text"] and "pin" not in found["text"]
+
+
+@pytest.mark.slow
+def test_an_index_that_is_down_hides_releases_and_so_the_proof(lab, index):
+    publish(index)
+    index.publish_hashes()
+    flags = ("--with", "app", "--good", "base==1.0")
+    assert why(lab, *flags)["causes"] == BASE
+    index.broken, lab.env["UV_HTTP_RETRIES"] = "/", "0"
+    found = why(lab, *flags, code=3)
+    assert "Not proved: the index was out of reach" in found["text"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("releases", "pin"),
+    [
+        ({"1.1": {}, "1.2": {"python": ">=3.99"}, "1.3": None}, "base<=1.1"),
+        ({"1.1": {}, "1.2": {"yanked": True}, "1.3": None}, "base==1.2"),
+        ({"1.1+corp": {}, "1.2+corp": None}, "base==1.1+corp"),
+        ({"1.1": {}, "1.1+corp": None}, "base===1.1"),
+    ],
+)
+def test_the_pin_is_one_that_passes(lab, index, releases, pin):
+    for year, (version, listed) in enumerate(releases.items(), 2020):
+        body = "raise KeyError" if listed is None else "pass"
+        index.wheel("base", version, f"def value(): {body}", date=f"{year}-01-01", **listed or {})
+    index.wheel("app", "1.0", APP, ["base"], date="2020-06-01")
+    assert f"To avoid it, pin {pin}\n" in why(lab, "--with", "app")["text"]
+    lab.cli("try", "repro.py", "--with", "app", "--with", pin)
+
+
+@pytest.mark.slow
+def test_a_pin_names_the_requirement_that_must_give_way_and_a_yanked_fix_says_so(lab, index):
+    publish(index)
+    index.wheel("app", "2.0", APP, ["base>=1.2"], date="2023-06-01")
+    index.wheel("base", "1.4", "def value(): pass", date="2024-01-01", yanked=True)
+    text = why(lab, "--with", "app==2.0")["text"]
+    assert "Passes again with base 1.4 (yanked). Or pin base<1.2 and app==1.0" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_the_release_that_drops_or_adds_a_dependency_is_the_cause(lab, index, is_dropped):
+    index.wheel("extra", "1.0")
+    for number in range(5):
+        needs = ["extra"] * ((number < 2) == is_dropped)
+        index.wheel("base", f"1.{number}", requires=needs, date=f"202{number}-01-01")
+    check = f"assert bool(__import__('importlib.util').util.find_spec('extra')) is {is_dropped}"
+    index.wheel("app", "1.0", f"def run(): {check}", ["base"], date="2020-06-01")
+    found = why(lab, "--with", "app")
+    assert (found["outcome"], found["causes"]) == ("verified", BASE)
+    assert "1.1 passes; extra comes or goes with it." in found["text"]
+
+
+@pytest.mark.slow
+def test_a_day_without_wheels_for_this_python_gets_the_python_of_its_time(lab, index):
+    index.wheel("base", "1.0", "def value(): pass", date="2022-01-01", tag="cp310-none-any")
+    index.wheel("base", "1.1", "def value(): raise KeyError", date="2023-01-01")
+    index.wheel("app", "1.0", APP, ["base"], date="2022-06-01")
+    found = why(lab, "--with", "app", "-a", "python=3.11", code=3)
+    assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.0", "1.1")})
+
+    index.wheel("app", "2.0", "def run(): pass", date="2024-01-01")
+    text = why(lab, "--with", "app==1.0", "-a", "python=3.11")["text"]
+    assert ", also: base 1.1, a dependency of app. 1.0 passes." in text
+
+
+def test_code_that_lacks_its_imports_is_refused_at_once(lab):
+    lab.write("report.md", "It gives the wrong day:\n```python\nday = croniter('* *').next()\n```")
+    assert "never defines croniter" in lab.cli("why", "report.md", "--yes", code=2).stderr
+
+
+@pytest.mark.slow
+def test_an_installed_project_may_provide_the_import_and_a_quoted_line_names_the_bug(lab, index):
+    publish(index, "..ww")
+    source = "import base, sys\ndef run():\n    base.value() > 7 or sys.exit('app: error: bad sum')"
+    index.wheel("app", "2.0", source, ["base"], date="2020-07-01")
+    index.wheel("suite", "1.0", requires=["app"], date="2020-07-01")
+    report = (
+        "```\n$ pip install suite\n```\n```python\nimport app\napp.run()\n```\n"
+        "It prints:\n```\napp: error: bad sum\n```"
+    )
+    lab.write("report.md", report)
+    done = lab.cli("why", "report.md", "--yes")
+    assert "Cause: base 1.2" in done.stdout and "no error was found" not in done.stdout
+    assert "(import app)" not in done.stderr

@@ -323,3 +323,27 @@ def test_a_message_that_was_cut_within_a_word_resembles_the_whole():
     seen = read(block(CODE), block("ValueError: passw...")).seen
     assert seen.resembles("ValueError: password is too long")
     assert not seen.resembles("ValueError: salt is too long")
+
+
+def test_a_second_output_much_like_the_first_is_of_another_run():
+    first, second = "[{'name': 'a [b]'}]", "[{'name': 'a 91b]'}]"
+    found = read(block(CODE, "python"), "Output, then and today:", block(first), block(second))
+    assert (found.seen.printed, found.seen.rivals) == ("", (first, second))
+    found = read(block(CODE, "python"), "Output:", block(first), block("exit status 0"))
+    assert (found.seen.printed, found.seen.rivals) == (first, ())
+
+
+def test_of_two_pythons_with_two_outputs_the_newer_is_the_start():
+    runs = "$ python3.9 test.py\nhello A\n$ python3.11 test.py\nhello E.A"
+    found = read(block(CODE, "python"), block(runs))
+    assert (found.bad.python, found.good.python, found.good_is_assumed) == ("3.11", "3.9", True)
+    assert not found.skipped
+    found = read("It works on Python 3.11.", block(CODE, "python"), block(runs))
+    assert (found.good.python, found.good_is_assumed) == ("3.11", False)
+
+
+def test_an_import_in_a_sentence_is_the_reproducer_of_a_quoted_error():
+    found = read("`import yaml` fails with", block("ImportError: cannot import name 'etree'"))
+    assert (script(found), found.seen.exception_type) == ("import yaml", "ImportError")
+    with pytest.raises(BadInput, match="no Python code"):
+        read("Should `import yaml` be quicker?")

@@ -65,6 +65,9 @@ class World:
     def releases(self, axis, value):
         return self.days if axis in self.axes else {}
 
+    def was_out_of_reach(self, axis, values):
+        return False
+
     def variations(self, setup):
         return [{a: v} for a, each in self.others.items() for v in each if v != setup[a]]
 
@@ -270,14 +273,10 @@ def test_the_likely_failure_is_preferred_to_one_that_todays_dependencies_cause()
     assert (found.outcome, found.failure, causes(found)) == ("verified", BUG, {"p0": ("2", "3")})
 
 
-def test_a_day_without_wheels_is_tried_on_the_python_of_its_time():
-    world = World(
-        lambda v: OTHER if v["p1"] >= 6 else v["p0"] >= 3,
-        packages=2,
-        conflict=lambda v: v["p1"] < 6 and v["python"] == "3.13",
-    )
-    found = world.ask(world.at(7, python="3.13", **{"pkg.p0": "3"}), is_likely="bug".__eq__)
-    assert (found.failing["python"], causes(found)) == ("3.10", {"p0": ("2", "3")})
+def test_a_library_that_has_since_adapted_is_tried_as_of_the_described_dependency():
+    world = World(lambda v: v["p1"] >= 4 and v["p0"] < 6, packages=2)
+    found = world.ask(world.at(7, **{"pkg.p1": "4"}), described={"pkg.p1": "4"})
+    assert (found.failing["pkg.p0"], causes(found)) == ("4", {"p1": ("3", "4")})
 
 
 def test_the_hunt_goes_on_under_an_interpreter_that_runs_the_script():

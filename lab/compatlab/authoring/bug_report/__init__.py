@@ -103,6 +103,8 @@ class BugReport:
     """The reporter's environment, as far as it is told. It may list much that is not needed."""
     good: PackageList = field(default_factory=PackageList)
     """What is said to work, such as an older release. Nothing has checked it."""
+    good_is_assumed: bool = False
+    """`good` is only the older of two Pythons whose outputs it shows."""
     cpu: str | None = None
     numbers: tuple[str, ...] = ()
     """The versions in its prose, of whichever package."""
@@ -132,6 +134,11 @@ class BugReport:
     def unfamiliar(self) -> tuple[Dependency, ...]:
         """The needs that the user must agree to install."""
         return tuple(need for need in self.needs if not need.is_trusted)
+
+    @property
+    def installs_unfamiliar(self) -> bool:
+        """Whether the reporter installed a project whose modules the lab does not know."""
+        return any(need.origin == _INSTALL for need in self.unfamiliar)
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -355,13 +362,18 @@ def _with_requirements(
     bad = merged(
         [PackageList(pins=tuple(chosen.values()), requires_python=header.requires_python), told.bad]
     )
+    good, pythons = merged([told.good, older]), stated.pythons_shown(sources.passages)
+    is_assumed = bool(report.seen.rivals) and len(pythons) == 2 and good == PackageList()
+    if is_assumed:  # most reports are of regressions
+        good, bad = PackageList(python=pythons[0]), structs.replace(bad, python=pythons[1])
     unfollowed = (*installed.skipped, *bad.skipped)
     return replace(
         report,
         needs=tuple(each for each in needs.values() if each.is_declared or each.name not in given),
         modules=tuple(modules),
         bad=bad,
-        good=merged([told.good, older]),
+        good=good,
+        good_is_assumed=is_assumed,
         cpu=told.cpu,
         numbers=told.numbers,
         skipped=tuple(dict.fromkeys((*report.skipped, *unfollowed))),

@@ -5,6 +5,7 @@ import re
 import shlex
 import textwrap
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 
 import msgspec
 
@@ -28,6 +29,8 @@ _TOOLS |= {"pyright", "ruff", "cython"}
 _FILE = r"([\w/-]+\.(?:pyi?|pyx|csv|tsv|json|toml|ya?ml|ini|cfg|txt|xml|html))\b"
 _ONE_LINER = r"(?m)^ *(?:\d+[.)]|[-*]) +`?python3? -c "
 _AN_OCCASION = re.compile(r"(?i)\d\.\d|\b(?:before|after|old(?:er)?|new(?:er)?|previous\w*|now)\b")
+_INLINE_IMPORT = re.compile(r"`(import [\w.]+|from [\w.]+ import \w+)`")
+_ALIKE = 0.6
 _MOST_BLOCKS = 500
 
 
@@ -61,8 +64,13 @@ class _Piece:
         adds_failure = observed.in_output(output).failed and not self.fails
         if adds_failure or not last.output:
             self.entries[-1] = last._replace(output=f"{last.output}\n{output}".strip("\n"))
-        elif is_rerun:
+        elif is_rerun or _is_alike(output, last.output):
             self.reruns.append(output)
+
+
+def _is_alike(output: str, other: str) -> bool:
+    """Whether two outputs differ so little that they must be of two runs, and not parts of one."""
+    return SequenceMatcher(None, output[:500], other[:500], autojunk=False).ratio() >= _ALIKE
 
 
 @dataclass
@@ -111,6 +119,10 @@ def read(text: str) -> Document:
         for passage in list(document.passages):
             if passage.is_prose and (code := _unfenced(passage.text)):
                 sorter.add(Block(code, "", passage.heading, ""))
+    if not sorter.pieces and any(observed.in_output(each).failed for each in document.outputs):
+        prose = "\n".join(each.text for each in document.passages if each.is_prose)
+        if found := _INLINE_IMPORT.search(prose):
+            sorter.add(Block(found[1], "python", "", ""))
     sorter.finish()
     return document
 
@@ -292,7 +304,7 @@ class _Sorter:
                 document.skipped.append(Skipped.of(piece.code, "other code, which is not run"))
         for command in self._commands:
             is_setup = command.words[:1] in ([], ["pip"], ["pip3"], ["cd"], ["source"], ["pytest"])
-            is_run = command.words[1:] == words[2:] or command is document.command
+            is_run = words in (command.words, [*words[:2], *command.words[1:]])
             if not (is_setup or (words and is_run) or "pip" in command.words):
                 line = shlex.join(command.words)
                 document.skipped.append(Skipped.of(line, "a shell command, which is not run"))

@@ -102,6 +102,13 @@ def read(passages: Sequence[Passage], inputs: Sequence[Input], names: Sequence[s
     )
 
 
+def pythons_shown(passages: Sequence[Passage]) -> list[str]:
+    """The series of each Python whose banner or command a block shows, the oldest first."""
+    blocks = "\n".join(each.text for each in passages if not each.is_prose)
+    minors = re.findall(r"(?m)(?:^Python 3\.(?=\d+\.\d)|[$%>] python3\.)(\d\d?)\b", blocks)
+    return [f"3.{minor}" for minor in sorted(set(minors), key=int)]
+
+
 def _same(pin: Pin, lock: PackageList) -> bool:
     other = lock.pin_of(pin.name)
     return other is not None and other.version == pin.version

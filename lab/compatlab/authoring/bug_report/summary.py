@@ -53,7 +53,7 @@ def _details(report: BugReport, projects: Sequence[str]) -> Iterator[str]:
     if place := [*versions, *_place(report.bad), *filter(None, [report.cpu]), *settings]:
         yield f"the reporter had: {', '.join(place)}"
     if good := [*_place(report.good), *report.good.requirements]:
-        yield f"said to work: {listed(good)}"
+        yield f"{'compared with' if report.good_is_assumed else 'said to work'}: {listed(good)}"
     yield from report.remarks
     if report.undefined:
         yield f"the code is incomplete: it never defines {listed(report.undefined)}"

@@ -13,7 +13,7 @@ from compatlab.search.why.candidates import Question
 from compatlab.search.why.cause import Findings
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.experiments import ABSENT, Setup, Step
-from compatlab.search.why.isolate import Culprit
+from compatlab.search.why.isolate import Culprit, Proof
 
 _MOST_LISTED = 6
 _MOST_LINES = 3
@@ -105,6 +105,8 @@ class Answer:
         ):
             yield "The environment of --good was not seen to pass every time."
         yield from self._notes
+        if cut_off := sorted({_name(axis) for axis, _ in self._cells.out_of_reach}):
+            yield f"Note: releases of {_listed(cut_off)} were out of reach; run it again online."
         if found.budget_spent:
             yield f"The budget of {self._question.budget} cells is spent; --budget raises it."
         yield f"Tried {plural(self._tried, 'cell')}."
@@ -157,12 +159,22 @@ class Answer:
                 what = "output" if self._doubts_output else "outcome"
                 claim = f"Shown both ways: {changed} changes the {what}."
             yield claim + f" The resolver had to change {_listed(forced)} with it." * bool(forced)
+        yield from self._causes_elsewhere()
         if self._doubt:
             names = "--expect TEXT names the right output"
             names = names if self._doubts_output else "--bug REGEX names the failure that is meant"
             yield f"Not proved to be the bug: {self._doubt}. {names}."
         elif self.outcome == "likely":
             yield "It was not proved both ways. `compatlab try` with these values shows more."
+
+    def _causes_elsewhere(self) -> Iterator[str]:
+        """Causes that showed on another Python, since the failing one has no wheel that passes."""
+        named = [culprit.axes for culprit in self.findings.culprits]
+        for proof in (each for each in self.findings.proofs if each.cannot_repair):
+            for culprit in (each for each in proof.culprits if not each.doubts):
+                python = culprit.failing["python"]
+                if culprit.axes not in named and python != proof.bad["python"]:
+                    yield f"With Python {python}, also: {self._change(culprit)}"
 
     def _change(self, culprit: Culprit) -> str:
         """`click 8.2.0, a dependency of typer. 8.1.8 passes.`"""
@@ -175,10 +187,11 @@ class Answer:
         passes = _PASSES.get(culprit.failure, "passes")
         verb = f"It {passes} with {good}" if passing[axis] == ABSENT else f"{good} {passes}"
         along = [_name(each) for each in passing.differences(failing) if each != axis]
+        follows = "come or go" if along[1:] else "comes or goes"
         return (
             f"{_values(failing, [axis])}{self._role(failing, axis)}. {verb}"
             + ", and no earlier release was found that does" * (later and axes.is_package(axis))
-            + f"; {_listed(along)} come or go with it" * bool(along)
+            + f"; {_listed(along)} {follows} with it" * bool(along)
             + "."
         )
 
@@ -192,22 +205,42 @@ class Answer:
         return f", a dependency of {_listed(parents)}" if parents else ""
 
     def _remedies(self) -> Iterator[str]:
-        fixes = [f"{_name(fix.axis)} {fix.value}" for fix in self.findings.fixes]
-        pins = [
-            f"{axes.conda_package(axis) or _name(axis)}<{culprit.failing[axis]}"
-            + " for the build" * (not axes.is_package(axis))
-            for proof in self.findings.proofs[:1]
-            if proof.verified and not self._doubt
-            for culprit in proof.culprits
-            for axis in culprit.axes
-            if axes.of(axis).kind in ("package", "build")
-            if culprit.is_regression(axis)
+        fixes = [
+            f"{_name(fix.axis)} {fix.value}"
+            + " (yanked)" * self._cells.is_yanked(fix.axis, fix.value)
+            for fix in self.findings.fixes
         ]
+        proved = [each for each in self.findings.proofs[:1] if each.verified and not self._doubt]
+        pins = [pin for proof in proved for pin in self._pins(proof)]
         opening = "The other output comes with" if self._doubts_output else "Passes again with"
         again = f"{opening} {', or with '.join(fixes)}." if fixes else ""
         pin = f"{'Or pin' if fixes else 'To avoid it, pin'} {' and '.join(pins)}" if pins else ""
         if again or pin:
             yield f"{again} {pin}".strip()
+
+    def _pins(self, proof: Proof) -> list[str]:
+        """Requirements for the repaired setup, with any of the user's that must give way."""
+        named = [(culprit, axis) for culprit in proof.culprits for axis in culprit.axes]
+        pins = [
+            f"{axes.conda_package(axis) or _name(axis)}{self._bound(culprit, axis)}"
+            + " for the build" * (not axes.is_package(axis))
+            for culprit, axis in named
+            if axes.of(axis).kind in ("package", "build") and culprit.is_regression(axis)
+        ]
+        repaired = proof.repaired or proof.bad
+        moved = {*proof.bad.differences(repaired)} - {axis for _, axis in named}
+        along = [a for a in self._question.pinned if a in moved and a in repaired and pins]
+        return pins + [f"{_name(a)}=={repaired[a]}" for a in filter(axes.python_package, along)]
+
+    def _bound(self, culprit: Culprit, axis: str) -> str:
+        """The specifier under which a resolver takes the passing release."""
+        good, bad = culprit.passing[axis], culprit.failing[axis]
+        if axes.python_package(axis) or not axes.is_package(axis):
+            if bad.startswith(f"{good}+"):  # which `==` would allow too
+                return f"==={good}"
+            if "+" in good + bad or self._cells.is_yanked(axis, good):
+                return f"=={good}"
+        return f"<={good}" if culprit.skipped else f"<{bad}"
 
     def _unexplained(self, failing: Setup) -> Iterator[str]:
         yield self._headline()
@@ -215,6 +248,15 @@ class Answer:
             passing, nearest = proof.narrowest
             yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
         yield from self._ruled_out(failing, self.findings.failure, "The same failure shows with")
+        others = [
+            step.setup
+            for step in self.findings.steps
+            if {seen.kind for seen in step.runs} == {"fail"}
+            if self.findings.failure not in step.runs
+        ]
+        for setup in sorted(others, key=lambda it: len(it.differences(failing)))[:1]:
+            where, result = self._cells.difference(failing, setup), self._cells.results[setup]
+            yield f"With {where}, it fails in another way: {result.signature}"
         yield "Next: name an environment in which it passes, with --good."
 
     def _not_reproduced(self) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Carries out the experiments of a search as cells, whose packages a lock file fixes."""
 
+import contextlib
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +73,8 @@ class Cells(Experiments):
         self.attempts: dict[Setup, list[Attempt]] = {}
         self.untried: dict[str, str] = {}
         """The toolchains and platforms that could not be had, each with the reason."""
+        self.out_of_reach: set[tuple[str, str | None]] = set()
+        """The releases that the network withheld, by axis. None stands for the list of them."""
         self._runner, self._services, self._on_event = runner, services, on_event
         self._case, self._contained = replace(case, known=()), contained
         self._cells: dict[Setup, PlannedCell] = {}
@@ -136,11 +139,24 @@ class Cells(Experiments):
         if isinstance(found, Blocked) and kept:  # another release may build with other tools
             freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
             found = self.create(self._describe(freed), request.base)
-        if isinstance(found, Blocked):
-            for axis, value in request.fixed.items():
-                if (axis == "platform" or axes.is_toolchain(axis)) and value != request.base[axis]:
-                    self.untried[f"{axis} {value}"] = found.summary
-        return None if isinstance(found, Blocked) else found
+        is_too_old = isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL
+        if is_too_old and self.varies and (earlier := _with_python_of_its_day(request)):
+            return self.resolve(earlier)
+        return self._setup_or_none(request, found)
+
+    def _setup_or_none(self, request: Request, found: Setup | Blocked) -> Setup | None:
+        """Keep the reason for a refusal, if the answer has to give it."""
+        if not isinstance(found, Blocked):
+            return found
+        for axis, value in sorted(request.fixed.items() - request.base.items()):
+            if axis == "platform" or axes.is_toolchain(axis):
+                self.untried[f"{axis} {value}"] = found.summary
+            elif found.reason is Reason.NETWORK:
+                self.out_of_reach.add((axis, value))
+        return None
+
+    def was_out_of_reach(self, axis: str, values: Iterable[str]) -> bool:
+        return any((axis, value) in self.out_of_reach for value in (None, *values))
 
     def prepare(self, requests: Sequence[Request]) -> None:
         for request in requests if self.looks_ahead else ():
@@ -229,12 +245,21 @@ class Cells(Experiments):
         try:
             published = self._services.index.releases(axis.partition(".")[2])
         except Unavailable:
+            self.out_of_reach.add((axis, None))
             return {}
         return {
             str(each.version): each.uploaded.astimezone(UTC).date() if each.uploaded else None
             for each in published
             if not each.version.is_prerelease or str(each.version) == value
         }
+
+    def is_yanked(self, axis: str, value: str) -> bool:
+        name = axis.partition(".")[2]
+        with contextlib.suppress(Unavailable):
+            if axes.python_package(axis) or _is_build(axis):
+                listed = self._services.index.releases(name)
+                return any(each.yanked and str(each.version) == value for each in listed)
+        return False
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:
         return variations(setup, contained=self._contained) if self.varies else []
@@ -376,6 +401,20 @@ class Cells(Experiments):
         if len(groups) > 2 or is_compiler:
             return [group[-1] for group in groups[1:-1]]
         return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
+
+
+def _with_python_of_its_day(request: Request) -> Request | None:
+    """Return a dated request with the Python that its releases have wheels for, if that is older.
+
+    That is the series of the autumn before the day's year, or else 3.8.
+    """
+    if request.day is None or "python" in request.fixed or "python" not in request.base:
+        return None
+    series = f"3.{max(request.day.year - 2012, 8)}"
+    is_older = axes.sort_key("python", series) < axes.sort_key("python", request.base["python"])
+    is_other = not request.base["python"].startswith(f"{series}.")
+    fixed = {**request.fixed, "python": series}
+    return request._replace(fixed=fixed) if is_older and is_other else None
 
 
 def _is_build(axis: str) -> bool:

@@ -50,6 +50,7 @@ class CondaCells(Cells):
         with contextlib.suppress(Unavailable):
             days = self._services.conda.releases(name)
             return {each: date.fromisoformat(day) if day else None for each, day in days.items()}
+        self.out_of_reach.add((axis, None))
         return {}
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:

@@ -60,6 +60,9 @@ class Experiments(Protocol):
     def releases(self, axis: str, value: str) -> dict[str, date | None]:
         """All releases of the kind of `value`, oldest first, each with its day if that is known."""
 
+    def was_out_of_reach(self, axis: str, values: Iterable[str]) -> bool:
+        """Whether the network withheld the list of a package's releases, or one of `values`."""
+
     def variations(self, setup: Setup) -> list[dict[str, str]]:
         """Changes to anything but the packages, the cheap and likely ones first."""
 

@@ -1,7 +1,6 @@
 """Hunts for a setup that shows the bug, from one that may not."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
 from itertools import islice
 
 from compatlab import axes
@@ -54,18 +53,14 @@ class Hunt:
         if is_likely is None or is_likely(trail.test(start).failure):
             return None
         dated = next((request for request in self._near.earlier(start) if request.day), None)
-        if dated is None or dated.day is None:
-            return None
-        setup = self._lab.resolve(dated)
-        if setup is None and "python" in start and "python" not in self._question.chosen:
-            python = {"python": _python_of(dated.day)}  # a later one may have no wheels
-            setup = self._lab.resolve(dated._replace(fixed={**dated.fixed, **python}))
-        return setup if is_likely(trail.test(setup).failure) else None
+        setup = dated and self._lab.resolve(dated)
+        return setup if setup and is_likely(trail.test(setup).failure) else None
 
     def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
         """Setups near the start that might show the bug, the cheap and likely ones first."""
         question = self._question
         yield from self._on_their_machine(start)
+        yield from self._near.resolved([*self._in_the_reporters_day(start)])
         # Unless the bug is known, an old release would be blamed for a failure of its own.
         is_known = bool(question.bug or question.resembles)
         if is_known:
@@ -97,6 +92,18 @@ class Hunt:
         yield from self._near.resolved(
             [*first, *varied, *earlier, Request({}, start, question.today)]
         )
+
+    def _in_the_reporters_day(self, start: Setup) -> Iterator[Request]:
+        """The few releases that were described, with all else as it was when the last came out.
+
+        A report of a new dependency rarely names the release of the library that has since adapted.
+        """
+        question = self._question
+        given = start.values_of(axis for axis in question.described if axis in start)
+        if len(given) <= _MOST_DESCRIBED and set(question.required) - given.keys():
+            days = (self._near.releases(axis, start)[value] for axis, value in given.items())
+            if day := max(filter(None, days), default=None):
+                yield Request(given | start.values_of(question.pinned), start, day)
 
     def _as_described(self, start: Setup) -> Iterator[Request]:
         """The releases that fit what was described and that the start lacks, the oldest first."""
@@ -132,11 +139,6 @@ class Hunt:
         if bug:
             return seen == bug
         return seen.kind == "fail" and (resembles is None or resembles(seen.failure))
-
-
-def _python_of(day: date) -> str:
-    """The series that had come out in the autumn before a day's year, or else 3.8."""
-    return f"3.{max(day.year - 2012, 8)}"
 
 
 def _likeliest_releases(

@@ -45,6 +45,8 @@ class Inquiry:
     good: Description | None
     good_is_hearsay: bool = False
     """`good` comes from the report's prose, so it may be of no use."""
+    good_is_assumed: bool = False
+    """The report shows `good`, and does not say that it is the right one."""
     required: tuple[str, ...]
     """The names of the script's own requirements."""
     guesses: tuple[str, ...] = ()
@@ -59,6 +61,8 @@ class Inquiry:
     """The versions in the report's prose."""
     errors: tuple[str, ...] = ()
     """The exception classes in the report's prose."""
+    undefined: tuple[str, ...] = ()
+    """Names that the report's code never defines."""
     budget: int = 60
     repeat: int = 1
 
@@ -124,7 +128,9 @@ def make_inquiry(
         return inquiry
     if good is None and (report.good.pins or report.good.python):
         works = dataclasses.replace(of_listing(report.good, install=False).over(start), remarks=())
-        inquiry = dataclasses.replace(inquiry, good=works, good_is_hearsay=True)
+        inquiry = dataclasses.replace(
+            inquiry, good=works, good_is_hearsay=True, good_is_assumed=report.good_is_assumed
+        )
     guesses = tuple(need.name for need in report.needs if need.name not in inquiry.required)
     return dataclasses.replace(
         inquiry,
@@ -133,6 +139,7 @@ def make_inquiry(
         guesses=guesses,
         mentioned=report.numbers,
         errors=report.errors,
+        undefined=report.undefined,
     )
 
 

@@ -12,8 +12,9 @@ from packaging.utils import canonicalize_name
 from compatlab import axes, host, toolchains
 from compatlab.authoring.bug_report import provider
 from compatlab.authoring.bug_report.observed import Observed, classes_in
+from compatlab.authoring.bug_report.summary import listed
 from compatlab.config.case import project_on
-from compatlab.errors import LabError
+from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
 from compatlab.judge.output import check_expected, compare
 from compatlab.model.outcome import Blocked
@@ -57,13 +58,13 @@ class Investigation:
     def answer(self) -> Answer:
         inquiry, bug = self._inquiry, self._inquiry.bug
         symptom: symptoms.Symptom = symptoms.Failure(bug.pattern)
+        start = self._question.start
+        is_failure = bug.pattern or inquiry.reported.failed or self._fails_as_quoted(start)
         if bug.slower:
             return self._about_time(bug.slower)
         if bug.expect:
             symptom = symptoms.KnownOutput(bug.expect, bug.tolerance, is_right=True)
-        elif not (bug.pattern or inquiry.reported.failed) and (
-            inquiry.reported.printed or self._only_prints()
-        ):
+        elif not is_failure and (inquiry.reported.printed or self._only_prints()):
             return self._about_output()
         return self._answer(self._search(symptom))
 
@@ -84,6 +85,13 @@ class Investigation:
             cells.require(guess)
         if first.result.status not in RAN:
             raise LabError(f"the script cannot run as given: {first.result.signature}")
+        signature = first.result.signature or ""
+        lacking = [name for name in inquiry.undefined if f"NameError: name '{name}'" in signature]
+        if lacking and not inquiry.reported.resembles(signature) and not inquiry.bug.pattern:
+            raise BadInput(
+                f"the report's code never defines {listed(inquiry.undefined)}, so it cannot run; "
+                "add its imports or definitions to a copy of the report, and give that"
+            )
         if first.result.status is Status.TIMEOUT:
             self._say(
                 f"it hangs, so each such run takes {first.result.seconds:.0f} s; see --timeout"
@@ -260,6 +268,8 @@ class Investigation:
         Reports quote right outputs too. One that only the passing environment prints is such.
         """
         reported, question = self._inquiry.reported, self._question
+        if self._inquiry.good_is_assumed:
+            return ""
         wrong = [
             text
             for text in reported.rivals or filter(None, [reported.printed])
@@ -286,7 +296,7 @@ class Investigation:
         if is_regression and found.fixes:  # a later release took the change back
             return None
         if not is_wrong:
-            return "nothing says that this output is wrong"
+            return "the lab cannot tell which output is the wrong one"
         if inquiry.bug.compare:
             return None
         moved = question.start.differences(found.failing or question.start)
@@ -309,7 +319,16 @@ class Investigation:
             return None
         if is_likely and not is_likely(signature):
             return "the script ends in an error, and not in one of its assertions"
-        return None if is_likely or hangs else "the report does not name this failure"
+        return None if is_likely or hangs else "this failure was not found in the report"
+
+    def _fails_as_quoted(self, setup: Setup | None) -> bool:
+        """Whether a setup fails, and ends in the same line as an output that the report shows."""
+        if setup is None:
+            return False
+        reported, attempt = self._inquiry.reported, self._cells.replay(setup)()
+        texts = (attempt.output, reported.printed, *reported.rivals)
+        own, *shown = (text.strip().rpartition("\n")[2].strip() for text in texts)
+        return attempt.result.status is Status.FAIL and bool(own) and own in shown
 
     def _other_outputs(self, found: Findings) -> list[str]:
         """Say where a script that always passed printed something else."""
@@ -352,8 +371,9 @@ class Investigation:
             question = replace(question, good=None)
         steps = list(self._steps.values())
         notes = [*(remarks or ()), *(f"Note: {each}." for each in self._notes)]
-        if self._inquiry.is_vague and found.failure and found.failure != WRONG_OUTPUT:
-            notes.append("Note: the report quotes no error, so check that it means this symptom.")
+        is_failure = found.failure and found.failure != WRONG_OUTPUT
+        if self._inquiry.is_vague and is_failure and not self._fails_as_quoted(found.failing):
+            notes.append("Note: no error was found in the report, so check that it means this one.")
             doubt = self._doubt_about_failure(found)
         if found.failing and found.failing["platform"] == "wine":
             notes.append("Note: it failed under Wine, which is not Windows itself.")

@@ -59,8 +59,12 @@ class Proof:
         self.repaired: Setup | None = None
         """The failing setup with only the culprits changed, which passes."""
         self.repeated = False
+        self.cannot_repair = False
+        """Whether the failing setup cannot hold the culprits' passing values."""
         self._trail = trail
         self._suspects = suspects
+        self._followers: set[str] = set()
+        """Packages that are present only where another release needs them. They are never held."""
 
     @property
     def verified(self) -> bool:
@@ -72,6 +76,9 @@ class Proof:
         passing, failing = self.good, self.bad
         for _ in range(_MOST_CULPRITS):
             culprit = self._culprit(passing, failing)
+            if followers := self._brought_by_another(culprit, passing, failing):
+                self._followers |= followers
+                culprit = self._culprit(passing, failing)
             if any(set(culprit.axes) & set(each.axes) for each in self.culprits):
                 return  # its boundary depends on the rest of the setup
             trail.purpose = "proof"
@@ -91,6 +98,7 @@ class Proof:
                 passing, failing = broken, culprit.failing
                 continue
             repaired = self._with_culprits(self.bad, failing=False)
+            self.cannot_repair = repaired is None
             if repaired and trail.test(repaired).kind == "fail":  # another breaks it by itself
                 passing, failing = self.good, repaired
                 continue
@@ -101,15 +109,35 @@ class Proof:
                 self.repeated = self._repeat([(self.good, broken), (repaired, self.bad)])
             return
 
+    def _brought_by_another(self, culprit: Culprit, *ends: Setup) -> set[str]:
+        """The culprit's packages that only come or go, and that one of `ends` cannot be without.
+
+        Then the cause is the release that needs them, or has ceased to.
+        """
+        return {
+            axis
+            for axis in filter(axes.python_package, culprit.axes)
+            if ABSENT in (culprit.passing[axis], culprit.failing[axis])
+            if any(axis in (self._trail.change(end, {axis: ABSENT}) or ()) for end in ends)
+        }
+
+    def _change(self, base: Setup, values: dict[str, str]) -> Setup | None:
+        if base.values_of(values) == values:
+            return base
+        return self._trail.change(base, dict.fromkeys(self._followers, ABSENT) | values)
+
+    def _differences(self, first: Setup, second: Setup) -> list[str]:
+        return [axis for axis in first.differences(second) if axis not in self._followers]
+
     def _with_culprits(self, base: Setup, *, failing: bool) -> Setup | None:
         """`base` with the culprits' failing or passing values. None if others would move too."""
         values: dict[str, str] = {}
         for each in self.culprits:
             values |= (each.failing if failing else each.passing).values_of(each.axes)
-        changed = self._trail.change(base, values)
+        changed = self._change(base, values)
         if changed is None or not failing:
             return changed
-        moved = set(base.differences(changed)) - values.keys()
+        moved = set(self._differences(base, changed)) - values.keys()
         return changed if all(base[axis] == ABSENT for axis in moved) else None
 
     def _repeat(self, pairs: list[tuple[Setup, Setup]]) -> bool:
@@ -162,11 +190,11 @@ class Proof:
 
     def _mixes(self, passing: Setup, failing: Setup) -> Iterator[Setup]:
         """Setups between the two: halves of the difference first, then ever smaller parts."""
-        apart = self._likeliest_first(passing.differences(failing))
+        apart = self._likeliest_first(self._differences(passing, failing))
         offered = {passing, failing}
         swaps: list[tuple[tuple[Setup, Setup], list[str]]] = []
         is_first = (passing, failing) == (self.good, self.bad)
-        if is_first and len(apart) <= _FEW and apart[0] in self._suspects:
+        if is_first and 0 < len(apart) <= _FEW and apart[0] in self._suspects:
             swaps.append(((failing, passing), apart[:1]))  # a traceback is often right
         size = len(apart)
         while size > 1:
@@ -177,14 +205,14 @@ class Proof:
             mix = self._mix(base, other, part)
             if mix and mix not in offered:
                 offered.add(mix)
-                if all(len(mix.differences(end)) < len(apart) for end in (passing, failing)):
+                if all(len(self._differences(mix, end)) < len(apart) for end in (passing, failing)):
                     yield mix
 
     def _mix(self, base: Setup, other: Setup, part: list[str]) -> Setup | None:
         """`base` with a part of `other`, and with whatever of `other` must move with that."""
-        mix = self._trail.change(base, other.values_of(part))
+        mix = self._change(base, other.values_of(part))
         strays = [a for a in mix or () if mix and mix[a] not in (base[a], other[a]) and a in other]
-        return self._trail.change(base, other.values_of([*part, *strays])) if strays else mix
+        return self._change(base, other.values_of([*part, *strays])) if strays else mix
 
     def _bisect(self, culprit: Culprit, axis: str) -> Culprit:
         """The same culprit at the nearest values of one of its axes that differ in outcome."""
@@ -198,7 +226,7 @@ class Proof:
 
         def probe(position: int) -> Seen:
             if position not in setups:
-                setups[position] = trail.change(passing, {axis: values[position]})
+                setups[position] = self._change(passing, {axis: values[position]})
             return trail.test(setups[position])
 
         found = search(len(values), probe, _MOST_RELEASES, bug=failure)
@@ -208,13 +236,10 @@ class Proof:
         skipped = tuple(value for value, seen in inside.items() if seen == SKIP)
         hidden = [value for value in inside if value not in skipped]
         doubt = f"between them lie {', '.join(hidden)}, which fail in another way or were not tried"
-        return Culprit(
-            setups[low] or passing,
-            setups[high] or failing,
-            failure,
-            (doubt,) if hidden else (),
-            skipped,
-        )
+        doubts = (doubt,) * bool(hidden)
+        if trail.experiments.was_out_of_reach(axis, skipped):
+            doubts += ("the index was out of reach, so a release between them may be the first",)
+        return Culprit(setups[low] or passing, setups[high] or failing, failure, doubts, skipped)
 
     def _likeliest_first(self, names: list[str]) -> list[str]:
         rank = {axis: place for place, axis in enumerate(dict.fromkeys(self._suspects))}

@@ -76,7 +76,7 @@ class ProjectCells(Cells):
             found = self._build(values, lock)
         except BadInput:  # such as a day before a package's first release
             return None
-        return None if isinstance(found, Blocked) else found
+        return self._setup_or_none(request, found)
 
     def prepare(self, requests: Sequence[Request]) -> None:
         """Nothing is built ahead, since one build takes the whole machine."""
@@ -88,6 +88,7 @@ class ProjectCells(Cells):
         try:
             published = self._services.registries[self._language.prefix].releases(name)
         except Unavailable:
+            self.out_of_reach.add((axis, None))
             return {}
         return {
             str(each.version): date.fromisoformat(each.day) if each.day else None
