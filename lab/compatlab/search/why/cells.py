@@ -13,11 +13,10 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from compatlab import axes, toolchains
+from compatlab import axes
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent, Step
 from compatlab.judge.output import Output, read_output
-from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.case import AxisValues, Case, File, Profile, Subject, digest
 from compatlab.model.outcome import Blocked
@@ -34,7 +33,7 @@ from compatlab.search.confirm import Sample
 from compatlab.search.symptoms import Attempt, Failure, RunOnce, Symptom
 from compatlab.search.why.experiments import ABSENT, Experiments, Request, Setup
 from compatlab.search.why.start import Description, is_release
-from compatlab.search.why.variations import variations
+from compatlab.search.why.variations import tools_between, variations, with_python_of_its_day
 
 _MOST_OVERRIDES = 3
 """A cell that differs from another in more packages than this gets a lock file of its own."""
@@ -140,7 +139,7 @@ class Cells(Experiments):
             freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
             found = self.create(self._describe(freed), request.base)
         is_too_old = isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL
-        if is_too_old and self.varies and (earlier := _with_python_of_its_day(request)):
+        if is_too_old and self.varies and (earlier := with_python_of_its_day(request)):
             return self.resolve(earlier)
         return self._setup_or_none(request, found)
 
@@ -232,7 +231,7 @@ class Cells(Experiments):
         if not (low and high and low.family == high.family):
             return [first, last]
         if axes.is_toolchain(axis):
-            inside = self._tools_between(axis, *ends)
+            inside = tools_between(self._services, axis, *ends)
         else:
             inside = list(self.releases(axis, first))
         keys = [axes.sort_key(axis, value) for value in ends]
@@ -384,37 +383,6 @@ class Cells(Experiments):
             self._labels.setdefault(key, planned.axes.get(axis, "system"))
         self._cells.setdefault(setup, cell)
         return setup
-
-    def _tools_between(self, axis: str, low: str, high: str) -> list[str]:
-        """Return one release of each series between two, or the patch releases at a boundary."""
-        try:
-            every = toolchains.between(HostSite(self._services), axis, low, high, 3)
-        except BadInput:
-            return []
-        is_compiler = axis == "cc"
-        length = 1 if is_compiler else 2
-        series: dict[object, list[str]] = {}
-        for value in (low, *every, high):
-            if (release := axes.split(axis, value)) and release.version:
-                series.setdefault(release.version.release[:length], []).append(value)
-        groups = list(series.values())
-        if len(groups) > 2 or is_compiler:
-            return [group[-1] for group in groups[1:-1]]
-        return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
-
-
-def _with_python_of_its_day(request: Request) -> Request | None:
-    """Return a dated request with the Python that its releases have wheels for, if that is older.
-
-    That is the series of the autumn before the day's year, or else 3.8.
-    """
-    if request.day is None or "python" in request.fixed or "python" not in request.base:
-        return None
-    series = f"3.{max(request.day.year - 2012, 8)}"
-    is_older = axes.sort_key("python", series) < axes.sort_key("python", request.base["python"])
-    is_other = not request.base["python"].startswith(f"{series}.")
-    fixed = {**request.fixed, "python": series}
-    return request._replace(fixed=fixed) if is_older and is_other else None
 
 
 def _is_build(axis: str) -> bool:

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from compatlab import axes, host
+from compatlab import axes, host, toolchains
+from compatlab.errors import BadInput
+from compatlab.machines.local import HostSite
+from compatlab.packages.services import Services
 from compatlab.search.why.cause import HASH_SEED
-from compatlab.search.why.experiments import ABSENT, Setup
+from compatlab.search.why.experiments import ABSENT, Request, Setup
 
 _FOR_ANY_SCRIPT = (
     {HASH_SEED: "1"},
@@ -72,3 +75,35 @@ def _platforms(value: str) -> tuple[str, ...]:
     if value == "host":
         return _CPUS
     return ("qemu-aarch64", "host") if value.startswith("qemu-aarch64:") else ("host",)
+
+
+def with_python_of_its_day(request: Request) -> Request | None:
+    """Return a dated request with the Python that its releases have wheels for, if that is older.
+
+    That is the series of the autumn before the day's year, or else 3.8.
+    """
+    if request.day is None or "python" in request.fixed or "python" not in request.base:
+        return None
+    series = f"3.{max(request.day.year - 2012, 8)}"
+    is_older = axes.sort_key("python", series) < axes.sort_key("python", request.base["python"])
+    is_other = not request.base["python"].startswith(f"{series}.")
+    fixed = {**request.fixed, "python": series}
+    return request._replace(fixed=fixed) if is_older and is_other else None
+
+
+def tools_between(services: Services, axis: str, low: str, high: str) -> list[str]:
+    """Return one release of each series between two, or the patch releases at a boundary."""
+    try:
+        every = toolchains.between(HostSite(services), axis, low, high, 3)
+    except BadInput:
+        return []
+    is_compiler = axis == "cc"
+    length = 1 if is_compiler else 2
+    series: dict[object, list[str]] = {}
+    for value in (low, *every, high):
+        if (release := axes.split(axis, value)) and release.version:
+            series.setdefault(release.version.release[:length], []).append(value)
+    groups = list(series.values())
+    if len(groups) > 2 or is_compiler:
+        return [group[-1] for group in groups[1:-1]]
+    return every if len(groups) == 1 else [groups[0][-1], groups[1][0]]
