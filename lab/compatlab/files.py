@@ -47,7 +47,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 def temporary_folder(purpose: str, parent: Path | None = None) -> Iterator[Path]:
     """Yields a private, empty folder. If this process is killed, the next to need one removes it.
 
-    Such a folder may hold an index's password, or a whole clone.
+    Such a folder may hold an index's password. It is locked while in use: do not lock it again.
     """
     parent = parent or Path(tempfile.gettempdir())
     _remove_abandoned(parent)

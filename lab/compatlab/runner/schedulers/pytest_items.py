@@ -29,6 +29,7 @@ from compatlab.runner.worker import Job, Worker
 
 _CELLS_FILE = "cells.json"
 _JOB_FILE = "job.json"
+_TURN = "turn.lock"
 _RESULTS = "compatlab_results"
 """The attribute of a report that holds its cell's results as JSON."""
 
@@ -118,7 +119,7 @@ class CellFile(pytest.File):
     def _turn(self, *, alone: bool) -> AbstractContextManager[None]:
         if not self.confirms:
             return nullcontext()
-        return files.queued_lock(self.folder.parent, self.folder, shared=not alone)
+        return files.queued_lock(self.folder.parent / _TURN, self.folder, shared=not alone)
 
 
 class CellItem(pytest.Item):
