@@ -30,6 +30,7 @@ def inodes(cache, pattern):
     return [path.stat().st_ino for path in cache.glob(f"entries/env-*/*/lib/*/*/{pattern}")]
 
 
+@pytest.mark.slow
 def test_environments_have_one_copy_of_a_package_and_of_its_bytecode(lab, cache):
     script = """
         import pickle, sys, big
@@ -180,6 +181,7 @@ def test_removing_an_environment_leaves_those_that_share_with_it(lab, cache):
     assert inodes(cache, "") == before and len(list(cache.glob("packages/*/"))) == 2
 
 
+@pytest.mark.slow
 def test_what_the_user_keeps_in_the_cache_folder_is_neither_counted_nor_removed(lab, cache):
     folders = ("packages", "downloads", "private", "entries", "bytecode", "memos", "leases")
     own = [cache / folder / name for folder in folders for name in ("a.txt", "thesis/a.txt")]

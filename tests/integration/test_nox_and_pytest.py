@@ -61,6 +61,7 @@ def test_an_advisory_known_failure_fails_no_pytest_run(lab):
     assert [each.verdict for each in lab.results().values()] == ["changed", "fixed"]
 
 
+@pytest.mark.slow
 def test_the_nox_fan_out_is_one_run_with_one_matrix(lab):
     noxfile = "from pathlib import Path\nfrom compatlab.sessions import register\n"
     lab.write("noxfile.py", noxfile + "register(Path(__file__).parent)")

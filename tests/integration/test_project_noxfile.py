@@ -44,6 +44,7 @@ def project(lab, request):
     return lab
 
 
+@pytest.mark.slow
 def test_the_project_keeps_its_names_its_defaults_and_its_environments(project):
     listed = nox(project, "--list").splitlines()
     sessions = [line for line in listed if line.startswith(("* ", "- "))]

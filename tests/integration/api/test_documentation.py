@@ -2,11 +2,13 @@
 
 import doctest
 
+import pytest
 from markdown_it import MarkdownIt
 
 from labs import ROOT
 
 
+@pytest.mark.slow
 def test_the_examples_print_what_the_page_says(lab, monkeypatch):
     tokens = MarkdownIt().parse((ROOT / "docs/python.md").read_text())
     blocks = [token for token in tokens if token.type == "fence"]

@@ -31,6 +31,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
 
+@pytest.mark.slow
 def test_a_result_has_the_keys_of_the_export_and_the_commands_print_the_same(lab):
     run = compatlab.try_script(Path("repro.py"), axes={"env.N": range(1, 3)}, store=lab.store)
     assert run.exit_code == compatlab.load(lab.store).exit_code == 1
@@ -101,6 +102,7 @@ def test_it_works_off_the_main_thread_and_in_an_event_loop():
         assert other.result().exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xdist", [False, True])
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_error_in_a_run_ends_its_cells_and_nothing_of_the_callers(lab, error, xdist):

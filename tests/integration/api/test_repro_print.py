@@ -85,6 +85,7 @@ def test_the_commands_use_the_cells_compiler_and_say_what_they_leave_out(lab, sh
     assert f"# Left out: the exact compiler, {result.measured['cc']}." in commands
 
 
+@pytest.mark.slow
 def test_a_build_has_its_compiler_and_tools_and_a_branch_its_commit(lab, shell, compiler, tmp_path):
     index = Index(lab.root / "wheels")
     lab.use_wheels(("tool", "1.0"))

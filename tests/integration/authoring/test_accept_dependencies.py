@@ -2,9 +2,12 @@
 
 import tomllib
 
+import pytest
+
 from labs import make_wheel
 
 
+@pytest.mark.slow
 def test_a_dependency_that_broke_every_cell_becomes_a_condition(lab):
     lab.use_wheels(("dep", "1.0"))
     make_wheel(lab.root / "wheels", "lib", "1.0", requires=["dep"])

@@ -22,6 +22,7 @@ def call(folder, module, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_new_lab_runs_and_has_its_sessions_and_jobs(tmp_path):
     call(tmp_path, "compatlab", "init", "--from", str(ROOT))
     assert (tmp_path / "compatlab-requirements.txt").read_text() == f"compatlab @ {ROOT.as_uri()}\n"
@@ -47,6 +48,7 @@ def test_a_flat_project_gets_nothing_that_its_build_would_discover(tmp_path):
     assert len(json.loads(call(tmp_path, "compatlab", "jobs"))) == 3
 
 
+@pytest.mark.slow
 def test_a_projects_own_tests_become_its_case(tmp_path):
     project = '[project]\nname = "My_Lib"\nversion = "1"\nrequires-python = ">=3.11,<3.14"'
     (tmp_path / "pyproject.toml").write_text(project)
@@ -108,6 +110,7 @@ def test_the_workflow_runs_none_of_the_projects_own_files(tmp_path):
     assert scaffold(tmp_path, "file:///x") == done._replace(written=[])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pyproject", "pythons"),
     [

@@ -38,6 +38,7 @@ def test_an_issue_runs_at_the_reporters_version_and_can_be_saved(lab):
     assert [each.status for each in lab.run("bug").values()] == ["fail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "options", "said"),
     [

@@ -21,6 +21,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 def test_only_a_test_that_ran_can_pass(lab):
     for name, (text, _) in FILES.items():
         lab.case(name, text)

@@ -157,6 +157,7 @@ sys.exit({"1": "old", "4": "different", "5": "new"}.get(os.environ["A"]))
 """
 
 
+@pytest.mark.slow
 def test_accept_takes_every_kind_of_surprise_and_keeps_the_comments(lab):
     path = lab.case("bug", OUTCOMES, subject='axes = ["env.A"]', known=KNOWN)
     lab.profile("[axes]\nenv.A = [1, 2, 3, 4, 5, 6]")

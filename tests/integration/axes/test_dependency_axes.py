@@ -32,6 +32,7 @@ def test_the_lowest_resolution_takes_the_declared_floor(tried):
     assert found == {"lowest": "1.1", "latest": "2.0"}
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_day(lab):
     script = lab.write("repro.py", "import lib\nassert lib.OLD")
     over = "date=2024-03-02..2024-04-30"
@@ -40,6 +41,7 @@ def test_bisect_finds_the_day(lab):
     assert (change["from"], change["to"]) == ("2024-03-19", "2024-03-20")
 
 
+@pytest.mark.slow
 def test_a_lock_file_travels_with_the_plan_and_an_edit_is_a_new_input(lab):
     lab.case("c", "import lib", subject='axes = ["lock"]')
     lock = lab.write("old.txt", "lib==1.0  # as reported\n--no-index\n")
@@ -52,6 +54,7 @@ def test_a_lock_file_travels_with_the_plan_and_an_edit_is_a_new_input(lab):
     assert first.inputs != second.inputs
 
 
+@pytest.mark.slow
 def test_each_case_has_its_own_lock_file_and_a_package_axis_wins(lab):
     for name, version in (("a", "1.0"), ("b", "1.1")):
         lab.case(name, "import lib", subject='axes = ["lock"]')
@@ -68,6 +71,7 @@ def test_a_missing_lock_file_is_named(lab):
     assert "nowhere.txt" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_build_axis_chooses_what_a_source_build_uses(index, tried):
     index.sdist("built", "1.0", build_requires=["lib"])
     results = tried(

@@ -71,6 +71,7 @@ def test_a_result_holds_nothing_personal(lab, tmp_path):
     assert json.loads(text)["variables"].items() >= {"TZ": "UTC", "PYTHONPATH": "<set>"}.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "flags", "status", "signature"),
     [
@@ -92,6 +93,7 @@ def test_a_script_that_hangs_is_ended_with_its_children(lab, tmp_path):
     assert not processes_with(str(tmp_path))
 
 
+@pytest.mark.slow
 def test_why_starts_from_a_result_and_says_what_it_could_not_match(lab):
     lab.use_wheels(("dep", "1.0"), ("dep", "2.0"), ("dep", "3.0"), ("stranger", "1.0"))
     script = "import dep\nassert dep.VERSION != '2.0', 'wrong sum'"

@@ -88,6 +88,7 @@ def test_a_narrow_terminal_breaks_sentences_between_words_and_no_command(lab):
     assert "compatlab explain --markdown" in rest
 
 
+@pytest.mark.slow
 def test_installing_does_not_bury_the_trail_of_a_search(lab):
     lab.use_wheels(*[("thing", f"{major}.0") for major in (1, 2, 3)])
     script = lab.write("repro.py", "import thing; assert thing.VERSION < '3'")

@@ -193,6 +193,7 @@ def test_a_warning_at_compile_time_is_seen_whoever_imported_first(lab, own_cache
     assert list(own_cache.glob("entries/**/quiet/__pycache__/*.pyc"))
 
 
+@pytest.mark.slow
 def test_patterns_decide_only_by_what_they_match(lab):
     long_lines = "for _ in range(8):\n    print('x' * 500_000)\n"
     lab.case("absent", long_lines, top="fail_on = '.*FAILED'")

@@ -16,6 +16,7 @@ def platform():
     return "host"
 
 
+@pytest.mark.slow
 def test_a_gigabyte_of_output_is_searched_whole_and_kept_small(lab):
     script = """
         import sys

@@ -94,6 +94,7 @@ class Overloaded(BaseHTTPRequestHandler):
         self.send_error(503)
 
 
+@pytest.mark.slow
 def test_no_plan_is_written_while_the_index_is_down(lab, pip_index):
     lab.profile(JOB, name="nightly")
     lab.case("c", "", subject='axes = ["pkg.lib"]')

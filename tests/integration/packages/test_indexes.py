@@ -103,6 +103,7 @@ def test_a_source_holds_for_a_dependency_and_for_an_axis(configure, index, provi
     assert provided(corp="9.9").reason == "no-release"
 
 
+@pytest.mark.slow
 def test_a_source_may_be_a_folder(configure, lab, provided):
     configure({"pyproject.toml": PROJECT + '[tool.uv.sources]\ncorp = {{ path = "libs/corp" }}'})
     make_project(lab.root / "libs/corp", "corp", "0.5")
@@ -122,6 +123,7 @@ def test_uvs_other_settings_do_not_change_a_cell(configure, index, provided):
     assert provided(corp="2.0").measured["pkg.corp"] == "2.0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [401, 403])
 @pytest.mark.parametrize("with_extra", [False, True])
 def test_a_refusal_by_the_main_index_is_an_error(
@@ -154,6 +156,7 @@ def test_a_403_from_uvs_first_index_ends_the_search_as_in_uv(configure, new_serv
         listed(new_services)
 
 
+@pytest.mark.slow
 def test_a_passing_error_is_retried(index, new_services, provided, monkeypatch):
     monkeypatch.delenv("UV_HTTP_RETRIES")
     index.wheel("corp", "1")
@@ -215,6 +218,7 @@ def certificate(folder, name, *options):
     return str(path)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
 @pytest.mark.parametrize("setting", ["PIP_TRUSTED_HOST", "PIP_CLIENT_CERT"])
 def test_pips_settings_for_tls_are_used(new_services, provided, tmp_path, monkeypatch, setting):
@@ -240,6 +244,7 @@ def test_pips_settings_for_tls_are_used(new_services, provided, tmp_path, monkey
         assert [provided("corp").measured["pkg.corp"]] == listed(new_services) == ["1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept_in", ["keyring", "netrc", "uv auth"])
 def test_a_stored_password_is_used(index, new_services, provided, lab, monkeypatch, kept_in):
     index.wheel("corp", "1")

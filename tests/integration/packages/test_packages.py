@@ -32,6 +32,7 @@ def test_a_range_holds_yanked_releases_and_latest_does_not(index, tried):
     assert versions(results) == {"1.0": "1.0", "1.2": "1.2", "1.10": "1.10", "latest": "1.10"}
 
 
+@pytest.mark.slow
 def test_a_new_release_of_a_dependency_is_never_missed(index, tried):
     index.wheel("thing", "1.0", requires=["dep"])
     for version in ("1.0", "2.0"):
@@ -39,6 +40,7 @@ def test_a_new_release_of_a_dependency_is_never_missed(index, tried):
         assert versions(tried("", "-a", "pkg.thing=1.0"), "dep") == {"1.0": version}
 
 
+@pytest.mark.slow
 def test_dependencies_as_of_a_date_or_of_each_release(index, tried):
     for year in (2020, 2021, 2022):
         index.wheel("dep", f"{year}.0", date=f"{year}-03-01")
@@ -155,6 +157,7 @@ def test_a_path_to_another_package_is_no_release_of_this_one(index, tried, lab, 
     assert result.reason == "no-release"
 
 
+@pytest.mark.slow
 def test_a_git_url_follows_its_tag_its_commit_or_its_branch(index, tried, lab, tmp_path):
     folder = tmp_path / "repository"
     first, second, third = make_repository(folder, "thing", ["", "", ""])

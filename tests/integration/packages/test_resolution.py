@@ -171,6 +171,7 @@ def test_a_build_pin_reaches_the_build_and_not_the_cell(index, new_services):
         install("tool", "1")
 
 
+@pytest.mark.slow
 def test_an_env_axis_reaches_a_build_that_was_asked_for(lab, index, tried):
     hook = "import os; print('PURE =', repr(os.environ.get('THING_PURE')))"
     make_project(lab.root / "lib", "thing", "1", hook=hook)

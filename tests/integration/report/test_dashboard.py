@@ -75,6 +75,7 @@ def test_a_mark_stands_under_the_headings_of_its_cell(visit, site):
     assert page.locator("a.unsupported").evaluate(headings_above) == ["cuda", "–", "3.12"]
 
 
+@pytest.mark.slow
 def test_filters_narrow_the_matrix_and_live_in_the_link(visit, site):
     page = visit(site / "index.html")
     page.get_by_label("Only surprises").check()
@@ -136,6 +137,7 @@ def test_a_cells_id_is_its_link(visit, site, fragment):
     expect(visit(site / "index.html", fragment).locator("#drawer")).to_contain_text("it says no")
 
 
+@pytest.mark.slow
 def test_the_site_works_under_a_sub_path(visit, site):
     handler = partial(SimpleHTTPRequestHandler, directory=site.parent)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

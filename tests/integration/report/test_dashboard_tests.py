@@ -72,6 +72,7 @@ def test_a_cell_opens_its_tests(visit, index):
     assert serious_findings(page) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alone", [False, True])
 def test_a_mark_opens_one_test_with_its_own_report(visit, index, nights, tmp_path, alone):
     if alone:

@@ -92,6 +92,7 @@ def test_a_mark_is_under_no_value_that_its_cell_lacks(visit, site):
     assert page.locator("a.compiled").evaluate(HEADINGS_OVER) == ["clang-19", "–"]
 
 
+@pytest.mark.slow
 def test_back_and_forward_undo_a_filter_a_pivot_and_clear(visit, site):
     page = visit(site / "index.html")
     axes = page.locator("th.axis")
@@ -202,6 +203,7 @@ def test_a_pruned_log_is_said_to_be_gone(visit, tmp_path):
     expect(page.locator("#drawer pre")).to_have_text("The store no longer has this log.")
 
 
+@pytest.mark.slow
 def test_nothing_is_cut_off_on_a_phone(visit, site):
     page = visit(site / "index.html", viewport=PHONE)
     pages = ["index.html", f"index.html#{GCC}", "cases/bug.html", "environments.html"]
@@ -213,6 +215,7 @@ def test_nothing_is_cut_off_on_a_phone(visit, site):
         assert page.evaluate(CUT_OFF) == [], name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"viewport": PHONE}, {}])
 def test_focus_stays_in_the_open_drawer(visit, site, options):
     page = visit(site / "index.html", f"#{OPENCL}", **options)

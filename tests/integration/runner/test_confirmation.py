@@ -140,6 +140,7 @@ def test_try_runs_the_cell_that_decides_between_an_axis_and_a_dependency(lab, cu
     lab.run("bug", "-j", "1")
 
 
+@pytest.mark.slow
 def test_accept_stores_the_dependency_that_moved_with_the_axis(lab):
     lab.use_wheels(("dep", "1.0"), ("dep", "2.0"))
     make_wheel(lab.root / "wheels", "lib", "1.0", requires=["dep<2"])

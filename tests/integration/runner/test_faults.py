@@ -80,6 +80,7 @@ def test_kills_of_every_kind_lose_nothing_and_leave_nothing(lab, own_cache, tmp_
     wait_until(lambda: not list(scratch.glob("compatlab-*")), 10)
 
 
+@pytest.mark.slow
 @both_ways
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_says_how_to_go_on(lab, token, number, way):
@@ -205,6 +206,7 @@ def test_a_damaged_environment_is_rebuilt(lab, own_cache, damage):
     assert lab.run()["c/s[]"].notes == ()
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_store_and_a_cold_cache(lab, own_cache):
     lab.use_wheels(("dep", "1.0"), ("dep", "2.0"))
     lab.profile('[axes]\npkg.dep = ["1.0", "2.0"]\nenv.N = [1, 2, 3]')
@@ -229,6 +231,7 @@ class Index(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_the_network_lost_mid_install_leaves_nothing_half_built(lab, own_cache, tmp_path):
     (tmp_path / "index/dep").mkdir(parents=True)
     make_wheel(tmp_path / "index/dep", "dep", "1.0", f"# {os.urandom(50_000).hex()}")

@@ -183,6 +183,7 @@ def test_a_plan_file_runs_without_its_lab(lab):
     assert json.loads((lab.root / "plan.json").read_text())["schema"] == 1
 
 
+@pytest.mark.slow
 def test_the_cache_is_shown_and_pruned(lab, own_cache):
     lab.use_wheels(("dep", "1.0"))
     lab.case("c", "import dep", subject='requires = ["dep"]')

@@ -32,6 +32,7 @@ def test_a_password_or_token_is_withheld_once(secret, form):
     assert secret not in public and is_withheld(public) and withhold(public) == public
 
 
+@pytest.mark.slow
 def test_run_plan_and_repro_give_each_cell_its_own_values(lab):
     known = f'[[known]]\nwhen = {{ env.URL = "{URLS[3]}" }}'
     script = f"{SHOW}; sys.exit(os.environ['URL'].endswith('3@h/x'))"

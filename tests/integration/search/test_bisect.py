@@ -31,12 +31,14 @@ def bisect(lab, over, *arguments, code=0, script="repro.py"):
     return found["tried"], [tuple(change[key] for key in keys) for change in found["changes"]]
 
 
+@pytest.mark.slow
 def test_a_break_among_many_releases_takes_few_cells(lab, index):
     tried, changes = bisect(lab, publish(index, "." * 11 + "B" * 21))
     assert changes == [("1.10", "1.11", "pass", "fail")]
     assert tried <= 5 + 3
 
 
+@pytest.mark.slow
 def test_a_fix_among_releases_that_cannot_be_installed_is_a_range(lab, index):
     lab.write("repro.py", "import thing")
     printed = lab.cli("bisect", "repro.py", "--over", publish(index, "_B__.")).stdout
@@ -44,6 +46,7 @@ def test_a_fix_among_releases_that_cannot_be_installed_is_a_range(lab, index):
     assert "2 values cannot run here" in printed
 
 
+@pytest.mark.slow
 def test_the_answer_owns_up_to_untried_releases_and_other_failures(lab, index):
     lab.write("repro.py", "import thing")
     printed = lab.cli("bisect", "repro.py", "--over", publish(index, ".o..o.BBB")).stdout
@@ -51,6 +54,7 @@ def test_the_answer_owns_up_to_untried_releases_and_other_failures(lab, index):
     assert "Broke in pkg.thing 1.6" in printed and "also fails in another way" in printed
 
 
+@pytest.mark.slow
 def test_the_named_bug_is_found_past_an_unrelated_failure(lab, index):
     changes = bisect(lab, publish(index, "..oB."), "--bug", "wrong sum")[1]
     assert changes == [("1.1", "1.3", "pass", "fail"), ("1.3", "1.4", "fail", "pass")]
@@ -64,6 +68,7 @@ def test_no_boundary_is_told_from_no_answer(lab, index, history, budget, code):
     assert bisect(lab, publish(index, history), "--budget", budget, code=code) == (3, [])
 
 
+@pytest.mark.slow
 def test_a_cell_of_the_lab_keeps_its_other_axes(lab, index):
     over = publish(index, "BB.")
     script = "import os\nif os.environ['A'] == '1':\n    import thing"
@@ -88,6 +93,7 @@ def test_the_command_from_diff_searches_a_dependency_that_moved(lab, index, pinn
     assert "Broke in pkg.thing 1.2; 1.1 is the last that passes" in printed
 
 
+@pytest.mark.slow
 def test_latest_follows_the_date_in_the_range_and_in_the_cell(lab, index):
     for year, source in ((2020, ""), (2021, "1 / 0"), (2022, "")):
         index.wheel("thing", str(year), source, date=f"{year}-06-01")
@@ -148,6 +154,7 @@ def test_a_script_that_is_flaky_everywhere_has_no_boundary(lab, tmp_path):
     assert "Broke" not in printed and "It is flaky" in printed
 
 
+@pytest.mark.slow
 def test_a_bug_that_shows_only_sometimes_is_placed_unasked(lab, tmp_path):
     lab.write("rare.py", counting(tmp_path, "v >= 3 and n % 3 == 0"))
     found = json.loads(lab.cli("bisect", "rare.py", "--over", "env.V=1,2,3,4", "--json").stdout)

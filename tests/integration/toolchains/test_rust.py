@@ -40,6 +40,7 @@ def lock_with(inner):
     )
 
 
+@pytest.mark.slow
 def test_an_indirect_crate_is_an_axis_and_the_panic_or_rustcs_error_the_signature(crates, tried):
     axis = "crate.inner=1.1.0,1.2.0,1.4.0,9.0.0"
     results = tried(HEADER + CHECK, "-a", axis, name="repro.rs", code=1)
@@ -56,6 +57,7 @@ def test_a_date_leaves_out_later_crates(crates, tried):
     assert result.measured["crate.inner"] == "1.1.0"
 
 
+@pytest.mark.slow
 def test_a_project_keeps_its_lock_unless_an_axis_gives_another(crates, lab):
     lab.write("app/Cargo.toml", b"\xef\xbb\xbf" + PROJECT.replace("\n", "\r\n").encode())
     lab.write("app/src/main.rs", "extern crate outer;\n" + CHECK)
