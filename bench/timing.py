@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
-from compatlab.cache import BYTECODE, MEMOS, POOL
+from compatlab.cache import BYTECODE, POOL
 
 JOBS = "2"
 COMPATLAB = str(Path(sys.executable).with_name("compatlab"))
@@ -90,7 +90,7 @@ def usage_of(command: Sequence[str], folder: Path, code: int = 0) -> Usage:
 def drop_environments(cache: Path) -> None:
     """Leave only the downloads, interpreters and compilers in a lab's cache."""
     built = [*cache.glob("entries/env-*/"), *cache.glob("entries/build-*/")]
-    for path in [*built, *(cache / name for name in (POOL, BYTECODE, MEMOS))]:
+    for path in [*built, *(cache / name for name in (POOL, BYTECODE))]:
         shutil.rmtree(path, ignore_errors=True)
 
 
