@@ -291,7 +291,7 @@ def test_a_gap_that_the_network_left_is_no_proof(lab, index):
     publish(index)
     index.broken = "/base-1.2-"
     lab.env["UV_HTTP_RETRIES"] = "0"
-    found = why(lab, "--with", "app", code=3)
+    found = why(lab, "--with", "app", "--budget", "6", code=3)
     assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.1", "1.3")})
     assert "releases of base were out of reach" in found["text"] and "pin" not in found["text"]
 
@@ -303,7 +303,7 @@ def test_an_index_that_is_down_hides_releases_and_so_the_proof(lab, index):
     flags = ("--with", "app", "--good", "base==1.0")
     assert why(lab, *flags)["causes"] == BASE
     index.broken, lab.env["UV_HTTP_RETRIES"] = "/", "0"
-    found = why(lab, *flags, code=3)
+    found = why(lab, *flags, "--budget", "4", code=3)
     assert "Not proved: the index was out of reach" in found["text"]
 
 
@@ -354,7 +354,7 @@ def test_a_day_without_wheels_for_this_python_gets_the_python_of_its_time(lab, i
     index.wheel("base", "1.0", "def value(): pass", date="2022-01-01", tag="cp310-none-any")
     index.wheel("base", "1.1", "def value(): raise KeyError", date="2023-01-01")
     index.wheel("app", "1.0", APP, ["base"], date="2022-06-01")
-    found = why(lab, "--with", "app", "-a", "python=3.11", code=3)
+    found = why(lab, "--with", "app", "-a", "python=3.11", "--budget", "4", code=3)
     assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.0", "1.1")})
 
     index.wheel("app", "2.0", "def run(): pass", date="2024-01-01")
@@ -381,3 +381,13 @@ def test_an_installed_project_may_provide_the_import_and_a_quoted_line_names_the
     done = lab.cli("why", "report.md", "--yes")
     assert "Cause: base 1.2" in done.stdout and "no error was found" not in done.stdout
     assert "(import app)" not in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("later", "outcome"), [(120, "verified"), (8, "likely")])
+def test_only_the_old_output_takes_a_change_back(lab, index, later, outcome):
+    publish(index, "..w")
+    index.wheel("base", "1.3", f"def value(): return {later}", date="2023-01-01")
+    flags = ("--with", "app", "--with", "base==1.2")
+    found = why(lab, *flags, script="import app\nprint(app.run())", code=3 * (outcome == "likely"))
+    assert (found["outcome"], found["causes"]) == (outcome, BASE)
