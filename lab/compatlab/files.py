@@ -1,8 +1,9 @@
-"""Writes files atomically, locks them between threads and processes, and makes temporary folders.
+"""Decodes text files, writes files atomically, locks them, and makes temporary folders.
 
 Every lock is an `flock`, so it ends with its process, however that dies.
 """
 
+import codecs
 import fcntl
 import os
 import shutil
@@ -19,6 +20,15 @@ from compatlab.agent.scratch import remove
 _POLL_SECONDS = 0.02
 _HOST = f"{zlib.crc32(os.fsencode(os.uname().nodename)):08x}"
 """In the names of temporary folders, since another host may not see this one's locks."""
+
+
+def decode_text(content: bytes, errors: str = "replace") -> str:
+    """Decodes a text file and turns CRLF into LF. `errors` is that of `bytes.decode`.
+
+    It is UTF-8, or UTF-16 with a byte-order mark, which is how Windows PowerShell saves output.
+    """
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors).replace("\r\n", "\n")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -16,11 +16,14 @@ _LINE = 500
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
 
 
+def strip_ansi(text: str) -> str:
+    """Return the text without a terminal's escape sequences, such as colours and links."""
+    return _ESCAPES.sub("", text) if "\x1b" in text else text
+
+
 def plain(data: bytes) -> str:
     """Return output as text, without colours."""
-    text = data.decode("utf-8", "replace")
-    if "\x1b" in text:
-        text = _ESCAPES.sub("", text)
+    text = strip_ansi(data.decode("utf-8", "replace"))
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 

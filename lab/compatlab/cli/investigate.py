@@ -1,6 +1,5 @@
 """The commands that investigate one bug: `try`, `bisect`, `explain`, `diagnose` and `repro`."""
 
-import codecs
 import json
 import shlex
 import sys
@@ -11,6 +10,7 @@ import click
 
 from compatlab.cli import options
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 
 if TYPE_CHECKING:
     from compatlab.api.results import SavedCase
@@ -196,8 +196,7 @@ def _read_error(file: Path | None) -> str:
     if len(content) > _LONGEST_ERROR:
         limit = f"{_LONGEST_ERROR >> 20} MiB"
         raise BadInput(f"{file or 'the input'}: larger than the limit of {limit}")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decode_text(content)
 
 
 @click.command(epilog=options.example("repro 'repro/script[python=3.12]' --print"))

@@ -1,6 +1,5 @@
 """Reads a TOML file into a checked record, with errors that name the file and the key."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -15,6 +14,7 @@ from msgspec import Struct
 
 from compatlab.config import limits
 from compatlab.errors import BadInput, unknown
+from compatlab.files import decode_text
 
 _Form = TypeVar("_Form", bound=Struct)
 _PLAIN_TYPES = {
@@ -55,14 +55,12 @@ def children(folder: Path) -> list[Path]:
 
 
 def decode(content: bytes) -> str:
-    """Decodes UTF-8, with or without a BOM, or UTF-16, and makes all line ends LF."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """Decodes a text file and makes all line ends LF. Raises `BadInput` for another encoding."""
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        return decode_text(content, "strict").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BadInput(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def load(path: Path, form: type[_Form]) -> _Form:

@@ -4,6 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
+from compatlab.files import decode_text
+
 PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 _LISTS_ITS_CODE = re.compile(r"\b(?:packages|py_modules|package_dir|ext_modules)\s*=")
@@ -52,6 +54,6 @@ def discovers_folders(folder: Path) -> bool:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+        return decode_text(path.read_bytes()) if path.is_file() else ""
     except OSError:
         return ""

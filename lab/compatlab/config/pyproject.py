@@ -17,6 +17,7 @@ from compatlab.config.document import inside
 from compatlab.config.project_layout import is_project, settings_text
 from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import BuildFailed
 from compatlab.model.case import Subject, Suite
@@ -130,7 +131,8 @@ def has_tests(project: Project, names: Iterable[str]) -> bool:
     """Whether pytest may find a test among the project's files, which have these names."""
     files = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
     texts = [settings_text(project.folder)]
-    texts += [path.read_text("latin-1") for it in files if (path := project.folder / it).is_file()]
+    paths = (project.folder / name for name in files)
+    texts += [decode_text(path.read_bytes()) for path in paths if path.is_file()]
     if re.search(r"python_files|--doctest|--pyargs|testpaths", "".join(texts)):
         return True
     usual = re.compile(rf"{_TEST_FILE.pattern}|conftest\.py|test.*\.txt")

@@ -1,6 +1,5 @@
 """Reads from a script's name and text how to start it, and what its header requires."""
 
-import codecs
 import re
 import shlex
 from collections.abc import Mapping
@@ -14,8 +13,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
 from compatlab.config import suite, values
-from compatlab.config.document import decode, inside, parse
+from compatlab.config.document import inside, parse
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 
 _HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 _UNDERSTOOD = {"sources", "exclude-newer", "compile-bytecode", "link-mode", "required-version"}
@@ -39,9 +39,10 @@ class Script(NamedTuple):
 def read(name: str, content: bytes) -> Script:
     from compatlab import toolchains  # slow to import
 
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = decode(content).encode()
-    content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    try:  # a Python script may declare an encoding of its own, so its bytes are kept
+        content = decode_text(content, "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError:
+        raise BadInput("it is not valid UTF-16; save the file as UTF-8") from None
     if b"\n" not in content:
         content = content.replace(b"\r", b"\n")
     text = content.decode(errors="replace")

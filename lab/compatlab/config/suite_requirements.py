@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from compatlab.config import document, limits, lockfile, values
 from compatlab.config.document import inside
 from compatlab.errors import BadInput, unknown
+from compatlab.files import decode_text
 from compatlab.model.package_list import PackageList
 
 _TEST, _DEV = ("test", "tests", "testing"), ("dev", "devel", "develop", "development")
@@ -178,7 +179,7 @@ class Sources:
         path = self._folder / name
         if not path.is_file():
             return []
-        return self._from_list(lockfile.load(path), path.read_bytes().decode("latin-1"), name)
+        return self._from_list(lockfile.load(path), decode_text(path.read_bytes()), name)
 
     def _from_list(self, read: PackageList, text: str, origin: str) -> list[Declared]:
         extras = re.findall(r"(?m)^(?:-e +)?\.\.?/?(\[[\w, .-]+\])", text) if self._package else []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from compatlab.files import decode_text
 from compatlab.model.availability import Unavailable, Unsupported
 from compatlab.model.case import File, Subject
 from compatlab.model.outcome import Needs
@@ -150,6 +151,4 @@ def fetchable_versions(site: Site, package: str, oldest: SemVer) -> list[SemVer]
 
 def text_of(file: File) -> str:
     """Return a file's text, however it was saved."""
-    is_wide = file.content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = file.content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n")
+    return decode_text(file.content)

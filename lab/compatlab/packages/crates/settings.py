@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 
 CRATES_IO = "sparse+https://index.crates.io/"
 _TABLES = ("source", "registries", "registry", "http", "net", "credential-alias")
@@ -67,7 +68,7 @@ def read_settings() -> CargoSettings:
     tables: dict[str, Any] = {}
     for path in reversed(list(_files())):
         try:
-            whole = tomllib.loads(path.read_text("utf-8-sig"))
+            whole = tomllib.loads(decode_text(path.read_bytes(), "strict"))
         except (OSError, ValueError) as error:
             raise BadInput(f"{path}: {error}") from None
         _merge(tables, {k: v for k, v in whole.items() if k in _TABLES}, path.parent.parent)

@@ -227,7 +227,7 @@ def _origin(services: Services, name: str, value: str) -> tuple[dict[str, str], 
 
 def _manifest(folder: Path) -> Entry:
     try:
-        return tomllib.loads((folder / MANIFEST).read_text("utf-8-sig"))
+        return tomllib.loads(files.decode_text((folder / MANIFEST).read_bytes()))
     except (OSError, ValueError):
         return {}
 
