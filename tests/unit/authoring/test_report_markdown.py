@@ -90,8 +90,8 @@ def test_a_whole_issue_from_gh(text):
     found = read(text, name="-")
     assert (found.form, found.title, script(found)) == (ReportForm.ISSUE, "It broke", CODE)
     assert (found.args, found.variables) == (("--fast",), {"TZ": "UTC"})
-    assert (found.seen.printed, found.seen.traceback) == ("first", ERROR)
-    assert (found.seen.exception, found.expected) == ("yaml.Oops: bad", "a")
+    assert (found.quote.printed, found.quote.traceback) == ("first", ERROR)
+    assert (found.quote.exception, found.quote.expected) == ("yaml.Oops: bad", ("a",))
     assert found.requires == ("pyyaml==6.0.1", "rich==13.7.0")
     assert found.bad.pin_of("click").origin == "pip list"
     assert (found.bad.python, found.bad.system, found.bad.machine) == ("3.12.1", "macos", "aarch64")
@@ -119,7 +119,7 @@ def test_pieces_are_joined_and_quoted_source_is_left_out():
         "b = 2",
         "_echo(a + b)",
     ]
-    assert (found.seen.printed, found.expected) == ("4", "3")
+    assert (found.quote.printed, found.quote.expected) == ("4", ("3",))
 
 
 @pytest.mark.parametrize(
@@ -165,12 +165,15 @@ def test_a_checker_is_run_on_the_code():
     )
     assert (found.name, found.script) == ("repro.sh", b"mypy --strict a.py\n")
     assert (found.files, found.requires) == ({"a.py": b"x: int = ''\n"}, ("mypy==1.8.0",))
-    assert found.seen.printed == "Success"
+    assert found.quote.printed == "Success"
 
 
 def test_a_failed_installation_needs_no_code():
     found = read(block("$ pip install pyyaml==5.4.1\nerror: failed\nAttributeError: sources"))
-    assert (found.requires, found.seen.exception) == (("pyyaml==5.4.1",), "AttributeError: sources")
+    assert (found.requires, found.quote.exception) == (
+        ("pyyaml==5.4.1",),
+        "AttributeError: sources",
+    )
 
 
 def test_usual_imports_are_added_and_other_gaps_are_named():
@@ -186,7 +189,7 @@ def test_code_that_is_cut_short_is_named():
 
 def test_prose_around_a_transcript_makes_it_a_strangers_report():
     found = read("Please look at this.", "", ">>> 1 + 1", "3", name="-")
-    assert (found.is_from_markdown, found.seen.printed) == (True, "3")
+    assert (found.is_from_markdown, found.quote.printed) == (True, "3")
 
 
 def test_an_errors_advice_is_not_installed():
@@ -246,16 +249,16 @@ def test_two_outputs_with_no_word_on_which_is_wrong_are_not_taken_for_the_bug():
         f"4. `{step}`\n> 1000.0",
     )
     assert script(found) == "import yaml; print(yaml.safe_load('1e3'))"
-    assert (found.seen.printed, found.skipped) == ("", ())
+    assert (found.quote.printed, found.skipped) == ("", ())
     assert (found.bad.requirements, found.good.requirements) == (
         ("pyyaml==6.0.1",),
         ("pyyaml==5.4",),
     )
 
 
-def test_a_traceback_that_is_cut_off_takes_its_class_from_the_prose():
+def test_a_traceback_that_is_cut_off_gets_only_a_hint_from_the_prose():
     found = read("With v22.0 this raises KeyError", block(CODE), block(ERROR.rpartition("\n")[0]))
-    assert (found.seen.exception, found.numbers) == ("KeyError", ("22.0",))
+    assert (found.quote.exception, found.hints, found.numbers) == ("", ("KeyError",), ("22.0",))
 
 
 def test_a_program_may_be_started_by_the_name_of_its_function():
@@ -270,7 +273,7 @@ def test_a_test_that_leaves_out_its_import_and_quotes_pytest():
     found = read("It passes on 0.13.2:", block(test), "On 0.13.3:", block(quoted))
     assert script(found).startswith("import tomlkit\n")
     assert found.good.requirements == ("tomlkit==0.13.2",)
-    assert not found.seen.printed and found.seen.resembles("assert {} == <n>")
+    assert not found.quote.printed and found.quote.exception == "AssertionError: assert {} == 1"
 
 
 @pytest.mark.parametrize(
@@ -284,8 +287,8 @@ def test_a_test_that_leaves_out_its_import_and_quotes_pytest():
     ],
 )
 def test_of_two_outputs_of_the_same_code_neither_is_taken_for_the_wrong_one(parts):
-    seen = read(*parts).seen
-    assert (seen.printed, seen.rivals) == ("", ("one", "two"))
+    seen = read(*parts).quote
+    assert (seen.printed, seen.unlabelled_outputs) == ("", ("one", "two"))
 
 
 def test_the_command_that_starts_the_prompt_is_no_code():
@@ -319,18 +322,12 @@ def test_silent_code_shows_the_variable_that_the_prose_speaks_of(more, prose, is
     assert script(found).endswith("_echo(result)") == is_shown
 
 
-def test_a_message_that_was_cut_within_a_word_resembles_the_whole():
-    seen = read(block(CODE), block("ValueError: passw...")).seen
-    assert seen.resembles("ValueError: password is too long")
-    assert not seen.resembles("ValueError: salt is too long")
-
-
 def test_a_second_output_much_like_the_first_is_of_another_run():
     first, second = "[{'name': 'a [b]'}]", "[{'name': 'a 91b]'}]"
     found = read(block(CODE, "python"), "Output, then and today:", block(first), block(second))
-    assert (found.seen.printed, found.seen.rivals) == ("", (first, second))
+    assert (found.quote.printed, found.quote.unlabelled_outputs) == ("", (first, second))
     found = read(block(CODE, "python"), "Output:", block(first), block("exit status 0"))
-    assert (found.seen.printed, found.seen.rivals) == (first, ())
+    assert (found.quote.printed, found.quote.unlabelled_outputs) == (first, ())
 
 
 def test_of_two_pythons_with_two_outputs_the_newer_is_the_start():
@@ -344,6 +341,6 @@ def test_of_two_pythons_with_two_outputs_the_newer_is_the_start():
 
 def test_an_import_in_a_sentence_is_the_reproducer_of_a_quoted_error():
     found = read("`import yaml` fails with", block("ImportError: cannot import name 'etree'"))
-    assert (script(found), found.seen.exception_type) == ("import yaml", "ImportError")
+    assert (script(found), found.quote.exception[:11]) == ("import yaml", "ImportError")
     with pytest.raises(BadInput, match="no Python code"):
         read("Should `import yaml` be quicker?")

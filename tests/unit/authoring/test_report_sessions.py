@@ -48,7 +48,7 @@ def test_the_script_prints_what_the_reporter_saw(run, text):
     found = read(text.replace("\n", "\r\n"))
     ran = run(found)
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert ran.stdout.strip() == found.seen.printed != ""
+    assert ran.stdout.strip() == found.quote.printed != ""
     assert found.form == (ReportForm.IPYTHON if "In [" in text else ReportForm.TRANSCRIPT)
 
 
@@ -60,8 +60,8 @@ def test_the_last_error_is_the_bug_and_earlier_ones_do_not_end_the_script(run):
         f">>> {{}}['a']\n{HEADER}KeyError: 'a'\n\nThis used to return nothing at all.\n>>> 2\n2"
     )
     ran = run(found)
-    assert ran.stderr.splitlines()[-1] == found.seen.exception == "KeyError: 'a'"
-    assert found.seen.traceback == f"{HEADER}KeyError: 'a'"
+    assert ran.stderr.splitlines()[-1] == found.quote.exception == "KeyError: 'a'"
+    assert found.quote.traceback == f"{HEADER}KeyError: 'a'"
     assert [each.text for each in found.skipped] == ["1 +"]
     assert not found.undefined
 
@@ -70,12 +70,12 @@ def test_versions_shown_at_the_prompt_are_read_and_not_printed():
     found = read(">>> import numpy as np; np.__version__\n'1.26.4'\n>>> np.ones(1)\narray([1.])")
     assert found.requires == ("numpy==1.26.4",)
     assert b"__version__" not in found.script
-    assert found.seen.printed == "array([1.])"
+    assert found.quote.printed == "array([1.])"
 
 
 def test_a_crash_is_seen():
     found = read(">>> import ctypes\n>>> ctypes.string_at(0)\nSegmentation fault (core dumped)")
-    assert (found.seen.crash, found.seen.printed) == ("SIGSEGV", "")
+    assert (found.quote.crash, found.quote.printed) == ("SIGSEGV", "")
 
 
 def test_a_transcript_saved_as_py_is_still_a_transcript():
@@ -103,8 +103,8 @@ def test_a_notebook(run):
     )
     found = read(text, "bug.ipynb")
     ran = run(found)
-    assert ran.stdout.strip() == found.seen.printed == "a\n2"
-    assert (ran.returncode, found.seen.exception) == (1, "Odd: no")
+    assert ran.stdout.strip() == found.quote.printed == "a\n2"
+    assert (ran.returncode, found.quote.exception) == (1, "Odd: no")
     assert found.requires == ("rich==14.0.0", "obscure-thing")
     assert [each.name for each in found.unfamiliar] == ["obscure-thing"]
     assert (found.bad.python, found.good.requirements) == ("3.11.4", ("rich==13.0.0",))
@@ -129,4 +129,4 @@ def test_a_bad_notebook_is_named(text, message):
 def test_an_ipython_traceback_that_is_cut_short_still_names_its_class():
     header = f"{'-' * 40}\nerror       Traceback (most recent call last)"
     found = read(f"In [1]: import re\n\nIn [2]: re.compile('(')\n{header}\n----> 1 re.compile('(')")
-    assert found.seen.resembles("re.error: missing )")
+    assert found.quote.exception == "error"

@@ -20,14 +20,15 @@ from packaging.version import Version
 
 from compatlab.authoring.bug_report import (
     markdown,
-    observed,
+    prose,
+    quote,
     replay,
     shell,
     snippets,
     stated,
     transcript,
 )
-from compatlab.authoring.bug_report.observed import Observed
+from compatlab.authoring.bug_report.quote import Quote
 from compatlab.authoring.bug_report.stated import Passage
 from compatlab.authoring.bug_report.transcript import Input, Transcript
 from compatlab.config import lockfile, script, well_known
@@ -96,9 +97,7 @@ class BugReport:
     needs: tuple[Dependency, ...] = ()
     modules: tuple[str, ...] = ()
     """What it imports from outside the standard library and its own files."""
-    seen: Observed = field(default_factory=Observed)
-    expected: str = ""
-    """The output that the report calls right."""
+    quote: Quote = field(default_factory=Quote)
     bad: PackageList = field(default_factory=PackageList)
     """The reporter's environment, as far as it is told. It may list much that is not needed."""
     good: PackageList = field(default_factory=PackageList)
@@ -108,8 +107,8 @@ class BugReport:
     cpu: str | None = None
     numbers: tuple[str, ...] = ()
     """The versions in its prose, of whichever package."""
-    errors: tuple[str, ...] = ()
-    """The exception classes that its prose names, without their modules."""
+    hints: tuple[str, ...] = ()
+    """The exception and warning classes, signals and `timeout` that its prose mentions."""
     undefined: tuple[str, ...] = ()
     """Names that code from a session or from Markdown uses but never defines. It is incomplete."""
     skipped: tuple[Skipped, ...] = ()
@@ -196,7 +195,7 @@ def _read(name: str, content: bytes) -> tuple[BugReport, _Sources]:
         raise BadInput(
             f"longer than the limit of {_MOST_TEXT >> 20} MiB; cut it down to the report"
         )
-    text = observed.without_colours(markdown.from_json(text) or text)
+    text = quote.without_colours(markdown.from_json(text) or text)
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     if markdown.GH_HEADER.match(text):
         return _from_markdown(ReportForm.ISSUE, text)
@@ -231,7 +230,9 @@ def _from_session(form: ReportForm, session: Transcript) -> tuple[BugReport, _So
     passages += [Passage(f"{e.source}\n{e.output}", is_prose=False) for e in session.entries]
     typed = [Passage(entry.source, is_prose=False) for entry in session.entries]
     commands = _commands([Passage(session.text), *typed])
-    return _replayed(form, replayed), _Sources(replayed.code, commands, passages, session.entries)
+    quoted = prose.completed(replayed.quote, [], [session.text], replayed.code)
+    report = replace(_replayed(form, replayed), quote=quoted, hints=prose.hints(session.text))
+    return report, _Sources(replayed.code, commands, passages, session.entries)
 
 
 def _replayed(form: ReportForm, replayed: replay.Replay) -> BugReport:
@@ -241,7 +242,7 @@ def _replayed(form: ReportForm, replayed: replay.Replay) -> BugReport:
         name="test_repro.py" if is_tests else _SCRIPT,
         script=(f"{replayed.code}\n" if is_tests else replayed.script).encode(),
         files={name: text.encode() for name, text in replayed.files.items()},
-        seen=replayed.seen,
+        quote=replayed.quote,
         skipped=tuple(replayed.skipped),
         undefined=tuple(replayed.undefined),
         remarks=tuple(replayed.remarks),
@@ -252,7 +253,7 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
     document = markdown.read(text)
     typed = [Passage(entry.source, is_prose=False) for entry in document.entries]
     commands = _commands([*document.passages, *typed])
-    outputs = [observed.in_output(each) for each in document.outputs]
+    outputs = [quote.in_output(each) for each in document.outputs]
     replayed = replay.build(document.entries)
     report, code = _replayed(form, replayed), replayed.code
     if document.tool:
@@ -269,17 +270,10 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
     else:
         code = "\n".join([code, *(t for n, t in document.files.items() if n.endswith(".py"))])
 
-    seen = report.seen
-    if not document.entries and outputs:
-        seen = outputs[0]
-    if not seen.failed:
-        prose = [p.text for p in document.passages if p.is_prose and "xpect" not in p.heading]
-        quoted = observed.in_prose("\n".join([*re.findall(r"#.*", replayed.code), *prose]))
-        unfenced = [observed.in_output(each) for each in prose if "Traceback (most" in each]
-        failure = next((each for each in [*outputs, *unfenced] if each.failed), quoted)
-        if not failure.failed and (cut := next((e for e in outputs if e.traceback), None)):
-            failure = replace(cut, exception=observed.class_in("\n".join(prose)))
-        seen = replace(failure, printed=seen.printed)
+    pasted = report.quote if document.entries or not outputs else outputs[0]
+    sentences = [p.text for p in document.passages if p.is_prose and "xpect" not in p.heading]
+    pasted = replace(pasted, expected=tuple(filter(None, [document.expected])))
+    quoted = prose.completed(pasted, document.outputs, sentences, replayed.code)
     if report.name == _SCRIPT and document.name:
         report = replace(report, name=PurePosixPath(document.name).name)
     report = replace(
@@ -288,9 +282,8 @@ def _from_markdown(form: ReportForm, text: str) -> tuple[BugReport, _Sources]:
         files={**report.files, **{name: text.encode() for name, text in document.files.items()}},
         args=tuple(document.command.words[2:] if document.command else ()),
         variables=document.command.variables if document.command else {},
-        seen=replace(seen, rivals=document.rival_outputs),
-        expected=document.expected,
-        errors=observed.classes_in("\n".join(p.text for p in document.passages if p.is_prose)),
+        quote=replace(quoted, unlabelled_outputs=document.unlabelled_outputs),
+        hints=prose.hints("\n".join(p.text for p in document.passages if p.is_prose)),
         skipped=(*document.skipped, *report.skipped),
     )
     return report, _Sources(code, commands, document.passages, document.inputs)
@@ -317,7 +310,7 @@ def _commands(passages: Iterable[Passage]) -> str:
 
 
 def _advice_start(text: str) -> int | None:
-    return None if shell.PROMPT.search(text) else observed.failure_start(text)
+    return None if shell.PROMPT.search(text) else quote.failure_start(text)
 
 
 def _with_requirements(
@@ -363,7 +356,9 @@ def _with_requirements(
         [PackageList(pins=tuple(chosen.values()), requires_python=header.requires_python), told.bad]
     )
     good, pythons = merged([told.good, older]), stated.pythons_shown(sources.passages)
-    is_assumed = bool(report.seen.rivals) and len(pythons) == 2 and good == PackageList()
+    is_assumed = (
+        bool(report.quote.unlabelled_outputs) and len(pythons) == 2 and good == PackageList()
+    )
     if is_assumed:  # most reports are of regressions
         good, bad = PackageList(python=pythons[0]), structs.replace(bad, python=pythons[1])
     unfollowed = (*installed.skipped, *bad.skipped)

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 
 import msgspec
 
-from compatlab.authoring.bug_report import observed, replay, shell, snippets, transcript
+from compatlab.authoring.bug_report import quote, replay, shell, snippets, transcript
 from compatlab.authoring.bug_report.markdown_blocks import Block, blocks, role_of
 from compatlab.authoring.bug_report.stated import Passage, says_it_works
 from compatlab.authoring.bug_report.transcript import Input
@@ -57,11 +57,11 @@ class _Piece:
 
     @property
     def fails(self) -> bool:
-        return any(observed.in_output(entry.output).failed for entry in self.entries)
+        return any(quote.in_output(entry.output).failed for entry in self.entries)
 
     def add_output(self, output: str, *, is_rerun: bool) -> None:
         last = self.entries[-1]
-        adds_failure = observed.in_output(output).failed and not self.fails
+        adds_failure = quote.in_output(output).failed and not self.fails
         if adds_failure or not last.output:
             self.entries[-1] = last._replace(output=f"{last.output}\n{output}".strip("\n"))
         elif is_rerun or _is_alike(output, last.output):
@@ -87,7 +87,7 @@ class Document:
     files: dict[str, str] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     """Every block of actual output."""
-    rival_outputs: tuple[str, ...] = ()
+    unlabelled_outputs: tuple[str, ...] = ()
     """The reproducer's outputs, if it is shown with several and none is called the wrong one."""
     expected: str = ""
     passages: list[Passage] = field(default_factory=list)
@@ -119,7 +119,7 @@ def read(text: str) -> Document:
         for passage in list(document.passages):
             if passage.is_prose and (code := _unfenced(passage.text)):
                 sorter.add(Block(code, "", passage.heading, ""))
-    if not sorter.pieces and any(observed.in_output(each).failed for each in document.outputs):
+    if not sorter.pieces and any(quote.in_output(each).failed for each in document.outputs):
         prose = "\n".join(each.text for each in document.passages if each.is_prose)
         if found := _INLINE_IMPORT.search(prose):
             sorter.add(Block(found[1], "python", "", ""))
@@ -142,7 +142,7 @@ def _split_output(text: str) -> tuple[str, str]:
     """The code at the start of a block, and the rest, which is most often its output."""
     # The language a line too low, or the command that starts the prompt.
     text = re.sub(r"(?m)^i?python[\d.]* *\n(?=import |from )", "", text)
-    start = observed.failure_start(text)
+    start = quote.failure_start(text)
     code, output = (text, "") if start is None else (text[:start], text[start:])
     if start is not None and snippets.is_program(text) and "Traceback" in text and parse(text):
         code, output = text, ""  # the traceback is inside a string or a comment
@@ -181,7 +181,7 @@ class _Sorter:
             self._document.skipped.append(Skipped.of(code, "part of a function, which is not run"))
         elif code and self._is_code(code, block):
             self._add_piece(_Piece([Input(code, output)], block, name))
-            if output.strip() and observed.failure_start(output.strip()) != 0:
+            if output.strip() and quote.failure_start(output.strip()) != 0:
                 reason = "not valid Python, so the block is taken as output from here on"
                 self._document.skipped.append(Skipped.of(output, reason))
         elif shell.PROMPT.search(block.text) or self._is_commands(block):
@@ -235,7 +235,7 @@ class _Sorter:
     def _add_output(
         self, text: str, block: Block, piece: _Piece | None = None, *, is_of_script: bool = False
     ) -> None:
-        is_listing = not observed.in_output(text).failed and (
+        is_listing = not quote.in_output(text).failed and (
             listings.read(text).pins or re.search(r"(?i)version|environment", block.heading)
         )
         if is_listing or not text.strip():
@@ -288,8 +288,8 @@ class _Sorter:
             chosen = chosen[:-1]
         document.entries = [entry for piece in chosen for entry in piece.entries]
         document.entries += _discussed_result(chosen, document.passages)
-        document.rival_outputs = _rival_outputs(chosen[-1], candidates)
-        if document.rival_outputs:
+        document.unlabelled_outputs = _unlabelled_outputs(chosen[-1], candidates)
+        if document.unlabelled_outputs:
             document.entries = [entry._replace(output="") for entry in document.entries]
             document.outputs.clear()
         document.name = next((piece.name for piece in chosen if piece.name), "")
@@ -322,7 +322,7 @@ class _Sorter:
                 starts.append(each)
             elif each.words and re.fullmatch(programs, each.words[0]):
                 starts.append(each._replace(words=["python", *each.words]))
-        failing = [each for each in starts if observed.in_output(each.output).failed]
+        failing = [each for each in starts if quote.in_output(each.output).failed]
         return next(reversed(failing or starts), None)
 
     def _take_tool(self, files: dict[str, str]) -> bool:
@@ -353,7 +353,7 @@ def _discussed_result(script: list[_Piece], passages: list[Passage]) -> list[Inp
     return [Input(name)] if is_named and not speaks and not any(e.output for e in entries) else []
 
 
-def _rival_outputs(piece: _Piece, pieces: list[_Piece]) -> tuple[str, ...]:
+def _unlabelled_outputs(piece: _Piece, pieces: list[_Piece]) -> tuple[str, ...]:
     """The outputs with which the same code is shown, if nothing says which of them is wrong."""
     twins = [
         each
@@ -361,14 +361,14 @@ def _rival_outputs(piece: _Piece, pieces: list[_Piece]) -> tuple[str, ...]:
         if each.code == piece.code and each.block.role != "expected"
         if not says_it_works(each.block.lead_in)
     ]
-    shown = [text for t in twins for text in (replay.build(t.entries).seen.printed, *t.reruns)]
+    shown = [text for t in twins for text in (replay.build(t.entries).quote.printed, *t.reruns)]
     outputs = tuple(dict.fromkeys(filter(None, map(str.strip, shown))))
     return outputs if len(outputs) > 1 and not piece.fails else ()
 
 
 def _resembles_code(text: str) -> bool:
     has_statement = re.search(r"(?m)^(?:(?:import|from|def|class) \w|\w+ = )", text)
-    return bool(has_statement) and observed.failure_start(text) is None
+    return bool(has_statement) and quote.failure_start(text) is None
 
 
 def _module_of(name: str) -> str:

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from compatlab.authoring.bug_report import observed, shell, snippets
-from compatlab.authoring.bug_report.observed import Observed
+from compatlab.authoring.bug_report import quote, shell, snippets
+from compatlab.authoring.bug_report.quote import Quote
 from compatlab.authoring.bug_report.transcript import Input
 from compatlab.config import well_known
 from compatlab.config.suite import parse
@@ -31,7 +31,7 @@ _COSMETIC = {
 _TELLS_VERSIONS = re.compile(
     r"\b(?:__version__|show_versions|show_config|show_runtime|sys\.version|python_version\(\))"
 )
-_SLIPS = ("NameError", "SyntaxError", "IndentationError", "KeyboardInterrupt", "UsageError")
+_TYPOS = ("NameError", "SyntaxError", "IndentationError", "KeyboardInterrupt", "UsageError")
 _HELPERS = {
     "_echo(": "from sys import displayhook as _echo",
     "_os.": "import os as _os",
@@ -49,7 +49,7 @@ class Replay:
     script: str = ""
     code: str = ""
     """The inputs as plain Python, without what the script adds to run them."""
-    seen: Observed = field(default_factory=Observed)
+    quote: Quote = field(default_factory=Quote)
     files: dict[str, str] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     undefined: list[str] = field(default_factory=list)
@@ -59,13 +59,13 @@ class Replay:
 def build(entries: Sequence[Input]) -> Replay:
     """The script for these inputs.
 
-    A prompt goes on after an error. The last error that was not a slip of the fingers is taken as
+    A prompt goes on after an error. The last error that was not a typo is taken as
     the bug, and ends the script. Any other that the reporter saw is printed and passed over.
     """
     replay = Replay()
-    results = [observed.in_output(entry.output) for entry in entries]
+    results = [quote.in_output(entry.output) for entry in entries]
     failures = [i for i, each in enumerate(results) if each.failed]
-    real = [i for i in failures if i == len(entries) - 1 or not _is_slip(results[i])]
+    real = [i for i in failures if i == len(entries) - 1 or not _is_typo_at_prompt(results[i])]
     bug = real[-1] if real else None
     sources = [_without_magics(entry.source, replay) for entry in entries]
     if any(entry.number for entry in entries):
@@ -74,7 +74,7 @@ def build(entries: Sequence[Input]) -> Replay:
     prints = any(re.search(r"(?m)^[ \t]*(?:print\(|assert\b)", source) for source in sources)
     code, parts, printed = [], [], []
     for index, (entry, source) in enumerate(zip(entries, sources, strict=True)):
-        is_the_bug = index == bug and results[index].exception_type == "SyntaxError"
+        is_the_bug = index == bug and quote.class_of(results[index].exception) == "SyntaxError"
         if not snippets.is_python(source) and not is_the_bug:
             replay.skipped.append(Skipped.of(source, "not valid Python"))
             continue
@@ -87,9 +87,10 @@ def build(entries: Sequence[Input]) -> Replay:
             part, kept = f"{part}\n_{entry.number} = _", f"{kept}\n_{entry.number} = _"
         is_passed_over = index in failures and index != bug
         parts.append(_surviving(part) if is_passed_over else part)
-        code += [] if is_passed_over and _is_slip(results[index]) else [kept]
-    seen = Observed() if bug is None else results[bug]
-    replay.seen = replace(seen, printed="\n".join(filter(None, printed)))
+        code += [] if is_passed_over and _is_typo_at_prompt(results[index]) else [kept]
+    warning = next((each.warning for each in reversed(results) if each.warning), "")
+    seen = Quote(warning=warning) if bug is None else results[bug]
+    replay.quote = replace(seen, printed="\n".join(filter(None, printed)))
     _assemble(replay, "\n".join(code), "\n".join(parts))
     return replay
 
@@ -117,8 +118,8 @@ def _assemble(replay: Replay, code: str, body: str) -> None:
     replay.script = "\n".join([*head, *added, future.sub("", body)]) + "\n"
 
 
-def _is_slip(result: Observed) -> bool:
-    return result.exception_type in _SLIPS and "-packages" not in result.traceback
+def _is_typo_at_prompt(result: Quote) -> bool:
+    return quote.class_of(result.exception) in _TYPOS and "-packages" not in result.traceback
 
 
 def _without_magics(source: str, replay: Replay) -> str:

@@ -59,7 +59,7 @@ class Stated(NamedTuple):
     good: PackageList
     cpu: str | None
     numbers: tuple[str, ...]
-    """All that looks like a version in its prose, but for those said to work."""
+    """All that looks like a version in its prose."""
 
 
 def says_it_works(text: str) -> bool:
@@ -92,8 +92,8 @@ def read(passages: Sequence[Passage], inputs: Sequence[Input], names: Sequence[s
     differing = tuple(pin for pin in good.pins if pin.origin != _TEXT or not _same(pin, bad))
     python = None if (bad.python or "").startswith(good.python or "?") else good.python
     cpu = _CPU.search(whole)
-    prose = (c for each in failing if each.is_prose for c in _CLAUSE.split(each.text))
-    numbers = (n for c in prose if not says_it_works(c) for n in _VERSION.findall(c[:1000]))
+    prose = (c for each in passages if each.is_prose for c in _CLAUSE.split(each.text))
+    numbers = (number for clause in prose for number in _VERSION.findall(clause[:1000]))
     return Stated(
         bad,
         replace(good, pins=differing, python=python),

@@ -43,17 +43,18 @@ def _details(report: BugReport, projects: Sequence[str]) -> Iterator[str]:
         yield f"with its files: {listed(list(report.files))}"
     if report.args:
         yield f"with its arguments: {' '.join(report.args)}"
-    seen = report.seen
-    if saw := seen.exception or seen.crash or seen.printed.strip().rpartition("\n")[2]:
-        yield f"the reporter saw: {saw[:200]}"
-    elif seen.rivals:
-        yield f"the reporter saw {len(seen.rivals)} different outputs of it"
+    quote = report.quote
+    failure = quote.exception.partition("\n")[0] or quote.crash or quote.warning
+    if shown := failure or quote.printed.strip().rpartition("\n")[2] or listed(quote.values):
+        yield f"the report quotes: {shown[:200]}"
+    elif quote.unlabelled_outputs:
+        yield f"the report quotes {len(quote.unlabelled_outputs)} different outputs of it"
     settings = [f"{name}={value}" for name, value in report.variables.items()]
     versions = [f"{pin.name} {pin.version}" for pin in report.bad.pins if pin.name in projects]
     if place := [*versions, *_place(report.bad), *filter(None, [report.cpu]), *settings]:
-        yield f"the reporter had: {', '.join(place)}"
+        yield f"the report names: {', '.join(place)}"
     if good := [*_place(report.good), *report.good.requirements]:
-        yield f"{'compared with' if report.good_is_assumed else 'said to work'}: {listed(good)}"
+        yield f"to try for a pass: {listed(good)}"
     yield from report.remarks
     if report.undefined:
         yield f"the code is incomplete: it never defines {listed(report.undefined)}"

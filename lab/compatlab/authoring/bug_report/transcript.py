@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from compatlab.authoring.bug_report import observed, shell, snippets
+from compatlab.authoring.bug_report import quote, shell, snippets
 from compatlab.config.suite import parse
 from compatlab.errors import BadInput
 
@@ -63,7 +63,7 @@ def read(text: str) -> Transcript:
         first, *rest = text[start.end() : end].split("\n")
         source, rest = _input(first, [line.removeprefix(margin) for line in rest], is_ipython)
         output = _OUT.sub("", "\n".join(rest)).strip("\n")
-        failure = observed.in_output(output).exception
+        failure = quote.in_output(output).exception.partition("\n")[0]
         if sentence := _SENTENCE.search(output, max(output.rfind(failure), 0) if failure else 0):
             around.append(output[sentence.end() :])
             output = output[: sentence.start()]
@@ -176,7 +176,7 @@ def _shown(outputs: list[_Output]) -> str:
     for output in outputs:
         if output.ename:
             header = f"{output.ename} Traceback (most recent call last)"
-            lines = observed.without_colours("\n".join(output.traceback)).strip()
+            lines = quote.without_colours("\n".join(output.traceback)).strip()
             parts.append(lines if "Traceback" in lines else f"{header}\n{lines}")
             if not re.search(rf"(?m)^{re.escape(output.ename)}:", lines):
                 parts.append(f"{output.ename}: {output.evalue}")
