@@ -26,7 +26,7 @@ from compatlab.model.outcome import Conditions, Environment, Outcome
 
 _AGENT = Path(__file__).parent / "agent"
 _MODULES = (
-    *("fingerprint", "patterns", "capture", "processes", "reports"),
+    *("fingerprint", "patterns", "capture", "whole_output", "processes", "reports"),
     *("supervise", "scratch", "clean_path", "inherited", "server"),
 )
 """Each comes after those that it imports."""
@@ -198,10 +198,12 @@ class Agent:
         under_test: Sequence[str] = (),
         echo: Callable[[bytes], None] | None = None,
         journal: Journal | None = None,
+        whole_output: bool = False,
     ) -> Outcome:
         """Runs a command. With `python`, `argv` is a script for that interpreter.
 
         `under_test` names the projects whose modules must come from the environment.
+        With `whole_output`, a command that exits 0 keeps the middle of a long output too.
         """
         end_of_options = ["--"] * argv[0].startswith("-")
         request = {
@@ -213,6 +215,7 @@ class Agent:
             "timeout": timeout,
             "memory": memory,
             "watch": watch,
+            "whole_output": whole_output,
             "script": python is not None,
             "under_test": under_test,
             "echo": echo is not None,

@@ -15,6 +15,7 @@ from compatlab.agent.capture import Capture
 from compatlab.agent.patterns import Abandoned, LimitedSearch
 from compatlab.agent.processes import end_all, exceeds, reap
 from compatlab.agent.reports import collect, delay_of, variables
+from compatlab.agent.whole_output import WholeOutput
 
 _TICK = 0.1
 """Seconds between two checks of the memory."""
@@ -80,11 +81,14 @@ class Supervisor:
         journal: Journal | None = None,
     ) -> dict[str, Any]:
         capture = Capture(request["watch"], LimitedSearch(request["timeout"]))
+        whole = WholeOutput() if request.get("whole_output") else None
         self._searching = 0.0
 
         def receive(chunk: bytes) -> None:
             began = time.monotonic()
             capture.add(chunk)
+            if whole:
+                whole.add(chunk)
             self._searching += time.monotonic() - began
             echo(chunk)
 
@@ -122,7 +126,10 @@ class Supervisor:
         finally:
             os.close(output)
         ending = {"stopped": stopped} if status is None else _ending(status)
-        reply = {**ending, "output": capture.finish(), "hits": capture.hits, "seconds": seconds}
+        text = capture.finish()
+        if whole and status == 0:
+            text = whole.finish(text)
+        reply = {**ending, "output": text, "hits": capture.hits, "seconds": seconds}
         collect(request, root, reply)
         return reply
 
