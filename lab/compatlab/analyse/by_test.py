@@ -115,7 +115,6 @@ class _Cell:
             result,
             status=status,
             signature=signature,
-            signature_v1=signature,
             verdict=verdict,
             detail=None,
             attempts=2 if status is Status.FLAKY else attempts,

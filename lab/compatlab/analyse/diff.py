@@ -7,7 +7,6 @@ from enum import StrEnum
 from msgspec import Struct
 
 from compatlab import axes
-from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, Status
 from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
@@ -169,7 +168,7 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
     if before.status in FAILING and after.status in FAILING and is_suite(before) != is_suite(after):
         return Kind.WORSE if is_suite(before) else Kind.BETTER  # on one side, no test ran at all
     if before.status is after.status:
-        differs = after.status in FAILING and not same_failure(before, after)
+        differs = after.status in FAILING and before.signature != after.signature
         return Kind.CHANGED if differs else None
     step = _RANK.get(after.status, _WORST) - _RANK.get(before.status, _WORST)
     return Kind.WORSE if step > 0 else Kind.BETTER if step < 0 else Kind.CHANGED

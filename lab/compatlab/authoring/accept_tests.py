@@ -105,7 +105,6 @@ class _Cell:
                 self.result,
                 status=status,
                 signature=signature,
-                signature_v1=signature,
                 verdict=Verdict.EXPECTED,
                 attempts=1 + (status is Status.FLAKY),
                 failures=int(status in FAILING),

@@ -58,7 +58,6 @@ def with_wrong_output(result: Result, subject: Subject, text: str) -> Result:
     return replace(
         result,
         signature=signature,
-        signature_v1=signature,
         detail=detail,
         phase="run",
         failed_run=len(result.runs),

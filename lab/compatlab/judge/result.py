@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.agent.capture import Capture
-from compatlab.judge import signature_v1
 from compatlab.judge.cause import shortened
 from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.normalise import without_places
@@ -115,7 +114,6 @@ def _blocked(result: Result, blocked: Blocked, logs: dict[str, str]) -> Result:
     return replace(
         result,
         signature=build_signature(blocked.output),
-        signature_v1=signature_v1.build_signature(blocked.output),
         phase="build",
         runs=(Step(status=Status.FAIL, log=_keep(capture.finish(), logs)),),
         attempts=1,
@@ -165,7 +163,6 @@ def _ran(
         result = replace(
             result,
             signature=cause.signature,
-            signature_v1=signature_v1.signature_of(last, subject.fail_on),
             detail="\n".join(filter(None, [_where_it_ended(last, subject), numbers])) or None,
             phase="run",
             failed_run=len(shown),

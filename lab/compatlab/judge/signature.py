@@ -10,7 +10,6 @@ from compatlab.judge.patterns import pattern_of
 from compatlab.judge.scripts import NO_SCRIPTS, Scripts
 from compatlab.judge.tracebacks import Frame
 from compatlab.model.outcome import Outcome
-from compatlab.model.result import Result
 
 __all__ = [
     "build_signature",
@@ -18,21 +17,12 @@ __all__ = [
     "frames",
     "normalise",
     "pattern_of",
-    "same_failure",
     "signature_of",
 ]
 
 _FRAME = re.compile(r'^  File "([^"\n]+)", line (\d{1,9}) in (\S+)', re.MULTILINE)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)
 _DUMP_START = re.compile(r"Fatal Python error: Aborted|^Python runtime state", re.MULTILINE)
-
-
-def same_failure(a: Result, b: Result) -> bool:
-    """Whether two results have one cause, whichever release worded their signatures."""
-    if a.signature_v1 and b.signature_v1:
-        return a.signature == b.signature
-    first, second = (normalise(each.signature_v1 or each.signature or "") for each in (a, b))
-    return first == second
 
 
 def signature_of(outcome: Outcome, fail_on: str | None, scripts: Scripts = NO_SCRIPTS) -> str:

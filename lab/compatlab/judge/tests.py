@@ -84,7 +84,6 @@ def with_tests(
         result,
         status=status,
         signature=signature,
-        signature_v1=signature if failed else None,
         detail=f"tests: {summary}" if failed else None,
         phase="run" if failed else None,
         failed_run=1 if failed else None,

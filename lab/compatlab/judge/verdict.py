@@ -34,27 +34,22 @@ def hits_in(
 ) -> set[str]:
     """The entries' patterns that a result's output holds.
 
-    Quoted source does not count, nor does a traceback that the script survived. A pattern that
-    the first release saved may fit only that release's signature, which counts too.
+    Quoted source does not count, nor does a traceback that the script survived. A pattern made
+    from a signature is sought only in the signature, by `verdict_of`.
     `watched` are those seen while the process ran, before its output was cut and scrubbed.
     """
-    searched = [(entry.matches, _is_generated(entry)) for entry in entries if entry.matches]
+    searched = [each.matches for each in entries if each.matches and not _is_generated(each)]
     if not searched or result.status not in FAILING:
         return set()
     relevant = without_survived(output, scripts, crashed=result.status is Status.CRASH)
     printed = without_quoted_source(relevant, keep_calls=True)
 
-    def is_hit(pattern: str, signature_only: bool) -> bool:
-        if search(pattern, result.signature_v1 or ""):
-            # The first release took the last traceback, even one that the script survived.
-            return search(pattern, relevant) is not None or search(pattern, output) is None
-        if signature_only:
-            return False
+    def is_hit(pattern: str) -> bool:
         if search(pattern, printed) is not None:
             return True
         return pattern in watched and search(pattern, output) is None
 
-    return {pattern for pattern, signature_only in searched if is_hit(pattern, signature_only)}
+    return set(filter(is_hit, searched))
 
 
 def _is_generated(entry: Known) -> bool:

@@ -117,8 +117,6 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     reused: str | None = None
     """The run that measured this result, if `--changed` took it over."""
     notes: tuple[str, ...] = ()
-    signature_v1: str | None = None
-    """A failure's signature as the first release worded it. None in that release's own records."""
     confirmed: bool = False
     """The cell ran again with no other cell beside it, and this result takes that in."""
     replaces: datetime | None = None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.errors import BadInput, unknown
-from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell, without_credentials
+from compatlab.model.cell import Cell, axes_text, make_cell, parse_cell
 from compatlab.model.plan import Plan
 
 FAN_OUT_AXES = ("python", "cc", "device")
@@ -39,8 +39,6 @@ def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | N
             cell_id = clean_cell(text).id
             if cell_id.casefold() in planned:
                 wanted.add(cell_id if cell_id in exact else planned[cell_id.casefold()])
-            elif alike := {cell.id for cell in plan.cells if _without_users(cell) == cell_id}:
-                wanted |= alike
             else:
                 raise unknown(f"cell of the profile {plan.profile}:", text, _near(cell_id, plan))
         cells = [cell for cell in cells if cell.id in wanted]
@@ -131,12 +129,6 @@ def _cover(cells: Sequence[Cell]) -> Iterator[Cell]:
 def _pairs(cell: Cell) -> set[_Pair]:
     values = sorted(({"platform": axes.IMPLIED["platform"]} | cell.axes).items())
     return set(itertools.combinations(values, min(2, len(values))))
-
-
-def _without_users(cell: Cell) -> str:
-    """Return the cell's id as the first release spelled it, with no user in any URL."""
-    values = {axis: without_credentials(value) for axis, value in cell.axes.items()}
-    return make_cell(cell.case, cell.subject, values).id
 
 
 def _near(cell_id: str, plan: Plan) -> list[str]:

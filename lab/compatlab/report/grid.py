@@ -9,7 +9,6 @@ from typing import NamedTuple
 from compatlab import axes
 from compatlab.judge.exit import count_outputs
 from compatlab.judge.output import label_of
-from compatlab.judge.signature import same_failure
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING
 
@@ -141,24 +140,9 @@ def signature_of(result: Result) -> str | None:
 def letters(results: Iterable[Result]) -> dict[str, str]:
     """A letter for each distinct failure of one case, the commonest first, after any output's."""
     results = list(results)
-    newer = rewordings(results)
-    counts = Counter(newer.get(each, each) for each in filter(None, map(signature_of, results)))
+    counts = Counter(filter(None, map(signature_of, results)))
     first = count_outputs(results)
-    found = {signature: label_of(n) for n, (signature, _) in enumerate(counts.most_common(), first)}
-    return found | {old: found[new] for old, new in newer.items()}
-
-
-def rewordings(results: Iterable[Result]) -> dict[str, str]:
-    """Map each signature of the first release to today's wording, if exactly one fits it."""
-    kinds = {(r.signature, r.signature_v1): r for r in results if r.status in FAILING}.values()
-    current = [each for each in kinds if each.signature_v1]
-    found = {}
-    for old in kinds:
-        if old.signature and all(old.signature != new.signature for new in current):
-            wordings = {new.signature or "" for new in current if same_failure(old, new)} - {""}
-            if len(wordings) == 1:
-                found[old.signature] = wordings.pop()
-    return found
+    return {signature: label_of(n) for n, (signature, _) in enumerate(counts.most_common(), first)}
 
 
 def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:

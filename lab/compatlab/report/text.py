@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 import msgspec
 
+from compatlab.agent.capture import strip_ansi
 from compatlab.model.tests import is_of_session
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _CONTROL_PICTURES = 0x2400
 
 
@@ -28,7 +28,7 @@ def _picture(found: re.Match[str]) -> str:
 
 
 def readable_log(text: str) -> str:
-    return printable(_COLOUR.sub("", text).replace("\r\n", "\n"))
+    return printable(strip_ansi(text).replace("\r\n", "\n"))
 
 
 def slug(name: str) -> str:

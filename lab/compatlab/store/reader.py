@@ -25,6 +25,7 @@ from compatlab.model.tests import Outcomes, unpack
 from compatlab.model.versions import version_or_none
 from compatlab.model.why import WhyRecord
 from compatlab.store import layout, order
+from compatlab.store.migration import Migration, is_first_release
 from compatlab.store.run import Run, StoredPlan, assemble
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,13 @@ class Store:
         self._ids: dict[str, list[str]] = {}
         self._failed_lists: dict[str, tuple[FailedTest, ...]] = {}
         self._failed: dict[FailedTest, FailedTest] = {}
+        self._first_release: set[str] = set()
+        self._migration = Migration(
+            lambda: map(self._as_written, self.run_ids()),
+            self._first_release.__contains__,
+            self.log,
+            self.case,
+        )
 
     def run_ids(self, *, recorded: bool = True) -> list[str]:
         """Return the run ids, oldest first. A store from a newer release is refused here."""
@@ -122,6 +130,9 @@ class Store:
         return None
 
     def run(self, run_id: str) -> Run:
+        return self._migration.apply(self._as_written(run_id))
+
+    def _as_written(self, run_id: str) -> Run:
         folders = [root / layout.RUNS / run_id for root in self._roots]
         plans = [plan for folder in folders for plan in self._plans(folder)]
         records = [record for folder in folders for record in self._records(folder)]
@@ -233,6 +244,8 @@ class Store:
                 self._check_schema(plan.schema if plan else _schema_of(data), path)
             if plan and plan.schema == SCHEMA and _is_sound_plan(plan):
                 run = os.path.basename(folder)
+                if is_first_release(data):
+                    self._first_release.add(run)
                 yield msgspec.structs.replace(plan, run=run, started=_aware(plan.started))
             else:
                 self._warn(f"{path}: a torn or damaged record is left out")

@@ -171,15 +171,6 @@ def test_a_stale_comparison_link_says_so_and_shows_no_other_pair(visit, site):
     expect(page.locator("#comparison")).to_contain_text("out of date")
 
 
-def test_a_failure_that_is_only_worded_anew_is_no_difference(visit, tmp_path):
-    nights = Nights(tmp_path)
-    new = outcome("fail", signature="better words", signature_v1="old words")
-    nights.add({"bug/lib[python=3.9]": outcome("fail", signature="old words")})
-    nights.add({"bug/lib[python=3.12]": new})
-    page = visit(render(nights.store, tmp_path / "site").with_name("environments.html"))
-    expect(page.locator("#comparison")).to_contain_text("Results 0 of 1 differ")
-
-
 def test_a_failed_download_is_given_no_cause_and_is_tried_again(visit, served):
     page = visit(served)
     for files, said in [("**/detail-*", "load the details"), ("**/logs/*", "load this log")]:

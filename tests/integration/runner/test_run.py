@@ -99,7 +99,7 @@ def test_a_script_is_plain_and_its_folder_travels(tmp_path):
     url = "env.URL=https://me:pw@example.org/\\, x"
     axes = ["-a", "device=interp", "-a", "opt.language-version=3.1", "-a", url]
     cell = "cas%20é/s[device=interp,env.URL=https://{}example.org/%2C%20x,opt.language-version=3.1]"
-    results = lab.run(*axes, "--cell", cell.format(""))  # its id in the first release
+    results = lab.run(*axes, "--cell", cell.format("me:pw@"))
     assert list(results) == [cell.format("me:withheld-c7854500@")]
     assert not list((lab.root / "cases").rglob("__pycache__"))
 

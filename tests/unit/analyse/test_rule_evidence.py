@@ -189,10 +189,3 @@ def test_any_results_can_be_explained_and_every_failure_fits_a_rule(results):
     assert "\0" not in printed and "␀" not in printed
     assert len(failures.as_json(found)["failures"]) == len(found)
     known_failures(results, results)
-
-
-def test_a_failure_that_an_older_release_worded_otherwise_is_the_same_failure():
-    old = result({"env.A": "1"}, "AssertionError")
-    new = replace(result({"env.A": "2"}, "assert x"), signature_v1="AssertionError")
-    (found,) = explain([old, new, result({"env.A": "3"})])
-    assert (found.signature, found.text) == ("assert x", "fails when env.A is 1 or 2")

@@ -9,7 +9,6 @@ from compatlab.analyse.rules.chance import REPEATS, is_confirmed, is_steady, pas
 from compatlab.analyse.rules.condition import Condition, condition, listed
 from compatlab.analyse.rules.moves import Move, moves
 from compatlab.analyse.rules.space import MACHINE, UNSET, Box, Space, indices
-from compatlab.judge.signature import same_failure
 from compatlab.model.case import Selector
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import FAILING, SURPRISES, Status
@@ -105,8 +104,7 @@ class _Explainer:
         self._space = space = Space(results, dependencies=True)
         self._passed = space.where(lambda result: result.status is Status.PASS)
         self._failed = space.where(lambda result: result.status in FAILING)
-        current = list({r.signature: r for r in results if r.signature_v1}.values())
-        names = {i: _reworded(space.results[i], current) for i in indices(self._failed)}
+        names = {i: space.results[i].signature or "" for i in indices(self._failed)}
         flaky = {name for i, name in names.items() if space.results[i].status is Status.FLAKY}
         found: dict[_Key, int] = {}
         for index, name in names.items():
@@ -275,12 +273,6 @@ class _Explainer:
             " and ".join(condition(self._space, *pair).text for pair in box.items())
             for box in boxes
         )
-
-
-def _reworded(result: Result, current: Sequence[Result]) -> str:
-    """Return a failure's signature, as a `current` result words it if it is of an older format."""
-    same = () if result.signature_v1 else [each for each in current if same_failure(result, each)]
-    return (same[0] if len(same) == 1 else result).signature or ""
 
 
 def _joined(rules: Sequence[Rule], word: str) -> str:

@@ -55,9 +55,9 @@ class Failure(NamedTuple):
 
 def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
     """The failures among one case's results, by signature, the commonest first."""
-    letters, newer = grid.letters(results), grid.rewordings(results)
-    distinct = {t: Failure(letter, t, [], []) for t, letter in letters.items() if t not in newer}
-    failures = distinct | {old: distinct[new] for old, new in newer.items()}
+    failures = {
+        text: Failure(letter, text, [], []) for text, letter in grid.letters(results).items()
+    }
     for result in results:
         if signature := grid.signature_of(result):
             failures[signature].results.append(result)
@@ -65,10 +65,9 @@ def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
     for (case, subject), own in subjects(map(without_tests, results)).items():
         found = optional(f"the rule of {case}/{subject}", partial(explain, own, _MOST_EXPLAINED))
         for explanation in found or ():
-            signatures = filter(None, map(grid.signature_of, explanation.results))
-            for signature in {newer.get(each, each) for each in signatures}:
+            for signature in set(filter(None, map(grid.signature_of, explanation.results))):
                 failures[signature].explanations.append(explanation)
-    return distinct
+    return failures
 
 
 class CaseView:
@@ -84,7 +83,6 @@ class CaseView:
             optional(f"the outputs of {self.name}", partial(output_groups, results)) or []
         )
         self._groups = {id(each): group for group in self.outputs for each in group.results}
-        self._newer = grid.rewordings(results)
         self._explanations = {
             (result.cell, result.host): explanation
             for failure in self.failures.values()
@@ -93,8 +91,7 @@ class CaseView:
         }
 
     def failure_of(self, result: Result) -> Failure | None:
-        signature = grid.signature_of(result) or ""
-        return self.failures.get(self._newer.get(signature, signature))
+        return self.failures.get(grid.signature_of(result) or "")
 
     def letter_of(self, result: Result) -> str:
         """Return the letter of a result's failure, or of its output if there are several."""

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from compatlab import __version__
 from compatlab.axes import selector
+from compatlab.files import decode_text
 from compatlab.model.status import Status, Verdict
 from compatlab.report import changes, grid, legend, outputs, text
 from compatlab.report.dashboard import data, findings
@@ -68,7 +69,7 @@ def _prose(words: str) -> Markup:
 def _source(content: bytes) -> str:
     if b"\0" in content or len(content) > _LONGEST_SCRIPT:
         return f"({len(content):,} bytes, not shown)"
-    return text.readable_log(content.decode("utf-8-sig", errors="replace"))
+    return text.readable_log(decode_text(content))
 
 
 def _utc(when: datetime, form: str = "%Y-%m-%d %H:%M UTC") -> str:

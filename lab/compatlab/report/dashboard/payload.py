@@ -1,7 +1,7 @@
 """The data behind the pages. It travels as scripts, since a file:// page may fetch nothing else."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from compatlab import axes
 from compatlab.analyse.diagnose import page_data
 from compatlab.analyse.diff import Change
-from compatlab.judge.signature import same_failure
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
-from compatlab.model.status import FAILING
 from compatlab.report import grid
 from compatlab.report.changes import summary
 from compatlab.report.dashboard.data import Dashboard
@@ -169,17 +167,7 @@ def environments_script(dashboard: Dashboard) -> str:
         }
         for place in dashboard.environments
     ]
-    reworded = [pair for view in dashboard.cases.values() for pair in _reworded(view.results)]
-    return script_call("give", "environments", {"places": listed, "reworded": reworded})
-
-
-def _reworded(results: Iterable[Result]) -> Iterator[tuple[str | None, str | None]]:
-    """Yield the pairs of signatures in which two releases of the lab word one failure."""
-    kinds = {(r.signature, r.signature_v1): r for r in results if r.status in FAILING}.values()
-    for old in (each for each in kinds if not each.signature_v1):
-        for new in (each for each in kinds if each.signature_v1):
-            if old.signature != new.signature and same_failure(old, new):
-                yield old.signature, new.signature
+    return script_call("give", "environments", listed)
 
 
 def clues_script(dashboard: Dashboard) -> str:

@@ -27,8 +27,7 @@ function factPairs(both) {
 }
 
 /** A cell that only one side has is no difference in outcome. */
-function resultPairs(both, reworded) {
-  const alike = (...two) => two[0] === two[1] || reworded.some((pair) => pair.every((text) => two.includes(text)));
+function resultPairs(both) {
   const nameOf = (cell) => {
     const rest = cell.named.filter((part) => !lab.places.includes(part.axis));
     return [`${cell.case} / ${cell.subject}`, ...rest.map((part) => `${shortAxis(part.axis)} ${part.value}`)].join(" · ");
@@ -38,20 +37,20 @@ function resultPairs(both, reworded) {
   return [...names].map((name) => {
     const [a, b] = named.map((cells) => cells.get(name));
     const side = (cell) => cell && [markOf([cell]), " ", el("code", {}, cell.signature)];
-    const differs = Boolean(a && b) && (a.appearance.status !== b.appearance.status || !alike(a.signature, b.signature));
+    const differs = Boolean(a && b) && (a.appearance.status !== b.appearance.status || a.signature !== b.signature);
     return { name, differs, sides: [side(a), side(b)] };
   });
 }
 
-function comparisonOf(both, reworded) {
+function comparisonOf(both) {
   const link = (place) => el("a", { href: `environments/${place.id}.html` }, place.name);
   const head = el("tr", {}, el("td"), both.map((place) => el("th", { scope: "col" }, link(place))));
-  const parts = [pairedRows("Results", resultPairs(both, reworded)), pairedRows("Measured", factPairs(both))];
+  const parts = [pairedRows("Results", resultPairs(both)), pairedRows("Measured", factPairs(both))];
   return el("table.plain", {}, el("thead", {}, head), parts);
 }
 
 async function startCompare() {
-  const { places, reworded } = (await load("environments")) ?? {};
+  const places = await load("environments");
   if (!places) return byId("comparison").replaceChildren(loadFailure("the environments"));
   const form = byId("pair");
   for (const select of form.elements) {
@@ -69,7 +68,7 @@ async function startCompare() {
     const both = [a, b].map((id) => places.find((place) => place.id === id));
     const gone = [a, b].filter((id, at) => !both[at]).join(" or ");
     const stale = `This link is out of date: the site has no environment ${gone}. Choose another above.`;
-    byId("comparison").replaceChildren(both.every(Boolean) ? comparisonOf(both, reworded) : el("p.alert", { role: "alert" }, stale));
+    byId("comparison").replaceChildren(both.every(Boolean) ? comparisonOf(both) : el("p.alert", { role: "alert" }, stale));
   };
   form.addEventListener("input", ({ target }) => changeView({ ...sides, [target.name]: target.value }));
   watchers.push(draw);
