@@ -7,6 +7,7 @@ repeated, to tell those that are flaky. `compatlab.agent.pytest_journal` is the 
 import contextlib
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -25,11 +26,21 @@ REPEATS = 8
 _JOURNAL = ".compatlab-journal"
 _REPEAT_SECONDS = 20.0
 """No further repeat starts once they have taken this long, or a quarter of the suite's time."""
-_MOST_CRASHES, _MOST_HANGS = 100, 10
 _LARGEST_PROJECT = 512 << 20
 
 Start = Callable[[Journal], Outcome]
 """Runs one pytest process."""
+
+
+class Patience(NamedTuple):
+    """How often failing tests are repeated, and how many deaths of the process end the run."""
+
+    repeats: int = REPEATS
+    crashes: int = 100
+    hangs: int = 10
+
+
+_USUAL = Patience()
 
 
 def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
@@ -53,16 +64,18 @@ def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
     return files, digest(suite, snapshots.current_state(folder))
 
 
-def run_suite(suite: Suite, start: Start, clean: Callable[[str], str]) -> Outcome:
+def run_suite(
+    suite: Suite, start: Start, clean: Callable[[str], str], patience: Patience = _USUAL
+) -> Outcome:
     """Return how the first process ended, with the outcome of every test. `clean` scrubs text."""
-    first = _Pass(suite, start, clean, suite.only)
+    first = _Pass(suite, start, clean, patience, suite.only)
     ended, failures, seconds = dict(first.ended), first.failures, first.seconds
     budget = seconds + max(_REPEAT_SECONDS, seconds / 4)
     # A search runs single tests, and does its own repeats. A hang would take too long.
     failing = {test for test in failures if ended[test] is not Ended.TIMED_OUT and not suite.only}
     repeats = 0
-    while failing and repeats < REPEATS and seconds < budget:
-        again = _Pass(suite, start, clean, failing, skip=failures.keys() - failing)
+    while failing and repeats < patience.repeats and seconds < budget:
+        again = _Pass(suite, start, clean, patience, failing, skip=failures.keys() - failing)
         flaky = {test for test in failing if again.passed(test)}
         ended |= dict.fromkeys(flaky, Ended.FLAKY)
         failing -= flaky
@@ -80,6 +93,7 @@ class _Pass:
         suite: Suite,
         start: Start,
         clean: Callable[[str], str],
+        patience: Patience,
         only: Collection[str],
         skip: Collection[str] = (),
     ) -> None:
@@ -90,7 +104,7 @@ class _Pass:
         self._suite, self._start, self._clean, self._skip = suite, start, clean, skip
         self._only = [] if any(map(is_of_session, only)) else sorted(only)
         self.process, culprit = self._run_process()
-        while culprit and self._may_go_on():
+        while culprit and self._may_go_on(patience):
             _, culprit = self._run_process()
 
     def passed(self, test: str) -> bool:
@@ -100,11 +114,11 @@ class _Pass:
         inside = ("",) if is_of_session(test) else (f"{test}::", f"{test}/")
         return any(each.startswith(inside) for each in self.ended)
 
-    def _may_go_on(self) -> bool:
+    def _may_go_on(self, patience: Patience) -> bool:
         stopped = [*self.ended.values()]
         left = Ended.NOT_RUN in stopped or not self._collected
         hangs, crashes = stopped.count(Ended.TIMED_OUT), stopped.count(Ended.CRASHED)
-        return left and hangs < _MOST_HANGS and crashes < _MOST_CRASHES
+        return left and hangs < patience.hangs and crashes < patience.crashes
 
     def _run_process(self) -> tuple[Outcome, str | None]:
         """Return how the process ended, and the test or file in which it died, if it did."""

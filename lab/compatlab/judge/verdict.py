@@ -1,5 +1,6 @@
 """Compares what happened with a case's known failures."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from compatlab.axes.selector import Facts, fits, measured_facts
@@ -26,7 +27,7 @@ def applicable(
 
 
 def hits_in(
-    entries: Iterable[Known],
+    entries: Collection[Known],
     result: Result,
     output: str,
     watched: Collection[str] = (),
@@ -43,9 +44,12 @@ def hits_in(
         return set()
     relevant = without_survived(output, scripts, crashed=result.status is Status.CRASH)
     printed = without_quoted_source(relevant, keep_calls=True)
+    saved = {each.matches for each in entries if _spells_its_reason(each)}
 
     def is_hit(pattern: str) -> bool:
         if search(pattern, printed) is not None:
+            return True
+        if pattern in saved and search(pattern, _in_one_line(printed)) is not None:
             return True
         return pattern in watched and search(pattern, output) is None
 
@@ -55,6 +59,19 @@ def hits_in(
 def _is_generated(entry: Known) -> bool:
     """Whether `--save` or `accept` wrote the entry: a signature, and the pattern made from it."""
     return entry.matches == pattern_of(entry.reason)
+
+
+def _spells_its_reason(entry: Known) -> bool:
+    """Whether the pattern fits the whole reason, which is then a signature in any wording."""
+    return (
+        bool(entry.matches and entry.reason)
+        and search(entry.matches or "", entry.reason) == entry.reason
+    )
+
+
+def _in_one_line(output: str) -> str:
+    """Return the end of an output as a signature would have it: flat, and without line numbers."""
+    return re.sub(r"(?<=\w)(?::\d+)+", "", " ".join(output[-2000:].split()))
 
 
 def verdict_of(

@@ -26,6 +26,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     repeat: int = 1
     advisory: bool = False
     """Where its known failures apply is unconfirmed; see `judge.exit.is_advisory`."""
+    overrides: str = ""
+    """A hash of the `-a` flags that replaced the profile's values. Empty if there were none."""
+    complete: bool = False
+    """It has every cell of its profile with those flags, so any other is no longer planned."""
     credentials: dict[str, str] = {}
     """Axis values as cell ids spell them, each with its password or token. Never written."""
 

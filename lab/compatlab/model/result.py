@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import UNSET, Struct, UnsetType
 
+from compatlab.model.operators import Dialect, OpCheck
 from compatlab.model.status import Evidence, Reason, Status, Verdict
 
 
@@ -79,6 +80,11 @@ class OutputDifference(Struct, frozen=True, kw_only=True, gc=False):
     lines: tuple[tuple[str | None, str | None], ...] = ()
     """The first lines that differ, as that cell and this one have them. None where one lacks it."""
     more_lines: int = 0
+    set_aside: tuple[tuple[str, str | None, str | None], ...] = ()
+    """The first lines that differ and did not count: why, then the line as in `lines`."""
+    more_set_aside: int = 0
+    onset: tuple[str, str | None, str | None] | None = None
+    """The first line whose values differ at all, if it is before `lines`: by how much, then it."""
     confirmed: bool = True
     """False if the repeats could not tell a difference from chance."""
 
@@ -117,6 +123,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     reused: str | None = None
     """The run that measured this result, if `--changed` took it over."""
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """What it was asked to test and did not, each in a few words. They go with every `pass`."""
     confirmed: bool = False
     """The cell ran again with no other cell beside it, and this result takes that in."""
     replaces: datetime | None = None
@@ -124,6 +132,8 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     controls: tuple[Control, ...] = ()
     test_counts: dict[str, int] | None = None
     """If a suite ran: how many tests `passed`, `failed` and were `skipped`."""
+    skip_reasons: dict[str, int] = {}
+    """The commonest reasons for which tests were skipped, each with its number of tests."""
     failed_tests: tuple[FailedTest, ...] = ()
     test_repeats: int = 0
     """How often the tests that kept failing ran again. One that timed out never does."""
@@ -134,6 +144,11 @@ class Result(Struct, frozen=True, kw_only=True, gc=False):
     no_longer_failing: tuple[FormerFailure, ...] = ()
     failed_list: str | UnsetType = UNSET
     """Only in a store's own files: the name of a long `failed_tests`, which is kept apart."""
+    ops: tuple[OpCheck, ...] | UnsetType = UNSET
+    """Each check of an operator suite."""
+    ops_dialect: Dialect | UnsetType = UNSET
+    ops_list: str | UnsetType = UNSET
+    """Only in a store's own files: the name of `ops`, which is kept apart."""
     output_group: str | None = None
     """With `--compare`, a letter that the cells of this run share if their output agrees."""
     output_difference: OutputDifference | None = None

@@ -25,7 +25,7 @@ from compatlab.axes.selector import (
 from compatlab.config import limits
 from compatlab.config.values import public_selector
 from compatlab.errors import BadInput, suggest
-from compatlab.model.case import AxisValues, Case, Profile, Selector, Subject
+from compatlab.model.case import AxisValues, Case, Profile, Selector, Subject, digest
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.plan import Plan, day_of, pin_key
 from compatlab.model.withheld import withhold
@@ -78,6 +78,10 @@ def make_plan(
     for block in blocks:
         pins |= find_pins(block.values, block.subject.steps, block.day, catalog)
         cells |= {cell.id: cell for cell in _cells(block, pins, catalog)}
+    flags = {axis: [axes.public_value(axis, v) for v in overrides[axis]] for axis in overrides}
+    planned = {
+        (axis, v) for block in blocks for axis, listed in block.values.items() for v in listed
+    }
     folder = Path() if LOCK in overrides else base
     return Plan(
         profile=profile.name,
@@ -86,6 +90,8 @@ def make_plan(
         pins=pins,
         allow_unavailable=profile.allow_unavailable,
         as_of=profile.as_of,
+        overrides=digest(flags) if flags else "",
+        complete=not any(axes.split_range(*pair) for pair in planned),  # not looked up
     )
 
 

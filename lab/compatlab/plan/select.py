@@ -25,7 +25,8 @@ def keep(plan: Plan, cells: Iterable[Cell]) -> Plan:
     kept = tuple(cells)
     names = {cell.case for cell in kept}
     cases = {name: case for name, case in plan.cases.items() if name in names}
-    return replace(plan, cells=kept, cases=cases)
+    complete = plan.complete and len(kept) == len(plan.cells)
+    return replace(plan, cells=kept, cases=cases, complete=complete)
 
 
 def select(plan: Plan, words: str | None, cell_ids: Sequence[str], part: str | None = None) -> Plan:

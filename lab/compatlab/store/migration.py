@@ -1,12 +1,16 @@
-"""Reads the runs of the first release as today's. No file of the store is changed.
+"""Joins the runs of the first release to those of later ones. No file of the store is changed.
 
-That release worded signatures differently, and left a URL's user out of a cell's id. Each is
-brought up to date here, so that the rest of the lab can compare them for equality.
+That release worded signatures differently, and left a URL's user out of a cell's id. Where a later
+run has the same failure or cell, the old record is read with the later spelling. So the rest of
+the lab compares signatures and ids for equality.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab.judge.normalise import normalise
@@ -16,11 +20,23 @@ from compatlab.judge.signature import build_signature, signature_of
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, make_cell, without_credentials
 from compatlab.model.outcome import Outcome
-from compatlab.model.result import Result
-from compatlab.model.status import FAILING
+from compatlab.model.result import Result, Step
+from compatlab.model.status import FAILING, Status
 from compatlab.store.run import Run
 
-_LIMITS = ("timed out", "exceeded the memory limit")
+
+class _Record(Struct, gc=False):
+    """The part of a stored result that is needed here."""
+
+    run: str
+    case: str
+    subject: str
+    axes: dict[str, str]
+    status: Status
+    signature: str | None = None
+    signature_v1: str | None = None
+    """The first release's wording, which the second stored beside its own."""
+    runs: tuple[Step, ...] = ()
 
 
 def is_first_release(plan: bytes) -> bool:
@@ -31,24 +47,22 @@ def is_first_release(plan: bytes) -> bool:
 class Migration:
     def __init__(
         self,
-        runs: Callable[[], Iterable[Run]],
+        lines: Callable[[], Iterable[bytes]],
         is_old: Callable[[str], bool],
         log: Callable[[str], str | None],
         case: Callable[[str], Case | None],
     ) -> None:
-        """`runs` reads the store's runs as they were written. `is_old` takes a run's id."""
-        self._runs, self._is_old, self._log, self._case = runs, is_old, log, case
-        self._by_log: dict[object, str | None] = {}
-        self._by_wording: dict[object, str] = {}
+        """`lines` reads every stored result, oldest first. `is_old` takes a run's id."""
+        self._lines, self._is_old, self._log, self._case = lines, is_old, log, case
+        self._signatures: dict[object, str] = {}
 
     def apply(self, run: Run) -> Run:
-        """Return a run with today's signatures and cell ids."""
+        """Return a run with the signatures and cell ids of the store's later runs."""
         if not self._is_old(run.id):
             return run
-        results = [self._reworded(result, run) for result in run.results]
-        if not any("://" in result.cell for result in results):
-            return replace(run, results=tuple(results))
-        cells = self._cells_with_users
+        snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
+        results = [self._reworded(each, snapshots.get(each.case, "")) for each in run.results]
+        cells = self._cells_with_users if any("://" in each.cell for each in results) else {}
         for index, result in enumerate(results):
             if cell := cells.get(result.cell):
                 results[index] = replace(result, cell=cell.id, axes=cell.axes)
@@ -58,77 +72,70 @@ class Migration:
         )
         return replace(run, results=tuple(results), plans=tuple(plans))
 
-    def _reworded(self, result: Result, run: Run) -> Result:
+    def _reworded(self, result: Result, snapshot: str) -> Result:
         if result.status not in FAILING or not result.signature:
             return result
-        signature = self._from_log(result, run) or self._from_other_runs(result)
-        if signature == result.signature:
+        key = (result.cell, result.signature, snapshot, *(step.log for step in result.runs))
+        if key not in self._signatures:
+            self._signatures[key] = self._signature(result, snapshot)
+        if self._signatures[key] == result.signature:
             return result
         detail = "\n".join(filter(None, [result.detail, f"first stored as: {result.signature}"]))
-        return replace(result, signature=signature, detail=detail)
+        return replace(result, signature=self._signatures[key], detail=detail)
 
-    def _from_log(self, result: Result, run: Run) -> str | None:
-        """Judge a failure's output again. None if its log was pruned."""
-        if result.signature in _LIMITS or not result.runs:
-            return result.signature
-        step = result.runs[-1]
-        if step.exit_code in (0, 77):  # the line that matched `fail_on`
-            return normalise(result.signature or "")
-        snapshot = next((p.cases[result.case] for p in run.plans if result.case in p.cases), "")
-        key = (step.log, step.exit_code, step.signal, result.phase, snapshot)
-        if key not in self._by_log:
-            output, case = self._log(step.log) if step.log else "", self._case(snapshot)
-            if output is None:
-                self._by_log[key] = None
-            elif result.phase == "build":
-                self._by_log[key] = build_signature(output)
-            else:
-                outcome = Outcome(exit_code=step.exit_code, signal=step.signal, output=output)
-                self._by_log[key] = signature_of(outcome, None, Scripts(case.files if case else {}))
-        return self._by_log[key]
+    def _signature(self, result: Result, snapshot: str) -> str:
+        """Return the later wording of a failure, or else the first of its old wordings."""
+        old = normalise(result.signature or "")
+        own = [r for r in self._records if r.status in FAILING and r.case == result.case]
+        own.sort(key=lambda each: (each.subject != result.subject, each.axes != result.axes))
+        later = [each for each in own if not self._is_old(each.run)]
+        if later and (today := self._from_log(result, snapshot)):
+            alike = (each for each in later if each.signature == today)
+        else:
+            alike = (each for each in later if self._has_words(each, old))
+        same = next(alike, None) or next(
+            (r for r in own if self._is_old(r.run) and normalise(r.signature or "") == old), None
+        )
+        return (same or result).signature or ""
 
-    def _from_other_runs(self, result: Result) -> str:
-        """Return the signature of another failure of the subject that has the same words.
+    def _from_log(self, result: Result, snapshot: str) -> str | None:
+        """Judge a failure's output again. None if it is gone, or was not what decided."""
+        step = result.runs[-1] if result.runs else None
+        output = self._log(step.log) if step and step.log else None
+        stopped = result.signature in ("timed out", "exceeded the memory limit")
+        if step is None or output is None or stopped or step.exit_code in (0, 77):
+            return None
+        if result.phase == "build":
+            return build_signature(output)
+        case = self._case(snapshot)
+        outcome = Outcome(exit_code=step.exit_code, signal=step.signal, output=output)
+        return signature_of(outcome, None, Scripts(case.files if case else {}))
 
-        The cell's own failures come first, and of those the oldest.
-        """
-        key, old = (result.cell, result.signature), normalise(result.signature or "")
-        if key not in self._by_wording:
-            alike = (
-                (other.cell != result.cell, index, signature)
-                for index, (other, signature) in enumerate(self._failures)
-                if (other.case, other.subject) == (result.case, result.subject)
-                if any(_has_words(text, old) for text in self._texts(other))
-            )
-            self._by_wording[key] = min(alike, default=(0, 0, old))[2]
-        return self._by_wording[key]
-
-    def _texts(self, result: Result) -> Iterator[str]:
-        yield result.signature or ""
-        yield from (self._log(step.log) or "" for step in result.runs[-1:] if step.log)
+    def _has_words(self, later: _Record, old: str) -> bool:
+        """Whether a later failure has the words of an old signature."""
+        if later.signature_v1:
+            return normalise(later.signature_v1) == old
+        pattern = pattern_of(old).removeprefix("^").removesuffix("$")
+        logs = (self._log(step.log) or "" for step in later.runs[-1:] if step.log)
+        return any(search(pattern, " ".join(it.split())) for it in (later.signature or "", *logs))
 
     @cached_property
-    def _failures(self) -> list[tuple[Result, str]]:
-        """Each cell's distinct failures whose signature of today is known, oldest first."""
-        found: dict[object, tuple[Result, str]] = {}
-        for run in self._runs():
-            for result in (each for each in run.results if each.status in FAILING):
-                is_old = self._is_old(run.id)
-                if signature := self._from_log(result, run) if is_old else result.signature:
-                    found[result.cell, result.signature, signature] = result, signature
+    def _records(self) -> list[_Record]:
+        """The newest record of each cell and signature, for the old runs and for the later."""
+        found: dict[object, _Record] = {}
+        for line in self._lines():
+            with contextlib.suppress(ValueError, RecursionError):  # the reader reports damage
+                each = msgspec.json.decode(line, type=_Record)
+                cell = (each.case, each.subject, *each.axes.items())
+                found[cell, each.signature, each.signature_v1, self._is_old(each.run)] = each
         return list(found.values())
 
     @cached_property
     def _cells_with_users(self) -> dict[str, Cell]:
-        """The later cells that have a URL with a user, by their old ids where those are unique."""
+        """The cells of later runs by their old ids, where only one has that id."""
         found: dict[str, dict[str, Cell]] = {}
-        for run in self._runs():
-            for each in () if self._is_old(run.id) else run.results:
-                axes = {axis: without_credentials(value) for axis, value in each.axes.items()}
-                cell = Cell(each.cell, each.case, each.subject, each.axes)
-                found.setdefault(make_cell(each.case, each.subject, axes).id, {})[cell.id] = cell
+        for each in (record for record in self._records if not self._is_old(record.run)):
+            axes = {axis: without_credentials(value) for axis, value in each.axes.items()}
+            cell = make_cell(each.case, each.subject, each.axes)
+            found.setdefault(make_cell(each.case, each.subject, axes).id, {})[cell.id] = cell
         return {old: cells.popitem()[1] for old, cells in found.items() if len(cells) == 1}
-
-
-def _has_words(text: str, signature: str) -> bool:
-    return search(pattern_of(signature).removeprefix("^").removesuffix("$"), text) is not None

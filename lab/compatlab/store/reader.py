@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +19,7 @@ from compatlab import __version__
 from compatlab.errors import BadInput, unknown
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, parse_cell
+from compatlab.model.operators import OpCheck
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import FailedTest, Result, content_name
 from compatlab.model.tests import Outcomes, unpack
@@ -43,7 +44,7 @@ class _Snapshot(Struct):
 _Record = TypeVar("_Record", Result, StoredPlan, WhyRecord, _Versioned, _Snapshot)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _LOST_LINE_END = re.compile(rb'(?<=\}).(?=\{"schema":)')
-_FAILED_TESTS = msgspec.json.Decoder(list[FailedTest])
+_Item = TypeVar("_Item", FailedTest, OpCheck)
 _OUTCOMES_KEPT = 256
 _PARTS_KEPT = 500
 
@@ -64,11 +65,11 @@ class Store:
         # Cells and runs share most of what they say of tests, so each thing is held once.
         self._outcomes = lru_cache(_OUTCOMES_KEPT)(self._unpack)
         self._ids: dict[str, list[str]] = {}
-        self._failed_lists: dict[str, tuple[FailedTest, ...]] = {}
-        self._failed: dict[FailedTest, FailedTest] = {}
+        self._lists: dict[str, tuple[Any, ...]] = {}
+        self._items: dict[object, object] = {}
         self._first_release: set[str] = set()
         self._migration = Migration(
-            lambda: map(self._as_written, self.run_ids()),
+            self._result_lines,
             self._first_release.__contains__,
             self.log,
             self.case,
@@ -130,15 +131,12 @@ class Store:
         return None
 
     def run(self, run_id: str) -> Run:
-        return self._migration.apply(self._as_written(run_id))
-
-    def _as_written(self, run_id: str) -> Run:
         folders = [root / layout.RUNS / run_id for root in self._roots]
         plans = [plan for folder in folders for plan in self._plans(folder)]
         records = [record for folder in folders for record in self._records(folder)]
         if not plans and not records:
             raise unknown("run", run_id, reversed(self.run_ids()))
-        return assemble(run_id, plans, records)
+        return self._migration.apply(assemble(run_id, plans, records))
 
     def case(self, name: str) -> Case | None:
         """A snapshot, by the name that a stored plan gives it."""
@@ -163,6 +161,7 @@ class Store:
             as_of=stored.as_of,
             repeat=stored.repeat,
             advisory=stored.advisory,
+            overrides=stored.overrides,
         )
 
     def log(self, name: str) -> str | None:
@@ -185,20 +184,16 @@ class Store:
             self._ids.clear()
         return unpack(name, self._tests_part, self._ids)
 
-    def _with_failed_tests(self, record: Result, name: str) -> Result:
-        """Returns a record with the long `failed_tests` that the writer kept apart."""
-        if name not in self._failed_lists:
+    def _list(self, name: str, kind: type[_Item], run: str, what: str) -> tuple[_Item, ...]:
+        """Return a list that the writer kept apart from its record."""
+        if name not in self._lists:
             try:
-                listed = _FAILED_TESTS.decode(self._tests_part(name) or "")
+                listed = msgspec.json.decode(self._tests_part(name) or "", type=list[kind])  # type: ignore[valid-type]
             except _UNREADABLE:
-                self._warn(
-                    f"the run {record.run} has lost a list of failed tests; its result stands"
-                )
+                self._warn(f"the run {run} has lost a list of {what}; its result stands")
                 listed = []
-            self._failed_lists[name] = tuple(map(self._failed.setdefault, listed, listed))
-        return msgspec.structs.replace(
-            record, failed_tests=self._failed_lists[name], failed_list=msgspec.UNSET
-        )
+            self._lists[name] = tuple(map(self._items.setdefault, listed, listed))
+        return self._lists[name]
 
     def _tests_part(self, name: str) -> str | None:
         for root in self._roots if _is_name(name) else ():
@@ -259,12 +254,21 @@ class Store:
                 elif line.strip():
                     yield from self._salvage(line, path, number)
 
+    def _result_lines(self) -> Iterator[bytes]:
+        for run_id, root in product(self.run_ids(), self._roots):
+            for path in _files_in(root / layout.RUNS / run_id, "results-", ".jsonl"):
+                yield from self._read(path).splitlines()
+
     def _record(self, line: bytes, run: str) -> Result | None:
         record = _decode(line, Result)
         if record is None or record.schema != SCHEMA or not self._is_sound(record):
             return None
         if record.failed_list is not msgspec.UNSET:
-            record = self._with_failed_tests(record, record.failed_list)
+            failed = self._list(record.failed_list, FailedTest, run, "failed tests")
+            record = msgspec.structs.replace(record, failed_tests=failed, failed_list=msgspec.UNSET)
+        if record.ops_list is not msgspec.UNSET:
+            checks = self._list(record.ops_list, OpCheck, run, "operator checks")
+            record = msgspec.structs.replace(record, ops=checks, ops_list=msgspec.UNSET)
         if record.finished.tzinfo is None or record.run != run:
             return msgspec.structs.replace(record, run=run, finished=_aware(record.finished))
         return record

@@ -35,6 +35,9 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
     as_of: str | None = None
     repeat: int = 1
     advisory: bool = False
+    overrides: str = ""
+    complete: bool = False
+    """These two are as in `Plan`."""
     version: str = ""
     """The release of compatlab that wrote it."""
     after: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from compatlab import __version__
 from compatlab.errors import BadInput, LabError
@@ -71,6 +72,8 @@ class Writer:
             as_of=plan.as_of,
             repeat=plan.repeat,
             advisory=plan.advisory,
+            overrides=plan.overrides,
+            complete=plan.complete,
             version=__version__,
             after=self._after,
             search=search or plan.profile == WHY,
@@ -84,12 +87,16 @@ class Writer:
     def add_result(self, result: Result, logs: Mapping[str, str] | None = None) -> None:
         """Stores a result, after the logs and the lists of tests that it names."""
         texts = dict(logs or {})
-        if len(result.failed_tests) > _FAILED_IN_A_RECORD:  # each night would repeat them
-            listed = msgspec.json.encode(result.failed_tests)
+
+        def kept_apart(items: object) -> str:  # each night would repeat them
+            listed = msgspec.json.encode(items)
             texts[PART + content_name(listed)] = listed.decode()
-            result = msgspec.structs.replace(
-                result, failed_tests=(), failed_list=content_name(listed)
-            )
+            return content_name(listed)
+
+        if len(result.failed_tests) > _FAILED_IN_A_RECORD:
+            result = replace(result, failed_tests=(), failed_list=kept_apart(result.failed_tests))
+        if result.ops:
+            result = replace(result, ops=msgspec.UNSET, ops_list=kept_apart(result.ops))
         with self._writing():
             for name, text in texts.items():
                 if name.startswith(PART):
