@@ -9,6 +9,7 @@ compatlab-result.json in the current folder, and shows you all of it. It needs P
 from __future__ import annotations
 
 import base64
+import builtins
 import collections
 import contextlib
 import getpass
@@ -46,8 +47,13 @@ VARIABLES = re.compile(  # the only variables whose values are recorded
 PATH_VARIABLES = ("PYTHONPATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # as <set>
 SECRET_NAME = re.compile(r"(?i)TOKEN|SECRET|PASSW|CREDENTIAL|(^|_|API)(KEY|PASS|AUTH|PAT)(_|$)")
 SECRET_TEXT = re.compile(
-    r"(?<=://)[^/\s@]+(?=@)|(?<=Bearer )\S{8,}|\b(gh[a-z]_|github_pat_|glpat-|hf_)\w{20,}"
+    r"(?<=://)([^/\s:]*:(?!\d+/)\S*|[^/\s]+)(?=@)"  # up to the last @, which a password may hold
+    r"|(?<=Bearer )\S{8,}|\b(gh[a-z]_|github_pat_|glpat-|hf_)\w{20,}"
     r"|\b(sk|pypi|xox.)-[\w-]{20,}|\bAKIA\w{16}|(?s:-----BEGIN [A-Z ]*PRIVATE.*?-----END[A-Z -]*)"
+)
+STOCK_NAMES = re.compile(  # of accounts and machines
+    r"(?i)root|admin(istrator)?|user|guest|nobody|default|home|app|build|ci|data|dev|node|python"
+    r"|runner|test|worker|localhost|server|ubuntu|debian|fedora|docker|pi|main|master"
 )
 
 
@@ -113,10 +119,7 @@ def keep_console_encoding() -> None:
 
 
 def decoded(raw: bytes) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode(locale.getpreferredencoding(False), "replace")
+    return raw.decode(sys.stdout.encoding, "replace")  # the reproducer's Python has the same
 
 
 def output_of(*command: str) -> str:
@@ -200,6 +203,12 @@ def software() -> dict[str, Any]:
     }
 
 
+def is_ordinary_word(name: str) -> bool:
+    """Whether a name is a stock one, or a word of Python or of the reproducer, such as `max`."""
+    in_code = re.search(rf"\b{re.escape(name)}\b", "\n".join(FILES.values()))
+    return bool(STOCK_NAMES.fullmatch(name) or in_code) or hasattr(builtins, name)
+
+
 def anonymous(value: Any, folder: str) -> Any:
     """Return the value without secrets, your folders, your user name or your machine's name."""
     if isinstance(value, dict):
@@ -225,6 +234,9 @@ def anonymous(value: Any, folder: str) -> Any:
         names[getpass.getuser()] = "<user>"
     for name in sorted((each for each in names if len(each) > 1), key=len, reverse=True):
         word = rf"(?i)(?<![^\W_])(?<!<){re.escape(name)}(?![^\W_])"
+        if is_ordinary_word(name):  # hidden only in a home folder's path, and as in user@host
+            before = r"(?:(?<=home[\\/])|(?<=users[\\/])|(?<=\w@))"
+            word = rf"(?i){before}{re.escape(name)}\b|\b{re.escape(name)}(?=@)"
         value = re.sub(word, names[name], value)
     return value
 

@@ -126,6 +126,18 @@ def factor(keyword: str, value: object) -> float | None:
     return float(value)
 
 
+def variable_names(pass_env: object, used: Iterable[str] = ()) -> tuple[str, ...]:
+    """Check the keyword `pass_env`: variables that are set, and that no `used` axis sets."""
+    from compatlab.config.case import passed_variables  # slow to import
+
+    names = passed_variables(texts("pass_env", pass_env), used)
+    for number, name in enumerate(names, 1):
+        if name not in os.environ:  # a name that is not upper case may be the value, by mistake
+            shown = name if name.isupper() else f"number {number}"
+            raise BadInput(f"--pass-env {shown}: no variable of that name is set; export it first")
+    return names
+
+
 def check_tolerance(flags: "Flags", compare: bool) -> None:
     """Refuse a tolerance that nothing would use."""
     if (flags.rtol, flags.atol) != (None, None) and not (compare or flags.expect):
@@ -174,6 +186,7 @@ def script_flags(
     args: Values | None = None,
     requires: Values | None = None,
     build: Values | None = None,
+    pass_env: Values | None = None,
     runs: int | None = None,
     timeout: float | None = None,
     memory: str | int | None = None,
@@ -190,6 +203,7 @@ def script_flags(
         args=texts("args", args),
         requires=texts("requires", requires),
         build=texts("build", build),
+        pass_env=variable_names(pass_env),
         runs=optional_count("runs", runs, 100),
         timeout=seconds("timeout", timeout),
         memory=optional_text("memory", memory),

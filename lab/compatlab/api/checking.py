@@ -67,6 +67,7 @@ def check(
     args: Values | None = None,
     requires: Values | None = None,
     groups: Values | None = None,
+    pass_env: Values | None = None,
     bounds: bool = True,
     timeout: float | None = None,
     memory: str | int | None = None,
@@ -101,6 +102,7 @@ def check(
     subject = _subject(read, given, arguments.texts("requires", requires), pytest_args)
     subject = replace(
         subject,
+        pass_env=arguments.variable_names(pass_env, subject.axes),
         timeout=arguments.seconds("timeout", timeout) or subject.timeout,
         memory=subject.memory if memory is None else values.size(memory),
         as_of=values.as_of(arguments.optional_text("as_of", as_of)),

@@ -20,7 +20,7 @@ from compatlab.authoring import bug_report, project_scripts, script_files
 from compatlab.authoring.bug_report import BugReport, Dependency
 from compatlab.authoring.bug_report.summary import listed, summarise
 from compatlab.config import lockfile, script, values, well_known
-from compatlab.config.case import build_case, project_on, yield_to_axis
+from compatlab.config.case import build_case, passed_variables, project_on, yield_to_axis
 from compatlab.config.document import inside, read_bytes
 from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.limits import CASE_BYTES
@@ -43,6 +43,7 @@ class Flags:
     args: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
     runs: int | None = None
     timeout: float | None = None
     memory: str | None = None
@@ -59,6 +60,7 @@ class Flags:
             args=self.args or subject.args,
             requires=(*subject.requires, *map(_requirement, self.requires)),
             build=(*subject.build, *map(_name, self.build)),
+            pass_env=passed_variables((*subject.pass_env, *self.pass_env), subject.axes),
             steps=({},) * self.runs if self.runs else subject.steps,
             timeout=self.timeout or subject.timeout,
             memory=values.size(self.memory) if self.memory else subject.memory,
@@ -136,6 +138,7 @@ def draft(
         args=list(flags.args or report.args),
         requires=[*asked, *(each for each in guessed if each not in source.requires)],
         build=list(flags.build),
+        pass_env=list(flags.pass_env),
         runs=flags.runs,
         timeout=flags.timeout,
         memory=flags.memory,

@@ -60,6 +60,7 @@ def settings_of(checked: Subject, project: Path, values: AxisValues) -> dict[str
         "timeout": checked.timeout != DEFAULT_TIMEOUT and checked.timeout,
         "memory": checked.memory != DEFAULT_MEMORY and checked.memory,
         "as_of": checked.as_of,
+        "pass_env": list(checked.pass_env),
     }
     settings |= {f"values.{axis}": list(listed) for axis, listed in values.items()}
     return {key: value for key, value in settings.items() if value}

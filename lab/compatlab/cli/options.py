@@ -156,6 +156,12 @@ timeout = click.option(
 fail_on = click.option(
     "--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."
 )
+pass_env = click.option(
+    "--pass-env",
+    multiple=True,
+    metavar="NAME",
+    help="Give cells this variable of yours, such as a token. Its value is never stored.",
+)
 
 outputs = together(
     click.option("--compare", is_flag=True, help="Tell cells apart by what they print."),

@@ -30,6 +30,7 @@ from compatlab.model.case import (
 from compatlab.model.status import CONCLUSIVE, Status
 
 _NOT_COPIED = {"__pycache__", ".git", ".venv", ".DS_Store"}
+_OWN_VARIABLES = {"HOME", "PATH", "PWD", "TMPDIR", "VIRTUAL_ENV"}
 
 
 def load_case(path: Path) -> Case:
@@ -137,6 +138,7 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
         requires=tuple(dict.fromkeys(requires)),
         requires_python=source.requires_python,
         build=tuple(canonicalize_name(Requirement(values.requirement(b)).name) for b in form.build),
+        pass_env=passed_variables(form.pass_env or case.pass_env, {*used}.union(*steps)),
         as_of=values.as_of(form.as_of or case.as_of or source.as_of),
         compile_only=choose("mode", form.mode, ["run", "compile"]) == "compile",
         steps=steps,
@@ -183,6 +185,24 @@ def _check_overrides(names: set[str]) -> None:
                 raise BadInput(
                     f"{other} and {name} would set the same variable; keep one of the two"
                 )
+
+
+def passed_variables(names: Iterable[str], used: Iterable[str] = ()) -> tuple[str, ...]:
+    """Check the names of `pass_env`. None may be a variable that one of the `used` axes sets."""
+    owners = {
+        variable: axis.name
+        for axis in map(axes.of, used)
+        for variable in (*axis.overridden_by, *axis.variables(axis.default or ""))
+    }
+    names = tuple(dict.fromkeys(names))
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # it may be a secret, so not shown
+            raise BadInput("--pass-env and `pass_env` take a variable's name alone, as in HF_TOKEN")
+        if name in owners:
+            raise BadInput(f"passing {name} would override the axis {owners[name]}; keep one")
+        if name in _OWN_VARIABLES or name.startswith("COMPATLAB_"):
+            raise BadInput(f"{name} cannot be passed, since the lab sets it for each cell")
+    return names
 
 
 def project_on(axis: str) -> str | None:

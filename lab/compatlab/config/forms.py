@@ -39,6 +39,7 @@ class RunForm(Form, kw_only=True):
     runs: Annotated[Runs | None, _about("Processes in a row that share one HOME.")] = None
     steps: Annotated[list[StepForm], _about("In place of `runs`.")] = []
     as_of: Annotated[Any, _about("Resolve dependencies as of a date, or `release`.")] = None
+    pass_env: Annotated[list[str], _about("Your variables to pass on, and never store.")] = []
 
 
 class SubjectForm(RunForm, kw_only=True):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.agent_client import Agent, Journal
+from compatlab.errors import LabError
 from compatlab.execute import suite
 from compatlab.execute.scrub import Scrubber
 from compatlab.files import lock_one_of
@@ -37,9 +38,17 @@ class Work(NamedTuple):
 
 
 def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
-    """Return the variables through which a script learns of the axes of one step."""
+    """Return the variables that a script is passed, and those of the axes of one step."""
+    passed = passed_to(work.subject)
+    if unset := [name for name in work.subject.pass_env if name not in passed]:
+        raise LabError(f"`pass_env` names {', '.join(unset)}, which is not set; export it first")
     values = axes.applicable(work.cell.axes | changes)
-    return axes.variables({axis: reveal(value, work.urls) for axis, value in values.items()})
+    return passed | axes.variables({axis: reveal(it, work.urls) for axis, it in values.items()})
+
+
+def passed_to(subject: Subject) -> dict[str, str]:
+    """Return the caller's values of the variables that `pass_env` names."""
+    return {name: os.environ[name] for name in subject.pass_env if name in os.environ}
 
 
 def command_of(subject: Subject) -> list[str]:
@@ -71,7 +80,8 @@ def run_attempt(
     project = subject.suite.package if subject.suite else None
 
     def clean(environment: Environment, text: str) -> str:
-        return scrubber.clean(text, {attempt.root: "<cell>", **environment.placeholders})
+        folders = {attempt.root: "<cell>", **environment.placeholders}
+        return scrubber.clean(text, folders, passed_to(subject).values())
 
     def run(changes: dict[str, str], environment: Environment, journal: Journal | None) -> Outcome:
         packages = [*map(axes.python_package, work.cell.axes | changes), project]

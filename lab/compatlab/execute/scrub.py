@@ -1,21 +1,30 @@
 """Takes this machine's folders and the caller's secrets out of text that will be stored."""
 
+import base64
+import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 from compatlab.model.cell import without_credentials
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API|ACCESS|PRIVATE)_?KEY", re.I)
 _SHORTEST_SECRET = 8
+_SHORTEST_PIECE = 10
+_HIDDEN = "<secret>"
 _CACHE_ENTRY = re.compile(r"<cache>/(?:entries|private/\w+)/(\w+)-[0-9a-f]{16}/[0-9a-f]{8}")
 
 
 class Scrubber:
-    def __init__(self, folders: Mapping[str, Path]) -> None:
-        """`folders` maps each placeholder, such as `<cache>`, to its folder."""
+    def __init__(self, folders: Mapping[str, Path], secrets: Iterable[str] = ()) -> None:
+        """`folders` maps each placeholder, such as `<cache>`, to its folder.
+
+        `secrets` are values that cells and builds are given.
+        """
+        self._given = tuple(secrets)
         known = {"<home>": Path.home(), "<compatlab>": Path(sys.prefix), **folders}
         names = {
             str(spelling): placeholder
@@ -33,8 +42,13 @@ class Scrubber:
             if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
         ]
 
-    def clean(self, text: str, own_folders: Mapping[str, str] | None = None) -> str:
-        """`own_folders` maps the folders of one attempt to their placeholders."""
+    def clean(
+        self, text: str, own_folders: Mapping[str, str] | None = None, secrets: Iterable[str] = ()
+    ) -> str:
+        """`own_folders` maps the folders of one attempt to their placeholders.
+
+        `secrets` are further values that this attempt was given.
+        """
         if not text:
             return text
         for folder, placeholder in (own_folders or {}).items():
@@ -42,14 +56,41 @@ class Scrubber:
                 text = _replace_windows_folder(text, folder, placeholder)
             else:
                 text = text.replace(folder, placeholder)
-        for secret in self._secrets:
-            text = text.replace(secret, "<secret>")
+        given = {form for each in (*self._given, *secrets) for form in _printed_forms(each)}
+        for secret in sorted({*given, *self._secrets}, key=len, reverse=True):
+            if len(secret) > 3:
+                text = text.replace(secret, _HIDDEN)
+            else:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", _HIDDEN, text)
         text = self._folders.sub(self._placeholder, without_credentials(text))
-        return _CACHE_ENTRY.sub(r"<cache>/\1", text)
+        return _without_pieces(_CACHE_ENTRY.sub(r"<cache>/\1", text), given)
 
     def _placeholder(self, found: re.Match[str]) -> str:
         before = found.string[found.start() - 1 : found.start()]
         return found[0] if before.isalnum() or before == ">" else self._names[found[0]]
+
+
+def _printed_forms(secret: str) -> set[str]:
+    """Return a value as `print`, `repr`, JSON, a URL and base64 would show it."""
+    raw = os.fsencode(secret)
+    forms = {secret.strip(), repr(secret)[1:-1], repr(raw)[2:-1], json.dumps(secret)[1:-1]}
+    forms |= {quote(raw, safe=""), quote_plus(raw)}
+    if len(raw) >= _SHORTEST_SECRET:  # base64 depends on how much precedes it, as a user name does
+        forms |= {base64.b64encode(raw[skipped:]).decode().rstrip("=") for skipped in range(3)}
+    return forms - {""}
+
+
+def _without_pieces(text: str, secrets: Collection[str]) -> str:
+    """Hide what is left of secrets that were wrapped or cut short, as by pytest."""
+    size = _SHORTEST_PIECE
+    pieces = {each[at : at + size] for each in secrets for at in range(len(each) - size + 1)}
+    kept, end = [], -1
+    for at in range(len(text) if pieces else 0):
+        if text[at : at + size] in pieces:
+            if at > end:
+                kept += [text[max(end, 0) : at], _HIDDEN]
+            end = at + size
+    return "".join([*kept, text[max(end, 0) :]])
 
 
 def _replace_windows_folder(text: str, folder: str, placeholder: str) -> str:

@@ -19,13 +19,17 @@ Selector = dict[str, tuple[str, ...]]
 class File(Struct, frozen=True, omit_defaults=True):
     content: bytes
     executable: bool = False
+    is_lock: bool = False
+    """Set on a lock file whose URLs hold credentials, which are left out when it is stored."""
 
 
 class Suite(Struct, frozen=True, kw_only=True):
     """A project's own tests. Their files are read from the project, and are no part of the case."""
 
-    project: str
-    """The project's folder: an absolute path, or one that begins with `~/`."""
+    project: str = ""
+    """The project's folder: an absolute path, or one that begins with `~/`. Empty for operators."""
+    library: str | None = None
+    """With it, the tests are the operator checks of this library, module or adapter's file."""
     package: str | None = None
     """The name of the distribution that it builds. None for a folder that holds only tests."""
     never_lowered: tuple[str, ...] = ()
@@ -49,6 +53,8 @@ class Subject(Struct, frozen=True, kw_only=True):
     requires: tuple[str, ...] = ()
     requires_python: str | None = None
     build: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    """The names of the caller's variables that the script gets. Their values are never stored."""
     as_of: str | None = None
     """A date, or `release`: dependencies are resolved as the index stood then."""
     compile_only: bool = False

@@ -1,4 +1,4 @@
-"""Keeps the passwords and tokens of URLs out of ids, plans and stores.
+"""Keeps passwords and tokens out of ids, plans and stores.
 
 A script must get its values and arguments exactly as they were written. So a secret is replaced
 by a fingerprint rather than dropped: values that differ stay different, and whoever has the secret
@@ -14,7 +14,14 @@ from compatlab.errors import BadInput
 from compatlab.model.cell import without_credentials
 
 _USERINFO = re.compile(r'(?<=://)(?P<user>[^/\s":?#]*)(?::(?P<password>[^/\s"]*))?@')
-_FINGERPRINT = re.compile(r"(?<=[/:])withheld-[0-9a-f]{8}@")
+_FINGERPRINT = re.compile(r"(?<=[/:])withheld-[0-9a-f]{8}@|\Awithheld-[0-9a-f]{8}\Z")
+_SECRET_AXIS = re.compile(
+    r"(?i)(?:env|opt)\..*(?:(?:TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)|CREDENTIALS?|APIKEY)"
+    r"|(?<=[._-])(?:KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|COOKIE))\d*(?:[_-].*)?"
+)
+_SETTING = re.compile(r"(?i)|\d{1,3}|true|false|yes|no|on|off|none|auto")
+"""Values that are no secret, whatever their variable is called."""
+_TOKEN = re.compile(r"(?:gh[a-z]_|github_pat_|glpat-|hf_|sk-|pypi-|xox.-)[\w-]{20,}|AKIA\w{16}")
 _LOGIN = re.compile(r"(?:[A-Za-z][a-z]{0,11}[0-9]{0,2}(?:[._-]|$)){0,3}")
 _TOKEN_WORD = re.compile(r"token|secret|passw|key|^(?:gh[a-z]|glpat|hf|sk|pypi)[_-]", re.IGNORECASE)
 _LONGEST_LOGIN = 19
@@ -27,10 +34,21 @@ def withhold(text: str) -> str:
         login = _is_login(found["user"])
         if (login and not found["password"]) or is_withheld(f"/{found[0]}"):
             return found[0]
-        mark = f"withheld-{_fingerprint(found[0], without_credentials(text))}@"
+        mark = f"withheld-{fingerprint(found[0], without_credentials(text))}@"
         return f"{found['user']}:{mark}" if login else mark
 
     return _USERINFO.sub(public, text)
+
+
+def withhold_value(axis: str, value: str) -> str:
+    """Return an axis's value as `withhold` does, or a fingerprint if all of it is a secret.
+
+    It is, if its variable is named like a secret or it has the form of a well-known token.
+    """
+    is_secret = _SECRET_AXIS.fullmatch(axis) or _TOKEN.fullmatch(value)
+    if is_secret and not _SETTING.fullmatch(value) and not is_withheld(value):
+        return f"withheld-{fingerprint(value, axis)}"
+    return withhold(value)
 
 
 def is_withheld(text: str) -> bool:
@@ -50,9 +68,9 @@ def reveal(text: str, secrets: Mapping[str, str]) -> str:
     return secrets[text]
 
 
-def public_value(axis: str, value: str) -> str:
-    """An axis value as cell ids spell it. A package is the same whoever logs in to fetch it."""
-    return without_credentials(value) if axis.startswith("pkg.") else withhold(value)
+def is_fingerprint(value: str) -> bool:
+    """Whether all of a value was withheld."""
+    return _FINGERPRINT.fullmatch(value) is not None
 
 
 def _is_login(user: str) -> bool:
@@ -62,8 +80,8 @@ def _is_login(user: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _fingerprint(secret: str, rest: str) -> str:
+def fingerprint(secret: str, salt: str) -> str:
     """Return a slow, salted hash, so that guessing a password from a published id is costly."""
     return hashlib.scrypt(
-        secret.encode(errors="replace"), salt=rest.encode(errors="replace"), n=1 << 14, r=8, p=1
+        secret.encode(errors="replace"), salt=salt.encode(errors="replace"), n=1 << 14, r=8, p=1
     ).hex()[:8]

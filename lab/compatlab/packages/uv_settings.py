@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 
 Table = dict[str, Any]
 
@@ -176,7 +177,7 @@ def _uv_table(path: Path) -> Table | None:
 def _toml(path: Path) -> Table:
     """Reads a file. Like uv, it skips a pyproject.toml that it cannot parse."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(decode_text(path.read_bytes(), "strict"))
     except (OSError, ValueError) as error:
         if path.name == "pyproject.toml":
             return {}

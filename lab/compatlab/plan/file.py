@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from compatlab import axes
 from compatlab.config.document import decode, inside, read_bytes
 from compatlab.errors import BadInput
-from compatlab.model.case import Case, Subject
+from compatlab.files import decode_text
+from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import make_cell, without_credentials
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.withheld import reveal, withhold
@@ -64,11 +65,18 @@ def _check(plan: Plan) -> None:
 
 
 def public_case(case: Case) -> Case:
-    """Return the case without passwords, tokens or the user's folder. Its files are unchanged."""
+    """Return the case without passwords, tokens or the user's folder.
+
+    Of its files, only lock files are changed.
+    """
     case = replace(case, copied_from=msgspec.UNSET)
     subjects = {name: _public_subject(subject) for name, subject in case.subjects.items()}
     settings = msgspec.to_builtins(replace(case, subjects=subjects, files={}))
-    return replace(msgspec.convert(_map_texts(settings, withhold), Case), files=case.files)
+    files = {
+        name: File(without_credentials(decode_text(it.content)).encode()) if it.is_lock else it
+        for name, it in case.files.items()
+    }
+    return replace(msgspec.convert(_map_texts(settings, withhold), Case), files=files)
 
 
 def revealed_subject(subject: Subject, secrets: Mapping[str, str]) -> Subject:

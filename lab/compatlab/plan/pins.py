@@ -13,6 +13,7 @@ from compatlab import axes
 from compatlab.axes import DATE, LOCK, Catalog
 from compatlab.config import lockfile
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 from compatlab.model.case import AxisValues, Case, File
 from compatlab.model.cell import Cell, without_credentials
 from compatlab.model.plan import Plan, pin_key
@@ -51,6 +52,9 @@ def with_lock_files(case: Case, values: Iterable[str], folder: Path) -> Case:
             name, file = lockfile.for_case(value, folder)
             files[name] = file
             listed = lockfile.of_case(files, value)
+        name = lockfile.name_in_case(value)
+        if (text := decode_text(files[name].content)) != without_credentials(text):
+            files[name] = replace(files[name], is_lock=True)
         for line in listed.skipped:
             log.warning("lock=%s: skipped %r: %s", value, line.text, line.reason)
         if listed.constraints:

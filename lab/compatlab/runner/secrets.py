@@ -13,7 +13,7 @@ from compatlab.errors import BadInput
 from compatlab.model.case import AxisValues, Case, Profile
 from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
-from compatlab.model.withheld import is_withheld, reveal, withhold
+from compatlab.model.withheld import is_fingerprint, is_withheld, reveal, withhold
 from compatlab.plan.file import revealed_subject
 
 
@@ -56,9 +56,17 @@ def revealed(plan: Plan, lab: Lab) -> Plan:
     known = dict(plan.credentials)
     if wanted - known.keys():
         places = set(map(without_credentials, wanted))
-        for text in (*os.environ.values(), *_texts_of(lab)):
+        texts = dict.fromkeys([*os.environ.values(), *_texts_of(lab)])
+        for text in texts:
             if without_credentials(text) in places and not is_withheld(text):
                 known[withhold(text)] = text
+        for axis, value in {pair for table in tables for pair in table.items()}:
+            if value not in known and is_fingerprint(value):
+                # A fingerprint is slow to make, so the variable of the same name comes first.
+                tried = (os.environ.get(axis.removeprefix("env."), ""), *texts)
+                fitting = (it for it in tried if it != value and public_value(axis, it) == value)
+                if original := next(fitting, None):
+                    known[value] = original
     urls = {value: reveal(value, known) for value in sorted(values & wanted)}
     cases = dict(plan.cases)
     for (case, name), subject in subjects.items():

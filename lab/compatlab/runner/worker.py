@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from compatlab import __version__, host, machines
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
-from compatlab.execute.attempt import Work, command_of, variables_of
+from compatlab.execute.attempt import Work, command_of, passed_to, variables_of
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.suite import files_of
 from compatlab.execute.trial import Executor
@@ -25,6 +25,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Needs, Trial
 from compatlab.model.plan import TRY, Plan
 from compatlab.model.status import SURPRISES, Status
+from compatlab.model.withheld import fingerprint, is_fingerprint
 from compatlab.packages.services import Services, Settings
 from compatlab.provision.needs import needs_of
 from compatlab.provision.provisioner import Provisioner
@@ -64,7 +65,8 @@ class Worker:
         self.cache = services.cache
         self.provisioner = Provisioner(services)
         folders = {name: Path(folder) for name, folder in settings.folders.items()}
-        self._scrubber = scrubber = Scrubber(folders | {"<cache>": services.cache.root})
+        secrets = [it for public, it in settings.settings.urls.items() if is_fingerprint(public)]
+        self._scrubber = scrubber = Scrubber(folders | {"<cache>": services.cache.root}, secrets)
         self._executor = Executor(self.provisioner, scrubber, settings.gpu_jobs)
         self._snapshots = services.snapshots
         self._digests: dict[str, tuple[Case, str]] = {}
@@ -132,6 +134,8 @@ class Worker:
         content = self._digest(plan.cases[cell.case])
         if suite := plan.subject_of(cell).suite:
             content += self._snapshots.current_state(Path(suite.project).expanduser()) or ""
+        for name, value in passed_to(plan.subject_of(cell)).items():
+            content += fingerprint(value, name)
         return digest(__version__, content, cell.id, places)
 
     def shell(self, plan: Plan, cell: Cell, on_event: OnEvent) -> int:

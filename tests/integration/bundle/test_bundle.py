@@ -71,6 +71,19 @@ def test_a_result_holds_nothing_personal(lab, tmp_path):
     assert json.loads(text)["variables"].items() >= {"TZ": "UTC", "PYTHONPATH": "<set>"}.items()
 
 
+@pytest.mark.parametrize("user", ["root", "max", "element"])
+def test_a_user_name_that_is_an_ordinary_word_leaves_the_error_as_it_is(lab, user):
+    script = """
+        import os
+        print("no root element: max() of", "{0}@box /home/{0}/x".format(os.environ["LOGNAME"]))
+        print("db://bob:p@ss@TAIL@db.example/x db://bob:a/TAIL@db.example http://h:80/pkg@1")
+    """
+    assert json.loads(report(lab, script, LOGNAME=user).read_text())["run"]["output"] == [
+        "no root element: max() of <user>@box /home/<user>/x\n",
+        "db://<secret>@db.example/x db://<secret>@db.example http://h:80/pkg@1\n",
+    ]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "flags", "status", "signature"),

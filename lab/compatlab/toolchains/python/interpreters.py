@@ -1,5 +1,6 @@
 """Finds, fetches and measures Python interpreters."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -282,13 +283,21 @@ def _find_for_windows(site: Site, value: str) -> Interpreter:
 
 
 def _fetch_foreign(site: Site, value: str, kind: str, subdir: str) -> tuple[Path, Release[Version]]:
-    """Fetch conda-forge's build for another kind of machine. `system` gives the host's series."""
+    """Fetch conda-forge's build for another kind of machine.
+
+    It has the patch release that the host would use, if there is one, so only the platform differs.
+    """
     wanted = site.host.once(find, "system").series if value == "system" else value
     release = SCHEME.parse(wanted)
     if not release or not release.version or release.version < OLDEST:
         raise Unavailable(Reason.NO_TOOL, f"there is no Python {wanted} for {kind}")
-    label = f"Python {wanted} for {kind}"
-    return site.services.conda.prefix(label, conda_specs(release), subdir), release
+    conda = site.services.conda
+    if release.family != "pypy":  # conda-forge has one build of each of PyPy's series
+        with contextlib.suppress(Unavailable):
+            own = site.host.once(find, value)
+            exact = conda_specs(Release(release.family, Version(own.version)))
+            return conda.prefix(f"Python {own.value} for {kind}", exact, subdir), release
+    return conda.prefix(f"Python {wanted} for {kind}", conda_specs(release), subdir), release
 
 
 def _find_remote(site: Site, value: str) -> Interpreter:
