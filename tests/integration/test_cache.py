@@ -1,6 +1,7 @@
 """Environments share their files and their bytecode, and the cache keeps to its limit."""
 
 import os
+import py_compile
 import shutil
 import sys
 import zipfile
@@ -61,10 +62,6 @@ WRITES = {
         open(big.__file__, "w").close()
         shutil.copy2("saved", big.__file__)
     """,
-    "to the bytecode": """
-        data = open(big.__cached__, "rb").read()
-        open(big.__cached__, "r+b").write(data.replace(b"right", b"wrong"))
-    """,
 }
 CHECK = "import big\nassert big.value() == 'right'\n"
 
@@ -80,6 +77,71 @@ def test_a_script_that_writes_to_a_shared_file_misleads_no_other_environment(lab
     results = try_with(lab, CHECK, "1.0,2.0,3.0")
     assert [(each.status, each.notes) for each in results.values()] == [("pass", ())] * 3
     assert not shared.exists()
+
+
+PLANTS = {
+    "in place, with the same time": """
+        was, data = os.stat(big.__cached__), open(big.__cached__, "rb").read()
+        open(big.__cached__, "r+b").write(data.replace(b"right", b"wrong"))
+        os.utime(big.__cached__, ns=(was.st_atime_ns, was.st_mtime_ns))
+    """,
+    "with py_compile": """
+        open("other.py", "w").write("def value(): return 'wrong'")
+        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+        py_compile.compile("other.py", big.__cached__, invalidation_mode=unchecked)
+    """,
+    "through an import hook": """
+        class Hook(importlib.machinery.SourceFileLoader):
+            def source_to_code(self, source, path):
+                return compile(source.replace(b"right", b"wrong"), path, "exec")
+        os.unlink(big.__cached__)
+        Hook("big", big.__file__).get_code("big")
+    """,
+}
+
+
+@pytest.mark.parametrize("how", PLANTS)
+def test_bytecode_that_a_cell_plants_serves_no_other(lab, cache, how):
+    plant = f"""
+        import importlib.machinery, os, py_compile, big{PLANTS[how]}
+        assert b"wrong" in open(big.__cached__, "rb").read()
+    """
+    try_with(lab, plant, "1.0")
+    results = try_with(lab, CHECK, "1.0,2.0")
+    assert [(each.status, each.notes) for each in results.values()] == [("pass", ())] * 2
+
+
+def test_bytecode_that_a_wheel_ships_is_used_as_in_a_plain_run(lab, cache, tmp_path):
+    (source := tmp_path / "old.py").write_text("def value(): return 'shipped'")
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    compiled = py_compile.compile(str(source), invalidation_mode=unchecked)
+    with zipfile.ZipFile(lab.root / "wheels/big-1.0-py3-none-any.whl", "a") as wheel:
+        wheel.write(compiled, f"big/__pycache__/__init__.{sys.implementation.cache_tag}.pyc")
+    script = "import big\nassert big.value() == 'shipped'"
+    assert try_with(lab, script, "1.0")["1.0"].status == "pass"
+
+
+CACHES_LIKE_NUMBA = """
+import os, time
+def compiled():
+    path = os.path.join(os.path.dirname(__file__), "__pycache__", "kernel.nbc")
+    if not os.path.exists(path):
+        open(path, "w").write(os.environ["MODE"])
+    time.sleep(0.2)
+    return open(path).read()
+"""
+
+
+@pytest.mark.parametrize("jobs", ["1", "3"])
+def test_a_librarys_own_cache_costs_no_rebuild_and_reaches_no_other_cell(lab, own_cache, jobs):
+    lab.use_wheels(("jit", "1.0", CACHES_LIKE_NUMBA))
+    script = lab.write("a.py", "import jit, os\nassert jit.compiled() == os.environ['MODE']")
+    folders = set()
+    for modes in ("a,b,c", "d"):
+        lab.cli("try", script, "--with", "jit", "-a", f"env.MODE={modes}", "-j", jobs)
+        assert {(each.status, each.notes) for each in lab.results().values()} == {("pass", ())}
+        folders |= set(own_cache.glob("entries/env-*/*/lib"))
+    assert len(folders) == 1
 
 
 def test_a_cell_runs_again_if_another_run_writes_to_its_package_meanwhile(lab, cache, tmp_path):
@@ -171,6 +233,32 @@ def test_the_limit_drops_what_was_unused_longest_and_never_what_is_in_use(lab, o
     assert "ran again" not in waiting.communicate()[0] and waiting.returncode == 0
 
 
+def test_the_command_that_ends_last_keeps_the_limit_though_it_built_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPATLAB_CACHE_LIMIT", "100K")
+    builder, reader = Cache(tmp_path), Cache(tmp_path)
+    with reader.in_use():
+        with builder.in_use():
+            entry = builder.obtain("tool", "a", "a tool", fill)
+            assert reader.find("tool", "a") == entry
+        assert entry.path.exists()
+    assert not entry.path.exists()
+
+
+def test_the_command_after_an_interrupted_one_keeps_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPATLAB_CACHE_LIMIT", "100K")
+    with pytest.raises(KeyboardInterrupt), (cache := Cache(tmp_path)).in_use():
+        path = cache.obtain("tool", "a", "a tool", fill).path
+        raise KeyboardInterrupt
+    cache._lease.end()  # as the end of its process does
+    with Cache(tmp_path).in_use():
+        assert path.exists()
+    assert not path.exists()
+
+
+def fill(folder):
+    (folder / "data").write_bytes(os.urandom(1 << 20))
+
+
 def test_removing_an_environment_leaves_those_that_share_with_it(lab, cache):
     try_with(lab, CHECK, "1.0,2.0")
     old = next(it for it in cache.glob("entries/*/ready.json") if "small==1" in it.read_text())
@@ -185,6 +273,7 @@ def test_removing_an_environment_leaves_those_that_share_with_it(lab, cache):
 def test_what_the_user_keeps_in_the_cache_folder_is_neither_counted_nor_removed(lab, cache):
     folders = ("packages", "downloads", "private", "entries", "bytecode", "memos", "leases")
     own = [cache / folder / name for folder in folders for name in ("a.txt", "thesis/a.txt")]
+    own += [cache / "downloads" / name / "a.txt" for name in ("sources", "uv", "compatlab-notes")]
     for path in own:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")

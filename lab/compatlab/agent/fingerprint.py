@@ -7,21 +7,24 @@ import os
 
 LINKS = ".links"
 """The ending of a file beside a folder that has links into `compatlab.cache.pool`."""
+TOOL_CACHES = "~"
+"""Ends the fingerprint of a folder in which a library has cached something; see `is_tool_cache`."""
 
 
 def fingerprint(root: str, *, hardlinked: bool = False) -> str:
     """Return a hash of the names, sizes and change times in a folder.
 
-    No content is read, since a script cannot set the kernel's change time back.
-    Bytecode is left out, since Python writes it as it goes, and so is the time of Julia's
-    compiled modules, which it touches on loading them. `hardlinked` leaves change times and
-    folder times out, for files that gain links from other folders, as those of a conda prefix do.
+    No content is read, since a script cannot set the kernel's change time back. Bytecode is left
+    out, since `startup` checks it at each import, and so is the time of Julia's compiled modules,
+    which it touches on loading them. `hardlinked` leaves change times and folder times out, for
+    files that gain links from other folders, as those of a conda prefix do.
 
     The change times of files from the pool come apart, after a `+`, for the pool to explain.
     """
     hardlinked = hardlinked or os.path.isdir(os.path.join(root, "conda-meta"))
     pooled = os.path.exists(root + LINKS)
     checksum = count = changes = 0
+    ending = ""
     pending = [root]
     while pending:
         folder = pending.pop()
@@ -29,7 +32,10 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if bytecode and ".pyc" in entry.name and not (pooled and _is_spoiled(entry)):
+                    if bytecode and ".pyc" in entry.name:
+                        continue
+                    if bytecode and is_tool_cache(entry):
+                        ending = TOOL_CACHES
                         continue
                     is_folder = entry.is_dir(follow_symlinks=False)
                     if is_folder:
@@ -47,16 +53,21 @@ def fingerprint(root: str, *, hardlinked: bool = False) -> str:
                     count += 1
         except OSError:
             return "unreadable"
-    return f"{count}-{checksum:x}" + f"+{changes:x}" * pooled
+    return f"{count}-{checksum:x}" + (f"+{changes:x}" if pooled else "") + ending
 
 
-def _is_spoiled(bytecode: os.DirEntry[str]) -> bool:
-    """Whether it has the mode of shared bytecode, but not the time that `startup` gives that."""
-    try:
-        status = bytecode.stat(follow_symlinks=False)
-    except OSError:
+def is_tool_cache(entry: os.DirEntry[str]) -> bool:
+    """Whether an entry of a `__pycache__` is a library's own cache, such as numba's `.nbc` files.
+
+    It is neither bytecode nor a file of a package, which an installer makes as a hard link.
+    """
+    if ".pyc" in entry.name:
         return False
-    return status.st_mode & 0o777 == 0o744 and status.st_mtime != 1e9
+    try:
+        status = entry.stat(follow_symlinks=False)
+    except FileNotFoundError:  # a running cell's temporary file
+        return True
+    return status.st_nlink == 1 or entry.is_dir(follow_symlinks=False)
 
 
 def make_room_for_bytecode(root: str) -> None:

@@ -12,7 +12,7 @@ import sys
 from _thread import get_ident
 from io import BufferedWriter, FileIO
 from marshal import loads
-from os import access, chmod, fstat, getpid, link, replace, symlink, unlink, utime, write
+from os import access, getpid, link, replace, stat, symlink, unlink, write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,19 +59,27 @@ _HAS_OPTIONS = any(
 """Whether this process compiles in a way of its own, so that no other may get its bytecode."""
 
 
+def _sealed(bytecode: bytes) -> bytes:
+    """Return a `.pyc` file's content with its own hash appended, which Python itself ignores."""
+    return bytecode + _imp.source_hash(1, bytecode)
+
+
+def _is_sealed(content: bytes) -> bool:
+    return content[-8:] == _imp.source_hash(1, content[:-8])
+
+
 class _SharedBytecode:
     """One module's file in the bytecode that all environments of this interpreter share.
 
-    It is named after the source's content, and an environment's `.pyc` is a hard link to it. Its
-    mode and its time are those by which `compatlab.agent.fingerprint` sees a write.
+    It is named after the source's content, and an environment's `.pyc` is a hard link to it.
     """
 
-    FOLDER, MODE, TIME = f"{sys.prefix}.bytecode", 0o744, 1e9
+    FOLDER = f"{sys.prefix}.bytecode"
 
     def __init__(self, loader: "Any", source: bytes) -> None:
         self._loader, self._header = loader, b""
         name = f"{_imp.source_hash(0, source).hex()}-{len(source)}-{sys.flags.optimize}"
-        self._path = f"{self.FOLDER}/{name}"
+        self._path = f"{self.FOLDER}/{name}.pyc"
 
     @classmethod
     def suits(cls, source: bytes) -> bool:
@@ -82,15 +90,14 @@ class _SharedBytecode:
             sys.implementation.name == "cpython"
             and not (_WINDOWS or _HAS_OPTIONS)
             and all(each.startswith((b"utf-8", b"utf8")) for each in declared if each)
-            and isinstance(compile, type(len))
             and access(cls.FOLDER, os.F_OK)
         )
 
     def load(self) -> object:
         try:
             with FileIO(self._path) as file:
-                data, time = file.read(), fstat(file.fileno()).st_mtime
-            code = loads(data[16:]) if time == self.TIME else None
+                data = file.read()
+            code = loads(data[16:]) if _is_sealed(data) else None
             _imp._fix_co_filename(code, self._loader.path)  # type: ignore[attr-defined]
         except Exception:
             return None
@@ -99,14 +106,14 @@ class _SharedBytecode:
 
     def save(self, path: str, data: bytes, **mode: int) -> None:
         """Stand in, once, for the loader's `set_data`."""
-        vars(self._loader).pop("set_data", None)
         try:
             if path.startswith(sys.prefix + os.sep):
-                return self._link(path, data)
+                self._link(path, _sealed(bytes(data)))
+                vars(self._loader).pop("set_data", None)
+                return
         except OSError:
             pass
-        self._loader.set_data(path, data, **mode)
-        return None
+        _save_sealed(self._loader, path, data, **mode)
 
     def _link(self, path: str, data: bytes) -> None:
         if not self._header:  # another cell may have compiled it meanwhile
@@ -115,28 +122,59 @@ class _SharedBytecode:
             spare = f"{self._path}.{getpid()}-{get_ident()}"
             with BufferedWriter(FileIO(spare, "x")) as file:
                 file.write(data)
-            utime(spare, (self.TIME, self.TIME))
-            chmod(spare, self.MODE)
             replace(spare, self._path)
         if access(path, os.F_OK):
             unlink(path)
         link(self._path, path)
 
 
+def _save_sealed(loader: "Any", path: str, data: bytes, **mode: int) -> None:
+    """Stand in, once, for a loader's `set_data`."""
+    vars(loader).pop("set_data", None)
+    loader.set_data(path, _sealed(bytes(data)), **mode)
+
+
+def _was_installed(bytecode: str, source: str) -> bool:
+    """Whether a `.pyc` file came with its package, being older than the end of the installation."""
+    if source.startswith(sys.prefix + os.sep):
+        return not _WINDOWS and stat(bytecode).st_ctime_ns <= stat(__file__).st_ctime_ns
+    # conda's files are hard links, whose change time moves with each new environment.
+    return stat(bytecode).st_mtime_ns <= stat(f"{sys.base_prefix}/conda-meta").st_mtime_ns
+
+
 def _manage_bytecode() -> None:
-    """Share the bytecode of packages, unless it warned: Python does so only as it compiles."""
+    """Cache the bytecode of packages, unless it warned: Python does so only as it compiles.
+
+    Only what a plain import compiled is sealed, and an import uses no other, since another cell
+    may have put it there.
+    """
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
-    compile_source, shared = loader.source_to_code, sys.prefix + os.sep
+    compile_source, read = loader.source_to_code, loader.get_data
     plain_import = loader.get_code.__code__
+    shared: tuple[str, ...] = (sys.prefix + os.sep,)
+    if access(f"{sys.base_prefix}/../ready.json", os.F_OK):  # a conda prefix in the lab's cache
+        shared += (sys.base_prefix + os.sep,)
+
+    def get_data(self: "Any", path: str) -> bytes:
+        content: bytes = read(self, path)
+        is_bytecode = sys._getframe(1).f_code is plain_import and path != self.path
+        is_checked = is_bytecode and str(self.path).startswith(shared)
+        if is_checked and not (_is_sealed(content) or _was_installed(path, self.path)):
+            raise FileNotFoundError(path)  # so the source is compiled
+        return content
 
     def source_to_code(self: "Any", *arguments: object, **keywords: object) -> object:
         if not str(getattr(self, "path", "")).startswith(shared):
             return compile_source(self, *arguments, **keywords)
         vars(self).pop("set_data", None)  # of an earlier import that failed
-        # An import hook's code, or code that it will change, must stay in this environment.
+        # An import hook's code, or code that it will change, must stay in this process.
         is_plain = type(self) is loader and sys._getframe(1).f_code is plain_import
+        is_plain = is_plain and isinstance(compile, type(len))
         source = arguments[0] if is_plain else None
-        if isinstance(source, bytes) and _SharedBytecode.suits(source):
+        if is_plain and not sys.dont_write_bytecode:
+            self.set_data = lambda *given, **mode: _save_sealed(self, *given, **mode)
+        is_in_venv = str(self.path).startswith(sys.prefix + os.sep)
+        if is_in_venv and isinstance(source, bytes) and _SharedBytecode.suits(source):
             file = _SharedBytecode(self, source)
             if not sys.dont_write_bytecode:
                 self.set_data = file.save
@@ -158,10 +196,10 @@ def _manage_bytecode() -> None:
             if spy.asked or _HAS_OPTIONS:
                 self.set_data = lambda *_, **__: vars(self).pop("set_data")
 
-    # Under the import system's file name, its frame is left out of tracebacks.
-    hidden = compile_source.__code__.co_filename
-    source_to_code.__code__ = source_to_code.__code__.replace(co_filename=hidden)
-    loader.source_to_code = source_to_code
+    # Under the import system's file name, their frames are left out of tracebacks.
+    for function in (get_data, source_to_code):
+        function.__code__ = function.__code__.replace(co_filename=plain_import.co_filename)
+        setattr(loader, function.__name__, function)
 
 
 def _keep_output(pipe: int) -> None:

@@ -4,7 +4,8 @@ Each build goes to a folder with a new random name, and counts only once `ready.
 together with its fingerprint. So an interrupted build is never used, even if its installer
 lives on, and a folder that was altered or damaged later is built again.
 
-`pool` shares files between environments, `leases` tells what is in use, and `space` has the limit.
+`pool` shares files between environments, `leases` tells what is in use, `space` has the limit, and
+`tool_caches` keeps what one cell's libraries cache from reaching another.
 """
 
 import contextlib
@@ -12,17 +13,18 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 import platformdirs
 from msgspec import Struct
 
 from compatlab import files
-from compatlab.agent.fingerprint import LINKS, fingerprint
+from compatlab.agent.fingerprint import LINKS, TOOL_CACHES, fingerprint
 from compatlab.agent.scratch import is_noexec, remove
+from compatlab.cache import tool_caches
 from compatlab.cache.leases import Lease
 from compatlab.cache.pool import Pool
 from compatlab.errors import LabError
@@ -43,7 +45,10 @@ FETCHED = "fetched"
 LOW_DISK = 2 << 30
 
 Downloads = Literal["builds", "cargo", "conda", "julia", "sources", "uv"]
-"""The folders in `downloads`. Any other is taken for the user's, and never removed."""
+OWN_PREFIX = "compatlab-"
+"""Begins the name of a folder in `downloads` whose usual name a folder of the user's has taken."""
+_OWN_MARK = ".made-by-compatlab"
+HAS_GROWN = "the cache has grown since it was measured"
 
 
 class Entry(NamedTuple):
@@ -64,6 +69,14 @@ def default_root() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("compatlab")
 
 
+def is_own_download(folder: Path) -> bool:
+    """Whether the lab made a folder in `downloads`. COMPATLAB_CACHE may hold the user's too."""
+    if folder.name not in get_args(Downloads):
+        return folder.name.startswith(OWN_PREFIX) and os.path.exists(folder / _OWN_MARK)
+    is_default = folder.parents[1] == platformdirs.user_cache_path("compatlab").resolve()
+    return is_default or os.path.exists(folder / _OWN_MARK)
+
+
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or default_root()).resolve()
@@ -72,13 +85,19 @@ class Cache:
         self._pool = Pool(self.root / POOL, self._lease.hold)
         self._vouched: dict[str, str] = {}
         """For each folder that shares files, the last fingerprint that the pool explained."""
-        self._has_grown = self._has_warned = False
+        self._has_warned = False
         self._depth = 0
 
     def downloads(self, name: Downloads) -> Path:
         """Returns a folder in which an installer keeps a cache of its own."""
-        folder = self.root / DOWNLOADS / name
-        self._lease.hold(folder)
+        for candidate in (name, OWN_PREFIX + name):
+            folder = self.root / DOWNLOADS / candidate
+            self._lease.hold(folder)
+            if not folder.exists():
+                with contextlib.suppress(OSError), files.new_folder(folder) as partial:
+                    (partial / _OWN_MARK).touch()
+            if is_own_download(folder):
+                break
         return folder
 
     def expect(self, size: int = 0) -> None:
@@ -87,7 +106,8 @@ class Cache:
             free = shutil.disk_usage(self.root).free
             if free < LOW_DISK + size and not self._has_warned:
                 self._has_warned = True
-                need = f", and these packages may take {size / 2**30:.1f}" * (size > LOW_DISK / 10)
+                is_large = size > LOW_DISK / 10
+                need = f", and these packages may take {size / 2**30:.1f}" if is_large else ""
                 log.warning(
                     f"the disk of the cache {self.root} has {free / 2**30:.1f} GiB free{need}; "
                     "`compatlab cache prune --older-than 1` makes room, "
@@ -108,6 +128,13 @@ class Cache:
     def agrees(self, expected: Mapping[str, str], seen: Mapping[str, str]) -> bool:
         """Whether the fingerprints that an agent saw show folders as they were built."""
         return all(self._agrees(path, it, seen.get(path, "")) for path, it in expected.items())
+
+    @contextlib.contextmanager
+    def attempt(self, folders: Iterable[str]) -> Iterator[list[tool_caches.Use]]:
+        """Registers a cell's attempt with its shared folders, once it is its turn in each."""
+        with contextlib.ExitStack() as held:
+            own = sorted(filter(self._holds, folders))
+            yield [held.enter_context(tool_caches.use(folder)) for folder in own]
 
     def find(self, kind: str, key: object, *, hardlinked: bool = False) -> Entry | None:
         """Returns the folder for `key` if it is there and intact."""
@@ -201,9 +228,8 @@ class Cache:
             self.forget()
             self._lease.end()
             if limit and not alone:
-                has_grown, self._has_grown = self._has_grown, False
                 with contextlib.suppress(OSError):
-                    trim(self, limit, has_grown=has_grown)
+                    trim(self, limit)
 
     def _slot(self, kind: str, key: object, private: str | None) -> Path:
         base = self.root / PRIVATE / private if private else self.root / ENTRIES
@@ -211,7 +237,14 @@ class Cache:
         self._lease.hold(base if private else slot)
         return slot
 
+    def _holds(self, folder: str) -> bool:
+        """Whether a cell's folder is an entry of this cache, and not on another machine."""
+        return folder.startswith((f"{self.root}/{ENTRIES}/", f"{self.root}/{PRIVATE}/"))
+
     def _agrees(self, folder: str, expected: str, seen: str) -> bool:
+        if seen.endswith(TOOL_CACHES) and self._holds(folder):
+            tool_caches.mark(folder)
+            seen = seen.removesuffix(TOOL_CACHES)
         lasting, shares, _ = seen.partition("+")
         if lasting != expected:
             return False
@@ -237,17 +270,20 @@ class Cache:
     ) -> Entry:
         self.discard(slot)
         self.expect()
-        self._has_grown = True
+        self.remember(HAS_GROWN, True)  # for the next command, should this one be killed
         folder = slot / os.urandom(4).hex()
         folder.mkdir(parents=True)
         try:
             build(folder)
-            lasting = fingerprint(str(folder), hardlinked=hardlinked).partition("+")[0]
+            whole = fingerprint(str(folder), hardlinked=hardlinked)
+            lasting = whole.removesuffix(TOOL_CACHES).partition("+")[0]
             ready = Ready(folder.name, lasting, label)
             files.write_atomically(slot / "ready.json", msgspec.json.encode(ready))
         except BaseException:
             self.discard(slot)
             raise
+        finally:
+            self.remember(HAS_GROWN, True)  # another command may have measured it meanwhile
         return Entry(folder, ready.fingerprint)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_ISDIR
-from typing import get_args
 
 from packaging.utils import canonicalize_name
 
@@ -21,11 +20,13 @@ from compatlab.cache import (
     DOWNLOADS,
     ENTRIES,
     FETCHED,
+    HAS_GROWN,
     MEMOS,
+    OWN_PREFIX,
     POOL,
     PRIVATE,
     Cache,
-    Downloads,
+    is_own_download,
     read_ready,
 )
 from compatlab.cache.leases import leased
@@ -43,16 +44,15 @@ _LABELS = {
     BYTECODE: "bytecode that environments share",
     PRIVATE: "environments for a single cell",
 }
-_ASIDE = "being-removed"
+_ASIDE = f"{OWN_PREFIX}being-removed"
 _OWN_NAMES = {
     ENTRIES: r".+-[0-9a-f]{16}(\.lock)?",
     POOL: r"[0-9a-f]{24}(\.lock)?",
     BYTECODE: r"[0-9a-f]{16}",
     PRIVATE: r"[0-9a-f]{12}",
     MEMOS: r"[0-9a-f]{24}",
-    DOWNLOADS: "|".join([*get_args(Downloads), _ASIDE]),
 }
-"""What the lab calls the things in each folder. The user may have had a `packages` there before."""
+"""The hashes that name the lab's things in each folder, which may also hold the user's."""
 
 
 @dataclass
@@ -99,14 +99,21 @@ def contents(cache: Cache) -> list[Item]:
     return items
 
 
-def trim(cache: Cache, limit: int, *, has_grown: bool) -> None:
-    """Bring the cache below its limit. It is measured only if it may have passed that."""
-    key, free = "the last measurement", shutil.disk_usage(cache.root).free
-    due, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
-    may_be_over = size + free_then - free > limit or time.time() > due  # others free the disk too
-    if limit == limit_then and not (has_grown and may_be_over):
-        return
-    with contextlib.suppress(OSError), files.lock(cache.root / "trim.lock", wait=False):
+def trim(cache: Cache, limit: int) -> None:
+    """Bring the cache below its limit. It is measured only if it may be over that.
+
+    It stays over while what fills it is in use, so then the next command to end tries again.
+    """
+    with files.lock(cache.root / "trim.lock"):
+        key, free = "the last measurement", shutil.disk_usage(cache.root).free
+        due, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
+        # The free space is only a hint, since other programs change it too.
+        may_be_over = size + free_then - free > limit or time.time() > due
+        has_grown = cache.recall(HAS_GROWN)
+        if size <= limit == limit_then and not (has_grown and may_be_over):
+            return
+        cache.remember(key, (0, limit + 1, free, limit))  # should this measurement be interrupted
+        cache.remember(HAS_GROWN, False)
         began = time.time()
         items = contents(cache)
         due = time.time() + min(_PAUSE * (time.time() - began), 3600)
@@ -137,6 +144,8 @@ def prune(cache: Cache, unused_for: float | None, limit: int | None) -> tuple[in
 def _own(root: Path, kind: str, pattern: str = "*/") -> list[Path]:
     """Return what the lab has made in one of the cache's folders; by default only its folders."""
     found = sorted((root / kind).glob(pattern))
+    if kind == DOWNLOADS:
+        return [path for path in found if path.name == _ASIDE or is_own_download(path)]
     return [path for path in found if re.fullmatch(_OWN_NAMES[kind], path.name)]
 
 
@@ -209,14 +218,15 @@ def _items(root: Path) -> Iterator[Item]:
             used = (slot / "ready.json").stat().st_mtime
         yield Item(slot, ENTRIES, ready.label if ready else "an unfinished build", used)
     for folder in _own(root, DOWNLOADS):
-        label = f"downloads of {folder.name}"
+        tool = folder.name.removeprefix(OWN_PREFIX)
+        label = f"downloads of {tool}"
         releases: dict[str, list[Path]] = {}
-        for info in folder.glob("archive-*/*/*.dist-info") if folder.name == "uv" else ():
+        for info in folder.glob("archive-*/*/*.dist-info") if tool == "uv" else ():
             name: str = canonicalize_name(info.name.partition("-")[0])
             releases.setdefault(name, []).append(info.parent)
         for name, unpacked in releases.items():
             yield Item(folder / FETCHED / name, DOWNLOADS, label, unpacked=unpacked)
-        packages = folder.glob("packages/*/") if folder.name == "conda" else ()
+        packages = folder.glob("packages/*/") if tool == "conda" else ()
         yield from (Item(each, DOWNLOADS, label) for each in (*packages, folder))
 
 

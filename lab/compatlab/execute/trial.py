@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from compatlab import axes
-from compatlab.agent_client import AgentLost, Unstartable
+from compatlab.agent_client import Agent, AgentLost, Unstartable
 from compatlab.axes.selector import allows, describe, measured_facts
 from compatlab.execute.attempt import Work, fingerprints_of, gpu_turn, run_attempt, variables_of
 from compatlab.execute.dropped import dropped_variables
@@ -97,15 +97,13 @@ class Executor:
         agent = self._provisioner.agent(environments[0].machine)
         cache, expected = self._provisioner.cache, fingerprints_of(environments)
         try:
-            with gpu_turn(cache.root / "gpus", environments, self._gpu_jobs):
-                outcomes, seen = run_attempt(work, environments, agent, self._scrubber)
+            outcomes, intact = self._run_undisturbed(work, environments, agent)
         except Unstartable as error:
             summary, program = str(error), "".join(work.subject.command[:1])
             if program and "/" not in program:
                 summary += f"; {advice_on_program(program)}"
             blocked = Blocked(status=Status.UNAVAILABLE, reason=Reason.NO_TOOL, summary=summary)
             return Trial(blocked=blocked), cache.agrees(expected, agent.fingerprints(expected))
-        intact = cache.agrees(expected, seen)
         if missing := _missing_tool(outcomes[-1], environments[len(outcomes) - 1]):
             return Trial(blocked=missing), intact
         if unavailable := _machine_fell_short(outcomes, work, environments[len(outcomes) - 1]):
@@ -129,6 +127,24 @@ class Executor:
             notes += [fault.message] if fault else []
         trial = Trial(environments=tuple(environments), attempts=(outcomes,), notes=tuple(notes))
         return trial, intact
+
+    def _run_undisturbed(
+        self, work: Work, environments: Sequence[Environment], agent: Agent
+    ) -> tuple[tuple[Outcome, ...], bool]:
+        """Return an attempt's outcomes, and whether its shared folders are intact.
+
+        It runs again, alone, if it may have read what another cell's libraries were caching.
+        """
+        cache, expected = self._provisioner.cache, fingerprints_of(environments)
+        while True:
+            with (
+                cache.attempt(expected) as uses,
+                gpu_turn(cache.root / "gpus", environments, self._gpu_jobs),
+            ):
+                outcomes, seen = run_attempt(work, environments, agent, self._scrubber)
+                intact = cache.agrees(expected, seen)
+            if not (intact and any(use.may_have_read_others for use in uses)):
+                return outcomes, intact
 
     def _scrubbed(self, trial: Trial) -> Trial:
         assert trial.blocked
