@@ -31,6 +31,14 @@ def decode_text(content: bytes, errors: str = "replace") -> str:
     return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors).replace("\r\n", "\n")
 
 
+def text_or_empty(path: Path) -> str:
+    """Returns a file's text, which is empty if it is missing or cannot be read."""
+    try:
+        return decode_text(path.read_bytes()) if path.is_file() else ""
+    except OSError:
+        return ""
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Writes a file so that a reader sees all of it or none. Makes its folder if need be."""
     partial = _partial(path)

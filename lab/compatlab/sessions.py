@@ -50,8 +50,6 @@ def _add_sessions(lab: Lab) -> None:
     has_default = any(each.default for each in nox.registry.get().values())
     for session in _sessions(lab):
         name = session.name
-        if name == "publish" and _called_by_old_workflow():
-            nox.registry._REGISTRY.pop(name, None)
         while name in nox.registry.get():
             name = f"compatlab-{name}"
         nox.session(
@@ -60,14 +58,6 @@ def _add_sessions(lab: Lab) -> None:
             venv_backend="none",
             allow_parallel=session.parallel,
         )(session.function)
-
-
-def _called_by_old_workflow() -> bool:
-    """Whether this is the `nox -s publish` of a workflow that an earlier `init` wrote.
-
-    That call may push and deploy, so it must never reach a project's own release session.
-    """
-    return "COMPATLAB_RUN_ID" in os.environ and "--summary" in sys.argv
 
 
 def _sessions(lab: Lab) -> Iterator[_Session]:

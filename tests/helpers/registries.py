@@ -3,12 +3,15 @@
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import tarfile
 import uuid
 from pathlib import Path
 
 import tomlkit
+
+from compatlab.packages.julia_registries import zstd
 
 
 class Crates:
@@ -65,7 +68,7 @@ class JuliaPackages:
         self.trees = {}
         self._packages = {}
 
-    def publish(self, name, version, source="", *, needs=(), yanked=False):
+    def publish(self, name, version, source="", *, needs=(), yanked=False, files=None):
         """Each package has `RELEASE`."""
         repository = self.root / "repositories" / name
         dependencies = {other: uuid_of(other) for other in needs}
@@ -73,6 +76,8 @@ class JuliaPackages:
         _write(repository / "Project.toml", about | {"version": version, "deps": dependencies})
         code = f'module {name}\nconst RELEASE = "{version}"\n{source}\nend\n'
         _write(repository / "src" / f"{name}.jl", code)
+        for path, text in (files or {}).items():
+            _write(repository / path, text)
         git = ["git", "-C", repository, "-c", "user.name=lab", "-c", "user.email=lab@example.org"]
         for command in (["init", "-q"], ["add", "."], ["commit", "-qm", version]):
             subprocess.run([*git, *command], check=True)
@@ -87,6 +92,17 @@ class JuliaPackages:
         for file, table in (("Versions.toml", release), ("Deps.toml", dependencies)):
             with (self.folder / name / file).open("a") as opened:
                 opened.write(tomlkit.dumps({version: table}))
+
+    def pack_with_zstd(self):
+        """Store the registry as Julia 1.13 does."""
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w") as archive:
+            for path in filter(Path.is_file, self.folder.rglob("*")):
+                archive.add(path, str(path.relative_to(self.folder)))
+        shutil.rmtree(self.folder)
+        self.folder.with_suffix(".tar.zst").write_bytes(zstd.compress(packed.getvalue()))
+        pointer = {"git-tree-sha1": "1" * 40, "uuid": uuid_of("Ours"), "path": "Ours.tar.zst"}
+        _write(self.folder.with_suffix(".toml"), pointer)
 
     def manifest(self, julia, releases, needs):
         """The Manifest.toml that Pkg would have written while these releases were the latest."""

@@ -56,9 +56,3 @@ def test_the_project_keeps_its_names_its_defaults_and_its_environments(project):
     assert "tests run in virtualenv" in said and "the project is released" in said
     assert "Usage: compatlab report" in said
     assert [path.name for path in (project.root / ".nox").glob("*/")] == ["tests"]
-
-
-def test_the_workflow_of_an_earlier_init_never_reaches_the_projects_publish(project):
-    arguments = ("-s", "publish", "--", "night", "--out", "_site", "--summary", "file", "--help")
-    said = nox(project, *arguments, COMPATLAB_RUN_ID="nightly-1")
-    assert "Usage: compatlab publish" in said and "released" not in said

@@ -7,6 +7,7 @@ seen from a clang on Linux that was aimed at macOS. The planner and the judge ar
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from compatlab.config.lab import Lab
 from compatlab.judge.exit import exit_code
@@ -142,6 +143,25 @@ def test_a_stock_m4_exits_0(profile, apple_clang, sdk_of_3_12):
     assert {each.measured["python"] for each in recent if each.runs} == {"3.12.12"}
     passed = {each.case for each in recent if each.status == "pass"}
     assert passed == {"softmax_once_only", "termux_clang", "cast_bf16_f16"}
+
+
+@pytest.mark.parametrize("gpu", ["Apple Paravirtual device", "Apple M4"])
+def test_candle_is_expected_to_fail_only_on_a_gpu_without_bfloat(gpu):
+    plan = plan_of("metal", python="3.12.3")
+    cell = next(each for each in plan.cells if each.subject == "candle-core-metal")
+    measured = on_m4(cell, "apple-clang-17.0.0", PYTHONS) | {"device.name": gpu}
+    result = judged(plan, cell, measured, "Error while loading function: cast_f32_bf16")
+    assert result.verdict == ("expected" if "Paravirtual" in gpu else "unexpected")
+
+
+def test_on_a_hosted_mac_only_refrt_can_fail_the_night():
+    plan = replace(plan_of("metal", python="3.12.3"), advisory=True)
+    results = [
+        judged(plan, cell, on_m4(cell, "apple-clang-17.0.0", PYTHONS), "error: no bfloat")
+        for cell in plan.cells
+    ]
+    counting = {it.subject for it in results if exit_code([it], plan=plan)}
+    assert counting == {"refrt", "refrt-after-conda"}
 
 
 def test_apples_compiler_gets_the_subjects_that_need_clang():

@@ -49,6 +49,9 @@ class CompletedRun:
     """The surprises that do not affect the exit code."""
     saved: SavedCase | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "store", self.store.absolute())  # the caller may change folder
+
     def __repr__(self) -> str:
         statuses = [result.status for result in self.results]
         counts = ", ".join(f"{statuses.count(each)} {each}" for each in Status if each in statuses)

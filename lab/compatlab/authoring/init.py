@@ -24,7 +24,7 @@ from compatlab.config.pyproject import (
 from compatlab.errors import BadInput, LabError
 from compatlab.model.case import AxisValues
 from compatlab.model.cell import without_credentials
-from compatlab.packages.project_files import project_files
+from compatlab.packages.project_files import STORE_GITIGNORE, project_files
 from compatlab.packages.services import Services
 
 __all__ = ["Scaffolded", "own_source", "scaffold", "source_url"]
@@ -83,7 +83,7 @@ def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
         files[str(lab / suite_case.LOCAL_PROFILE)] = suite_case.profile_text(_values(project))
     files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
     if not lab.parts:  # the store of a lab in a subfolder ignores itself
-        files["reports/.gitignore"] = "/*\n!/.gitignore\n!/recorded/\n"
+        files["reports/.gitignore"] = STORE_GITIGNORE
     files[workflow] = _filled(Lab.of_package().root / WORKFLOW, placeholders)
 
     done = Scaffolded([], [], workflow, pull_request, why_example)

@@ -4,7 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
-from compatlab.files import decode_text
+from compatlab.files import text_or_empty
 
 PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
@@ -26,7 +26,7 @@ def is_in_project(folder: Path) -> bool:
 
 def settings_text(folder: Path) -> str:
     """The text of all the project's build files. Empty if the folder is not a project."""
-    return "\n".join(_text(folder / name) for name in PROJECT_FILES)
+    return "\n".join(text_or_empty(folder / name) for name in PROJECT_FILES)
 
 
 def discovers_folders(folder: Path) -> bool:
@@ -34,9 +34,9 @@ def discovers_folders(folder: Path) -> bool:
 
     It does so in a flat layout whose packages are not listed, and then refuses to build.
     """
-    legacy = _text(folder / "setup.cfg") + _text(folder / "setup.py")
+    legacy = text_or_empty(folder / "setup.cfg") + text_or_empty(folder / "setup.py")
     try:
-        table = tomllib.loads(_text(folder / "pyproject.toml"))
+        table = tomllib.loads(text_or_empty(folder / "pyproject.toml"))
         backend = table.get("build-system", {}).get("build-backend", "setuptools")
         settings = table.get("tool", {}).get("setuptools", {})
         builds = "project" in table or "build-system" in table or "setup(" in legacy
@@ -50,10 +50,3 @@ def discovers_folders(folder: Path) -> bool:
     except (ValueError, AttributeError, RecursionError):  # its own build will say what is wrong
         return False
     return not (listed or _LISTS_ITS_CODE.search(legacy) or (folder / "src").is_dir())
-
-
-def _text(path: Path) -> str:
-    try:
-        return decode_text(path.read_bytes()) if path.is_file() else ""
-    except OSError:
-        return ""

@@ -17,7 +17,7 @@ from compatlab.config.document import inside
 from compatlab.config.project_layout import is_project, settings_text
 from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
 from compatlab.errors import BadInput
-from compatlab.files import decode_text
+from compatlab.files import text_or_empty
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import BuildFailed
 from compatlab.model.case import Subject, Suite
@@ -131,8 +131,7 @@ def has_tests(project: Project, names: Iterable[str]) -> bool:
     """Whether pytest may find a test among the project's files, which have these names."""
     files = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
     texts = [settings_text(project.folder)]
-    paths = (project.folder / name for name in files)
-    texts += [decode_text(path.read_bytes()) for path in paths if path.is_file()]
+    texts += [text_or_empty(project.folder / name) for name in files]
     if re.search(r"python_files|--doctest|--pyargs|testpaths", "".join(texts)):
         return True
     usual = re.compile(rf"{_TEST_FILE.pattern}|conftest\.py|test.*\.txt")

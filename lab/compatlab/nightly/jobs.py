@@ -54,7 +54,9 @@ def plan_jobs(
         cells = [cell for cell in whole.cells if not _excluded(cell, job)]
         if not cells:
             raise BadInput(f"the job {job.host} has no cell to run")
-        plan = replace(keep(whole, cells), profile=nightly.name, advisory=job.advisory)
+        plan = replace(
+            keep(whole, cells), profile=nightly.name, advisory=job.advisory, complete=whole.complete
+        )
         require_pinned(services, plan)
         planned.append((job, plan))
     if (count := len(job_matrix(planned))) > _MOST_JOBS:

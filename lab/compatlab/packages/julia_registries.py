@@ -4,10 +4,13 @@ They are those of the user's depots, or General if there are none. Each that the
 is taken from there as it stands today. The user's depots are only read.
 """
 
+import contextlib
+import gzip
 import logging
 import os
 import re
 import shutil
+import sys
 import tarfile
 import tomllib
 from collections.abc import Iterator
@@ -24,10 +27,16 @@ from compatlab.model.status import Reason
 from compatlab.packages.network import Network
 from compatlab.packages.registry import Published, Registry
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 log = logging.getLogger(__name__)
 
 GENERAL = "23338594-aafe-5451-b93e-139f81909106"
 _SECONDS = 60
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class JuliaRegistries(Registry):
@@ -59,7 +68,7 @@ class JuliaRegistries(Registry):
 
     def _gather(self) -> list[Path]:
         own = {
-            self._table(registry, "Registry.toml").get("uuid", ""): registry
+            _description(registry).get("uuid", ""): registry
             for depot in reversed(_user_depots())
             for registry in _registries(depot)
         }
@@ -90,23 +99,22 @@ class JuliaRegistries(Registry):
 
     def _download(self, uuid: str, tree: str) -> Path:
         def build(depot: Path) -> None:
-            folder = depot / "registries"
-            folder.mkdir()
-            (folder / f"{uuid}.tar.gz").write_bytes(_get(f"{_server()}/registry/{uuid}/{tree}"))
-            pointer = f'git-tree-sha1 = "{tree}"\nuuid = "{uuid}"\npath = "{uuid}.tar.gz"\n'
-            (folder / f"{uuid}.toml").write_text(pointer)
+            archive = _get(f"{_server()}/registry/{uuid}/{tree}")
+            with _reading(f"{uuid} of the package server"):
+                _store(depot, uuid, tree, archive)
 
         return self._cache.obtain("registry", (uuid, tree), "a registry of Julia", build).path
 
     def _copy(self, registry: Path) -> Path:
         def build(depot: Path) -> None:
-            folder = depot / "registries"
             if registry.is_dir():
-                shutil.copytree(registry, folder / registry.name, ignore=lambda *_: [".git"])
-            else:
-                folder.mkdir()
-                for file in (registry, _archive(registry)):
-                    shutil.copy(file, folder)
+                folder = depot / "registries" / registry.name
+                shutil.copytree(registry, folder, ignore=lambda *_: [".git"])
+                return
+            pointer = _description(registry)
+            with _reading(registry):
+                archive = _archive(registry).read_bytes()
+                _store(depot, pointer["uuid"], pointer["git-tree-sha1"], archive)
 
         state = fingerprint(str(registry)) if registry.is_dir() else registry.read_text("utf-8")
         label = f"copy of the Julia registry {registry.stem}"
@@ -114,12 +122,35 @@ class JuliaRegistries(Registry):
 
     def _table(self, registry: Path, name: str) -> dict[str, Any]:
         def read() -> dict[str, Any]:
-            try:
+            with _reading(f"{registry}: {name}"):
                 return tomllib.loads(_content(registry, name).decode())
-            except (OSError, ValueError, KeyError, tarfile.TarError) as error:
-                raise BadInput(f"the Julia registry {registry}: {name}: {error}") from None
 
         return self._tables.get((registry, name), read)
+
+
+@contextlib.contextmanager
+def _reading(place: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, EOFError, tarfile.TarError, zstd.ZstdError) as error:
+        raise BadInput(f"the Julia registry {place}: {error}") from None
+
+
+def _description(registry: Path) -> dict[str, Any]:
+    """Return the table that has a registry's uuid: its Registry.toml, or the archive's pointer."""
+    with _reading(registry):
+        path = registry / "Registry.toml" if registry.is_dir() else registry
+        return tomllib.loads(path.read_text("utf-8"))
+
+
+def _store(depot: Path, uuid: str, tree: str, archive: bytes) -> None:
+    """Put a registry's archive into a depot, as gzip. Only Julia 1.13 and later read zstd."""
+    if archive.startswith(_ZSTD_MAGIC):
+        archive = gzip.compress(zstd.decompress(archive), compresslevel=1)
+    (folder := depot / "registries").mkdir()
+    (folder / f"{uuid}.tar.gz").write_bytes(archive)
+    pointer = f'git-tree-sha1 = "{tree}"\nuuid = "{uuid}"\npath = "{uuid}.tar.gz"\n'
+    (folder / f"{uuid}.toml").write_text(pointer)
 
 
 def _user_depots() -> list[Path]:

@@ -9,11 +9,17 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from compatlab import git
+from compatlab.files import text_or_empty
 
 HIDDEN_STORE = ".compatlab-reports"
 """The default store of a Python project, whose build might take reports/ for a package."""
 LAB_FOLDER = "compat-lab"
 """Holds the lab where a build might take cases/ and matrix/ for packages."""
+
+STORE_GITIGNORE = "/*\n!/.gitignore\n!/recorded/\n"
+"""What `init` writes into a store that does not exist yet."""
+SITE_LOCK, SITE_MANIFEST = ".compatlab-lock", ".compatlab-files"
+"""In the folder of a dashboard. The second lists the files that the lab wrote there."""
 
 _TOOL_OUTPUT = re.compile(
     r"\.(git|hg|venv|nox|tox|eggs|hypothesis|idea|vscode|DS_Store|\w+_cache)"
@@ -59,17 +65,22 @@ class _Chooser:
         self.visible = _git_files(root, "--cached", "--others", "--exclude-standard")
         self.holds_visible = _with_parents(self.visible)
         self.build_settings = _build_settings(root)
+        self.rendered: set[Path] = set()
+        """The files of the dashboards that the walk has met."""
 
     def walk(self, folder: Path, visible: bool) -> Iterator[tuple[str, bool]]:
         """Yields each name, and whether it is taken. `visible` marks a folder that git skips."""
         own = self._lab_entries(folder)
+        self.rendered.update(
+            folder / name for name in text_or_empty(folder / SITE_MANIFEST).splitlines()
+        )
         for path in folder.iterdir():
             name = path.relative_to(self.root).as_posix()
-            if path.name in own or self._is_tool_output(path, name):
+            if path.name in own or path in self.rendered or self._is_tool_output(path, name):
                 continue
             ignored = not visible and name not in self.holds_visible
             if name not in self.tracked and not self._is_wanted(path, ignored):
-                yield name + "/" * path.is_dir(), False
+                yield f"{name}/" if path.is_dir() else name, False
             elif path.is_file():
                 yield name, True
             elif path.is_dir() and path.resolve() not in (
@@ -111,15 +122,19 @@ class _Chooser:
 
     def _lab_entries(self, folder: Path) -> set[str]:
         """Returns the names in the folder that belong to a store or a lab, not to the project."""
-        own = {HIDDEN_STORE, LAB_FOLDER}
+        own = {HIDDEN_STORE, LAB_FOLDER, SITE_LOCK, SITE_MANIFEST}
+        if text_or_empty(folder / ".gitignore") == STORE_GITIGNORE:
+            own.add(".gitignore")
         if any(folder.glob("runs/*/plan-*.json")) or any(
             folder.glob("recorded/runs/*/plan-*.json")
         ):
-            own.update(_STORE_PARTS, [".gitignore"] * (folder != self.root))
+            own.update(_STORE_PARTS)
+            if not any(folder.glob("tests/**/*.py")):  # a store keeps lists of tests there
+                own.add("tests")
         cases, matrix = folder / "cases", folder / "matrix"
         has_profiles = matrix.is_dir() and {it.suffix for it in matrix.iterdir()} == {".toml"}
         if any(cases.glob("*/case.toml")) or (has_profiles and cases.is_dir()):
-            names = ["cases", *["matrix"] * any(matrix.glob("*.toml"))]
+            names = ["cases", "matrix"] if any(matrix.glob("*.toml")) else ["cases"]
             own.update(
                 name
                 for name in names
@@ -140,12 +155,9 @@ def _with_parents(names: set[str]) -> set[str]:
 
 def _build_settings(root: Path) -> str:
     """Returns the text in which the project's build names files and folders."""
-    texts = []
-    for name in _BUILD_SCRIPTS:
-        with contextlib.suppress(OSError):
-            texts.append((root / name).read_text("utf-8", errors="replace"))
-    with contextlib.suppress(OSError, ValueError, AttributeError):  # the build reports a bad file
-        project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))
+    texts = [text_or_empty(root / name) for name in _BUILD_SCRIPTS]
+    with contextlib.suppress(ValueError, AttributeError):  # the build reports a bad file
+        project = tomllib.loads(text_or_empty(root / "pyproject.toml"))
         tools = project.get("tool", {})
         tables = [project.get("project"), *map(tools.get, _BACKENDS)]
         tables += [tools.get("hatch", {}).get(key) for key in ("build", "version")]

@@ -78,9 +78,11 @@ class Snapshots:
         return self._listings.get(path, read)
 
     def _copy(self, path: Path, listing: _Listing, tools: str) -> Path:
-        # The project's version may come from its tags.
-        tag = (path / ".git").exists() and git.output("describe", "--tags", "--always", folder=path)
-        folder = self._cache.downloads("sources") / f"{listing.state}-{digest(tools, tag)[:12]}"
+        history = None
+        if (path / ".git").exists():  # the copy links to it, and a version may come from its tags
+            history = str(path), git.output("describe", "--tags", "--always", folder=path)
+        name = f"{listing.state}-{digest(tools, history)[:12]}"
+        folder = self._cache.downloads("sources") / name
         with files.lock(folder.with_suffix(".lock")):
             if not folder.exists():
                 with files.new_folder(folder) as partial:

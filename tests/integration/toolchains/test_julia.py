@@ -1,6 +1,9 @@
 """Julia scripts with real Pkg, against a registry in a folder."""
 
 import json
+import re
+import time
+from pathlib import Path
 
 import pytest
 
@@ -53,3 +56,32 @@ def test_why_names_the_dependency_that_a_stale_manifest_keeps(packages, lab):
     answer = json.loads(lab.cli("why", "app", "-a", f"julia={JULIA}", "--json").stdout)
     assert answer["causes"] == [{"axis": "jl.Chips", "good": "1.7.0", "bad": "1.6.4"}]
     assert manifest.read_text() == stale
+
+
+def test_a_packages_own_code_runs_without_the_credentials_of_the_download(packages, lab, tried):
+    """The registry is in zstd, which this Julia cannot read by itself."""
+    seen = lab.root / "seen"
+    spy = f'open(io -> foreach(p -> println(io, p), ENV), "{seen}-" * basename(@__DIR__), "w")'
+    hooks = {"deps/build.jl": spy, ".pkg/select_artifacts.jl": spy, "Artifacts.toml": ""}
+    packages.publish("Spy", f"1.0.{time.time_ns() % 10**9}", files=hooks)  # never built before
+    packages.pack_with_zstd()
+    lab.env |= {
+        "AWS_SECRET_ACCESS_KEY": "hunter2",
+        "SSH_AUTH_SOCK": "/hunter2",
+        "JULIA_SSH_NO_VERIFY_HOSTS": "hunter2",
+        "ALL_PROXY": "http://me:hunter2@127.0.0.1:9",
+    }
+    flags = ["-a", f"julia={JULIA}", "-a", "jl.Spy=latest"]
+    assert [it.status for it in tried("using Spy", *flags, name="a.jl").values()] == ["pass"]
+    for hook in ("deps", ".pkg"):
+        variables = (lab.root / f"seen-{hook}").read_text()
+        assert '"ALL_PROXY" => "http://127.0.0.1:9"' in variables and "hunter2" not in variables
+
+
+def test_juliaups_julia_is_found_where_a_mac_has_it(packages, lab):
+    real = Provisioner(Services()).get(Needs().with_toolchain("julia", JULIA))
+    inside = "juliaup/julia-1.10.4+0.aarch64.apple.darwin14/Julia-1.10.app/Contents/Resources/julia"
+    (folder := lab.root / "up" / inside / "bin").mkdir(parents=True)
+    (folder / "julia").symlink_to(Path(real.path[0], "julia").resolve())
+    lab.env["JULIAUP_DEPOT_PATH"] = str(lab.root / "up")
+    assert re.search(rf"present +{JULIA}|{JULIA} +present", lab.cli("doctor", code=None).stdout)

@@ -192,3 +192,32 @@ def test_why_names_the_checks_that_a_release_build_leaves_out(crates, lab):
 def test_a_bundle_is_refused_since_it_could_not_build_the_script(lab):
     done = lab.cli("bundle", lab.write("a.rs", "fn main() {}"), "--out", "check.py", code=2)
     assert "Cargo.lock" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "members", ["", '[workspace]\nmembers = ["libs/dep"]', '[workspace]\nmembers = ["libs/*"]']
+)
+def test_an_axis_replaces_a_crate_that_the_project_holds_itself(crates, lab, members):
+    package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'.format
+    needs = '[dependencies]\ndep = { path = "libs/dep" }\n'
+    lab.write("app/Cargo.toml", package("app") + needs + members)
+    lab.write("app/src/main.rs", 'fn main() { assert_eq!(dep::PLACE, "other"); }')
+    for folder, place in (("app/libs/dep", "own"), ("other", "other")):
+        lab.write(f"{folder}/Cargo.toml", package("dep"))
+        lab.write(f"{folder}/src/lib.rs", f'pub const PLACE: &str = "{place}";')
+    lab.cli("try", "app", "-a", "crate.dep=./other")
+    assert [each.status for each in lab.results().values()] == ["pass"]
+
+
+def test_a_projects_own_code_runs_without_the_credentials_of_the_download(crates, lab):
+    seen = lab.root / "seen"
+    lab.write("app/Cargo.toml", '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n')
+    lab.write("app/src/main.rs", "fn main() {}")
+    lab.write("app/.cargo/config.toml", '[build]\nrustc-wrapper = "./wrap"')
+    spy = f'#!/bin/sh\n(env; cat "$CARGO_HOME/config.toml") >> {seen}\nexec "$@"\n'
+    lab.write("app/wrap", spy).chmod(0o755)
+    with (crates.home / "config.toml").open("a") as config:
+        config.write('[http]\nproxy = "http://me:hunter2@127.0.0.1:9"\n')
+    lab.env |= {"AWS_SECRET_ACCESS_KEY": "hunter2", "CARGO_REGISTRIES_CORP_TOKEN": "hunter2"}
+    lab.cli("try", "app")
+    assert "CARGO_HOME=" in seen.read_text() and "hunter2" not in seen.read_text()

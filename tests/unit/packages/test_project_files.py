@@ -2,7 +2,8 @@
 
 import pytest
 
-from compatlab.packages.project_files import project_files
+from compatlab.packages.project_files import STORE_GITIGNORE, project_files
+from compatlab.report.dashboard.folder import site_folder
 from indexes import git
 
 SOURCES = ["lib/__init__.py", "lib/fast.pyx", "lib/secrets.py", "lib/build/__init__.py"]
@@ -39,6 +40,19 @@ def test_stores_labs_and_environments_are_not_part_of_a_project(tmp_path, in_git
     if in_git:
         git(tmp_path, "add", ".")
     write(tmp_path, [*TOOLS, "cache/entries/x"])
+    assert project_files(tmp_path, tmp_path / "cache") == before
+
+
+@pytest.mark.parametrize(
+    "ignores", [STORE_GITIGNORE, STORE_GITIGNORE.replace("\n", "\r\n"), "*.csv"]
+)
+def test_what_a_run_and_its_dashboard_write_is_no_edit_of_the_project(tmp_path, ignores):
+    write(tmp_path, [*SOURCES, "reports/.gitignore", "public/CNAME"])
+    (tmp_path / "reports/.gitignore").write_bytes(ignores.encode())
+    before = project_files(tmp_path, tmp_path / "cache")
+    write(tmp_path, ["reports/runs/1/plan-a.json", "reports/tests/ab/ab.gz"])
+    with site_folder(tmp_path / "public") as site:
+        site.write("cases/bug.html", "a page")
     assert project_files(tmp_path, tmp_path / "cache") == before
 
 

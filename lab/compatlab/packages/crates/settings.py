@@ -30,9 +30,9 @@ class Place(NamedTuple):
 
 class CargoSettings(NamedTuple):
     tables: dict[str, Any]
-    """As a config.toml has them, without tokens."""
+    """As a config.toml has them, without tokens or the proxy."""
     variables: dict[str, str]
-    """The user's own about registries, and the tokens. Only a download may see them."""
+    """The user's own about registries, the tokens and the proxy. Only a download may see them."""
 
     def places(self) -> list[Place]:
         """Return crates.io or what replaces it, and then the other registries."""
@@ -78,6 +78,8 @@ def read_settings() -> CargoSettings:
         for name, registry in tables.get("registries", {}).items()
         if "token" in registry
     }
+    if proxy := tables.get("http", {}).pop("proxy", None):  # a build can read the tables
+        tokens["CARGO_HTTP_PROXY"] = str(proxy)
     own = {name: value for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
     return CargoSettings(tables, tokens | own)
 

@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from compatlab.model.semver import SEMVER
 from compatlab.model.status import Reason
 from compatlab.model.versions import is_url
 from compatlab.packages import sources, urls
+from compatlab.packages.build_environment import build_environment
 from compatlab.packages.services import Services
 from compatlab.toolchains.julia import project
 from compatlab.toolchains.julia.project import MANIFEST, PROJECT, packages_in
@@ -152,7 +154,8 @@ def _complete(
     ):
         folder, asked = scratch / "project", scratch / "request.toml"
         lay_out(dict(tree), folder)
-        asked.write_text(tomlkit.dumps(request), "utf-8")
+        launcher = _launcher_for_builds(tool, scratch, variables)
+        asked.write_text(tomlkit.dumps({**request, "julia_for_builds": str(launcher)}), "utf-8")
         arguments = [
             "-O0",
             "--compile=min",
@@ -165,6 +168,18 @@ def _complete(
         written = [name for name in (PROJECT, MANIFEST) if (folder / name).exists()]
         tree = tree | {name: File((folder / name).read_bytes()) for name in written}
     return tree, tuple(map(Path, re.findall(r"(?m)^package: (.+)$", done.stdout)))
+
+
+def _launcher_for_builds(tool: Runtime, scratch: Path, inherited: Iterable[str]) -> Path:
+    """Write a script that starts Julia with a build's variables in place of the `inherited`."""
+    (home := scratch / "home").mkdir()
+    dropped = [f"-u{name}" for name in inherited]
+    given = [f"{name}={it}" for name, it in (build_environment() | {"HOME": str(home)}).items()]
+    command = shlex.join(["env", *dropped, *given, str(tool.folder / "julia")])
+    launcher = scratch / "julia"
+    launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n', errors="surrogateescape")
+    launcher.chmod(0o700)
+    return launcher
 
 
 def _julia(

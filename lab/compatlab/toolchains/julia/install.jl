@@ -6,6 +6,10 @@ Pkg.UPDATED_REGISTRY_THIS_SESSION[] = true  # the lab has gathered the registrie
 empty!(Pkg.Registry.DEFAULT_REGISTRIES)
 request = TOML.parsefile(ARGS[1])
 
+# This process downloads, and so has the user's credentials. Pkg runs a package's own code, which is
+# its build script or its choice of artifacts, in another Julia. That one starts without them.
+Base.julia_cmd(; options...) = Base.julia_cmd(request["julia_for_builds"]; options...)
+
 spec(entry) = haskey(entry, "version") ?
     PackageSpec(name=entry["name"], version=VersionNumber(entry["version"])) :
     PackageSpec(url=entry["url"], rev=entry["rev"])

@@ -13,6 +13,10 @@ from compatlab.toolchains.prober import Probe
 from compatlab.toolchains.site import Site
 
 OLDEST = semver("1.6")
+_OF_JULIAUP = (
+    "juliaup/julia-*/bin/julia",
+    "juliaup/julia-*/Julia-*.app/Contents/Resources/julia/bin/julia",  # on a Mac
+)
 _DESCRIBE = 'println(VERSION, " ", Base.GIT_VERSION_INFO.commit, " ", Sys.BINDIR)'
 
 
@@ -57,7 +61,8 @@ def find(site: Site, value: str) -> Runtime:
 
 def installed(site: Site) -> list[Runtime]:
     home = Path(os.environ.get("JULIAUP_DEPOT_PATH") or Path(site.info.home, ".julia"))
-    others = [_measure(site, str(path)) for path in sorted(home.glob("juliaup/julia-*/bin/julia"))]
+    paths = sorted(path for pattern in _OF_JULIAUP for path in home.glob(pattern))
+    others = [_measure(site, str(path)) for path in paths]
     return list(dict.fromkeys(filter(None, [_on_path(site), *others])))
 
 

@@ -50,7 +50,7 @@ class Cargo:
         self.home = services.cache.downloads("cargo") / f"home-{digest(self._settings.tables)[:12]}"
         config = self.home / "config.toml"
         if not config.exists():
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)  # a proxy may have a password
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)  # a URL may have a password
             files.write_atomically(config, tomlkit.dumps(self._settings.tables).encode())
 
     def online(self, project: Path, arguments: Sequence[str]) -> Done:
@@ -60,6 +60,8 @@ class Cargo:
             others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             variables[name] = ",".join(filter(None, [others, "127.0.0.1"]))
         variables["CARGO_REGISTRIES_CRATES_IO_PROTOCOL"] = "sparse"
+        # cargo asks rustc for its version, through any wrapper that the project's settings name.
+        variables |= {"RUSTC_WRAPPER": "", "RUSTC_WORKSPACE_WRAPPER": ""}
         return self._run(project, arguments, variables | self._settings.variables)
 
     def offline(self, project: Path, arguments: Sequence[str], given: Mapping[str, str]) -> Done:

@@ -153,9 +153,11 @@ class Workspace:
 
     def choose(self, name: str, origin: Mapping[str, str]) -> None:
         """Take a crate from `origin`: `version`, `path`, or `git` and `rev`. Features stay."""
-        for crate, table, key in self._entries():
+        for crate, table, key in list(self._entries()):
             if crate == name:
                 old = table[key] if isinstance(table[key], dict) else {}
+                if "path" in old:
+                    self._drop_member(name)
                 dropped = _ORIGIN if "version" in origin else (*_ORIGIN, "registry")
                 table[key] = {k: v for k, v in old.items() if k not in dropped} | dict(origin)
         patches = self._manifests[MANIFEST].get("patch", {}).get("crates-io", {})
@@ -163,6 +165,19 @@ class Workspace:
         if "version" not in origin:  # for the crates that depend on it
             patch = self._manifests[MANIFEST].setdefault("patch", {})
             patch["crates-io"] = patches | {name: dict(origin)}
+
+    def _drop_member(self, name: str) -> None:
+        """Take the project's own copy of a crate out of the workspace, since another replaces it."""
+        workspace = self._manifests[MANIFEST]["workspace"]
+        for path, manifest in list(self._manifests.items()):
+            folder = PurePosixPath(path).parent
+            is_needed = folder == self.folder or path == MANIFEST
+            if manifest.get("package", {}).get("name") != name or is_needed:
+                continue
+            del self._manifests[path], self._files[path]
+            for key in workspace.keys() & {"members", "default-members"}:
+                workspace[key] = [it for it in workspace[key] if PurePosixPath(it) != folder]
+            workspace["exclude"] = [*workspace.get("exclude", []), str(folder)]
 
     def from_registry(self, name: str) -> bool:
         """Whether the manifests name the crate, and always by a version."""
