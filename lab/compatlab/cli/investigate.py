@@ -21,6 +21,7 @@ _LONGEST_ERROR = 16 << 20
 @click.command("try", epilog=options.example("try repro.py -a python=3.11,3.12 --with numpy"))
 @click.argument("script", type=options.PATH)
 @options.script
+@options.pass_env
 @options.outputs
 @options.sample
 @options.jobs

@@ -65,18 +65,17 @@ class _Chooser:
         self.visible = _git_files(root, "--cached", "--others", "--exclude-standard")
         self.holds_visible = _with_parents(self.visible)
         self.build_settings = _build_settings(root)
-        self.rendered: set[Path] = set()
-        """The files of the dashboards that the walk has met."""
+        self.written: set[Path] = set()
+        """The lab's files that the walk has found in folders that may hold the project's too."""
 
     def walk(self, folder: Path, visible: bool) -> Iterator[tuple[str, bool]]:
         """Yields each name, and whether it is taken. `visible` marks a folder that git skips."""
         own = self._lab_entries(folder)
-        self.rendered.update(
-            folder / name for name in text_or_empty(folder / SITE_MANIFEST).splitlines()
-        )
+        rendered = text_or_empty(folder / SITE_MANIFEST).splitlines()
+        self.written.update(folder / name for name in rendered)
         for path in folder.iterdir():
             name = path.relative_to(self.root).as_posix()
-            if path.name in own or path in self.rendered or self._is_tool_output(path, name):
+            if path.name in own or path in self.written or self._is_tool_output(path, name):
                 continue
             ignored = not visible and name not in self.holds_visible
             if name not in self.tracked and not self._is_wanted(path, ignored):
@@ -129,8 +128,7 @@ class _Chooser:
             folder.glob("recorded/runs/*/plan-*.json")
         ):
             own.update(_STORE_PARTS)
-            if not any(folder.glob("tests/**/*.py")):  # a store keeps lists of tests there
-                own.add("tests")
+            self.written.update(folder.glob("tests/[0-9a-f][0-9a-f]/*.gz"))
         cases, matrix = folder / "cases", folder / "matrix"
         has_profiles = matrix.is_dir() and {it.suffix for it in matrix.iterdir()} == {".toml"}
         if any(cases.glob("*/case.toml")) or (has_profiles and cases.is_dir()):

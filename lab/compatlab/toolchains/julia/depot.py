@@ -175,7 +175,8 @@ def _launcher_for_builds(tool: Runtime, scratch: Path, inherited: Iterable[str])
     (home := scratch / "home").mkdir()
     dropped = [f"-u{name}" for name in inherited]
     given = [f"{name}={it}" for name, it in (build_environment() | {"HOME": str(home)}).items()]
-    command = shlex.join(["env", *dropped, *given, str(tool.folder / "julia")])
+    start = ["/bin/sh", "-c", 'exec "$0" "$@"', str(tool.folder / "julia")]  # it may hold a =
+    command = shlex.join(["env", *dropped, *given, *start])
     launcher = scratch / "julia"
     launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n', errors="surrogateescape")
     launcher.chmod(0o700)

@@ -167,7 +167,7 @@ class Workspace:
             patch["crates-io"] = patches | {name: dict(origin)}
 
     def _drop_member(self, name: str) -> None:
-        """Take the project's own copy of a crate out of the workspace, since another replaces it."""
+        """Take the project's own copy of a crate out of the workspace, for another to replace."""
         workspace = self._manifests[MANIFEST]["workspace"]
         for path, manifest in list(self._manifests.items()):
             folder = PurePosixPath(path).parent
