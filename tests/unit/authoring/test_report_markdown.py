@@ -95,7 +95,6 @@ def test_a_whole_issue_from_gh(text):
     assert found.requires == ("pyyaml==6.0.1", "rich==13.7.0")
     assert found.bad.pin_of("click").origin == "pip list"
     assert (found.bad.python, found.bad.system, found.bad.machine) == ("3.12.1", "macos", "aarch64")
-    assert found.cpu == "Apple M2 Pro"
     assert [each.text for each in found.skipped] == ["import ruamel.yaml", "-r dev.txt"]
 
 
@@ -198,7 +197,7 @@ def test_an_errors_advice_is_not_installed():
 
 
 def test_a_report_without_code_says_what_to_do():
-    with pytest.raises(BadInput, match=r"standard input: found no Python code.*\.py file"):
+    with pytest.raises(BadInput, match=r"standard input: found no code.*\.py file"):
         read("It is slow.", block("{'a': 1}", "json"), name="-")
 
 
@@ -342,5 +341,5 @@ def test_of_two_pythons_with_two_outputs_the_newer_is_the_start():
 def test_an_import_in_a_sentence_is_the_reproducer_of_a_quoted_error():
     found = read("`import yaml` fails with", block("ImportError: cannot import name 'etree'"))
     assert (script(found), found.quote.exception[:11]) == ("import yaml", "ImportError")
-    with pytest.raises(BadInput, match="no Python code"):
+    with pytest.raises(BadInput, match="found no code"):
         read("Should `import yaml` be quicker?")

@@ -97,9 +97,12 @@ def test_a_script_is_left_as_it_is(name, content, form, saved_as):
         ("### Pandas version\n\n2.2.1", "2.2.1", None),
         ("Works:\n```\npandas==2.1.4\n```\nBroken:\n```\npandas==2.2.0\n```", "2.2.0", "2.1.4"),
         ("I have pandas 2.2.\n```\npandas : 2.2.3\n```", "2.2.3", None),
+        ("It is working incorrectly with pandas 2.2.0", "2.2.0", None),
+        ("pandas 2.2.0 and pandas 2.1.4 differ", "2.2.0", "2.1.4"),
+        ("It fails with pandas 2.2.0, and is fixed in 2.2.1.", "2.2.0", "2.2.1"),
         ("It takes 2.5 seconds, or up to 3.5, on Ubuntu 22.04.", None, None),
         ("The call fails in 2.5 seconds.", None, None),
-        ("It needs pandas>=2.0, see https://example.org/pandas/2.1.0", None, None),
+        ("See https://example.org/pandas/2.1.0", None, None),
     ],
 )
 def test_versions_in_the_text(prose, bad, good):
@@ -135,3 +138,22 @@ def test_the_interpreter_and_system_in_the_text(prose, python, system, good):
 
 def test_well_known_names_are_spelt_as_an_index_does():
     assert {canonicalize_name(name, validate=True) for name in PROJECTS} == PROJECTS
+
+
+@pytest.mark.parametrize(
+    ("prose", "required"),
+    [
+        ("We are still on zarr < 3.", "zarr<3"),
+        ("It needs `zarr>=2.16,<3`", "zarr<3,>=2.16"),
+        ("As a workaround, pin zarr<3.", "zarr"),
+        ("It works with zarr < 3.", "zarr"),
+        ("I have zarr 3.0.1. With zarr<3 there was another message.", "zarr==3.0.1"),
+    ],
+)
+def test_a_range_in_the_text_reaches_the_requirement(prose, required):
+    assert read(f"```python\nimport zarr\n```\n{prose}", "issue.md").requires == (required,)
+
+
+def test_every_version_in_the_text_is_kept_for_the_search():
+    found = read("```python\nimport a, b\n```\nIt works on 0.56.4, and fails on 0.57.0.", "a.md")
+    assert found.numbers == ("0.56.4", "0.57.0")

@@ -27,6 +27,14 @@ class Block(NamedTuple):
     """The line of prose just before it."""
 
     @property
+    def is_diff(self) -> bool:
+        """Whether it is a patch, whose lines may well parse as Python's signed values."""
+        marks = {line[:1] for line in self.text.split("\n")}
+        is_marked = marks <= {"+", "-", " ", ""} and {"+", "-"} <= marks
+        has_header = re.search(r"(?m)^(?:@@ -\d.* @@|diff --git )", self.text)
+        return self.language in ("diff", "patch") or is_marked or bool(has_header)
+
+    @property
     def role(self) -> str:
         """What its label calls it: `expected`, `aside`, `output`, `code` or nothing."""
         own, section = role_of(self.lead_in), role_of(self.heading)
@@ -43,7 +51,7 @@ def role_of(label: str) -> str:
     return "aside" if "aside" in roles else roles[-1] if roles else ""
 
 
-def _tidied(text: str) -> str:
+def _with_plain_fences(text: str) -> str:
     """Drops the template's comments, and turns HTML code and sloppy fences into proper fences."""
 
     def tidy(found: re.Match[str]) -> str:
@@ -73,7 +81,7 @@ def _tidied(text: str) -> str:
 
 def blocks(text: str, passages: list[Passage]) -> Iterator[Block]:
     """The code blocks with their labels. All text, prose too, is added to `passages`."""
-    text = _tidied(text)
+    text = _with_plain_fences(text)
     lines = text.split("\n")
     tokens = MarkdownIt("commonmark", {"html": False}).disable(["inline", "lheading"]).parse(text)
     heading, position = "", 0

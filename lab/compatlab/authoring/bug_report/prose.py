@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from compatlab.authoring.bug_report import quote
+from compatlab.authoring.bug_report.markdown_blocks import role_of
 from compatlab.authoring.bug_report.quote import EXCEPTION_CLASS, WARNING_CLASS, Quote
+from compatlab.authoring.bug_report.stated import Passage
 
 _CLOSING = {"`": "`", '"': '"', "“": "”", "'": "'", "*": "*"}
 _VALUE = re.compile(
@@ -28,24 +30,26 @@ _HINTS = {
 }
 
 
-def completed(pasted: Quote, outputs: Sequence[str], prose: Sequence[str], code: str) -> Quote:
+def completed(
+    pasted: Quote, outputs: Sequence[str], passages: Sequence[Passage], code: str
+) -> Quote:
     """Add to the reproducer's own output what other blocks, the prose and comments quote."""
-    texts = [*prose, *re.findall(r"(?m)(?:^|\s)# ?(.*)", code)]
-    text = "\n".join(texts)
+    comments = re.findall(r"(?m)(?:^|\s)# ?(.*)", code)
+    prose = [each.text for each in passages if role_of(each.heading) not in ("expected", "aside")]
+    text = "\n".join([*prose, *comments])
     if not pasted.failed:
         quoted = [*map(quote.in_output, [*outputs, *_pasted_in(prose)])]
         quoted += [Quote(exception=each) for each in _quoted(EXCEPTION_CLASS, text)]
         failures = [each for each in quoted if each.failed] or [q for q in quoted if q.traceback]
-        pasted = (
-            replace(failures[0], printed=pasted.printed, expected=pasted.expected)
-            if failures
-            else pasted
-        )
+        for first in failures[:1]:
+            pasted = replace(
+                pasted, traceback=first.traceback, exception=first.exception, crash=first.crash
+            )
     warnings = [pasted.warning, *(w for each in outputs for w in quote.warnings_in(each))]
     warnings = [*filter(None, warnings), *_quoted(WARNING_CLASS, text)]
     warnings.sort(key=lambda each: quote.class_of(each) not in text)
     is_about_it = not pasted.printed or re.search(r"(?i)warn|deprecat", text)
-    values = [each for line in text.splitlines() for each in _values(line)]
+    values = [each for line in [*_labelled(passages), *comments] for each in _values(line)]
     expected = dict.fromkeys([*pasted.expected, *(value for value, is_right in values if is_right)])
     return replace(
         pasted,
@@ -62,6 +66,13 @@ def hints(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*map(quote.class_of, classes), *others]))
 
 
+def _labelled(passages: Sequence[Passage]) -> Iterator[str]:
+    """Yield the lines of prose, each after the word for which its heading stands."""
+    for passage in passages:
+        word = {"expected": "expected ", "output": "got "}.get(role_of(passage.heading), "")
+        yield from (word + line.strip() for line in passage.text.splitlines())
+
+
 def _pasted_in(prose: Sequence[str]) -> Iterator[str]:
     """Yield the output that stands in prose with no fence: block quotes and bare tracebacks."""
     for text in prose:
@@ -76,6 +87,8 @@ def _quoted(classes: str, text: str) -> Iterator[str]:
     for line in text.splitlines():
         if found := re.search(rf"(?<![\w.])(?:{classes}): \S.*", line):
             before = line[: found.start()]
+            if re.search(r"(?i)\b(?:should|expect\w*|used to)\b", _CLAUSE_END.split(before)[-1]):
+                continue
             closing = "`" if before.count("`") % 2 else _CLOSING.get(before[-1:])
             if closing == "'":  # messages are full of these
                 yield found[0].rpartition(closing)[0] or found[0]

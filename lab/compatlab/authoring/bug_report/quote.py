@@ -19,17 +19,18 @@ SIGNALS = {
 }
 
 _PREFIX = re.compile(
-    r"(?: *(?:>|E|#\d+|\d+[.:/-][\d:.,TZ/+-]+|\[[^\]\n]{1,60}\]:?|[\w.-]+ +\||DEBUG|INFO|ERROR)"
-    r"(?: |$)){0,6}"
+    r"(?: *(?:>|E|#\d+|\d+[.:/-][\d:.,TZ/+-]+|\[[^\]\n]{1,60}\]:?|[\w.-]+ +\|"
+    r"|DEBUG|INFO|ERROR:?|LoadError:)(?: |$)){0,6}"
 )
 """What a log puts before each line: a time stamp, a level, a step's number, pytest's `E`."""
 _EXCEPTION = re.compile(rf"{EXCEPTION_CLASS}(?::(?: .*)?)?$|{WARNING_CLASS}: .*")
 _WARNING = re.compile(rf"(?:^|\S:\d+: )({WARNING_CLASS}:(?: .*)?)$")
 _IPYTHON_HEADER = re.compile(r"([\w.]+) +Traceback \(most recent call last\)$")
-_TRACEBACK = re.compile(
-    r"(?m)^(?:-{20,}\n)?.{0,100}Traceback \(most recent call last\)|^ *File \".+\", line \d"
-    r"|^Fatal Python error|^[~./A-Z]\S+\.pyx? in [\w<]|^File \S+:\d+, in |^Cell In ?\["
-    r"|^\S+\.py:\d+: in \S+$|^_{3,} .+ _{3,}$"
+_HEADER = re.compile(r"(?m)^(?:-{20,}\n)?.{0,100}Traceback \(most recent call last\)")
+_FRAME = re.compile(
+    r"(?m)^ *File \".+\", line \d|^Fatal Python error|^[~./A-Z]\S+\.pyx? in [\w<]"
+    r"|^File \S+:\d+, in |^Cell In ?\[|^\S+\.py:\d+: in \S+$"
+    r"|^thread '.*' (?:\(\d+\) )?panicked at |^error\[E\d+\]"
 )
 
 
@@ -108,8 +109,8 @@ def warnings_in(output: str) -> list[str]:
 def failure_start(text: str) -> int | None:
     """Return where a traceback or an exception's line begins, in a block that starts with code."""
     pattern = rf"(?m)^(?:E +)?(?:{EXCEPTION_CLASS}(?::(?: .*)?)?|\S+:\d+: {WARNING_CLASS}:.*)$"
-    found = _TRACEBACK.search(text) or re.search(pattern, text)
-    return found.start() if found else None
+    found = (_HEADER.search(text), _FRAME.search(text), re.search(pattern, text))
+    return min((each.start() for each in found if each), default=None)
 
 
 def _split(line: str) -> _Line:
@@ -140,10 +141,13 @@ def _failure_line(lines: list[_Line]) -> int | None:
     if any(map(_is_pytest_error, lines)):  # the rest of pytest's report is no output of the script
         return 0
     text = "\n".join(line.text for line in lines)
-    if found := _TRACEBACK.search(text):
-        return text.count("\n", 0, found.start())
+    if header := _HEADER.search(text):
+        return text.count("\n", 0, header.start())
+    starts = [text.count("\n", 0, found.start()) for found in _FRAME.finditer(text)][:1]
     errors = (i for i, line in enumerate(lines) if _EXCEPTION.match(line.text.strip()))
-    return next((i for i in errors if not _WARNING.match(lines[i].text.strip())), None)
+    return min(
+        [*starts, *(i for i in errors if not _WARNING.match(lines[i].text.strip()))], default=None
+    )
 
 
 def _exception(lines: list[_Line]) -> str:

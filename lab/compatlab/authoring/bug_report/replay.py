@@ -35,6 +35,13 @@ _TYPOS = ("NameError", "SyntaxError", "IndentationError", "KeyboardInterrupt", "
 _HELPERS = {
     "_echo(": "from sys import displayhook as _echo",
     "_os.": "import os as _os",
+    "_import_missing(": """\
+def _import_missing(names, modules):
+    from importlib import import_module
+    for module in map(import_module, modules):
+        for name in names:
+            if name not in globals() and hasattr(module, name):
+                globals()[name] = getattr(module, name)""",
     "_await(": """\
 import ast as _ast, asyncio as _asyncio
 _loop = _asyncio.new_event_loop()
@@ -57,7 +64,7 @@ class Replay:
 
 
 def build(entries: Sequence[Input]) -> Replay:
-    """The script for these inputs.
+    """Return the script for these inputs.
 
     A prompt goes on after an error. The last error that was not a typo is taken as
     the bug, and ends the script. Any other that the reporter saw is printed and passed over.
@@ -86,7 +93,7 @@ def build(entries: Sequence[Input]) -> Replay:
         if entry.number in referred and "_echo(" in part:
             part, kept = f"{part}\n_{entry.number} = _", f"{kept}\n_{entry.number} = _"
         is_passed_over = index in failures and index != bug
-        parts.append(_surviving(part) if is_passed_over else part)
+        parts.append(_with_error_caught(part) if is_passed_over else part)
         code += [] if is_passed_over and _is_typo_at_prompt(results[index]) else [kept]
     warning = next((each.warning for each in reversed(results) if each.warning), "")
     seen = Quote(warning=warning) if bug is None else results[bug]
@@ -109,6 +116,8 @@ def _assemble(replay: Replay, code: str, body: str) -> None:
     if added:
         replay.remarks.append(f"added what the code leaves out: {'; '.join(added)}")
     replay.undefined = [] if names.imports_all else [name for name in usual if not usual[name]]
+    wanted = [name for name in replay.undefined if f"'{name}'" not in replay.quote.exception]
+    body = _with_names_from_imports(body, wanted, replay)
     if re.search(r"(?<![\w.])display\(", code) and "display" not in names.defined:
         body = f"display = lambda *values: [_echo(each) for each in values] and None\n{body}"
     future = re.compile(r"(?m)^from __future__ import [\w, ]+$\n?")
@@ -116,6 +125,32 @@ def _assemble(replay: Replay, code: str, body: str) -> None:
     head += [text for use, text in _HELPERS.items() if use in body]
     replay.code = "\n".join([*added, code])
     replay.script = "\n".join([*head, *added, future.sub("", body)]) + "\n"
+
+
+def _with_names_from_imports(body: str, wanted: list[str], replay: Replay) -> str:
+    """Look up undefined names in the imported modules, just before the first of them is used.
+
+    Only the installed module knows what it has. A name that none has stays undefined.
+    """
+    tree = parse(body)
+    modules: dict[type[ast.stmt], list[str]] = {ast.ImportFrom: [], ast.Import: []}
+    for node in tree.body if tree and wanted else ():
+        if isinstance(node, ast.Import):
+            modules[ast.Import] += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and node.module != "__future__":
+            modules[ast.ImportFrom] += [] if node.level else [node.module]
+        elif any(isinstance(each, ast.Name) and each.id in wanted for each in ast.walk(node)):
+            imported = [name for group in modules.values() for name in group]
+            places = [*dict.fromkeys([*imported, *(each.partition(".")[0] for each in imported)])]
+            if not places:
+                break
+            line = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())]) - 1
+            lines = body.split("\n")
+            lines.insert(line, f"_import_missing({wanted!r}, {places!r})")
+            remark = f"looks for {', '.join(wanted[:5])} in the modules that the code imports"
+            replay.remarks.append(remark)
+            return "\n".join(lines)
+    return body
 
 
 def _is_typo_at_prompt(result: Quote) -> bool:
@@ -242,7 +277,7 @@ def _awaited(source: str) -> str:
     return f"_await({source!r})" if is_async else source
 
 
-def _surviving(source: str) -> str:
+def _with_error_caught(source: str) -> str:
     body = textwrap.indent(source, "    ")
     if '"""' in source or "'''" in source:  # indenting would change the string
         body = f"    exec({source!r})"

@@ -10,6 +10,14 @@ PROMPT = re.compile(
     r"|[\w.-]+@[^\n$#%]{1,80}[#%] |% |(?:PS )?[A-Z]:\\[^>\n]{0,200}> ?|> (?=python|pip))"
 )
 
+FILE = r"([\w/-]+\.(?:pyi?|pyx|csv|tsv|json|toml|ya?ml|ini|cfg|txt|xml|html|md|rst|sql|j2))\b"
+"""The name of a file whose text a report may spell out."""
+
+_PIPELINE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|(?!&&|\|\||;|\s#)[^\n])+|\s#.*""")
+_LAUNCHER = re.compile(
+    r"(?<!\S)(?:(?:uv|poetry|pipx|pdm) run |uvx |\S*/bin/(?=\w))|(?<=\bpython)[\d.]+(?= )"
+)
+"""What ties a command to the reporter's environment."""
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")
 _INSTALL = re.compile(r"\b(?:pip[\d.]* install|uv add|poetry add) ((?:\\\n|[^\n`])+)")
 _TAKES_A_VALUE = re.compile(
@@ -27,6 +35,8 @@ class Command(NamedTuple):
     given: str
     """The text of its here-document."""
     output: str
+    text: str
+    """The whole pipeline that it is part of, as a cell's shell can run it."""
 
 
 def is_file_name(name: str) -> bool:
@@ -36,8 +46,8 @@ def is_file_name(name: str) -> bool:
 
 def commands(text: str) -> Iterator[Command]:
     """The commands of a block. If it shows prompts, the lines between them are output."""
-    lines = text.split("\n")[::-1]
     has_prompts = bool(PROMPT.search(text))
+    lines = text.split("\n")[::-1]
     while lines:
         line = lines.pop()
         prompt = PROMPT.match(line)
@@ -52,10 +62,17 @@ def commands(text: str) -> Iterator[Command]:
                 given.append(each)
         while has_prompts and lines and not PROMPT.match(lines[-1]):
             output.append(lines.pop())
-        parts = _split(_words(_HEREDOC.sub("", line) if heredoc else line) or [])
-        for words in parts:
-            shown = "\n".join(output) if words is parts[-1] else ""
-            yield _command(words, "\n".join(given), shown)
+        body = "\n".join(["", *given, heredoc[1]]) if heredoc else ""
+        pipelines = [each.strip(" &|") for each in _PIPELINE.findall(line)]
+        parts = [
+            (words, _LAUNCHER.sub("", pipeline) + (body if "<<" in pipeline else ""))
+            for pipeline in pipelines
+            if not pipeline.startswith("#")
+            for words in _split(_words(_HEREDOC.sub("", pipeline) if heredoc else pipeline) or [])
+        ]
+        for part in parts:
+            shown = "\n".join(output) if part is parts[-1] else ""
+            yield Command(*_started(part[0]), "\n".join(given), shown, part[1])
 
 
 def installs(text: str) -> list[str]:
@@ -95,17 +112,20 @@ def _split(words: list[str]) -> list[list[str]]:
     return parts
 
 
-def _command(words: list[str], given: str, output: str) -> Command:
+def _started(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Return the program with its arguments, and the variables that are set for it."""
     words = list(words)
     variables: dict[str, str] = {}
     while words and (words[0] in ("env", "export", "time") or re.match(r"\w+=", words[0])):
         name, is_set, value = words.pop(0).partition("=")
         variables |= {name: value} if is_set else {}
-    if words[:2] in (["uv", "run"], ["poetry", "run"]):
+    if words[1:2] == ["run"] and words[0] in ("uv", "poetry", "pipx", "pdm"):
         del words[:2]
         words = ["python", *words] if words and words[0].endswith(".py") else words
+    words = words[1:] if words[:1] == ["uvx"] else words
+    words[:1] = [each.rpartition("/bin/")[2] for each in words[:1]]
     if words and _PYTHON.fullmatch(words[0]):
         words[0] = "python"
     if words[:1] != ["cat"] and (cut := [i for i, w in enumerate(words) if w[:1] in ("<", ">")]):
         del words[cut[0] - (words[cut[0] - 1] == "2") :]
-    return Command(words, variables, given, output)
+    return words, variables

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from compatlab.authoring.bug_report import snippets
 from compatlab.authoring.bug_report.transcript import Input
@@ -23,24 +22,21 @@ _CLAUSE = re.compile(
     r"|\band (?=(?:\w+ )?(?:fail|break|broke|crash|work|raise|pass))"
 )
 _WORKS = re.compile(
-    r"(?i)\b(?:work(?:s|ed|ing)|used to work|(?:was|were) able to|fine|ok|okay"
-    r"|pass(?:es|ed|ing)|succeed\w*|correctly"
-    r"|good|downgrad\w+|revert\w+|roll\w+ back|fixe[sd]|no (?:error|problem|issue)s?"
-    r"|(?:not|n't) (?:happen|occur|fail|crash|reproduce|present|affected)\w*)\b"
+    r"(?i)\b(?:work(?:s|ed|ing)(?= ?(?:$|[^\w ]|(?:well|as expected|perfectly|again|in|on|with|for"
+    r"|under|before|until|up to)\b))|used to work|fine|ok|okay|pass(?:es|ed|ing)|succeed\w*"
+    r"|correctly|good|downgrad\w+|revert\w+|roll\w+ back|fixe[sd])\b"
 )
-_FAILS = re.compile(
-    r"(?i)(?:\bnot|n't|\bno longer|\bstop\w+|\bnever) (?:\w+ )?(?:work|pass|fine|ok|correct|fix)"
-    r"|(?<!not )(?<!n't )\b(?:fail|crash|broke|break)"
+_NEGATED = re.compile(r"(?i)\bnot\b|n't|\bno longer|\bstop|\bnever|\b(?:fail|crash|broke|break)")
+_REMEDY = re.compile(r"(?i)work(?:ed)?-? ?around|\b(?:helps|(?:re)?solve[sd]|avoids)\b")
+_OF_A_RELEASE = re.compile(
+    r"(?i)grad|updat|regress|since|bug|using|work|fine|pass|fix|fail|br[eo]|crash|raise|happen|not"
 )
-_MOVE = re.compile(r"\d (?:to|->) |\bto (?:[\w-]+[ =]+)?v?\d[\w.]* from ")
-_BUT_NOT = re.compile(r"(?i)\s*not(?= (?:with|in|on|under) )")
+_RANGE = re.compile(r"(?i)([a-z][\w-]*) ?((?:[<>]=?|~=) ?\d+(?:\.\d+)*(?:, ?[<>]=? ?[\d.]*\d)?)")
+_STARTED = re.compile(
+    r"(?m)(?:^|[$%>`] ?|RUN )(?:python|pip)(3\.\d+) |(?:--python[ =]|FROM python:)(3\.\d+)"
+)
 _BANNER = re.compile(r"(?<![\d.])([23]\.\d+\.\d+)\w*\+? (?:\((?:main|default|tags|v\d)|\| ?\w)")
 _IN_PATH = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
-_CPU = re.compile(
-    r"Apple M\d(?: (?:Pro|Max|Ultra))?|Raspberry Pi(?: \d)?|Cortex-A\d+|Graviton ?\d?"
-    r"|Neoverse[ -]\w+|Snapdragon(?: \w+)?"
-    r"|(?:Xeon|Ryzen|EPYC|Celeron|Pentium|Core(?:\(TM\))?(?= i\d|2))[\w ()@.-]{0,30}"
-)
 _TEXT = "the text"
 
 
@@ -57,48 +53,67 @@ class Passage(NamedTuple):
 class Stated(NamedTuple):
     bad: PackageList
     good: PackageList
-    cpu: str | None
+    good_is_assumed: bool
+    ranges: dict[str, str]
+    """The specifier that the prose gives for a project, such as `<3`."""
     numbers: tuple[str, ...]
     """All that looks like a version in its prose."""
 
 
 def says_it_works(text: str) -> bool:
-    return bool(_WORKS.search(text)) and not _FAILS.search(text)
+    """Whether a clause or a label plainly says so. It only tells the search what to try first."""
+    return bool(_WORKS.search(text)) and not _NEGATED.search(text)
 
 
-def read(passages: Sequence[Passage], inputs: Sequence[Input], names: Sequence[str]) -> Stated:
-    """What a report says of versions and machines. `names` are the projects that its code needs.
+def is_remedy(text: str) -> bool:
+    """Whether a line or a label is about what avoids the bug."""
+    return says_it_works(text) or bool(_REMEDY.search(text))
 
-    Listings are believed before versions shown at a prompt, and those before sentences.
+
+def read(
+    passages: Sequence[Passage],
+    inputs: Sequence[Input],
+    names: Sequence[str],
+    others: Sequence[str],
+) -> Stated:
+    """Read versions and machines, for the projects that are needed and those of a traceback.
+
+    Listings are believed before versions shown at a prompt, and those before sentences. Of the
+    versions that sentences give for one project, the newest is taken to fail and the next to pass,
+    unless they plainly say otherwise. Most reports are of regressions.
     """
     listed: dict[bool, list[PackageList]] = {False: [], True: []}
-    told: dict[bool, list[PackageList]] = {False: [], True: []}
-    known = well_known.PROJECTS | {"python", *names}
+    forms: list[PackageList] = []
+    mentions: dict[tuple[str, str], bool] = {}
+    known = well_known.PROJECTS | {"python", *names, *others}
     for passage in passages:
         text = re.sub(r"(?m)^[ \t]*[-*] \[ \].*", "", passage.text)  # a box that was left unticked
         works = says_it_works(passage.lead_in) or says_it_works(passage.heading)
-        listed[works].append(listings.read(text, names))
+        listed[works].append(listings.read(text, [*names, *others]))
+        (listed[True] if works else forms).extend(_under_heading(passage, known, names))
         if not passage.is_prose:
             comments = re.findall(r"(?m)(?:^|\s)# (.*)", text)
             text = "\n".join(comments + re.findall(r"(?m)^(?:platform \w+ -- )?Python \d.*", text))
         for name, version, is_good in _in_sentences(text, known, names):
-            told[is_good or works].append(_one(name, version, _TEXT))
-        told[works] += _under_heading(passage, known)
+            mentions[name, version] = mentions.get((name, version)) or is_good or works
+    newest_first = sorted(mentions, key=lambda each: _sort_key(each[1]), reverse=True)
+    told = {each: _one(*each, _TEXT) for each in newest_first}
     failing = [p for p in passages if not (says_it_works(p.lead_in) or says_it_works(p.heading))]
-    clauses = (c for each in failing for c in _CLAUSE.split(each.text) if not says_it_works(c))
-    whole = "\n".join(clauses)
-    bad = merged([*listed[False], *_at_prompts(inputs), *told[False], _machine(whole)])
-    good = merged([*listed[True], *told[True]])
-    differing = tuple(pin for pin in good.pins if pin.origin != _TEXT or not _same(pin, bad))
-    python = None if (bad.python or "").startswith(good.python or "?") else good.python
-    cpu = _CPU.search(whole)
-    prose = (c for each in passages if each.is_prose for c in _CLAUSE.split(each.text))
+    clauses = [c for each in failing for c in _clauses(each.text) if not says_it_works(c)]
+    unlabelled = [told[each] for each in newest_first if not mentions[each]]
+    machine = _machine("\n".join(clauses))
+    bad = merged([*listed[False], *_at_prompts(inputs), *forms, *unlabelled, machine])
+    passing = [told[each] for each in newest_first if mentions[each] and not _fits(*each, bad)]
+    older = [told[each] for each in newest_first if _is_older(*each, bad)]
+    prose = [c for each in passages if each.is_prose for c in _clauses(each.text)]
     numbers = (number for clause in prose for number in _VERSION.findall(clause[:1000]))
+    said = merged([*listed[True], *passing])
     return Stated(
-        bad,
-        replace(good, pins=differing, python=python),
-        cpu[0].strip() if cpu else None,
-        tuple(dict.fromkeys(numbers)),
+        bad=bad,
+        good=merged([said, *older]),
+        good_is_assumed=not (said.pins or said.python),
+        ranges=_ranges(failing, names),
+        numbers=tuple(dict.fromkeys(numbers)),
     )
 
 
@@ -109,9 +124,33 @@ def pythons_shown(passages: Sequence[Passage]) -> list[str]:
     return [f"3.{minor}" for minor in sorted(set(minors), key=int)]
 
 
-def _same(pin: Pin, lock: PackageList) -> bool:
-    other = lock.pin_of(pin.name)
-    return other is not None and other.version == pin.version
+def _sort_key(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", version)]
+
+
+def _version_in(environment: PackageList, name: str) -> list[int]:
+    pin = environment.pin_of(name)
+    return _sort_key((environment.python if name == "python" else pin and pin.version) or "")
+
+
+def _fits(name: str, version: str, environment: PackageList) -> bool:
+    """Whether an environment has this release, or one of this series."""
+    key = _sort_key(version)
+    return _version_in(environment, name)[: len(key)] == key
+
+
+def _is_older(name: str, version: str, environment: PackageList) -> bool:
+    is_less = _sort_key(version) < _version_in(environment, name)
+    return is_less and not _fits(name, version, environment)
+
+
+def _ranges(passages: Sequence[Passage], names: Sequence[str]) -> dict[str, str]:
+    """Return the first range that the prose gives for each project, apart from remedies."""
+    texts = (each.text for each in passages if each.is_prose and not is_remedy(each.heading))
+    sentences = (s for text in texts for s in re.split(r"[.!?]\s|\n", text) if not is_remedy(s))
+    found = [each for s in sentences for each in _RANGE.findall(s[:1000].replace("`", ""))]
+    ranges = {well_known.project_called(name): it.replace(" ", "") for name, it in reversed(found)}
+    return {name: specifier for name, specifier in ranges.items() if name in names}
 
 
 def _machine(text: str) -> PackageList:
@@ -122,7 +161,9 @@ def _machine(text: str) -> PackageList:
         ("macos", r"/Users/|/opt/homebrew/"),
     ):
         system = system or (name if re.search(folder, text) else None)
+    started = {a or b for a, b in _STARTED.findall(text)}
     python = banner[1] if banner else f"{path[1]}.{path[2]}" if path else None
+    python = python or (started.pop() if len(started) == 1 else None)
     return PackageList(python=python, system=system, machine=listings.machine_in(text))
 
 
@@ -145,7 +186,7 @@ def _in_sentences(
     """
     tested = [name for name in names if name != "pytest"] or names
     subject = tested[0] if len(tested) == 1 else None
-    for clause in _clauses(re.sub(r"https?://\S+|`|\*\*", "", text)):
+    for clause in _clauses(re.sub(r"`|\*\*", "", text)):
         for found in _VERSION.finditer(clause, 0, 1000):
             before = clause[: found.start()]
             word = _NAME_BEFORE.search(before[-60:])
@@ -155,40 +196,29 @@ def _in_sentences(
             elif _REFERS_BACK.search(before):
                 words = map(well_known.project_called, re.findall(r"[A-Za-z][\w-]*", before))
                 subject = next((w for w in reversed(list(words)) if w in names), subject)
-                is_about_it = _WORKS.search(clause) or _FAILS.search(clause)
-                if not (
-                    is_about_it or re.search(r"(?i)grad|updat|regress|since|bug|using", clause)
-                ):
+                if not _OF_A_RELEASE.search(clause):
                     continue
             else:
                 continue
             if subject and (subject != "python" or listings.python_version(found[1])):
-                yield subject, found[1], _is_good(clause, before)
+                yield subject, found[1], says_it_works(clause)
 
 
-def _clauses(text: str) -> Iterator[str]:
-    """The clauses of a text. "But not with 2.0" gets the opposite of the verb before it."""
-    last = ""
-    for clause in filter(str.strip, _CLAUSE.split(text)):
-        if (found := _BUT_NOT.match(clause)) and _VERSION.search(last[:1000]):
-            yield ("fails" if says_it_works(last) else "works") + clause[found.end() :]
-        else:
-            yield clause
-        last = clause
+def _clauses(text: str) -> list[str]:
+    return _CLAUSE.split(re.sub(r"https?://\S+", "", text))
 
 
-def _is_good(clause: str, before: str) -> bool:
-    if re.search(r"(?i)\bfrom (?:[\w-]+[ =]+)?v?$", before) and _MOVE.search(clause):
-        return not re.search(r"(?i)downgrad|revert", clause)
-    return says_it_works(clause)
-
-
-def _under_heading(passage: Passage, known: Collection[str]) -> Iterator[PackageList]:
+def _under_heading(
+    passage: Passage, known: Collection[str], names: Sequence[str]
+) -> Iterator[PackageList]:
     """A bare version under a heading such as "Matplotlib Version", as issue forms give it."""
     if "version" not in passage.heading.lower():
         return
-    words = map(well_known.project_called, re.findall(r"[A-Za-z][\w-]*", passage.heading))
-    named = [word for word in dict.fromkeys(words) if word in known]
+    words = re.findall(r"[A-Za-z][\w-]*", passage.heading)
+    joined = ["".join(pair) for pair in pairwise(words)]  # "ONNX Runtime"
+    named = [each for each in map(well_known.project_called, joined) if each in known]
+    named = named or [each for each in map(well_known.project_called, words) if each in known]
+    named = list(dict.fromkeys(named or (names if len(words) == 1 else ())))
     projects = [name for name in named if name != "python"] or named
     lines = re.findall(rf"(?m)^[ `]*(?:Python )?v?({_NUMBER})[ `]*$", passage.text)
     if len(projects) == 1 and lines and (len(named) == 1 or not lines[0].startswith("3.")):
