@@ -31,6 +31,8 @@ class Work(NamedTuple):
     urls: Mapping[str, str]
     """Axis values with their credentials back in."""
     echo: Callable[[bytes], None] | None = None
+    whole_output: bool = False
+    """Whether to keep the middle of a long output too, since it may be compared."""
 
     @property
     def subject(self) -> Subject:
@@ -97,6 +99,7 @@ def run_attempt(
             under_test=list(filter(None, packages)),
             echo=work.echo,
             journal=journal,
+            whole_output=work.whole_output,
         )
         hits = {pattern: clean(environment, line) for pattern, line in outcome.hits.items()}
         if stray := outcome.stray_import:

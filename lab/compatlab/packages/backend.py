@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from compatlab import host, processes
+from compatlab import processes
 from compatlab.errors import LabError
 from compatlab.files import temporary_folder
 from compatlab.model.availability import BuildFailed
 from compatlab.packages import snapshots
+from compatlab.packages.build_environment import build_environment
+from compatlab.packages.uv import Builds
 
 if TYPE_CHECKING:
     from compatlab.packages.services import Services
@@ -74,7 +76,7 @@ def _install(services: "Services", folder: Path, requirements: Sequence[str]) ->
 
 
 def _uv(services: "Services", arguments: list[str], stdin: str = "") -> None:
-    done = services.uv.run(arguments, stdin=stdin)
+    done = services.uv.run(arguments, stdin=stdin, builds=Builds(others=True))
     if not done.ok:
         said = " ".join(done.stderr.split())
         raise LabError(f"cannot install what the project's [build-system] requires: {said}")
@@ -83,12 +85,13 @@ def _uv(services: "Services", arguments: list[str], stdin: str = "") -> None:
 def _ask(question: str, source: Path, system: BuildSystem) -> bytes:
     folder, programs = source.parent, source.parent / "env" / "bin"
     command = [str(programs / "python"), "-I", "-c", _CALL, question, str(folder), system.backend]
-    path = os.pathsep.join([str(programs), *host.search_path()])
+    variables = build_environment()
+    variables["PATH"] = os.pathsep.join([str(programs), variables["PATH"]])
     try:
         done = processes.run(
             [*command, *system.path],
             input=b"",
-            env={"PATH": path, "HOME": str(Path.home()), "LANG": "C.UTF-8"},
+            env=variables,
             cwd=source,
             capture_output=True,
             timeout=_TIMEOUT,

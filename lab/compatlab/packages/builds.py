@@ -23,11 +23,11 @@ from compatlab.model.availability import BuildFailed, NoWheel, Unavailable
 from compatlab.model.case import digest
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
-from compatlab.packages import snapshots, uv_errors
+from compatlab.packages import linked_libraries, snapshots, uv_errors
 from compatlab.packages.index import PackageIndex
 from compatlab.packages.lock import BuildPlan, BuildTools, Package, Target, pylock
 from compatlab.packages.network import Announce
-from compatlab.packages.uv import Uv, UvResult
+from compatlab.packages.uv import Builds, Uv, UvResult
 from compatlab.packages.uv_settings import Table
 
 _RECORD = "build.json"
@@ -106,7 +106,7 @@ class WheelBuilder:
         self._outcomes.clear()
 
     def _obtain(self, package: Package, plan: BuildPlan, target: Target, key: str) -> BuiltWheel:
-        """Reuses a wheel until the index has other files for one of its build dependencies."""
+        """Reuses a wheel until one of its build dependencies or system libraries changes."""
         cache = self._cache
 
         def state(name: str) -> str | None:
@@ -115,11 +115,12 @@ class WheelBuilder:
                 return self._index.state(name, before)
             return None
 
-        def full_key(names: Iterable[str]) -> str:
-            return digest(key, {name: state(name) for name in names})
+        def full_key(names: Iterable[str], libraries: Iterable[str]) -> str:
+            return digest(key, {it: state(it) for it in names}, linked_libraries.state(libraries))
 
-        names = cache.recall(("build dependencies", key))
-        entry = None if names is None else cache.find("build", full_key(names))
+        inputs = cache.recall(("build inputs", key))
+        identity = "" if inputs is None else full_key(*inputs)
+        entry = cache.find("build", identity) if identity else None
         if entry is None:
             scratch = cache.downloads("builds")
             scratch.mkdir(parents=True, exist_ok=True)
@@ -131,11 +132,13 @@ class WheelBuilder:
                     shutil.copy(wheel, place)
                     (place / _RECORD).write_bytes(msgspec.json.encode(record))
 
-                names = sorted(record.dependencies)
-                entry = cache.obtain("build", full_key(names), f"build of {wheel.name}", keep)
-            cache.remember(("build dependencies", key), names)
+                variables = plan.tools.variables if plan.tools else {}
+                inputs = sorted(record.dependencies), linked_libraries.patterns(wheel, variables)
+                identity = full_key(*inputs)
+                entry = cache.obtain("build", identity, f"build of {wheel.name}", keep)
+            cache.remember(("build inputs", key), inputs)
         record = msgspec.json.decode((entry.path / _RECORD).read_bytes(), type=BuildRecord)
-        return BuiltWheel(next(entry.path.glob("*.whl")), full_key(names), record)
+        return BuiltWheel(next(entry.path.glob("*.whl")), identity, record)
 
     def _build(
         self, package: Package, plan: BuildPlan, target: Target, folder: Path
@@ -146,8 +149,8 @@ class WheelBuilder:
             table["directory"] = {"path": str(source)}
         arguments = ["pip", "install", "--requirements=pylock.toml", f"--target={folder}/installed"]
         arguments += [f"--python={target.python}", *target.flags, *plan.cutoff.flags]
-        variables = {**dict(target.variables), **(plan.tools.variables if plan.tools else {})}
-        variables["UV_CACHE_DIR"] = str(cache)
+        variables = {**dict(target.variables), "UV_CACHE_DIR": str(cache)}
+        plan = plan._replace(allowed=frozenset([package.name]))
         if "vcs" in table:
             _share_clones(plan.resolver_cache, cache)
         done, unpinned = run_with_build_pins(
@@ -194,12 +197,18 @@ def run_with_build_pins(
     """
     kept = {name: pin for name, pin in plan.pins.items() if name not in plan.required_pins}
     dropped: set[str] = set()
+    builds = Builds(
+        plan.requested if plan.allowed is None else plan.allowed,
+        others=plan.allowed is None,
+        variables=plan.tools.variables if plan.tools else {},
+    )
     while True:
         pins = [*kept.values(), *plan.required_pins.values()]
         done = uv.run(
             [*arguments, *(["--build-constraints=build.txt"] if pins else [])],
             files={**files, "build.txt": "\n".join(pins)},
             variables=variables,
+            builds=builds,
             offline=offline,
         )
         conflict = not done.ok and uv_errors.build_dependencies_conflict(done.stderr)

@@ -2,11 +2,10 @@
 
 import json
 import os
-import re
 import shutil
 import ssl
 import warnings
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import pypi_simple
 import requests
@@ -31,15 +30,12 @@ warnings.filterwarnings("ignore", category=InsecureRequestWarning)  # only for t
 
 def get(network: Network, uv: Uv, index: Index, url: str) -> requests.Response:
     """Returns the answer, whatever its status. Raises `Unavailable` if there is none."""
-    parts = urlsplit(url)
     server = urlsplit(without_credentials(url)).netloc
     down = Unavailable(Reason.NETWORK, "the package index is out of reach")
     if network.offline or network.is_down(server):
         raise down
     connection = uv.config.connection
-    prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name or "").upper()
-    user = os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or "")
-    password = os.environ.get(f"{prefix}_PASSWORD") or unquote(parts.password or "")
+    user, password = index.login
     try:
         response = _request(connection, url, (user, password) if user or password else None, {})
         if response.status_code in (*DENIED, 404) and not password:

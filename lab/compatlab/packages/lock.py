@@ -120,6 +120,8 @@ class BuildPlan(NamedTuple):
     cutoff: Cutoff
     resolver_cache: Path
     """The cache of the uv that resolves, and that may build a source to read its metadata."""
+    allowed: frozenset[str] | None = None
+    """The only packages that may be built, where not all may."""
 
 
 class Lock(NamedTuple):

@@ -50,6 +50,13 @@ class Requirements:
         return frozenset(self.forced_builds | direct)
 
     @property
+    def named_builds(self) -> frozenset[str]:
+        """The packages whose source the user named, and no script, lock file or dependency did."""
+        own = self._services.uv.config.sources if self._needs.project else ()
+        on_axes = (name for name, line in self.axes.items() if line.url)
+        return frozenset([*self.forced_builds, *on_axes, *own])
+
+    @property
     def constraints(self) -> list[str]:
         """The lock's limits on versions, apart from those that a `pkg` axis overrides."""
         lines = self._needs.constraints
@@ -100,7 +107,9 @@ class Requirements:
         if routes:
             routed = [str(each) for each in self.listed if name_of(each) in routes]
             named = {it["index"] for entries in routes.values() for it in entries if "index" in it}
-            indexes = [it.table for name, it in config.source_indexes.items() if name in named]
+            indexes = [
+                it.table_with_login for name, it in config.source_indexes.items() if name in named
+            ]
             files["pyproject.toml"] = {
                 "project": {"name": "compatlab-cell", "version": "0", "dependencies": routed},
                 "tool": {"uv": {"workspace": {}, "sources": routes, "index": indexes}},

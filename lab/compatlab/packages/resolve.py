@@ -81,6 +81,7 @@ class Resolver:
             required_pins={name: str(each) for name, each in wanted.build_axes.items()},
             cutoff=wanted.cutoff(),
             resolver_cache=cache,
+            allowed=wanted.named_builds if target.flags else None,
         )
         self._held: dict[str, str] = {}
         """Versions that an earlier pass chose, and later passes keep."""
@@ -105,12 +106,16 @@ class Resolver:
             for each in packages
             if each.needs_build
             and each.from_index
-            and each.name not in self._builds.requested
+            and (self._target.flags or each.name not in self._builds.requested)
             and self._services.index.is_compiled(each.name, each.version)
         }
         if compiled:
             pins = [Requirement(f"{name}=={version}") for name, version in compiled.items()]
             raise self._unsupported(pins) or uv_errors.no_wheel(compiled)
+        allowed = self._builds.allowed
+        sourced = [each.name for each in packages if each.needs_build]
+        if allowed is not None and (unasked := [name for name in sourced if name not in allowed]):
+            raise uv_errors.not_built(unasked)
         # Builds follow the release that a value such as `oldest` turned out to mean.
         chosen = {name for name, value in self._needs.packages if sources.is_chosen_per_cell(value)}
         chosen &= self._builds.pins.keys()
@@ -278,7 +283,6 @@ class Resolver:
             files |= pylock(*({"name": n, "version": v} for n, v in self._preferred.items()))
             arguments += ["--output-file=pylock.toml"]
         variables = {**dict(target.variables), **short_timeouts()}
-        variables |= plan.tools.variables if plan.tools else {}
         variables["UV_CACHE_DIR"] = str(plan.resolver_cache)
         plan = plan._replace(pins={n: pin for n, pin in plan.pins.items() if plan.requested - {n}})
         key = ("pylock", arguments.copy(), files, target.identity, self._config)
@@ -369,12 +373,8 @@ class Resolver:
 
 
 def _with_variables(tools: BuildTools, needs: Needs, secrets: Mapping[str, str]) -> BuildTools:
-    """Adds the cell's `env` axes to a build, apart from those that would steer uv itself."""
-    variables = {
-        name: reveal(value, secrets)
-        for name, value in needs.build_variables
-        if not name.startswith("UV_") and name != "RUST_LOG"
-    }
+    """Adds the cell's `env` axes to a build."""
+    variables = {name: reveal(value, secrets) for name, value in needs.build_variables}
     identity = digest(tools.identity, needs.build_variables)
     return BuildTools(identity, {**tools.variables, **variables})
 

@@ -1,6 +1,7 @@
 """Tells apart the failures that uv reports under one exit code."""
 
 import re
+from collections.abc import Sequence
 
 from compatlab.errors import LabError
 from compatlab.model.availability import BuildFailed, NoWheel, Refused, Unavailable, Unsupported
@@ -11,6 +12,7 @@ _BUILD = re.compile(
     r"build backend returned an error|Call to `[^`]+` failed|does not appear to be a Python project"
     r"|Failed to parse(?: metadata from built wheel|:? `[^`]*pyproject\.toml`)"
 )
+_FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([\w.-]+)")
 _REFUSED = re.compile(
     r"[Aa]n index (?:URL )?\((?P<url>\S+)\) [^.]*?\b(?P<status>40[13]) (?:Unauthorized|Forbidden)"
     r"|HTTP status client error \((?P<file_status>40[13]) \w+\) for url \((?P<file>\S+)\)"
@@ -83,6 +85,18 @@ def no_wheel(versions: dict[str, str], output: str = "") -> NoWheel:
     return NoWheel(tuple(versions), summary, output)
 
 
+def not_built(names: Sequence[str]) -> NoWheel:
+    """Returns the failure for packages that need a build which nobody asked for."""
+    return NoWheel(tuple(names), f"{' and '.join(names)} would have to be built from source")
+
+
+def barred_builds(stderr: str) -> list[str]:
+    """Returns a package whose build could not start Python, after any that needed it to build."""
+    return (
+        _FAILED_BUILD.findall(stderr) if "invalid PYTHONUTF8 environment variable" in stderr else []
+    )
+
+
 def named_in(stderr: str) -> list[str]:
     """Returns the words of the resolver's explanation, which include the packages it blames."""
     explanation = stderr.partition("Because ")[2].partition("hint:")[0]
@@ -107,7 +121,7 @@ def undated(stderr: str) -> list[str]:
 
 def failed_build(stderr: str) -> str | None:
     """Returns the package whose build failed."""
-    found = re.search(r"Failed to (?:download and )?build `([\w.-]+)", stderr)
+    found = _FAILED_BUILD.search(stderr)
     return found[1] if found else None
 
 

@@ -1,10 +1,12 @@
 """Finds uv's configuration files, and reads the settings that say where packages come from."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from compatlab.errors import BadInput
 from compatlab.files import decode_text
+from compatlab.model.cell import without_credentials
 
 Table = dict[str, Any]
 
@@ -38,6 +41,30 @@ class Index(Struct, frozen=True, kw_only=True, rename="kebab"):
     @classmethod
     def at(cls, url: str, *, default: bool = False) -> Self:
         return cls.of({"url": url, "default": default})
+
+    @property
+    def login(self) -> tuple[str, str]:
+        """The user and the password, from the index's variables or else its URL. May be empty."""
+        prefix, parts = (
+            "UV_INDEX_" + re.sub(r"\W", "_", self.name or "").upper(),
+            urlsplit(self.url),
+        )
+        return (
+            os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or ""),
+            os.environ.get(f"{prefix}_PASSWORD") or unquote(parts.password or ""),
+        )
+
+    @property
+    def table_with_login(self) -> Table:
+        """The table for uv, with the login in its URL.
+
+        uv must not have it as a variable, which it would expand in the URL of any dependency.
+        """
+        user, password = (quote(each, safe="") for each in self.login)
+        if not (user or password) or self.url.startswith("file:"):
+            return self.table
+        login = f"{user}:{password}" if password else user
+        return self.table | {"url": without_credentials(self.url).replace("://", f"://{login}@", 1)}
 
 
 class UvSettings(Struct, frozen=True, kw_only=True, rename="kebab"):

@@ -25,6 +25,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Needs, Trial
 from compatlab.model.plan import TRY, Plan
 from compatlab.model.status import SURPRISES, Status
+from compatlab.model.why import WHY
 from compatlab.model.withheld import fingerprint, is_fingerprint
 from compatlab.packages.services import Services, Settings
 from compatlab.provision.needs import needs_of
@@ -165,7 +166,10 @@ class Worker:
         if suite := plan.subject_of(cell).suite:
             files, key = self._projects.get(suite, partial(files_of, suite, self._snapshots))
             case = replace(case, files=files)
-        return Work(cell, case, key, self.settings.settings.urls, echo)
+        whole = (
+            plan.profile in (TRY, BISECT, REPRO, WHY) or plan.subject_of(cell).expect is not None
+        )
+        return Work(cell, case, key, self.settings.settings.urls, echo, whole)
 
     def _digest(self, case: Case) -> str:
         """Hash a case's content, once for as long as its name stands for the same object."""

@@ -80,6 +80,8 @@ class Site(ABC):
     evidence: Evidence = Evidence.NATIVE
     is_remote: bool = False
     """Whether it has files of its own. If so, cells get only the tools that it already has."""
+    is_sandbox: bool = False
+    """Whether users count on it to keep a stranger's code off the host."""
     guest: "Guest | None" = None
     """Set under emulation, where tools come from the host or are fetched for the guest."""
 

@@ -31,12 +31,12 @@ def test_a_machine_that_uv_has_no_name_for_gets_no_wheels(arch, libc):
         venvs.wheel_platform({"os": "linux", "arch": arch, "libc": libc})
 
 
-def install(services, facts, *requires, version="3.12.1"):
+def install(services, facts, *requires, version="3.12.1", build=()):
     """Installs for a remote machine with these facts, whose interpreter is never started."""
     site = HostSite(services)
     site.name, site.is_remote, site.host = "ssh:phone", True, HostSite(services)
     python = Interpreter("/usr/bin/python3", version, "cpython", False, False, "", facts=facts)
-    needs = Needs(requires=requires)
+    needs = Needs(requires=requires, build=build)
     target, tools = venvs.install_target(site.base_environment(needs), site, needs, python)
     return venvs.cross_install(site, needs, python, target, tools)
 
@@ -66,7 +66,7 @@ def test_a_phone_uses_its_own_build_rather_than_a_prerelease(index, new_services
     own = system_packages.Package("fast", "1.5", [], {"fast": "/usr/lib/fast"}, [0])
     monkeypatch.setattr(system_packages, "compiled", lambda site, python: {"fast": own})
 
-    installed, links = install(new_services(), facts, "fast", "pure")
+    installed, links = install(new_services(), facts, "fast", "pure", build=("pure",))
     assert installed.measured == {"pkg.fast": "1.5", "pkg.pure": "1"}
     assert [link.target for link in links.values()] == ["/usr/lib/fast"]
     with pytest.raises(NoWheel, match="cannot build fast from source for ssh:phone"):

@@ -82,7 +82,6 @@ def visited(sshd, tmp_path_factory):
     lab.case("python", "", subject='axes = ["python"]')
     lab.case("c", "int main(void) { return 0; }", file="main.c", subject='axes = ["cc"]')
     lab.case("metal", "", subject='axes = ["device"]\nrequires = ["refrt"]')
-    lab.case("build", "", subject='build = ["sent"]')
     lab.profile(
         f"""
         [axes]
@@ -124,7 +123,6 @@ def test_the_far_sides_tools_are_measured(visited):
         (("python", "pypy3.8"), "no-tool", f"ssh:phone has no Python pypy3.8; it has {SERIES}"),
         (("c", "clang-3"), "no-tool", "ssh:phone has no clang-3; it has gcc-"),
         (("metal", None), "no-hardware", "needs a Mac; ssh:phone is linux"),
-        (("build", None), "no-wheel", "cannot build sent from source for ssh:phone"),
     ],
 )
 def test_nothing_stands_in_for_what_the_far_side_lacks(visited, key, reason, said):

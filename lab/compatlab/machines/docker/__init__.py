@@ -74,6 +74,8 @@ class Docker(Machine):
 class _Container(RemoteSite):
     """It receives files through a volume, which cells cannot write to."""
 
+    is_sandbox = True
+
     def __init__(
         self,
         address: Address,

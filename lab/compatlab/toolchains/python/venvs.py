@@ -69,14 +69,14 @@ def install_target(
             environment, target = conda.add_to(environment), conda.target
         variables = environment.variables | {"PATH": os.pathsep.join(environment.path)}
         return target, BuildTools(environment.identity, variables) if from_source else None
-    if needs.build:
+    if needs.build and site.is_sandbox:
         raise _unbuildable(needs.build, site)
     target = (
         _cross_target(site, python)
         if resolve.uses_resolver(needs)
         else Target("", "", version=python.version)
     )
-    # A source is built on the host. That is as good as there if it comes out pure Python.
+    # A source that the user names is built on the host, and used if it comes out pure Python.
     return target, BuildTools("pure", {}) if from_source else None
 
 
@@ -164,7 +164,8 @@ def _install_wheels(
     except NoWheel as failure:
         if not failure.has_source:
             raise
-        raise _unbuildable(failure.names, site, failure.output) from None
+        may_ask = not (site.is_sandbox or {*failure.names} & {*needs.build})
+        raise _unbuildable(failure.names, site, failure.output, may_ask=may_ask) from None
 
 
 def _deliver(
@@ -245,7 +246,12 @@ def _program(path: Path, python: str, sh: str | None) -> File | Path:
     return File(start.encode() + content[found.end() :], executable=True)
 
 
-def _unbuildable(names: tuple[str, ...], site: Site, output: str = "") -> NoWheel:
+def _unbuildable(
+    names: tuple[str, ...], site: Site, output: str = "", *, may_ask: bool = False
+) -> NoWheel:
     what = " and ".join(names)
     summary = f"the lab cannot build {what} from source for {site.name}; give it a wheel"
+    if may_ask:
+        flags = " ".join(f"--build {name}" for name in names)
+        summary += f", or if it is pure Python, add {flags} to build it on this machine"
     return NoWheel(names, summary, output)
