@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -97,6 +97,7 @@ def draft(
     *,
     requirement_files: Iterable[Path] = (),
     searching: bool = False,
+    read: Callable[..., BugReport] = bug_report.read,
 ) -> Draft:
     """Reads a script or a report, or standard input for `-`, as a case with these axes.
 
@@ -112,7 +113,8 @@ def draft(
     flags, about_requirements = with_requirements(flags, requirement_files, axes)
     asked = flags.requires
     given = [*on_axes, *map(_name, [*asked, *flags.build])]
-    report = bug_report.read(path.name, _content(path), folder=folder, given=given)
+    report = read(path.name, _content(path), folder=folder, given=given)
+    axes += [axis for axis in report.axes if axis not in axes]
 
     needs = report.needs
     if report.is_script and not searching:
