@@ -71,9 +71,19 @@ def _marked(result: Result, letter: str) -> Result:
 
 
 def _largest_difference(results: Sequence[Result]) -> OutputDifference | None:
+    """Return the largest difference of these cells, with the lines that any of them set aside."""
     kinds = ["same", "form", "noise", "rounding", "different"]
-    return max(
+    found = sorted(
         (each.output_difference for each in results if each.output_difference),
         key=lambda each: (each.kind in kinds and kinds.index(each.kind), each.size or 0.0),
-        default=None,
+        reverse=True,
     )
+    if not found:
+        return None
+    shown = {old for old, _ in found[0].lines} if found[0].kind == "different" else set()
+    shown |= {found[0].onset[1]} if found[0].onset else set()
+    aside = [*found[0].set_aside]
+    for line in (line for each in found[1:] for line in each.set_aside):
+        if line[1] not in shown and all(line[1] != other[1] for other in aside):
+            aside.append(line)
+    return replace(found[0], set_aside=tuple(aside))

@@ -9,32 +9,27 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from compatlab.analyse.rules.chance import CHANCE, chance
 from compatlab.judge import Judged
 from compatlab.judge.output import (
     Comparison,
     Likeness,
     Output,
     compare,
-    group_outputs,
+    group,
     label_of,
     read_output,
 )
-from compatlab.judge.output.comparison import STEADY_RUNS
+from compatlab.judge.output.record import MOST_LINES, cut, difference_record
 from compatlab.judge.printed import printed_in_all_runs, ran_to_its_end, tolerance_of
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.result import OutputDifference, Result
-from compatlab.runner.confirm import BUDGET, MOST_ATTEMPTS, combine
+from compatlab.runner.confirm import BUDGET, combine
 
 RunCells = Callable[[Sequence[Cell]], Sequence[Judged]]
 
-_CHANCE_IF_NOISY = 0.0002
-"""Among many noisy cells some look steady by luck, so a difference must meet a higher bar."""
 _MOST_PAIRED = 6
 """So many groups are each tested against one another, and the rest only against the first."""
-_MOST_LINES = 10
-_LONGEST_LINE = 2000
 _CROWDED = "a repeat failed, but not when it ran again alone; -j 1 --repeat 20 shows if it is flaky"
 
 
@@ -49,7 +44,6 @@ class Grouping:
         self._runs = {cell: [printed_in_all_runs(each, log)] for cell, each in self._stored.items()}
         self._run, self._case = run, case
         self._tolerance = tolerance_of(case.subjects[results[0].subject])
-        self._read: dict[tuple[str, int], Output] = {}
         self._compared: dict[tuple[str, int, str, int], Comparison] = {}
         self._logs: dict[str, str] = {}
         self._stopped: set[str] = set()
@@ -59,7 +53,8 @@ class Grouping:
     def settle(self, least_runs: int = 1) -> None:
         """Run cells again until the groups are beyond chance, or the time for that is spent."""
         free = max(least_runs, 2)  # whatever it costs, since one run shows no noise at all
-        while self._affordable(wanted := self._runs_wanted(least_runs), free):
+        least = free if len(self._runs) == 1 else least_runs
+        while self._affordable(wanted := self._runs_wanted(least), free):
             while cells := self._affordable(wanted, free):
                 self._repeat(cells)
 
@@ -69,27 +64,23 @@ class Grouping:
 
     def revised(self) -> Iterator[Judged]:
         """Yield the records, with their groups, that supersede the stored ones."""
-        results = dict(self._results)
-        groups = self._final_groups()
+        groups = self._groups()
         for number, cells in enumerate(groups):
-            sure = bool(number) and self._stands_out(cells[0], groups[0][0])
+            confirmed = not number or self._is_settled(*self._at_odds(groups[0], cells))
             for cell in cells:
-                results[cell] = replace(
-                    results[cell],
+                result = replace(
+                    self._results[cell],
                     output_group=label_of(number),
-                    output_difference=self._difference(groups[0][0], cell, sure),
-                    output_varies=tuple(map(_cut, self._output(cell).varying[:_MOST_LINES])),
+                    output_difference=self._difference(groups[0][0], cell, confirmed),
+                    output_varies=tuple(map(cut, self._output(cell).varying[:MOST_LINES])),
+                    finished=datetime.now(UTC),
+                    replaces=self._stored[cell].finished,
                 )
-        for cell, result in results.items():
-            logs = {s.log: self._logs[s.log] for s in result.runs if s.log in self._logs}
-            now, before = datetime.now(UTC), self._stored[cell].finished
-            yield Judged(replace(result, finished=now, replaces=before), logs)
+                logs = {s.log: self._logs[s.log] for s in result.runs if s.log in self._logs}
+                yield Judged(result, logs)
 
     def _output(self, cell: str) -> Output:
-        key = cell, len(self._runs[cell])
-        if key not in self._read:
-            self._read[key] = read_output(*self._runs[cell])
-        return self._read[key]
+        return read_output(*self._runs[cell])
 
     def _compare(self, first: str, second: str) -> Comparison:
         key = first, len(self._runs[first]), second, len(self._runs[second])
@@ -98,100 +89,57 @@ class Grouping:
             self._compared[key] = compare(*outputs, self._tolerance)
         return self._compared[key]
 
+    def _agree(self, first: str, second: str) -> bool:
+        return self._compare(first, second).agrees
+
+    def _is_settled(self, first: str, second: str) -> bool:
+        runs = min(len(self._runs[first]), len(self._runs[second]))
+        return self._compare(first, second).runs_wanted <= runs
+
     def _groups(self) -> list[list[str]]:
         """Return the cells of each group, the most often run first.
 
-        The first group is the likeliest to be right: as expected, steady, and the commonest.
+        The first group is the likeliest to be right: as expected, the commonest, and steady.
         """
-        outputs = self.outputs()
-        groups: dict[str, list[str]] = {}
-        for cell, label in group_outputs(outputs, self._tolerance).items():
-            groups.setdefault(label, []).append(cell)
+        places = {cell: number for number, cell in enumerate(self._runs)}
 
-        def rank(cells: list[str]) -> tuple[bool, int]:
-            return self._results[cells[0]].failures > 0, -len(cells)
+        def rank(cells: list[str]) -> tuple[bool, int, int, int]:
+            varying = len(self._output(cells[0]).varying)
+            return self._results[cells[0]].failures > 0, -len(cells), varying, places[cells[0]]
 
-        ranked = [
-            sorted(cells, key=lambda cell: -len(self._runs[cell]))
-            for cells in sorted(groups.values(), key=rank)
-        ]
-        if ranked[1:] and rank(ranked[0])[0] == rank(ranked[1])[0]:
-            first, second = ranked[0][0], ranked[1][0]
-            varies_more = len(outputs[first].varying) > len(outputs[second].varying)
-            if varies_more and not self._compare(first, second).is_steady:
-                ranked[:2] = ranked[1::-1]
-        return ranked
+        # In the order of their texts, so that the order of the axes does not change the groups.
+        found = group(sorted(self._runs, key=lambda cell: self._runs[cell][0].text), self._agree)
+        for cells in found:
+            cells.sort(key=lambda cell: (-len(self._runs[cell]), places[cell]))
+        return sorted(found, key=rank)
 
-    def _final_groups(self) -> list[list[str]]:
-        """Return the groups, with those joined that many runs could not tell apart."""
-        groups = self._groups()
-        for first, second in _pairs(groups):
-            if first and second:
-                pair = first[0], second[0]
-                if self._fewest_runs(pair) >= MOST_ATTEMPTS and not self._stands_out(*pair):
-                    first.extend(second)
-                    second.clear()
-        return [cells for cells in groups if cells]
-
-    def _fewest_runs(self, cells: Sequence[str]) -> int:
-        return min(len(self._runs[cell]) for cell in cells)
+    def _at_odds(self, first: Sequence[str], second: Sequence[str]) -> tuple[str, str]:
+        """Return a cell of each of two groups that keep the groups apart."""
+        pairs = itertools.product(first, second)
+        return next((pair for pair in pairs if not self._agree(*pair)), (first[0], second[0]))
 
     def _runs_wanted(self, least: int) -> dict[str, int]:
         """Return how often each cell should have run before the groups are looked at again."""
         groups = self._groups()
+        pairs = [(cells[0], cell) for cells in groups for cell in cells[1:]]
+        pairs += itertools.starmap(self._at_odds, itertools.combinations(groups[:_MOST_PAIRED], 2))
+        pairs += (self._at_odds(groups[0], cells) for cells in groups[_MOST_PAIRED:])
         wanted = dict.fromkeys(self._runs, least)
-
-        def want(runs: int, *cells: str) -> None:
-            wanted.update({cell: max(wanted[cell], runs) for cell in cells})
-
-        for cells in groups:
-            for cell in cells:
-                for other in {groups[0][0], cells[0]} - {cell}:
-                    want(self._compare(other, cell).runs_wanted, cell, other)
-        # First those runs, since a group may only lack the marks of its noise.
-        if not self._affordable(wanted, 2):
-            for first, second in _pairs(groups):
-                pair = first[0], second[0]
-                if not self._stands_out(*pair):
-                    want(_next_test(self._fewest_runs(pair)), *pair)
+        for pair in pairs:
+            runs = self._compare(*pair).runs_wanted
+            wanted |= {cell: max(wanted[cell], runs) for cell in pair}
         return wanted
 
     def _affordable(self, wanted: Mapping[str, int], free: int) -> list[str]:
         return [
             cell
-            for cell in self._short_of(wanted)
-            if len(self._runs[cell]) < free or self._cost(cell) <= self._seconds_left
+            for cell, runs in self._runs.items()
+            if len(runs) < wanted[cell] and cell not in self._stopped
+            if len(runs) < free or self._cost(cell) <= self._seconds_left
         ]
 
-    def _short_of(self, wanted: Mapping[str, int]) -> list[str]:
-        short = (cell for cell, runs in wanted.items() if len(self._runs[cell]) < runs)
-        return [cell for cell in short if cell not in self._stopped]
-
     def _cost(self, cell: str) -> float:
-        return self._runs[cell][0].seconds / max(self._stored[cell].attempts, 1)
-
-    def _stands_out(self, first: str, second: str) -> bool:
-        """Whether so many runs of one cell are unlike the other cell's that it is no chance."""
-        runs = len(self._runs[first]), len(self._runs[second])
-        noisy = any(each.varying or each.occasional for each in self.outputs().values())
-        limit = _CHANCE_IF_NOISY if noisy else CHANCE
-        if chance(max(runs), max(runs), min(runs)) > limit:
-            return False
-        return self._compare(first, second).is_steady or (
-            chance(self._unlike(first, second), *runs) <= limit
-            or chance(self._unlike(second, first), *runs[::-1]) <= limit
-        )
-
-    def _unlike(self, cell: str, other: str) -> int:
-        """Count the runs of a cell that would add to the noise of another cell."""
-        distinct = [*{run.text: run for run in self._runs[other]}.values()]
-        known = (distinct * STEADY_RUNS)[: min(max(STEADY_RUNS, len(distinct)), 2 * STEADY_RUNS)]
-        usual = read_output(*known)
-        unlike = {
-            text: not compare(usual, read_output(*known, run), self._tolerance).agrees
-            for text, run in {run.text: run for run in self._runs[cell]}.items()
-        }
-        return sum(unlike[run.text] for run in self._runs[cell])
+        return self._stored[cell].seconds / max(self._stored[cell].attempts, 1)
 
     def _repeat(self, cells: Sequence[str]) -> None:
         stored = [self._stored[cell] for cell in cells]
@@ -214,43 +162,10 @@ class Grouping:
             else:
                 self._stopped.add(cell.id)
 
-    def _difference(self, first: str, cell: str, sure: bool) -> OutputDifference | None:
+    def _difference(self, first: str, cell: str, confirmed: bool) -> OutputDifference | None:
+        if cell == first and len(self._runs) > 1:
+            return None
         found = self._compare(first, cell)
         if found.likeness is Likeness.SAME and not found.partial:
             return None
-        lines = [change[:2] for change in found.lines]
-        if found.is_steady:  # a line that only varies in one cell has then not been put to the test
-            lines = [(old, new) for old, new in lines if old != new] or lines
-        return OutputDifference(
-            against=first,
-            kind=found.likeness.name.lower(),
-            text=str(found),
-            size=found.gap and found.gap.absolute,
-            lines=tuple(self._shown(first, cell, *pair) for pair in lines[:_MOST_LINES]),
-            more_lines=len(lines[_MOST_LINES:]),
-            confirmed=sure or found.agrees,
-        )
-
-    def _shown(
-        self, first: str, cell: str, old: str | None, new: str | None
-    ) -> tuple[str | None, str | None]:
-        """Return a line that differs. If the first runs agree on it, take a run that does not."""
-        if old and old == new:
-            new = self._output(cell).another_version(old)
-            old = self._output(first).another_version(old) if old == new else old
-        return old and _cut(old), new and _cut(new)
-
-
-def _pairs(groups: list[list[str]]) -> list[tuple[list[str], list[str]]]:
-    """Return the pairs of groups whose difference is tested."""
-    rest = [(groups[0], cells) for cells in groups[_MOST_PAIRED:]]
-    return [*itertools.combinations(groups[:_MOST_PAIRED], 2), *rest]
-
-
-def _next_test(runs: int) -> int:
-    """Double the runs from one test to the next, since each test is a chance to be misled."""
-    return next((n for n in (STEADY_RUNS, 10, 20) if n > runs), MOST_ATTEMPTS)
-
-
-def _cut(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
+        return difference_record(found, first, confirmed=confirmed)

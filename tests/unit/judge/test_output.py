@@ -1,8 +1,8 @@
 """Comparing, grouping and checking outputs, on texts."""
 
 import math
-from datetime import UTC, datetime, timedelta, timezone
-from itertools import permutations
+import re
+from itertools import count, permutations
 
 import ml_dtypes
 import numpy as np
@@ -10,26 +10,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compatlab.agent import whole_output
 from compatlab.agent.capture import Capture
 from compatlab.judge.output import (
     FORMATS,
-    Groups,
     Likeness,
     Printed,
     Tolerance,
     check_expected,
     compare,
-    group_outputs,
+    compare_repeating,
+    expectation_of,
+    group,
+    label_of,
     largest_error,
     numbers_in,
     read_output,
 )
 
-NOON = datetime(2026, 3, 5, 12, 0, 10, tzinfo=UTC)
+ZERO = Tolerance(0, 0)
 
 
-def cell(*texts, finished=NOON, **measured):
-    return read_output(*(Printed(text, finished, 3.0, measured) for text in texts))
+def cell(*texts, **measured):
+    return read_output(*(Printed(text, measured=measured) for text in texts))
 
 
 def likeness(first, second, *tolerance):
@@ -44,82 +47,79 @@ def likeness(first, second, *tolerance):
     ("first", "second"),
     [
         ("np.float64(1.0)", "1.0"),
-        ("(np.int64(3), np.True_, np.str_('a'))", "(3, True, 'a')"),
-        ("np.complex128(1+2j)", "(1+2j)"),
-        ("[1. 2. 3.]", "[1.0, 2.0, 3.0]"),
+        ("(np.int64(3), np.True_, np.str_('a b'))", "(3, True, 'a b')"),
+        ("[np.float64(1.5), np.float64(nan)]", "[1.5, nan]"),
+        ("np.complex128(1+2j) np.complex128(2e-05j)", "(1+2j) 2e-05j"),
         ("[[ 1  2\n   3]\n [ 4  5\n   6]]", "[[1 2 3]\n [4 5 6]]"),
-        ("array([1., 2.], dtype=float32)", "[1. 2.]"),
-        ("array([1, 2], dtype=int32)", "array([1, 2])"),
-        ("array([0, ..., 9], shape=(2000,))", "array([0, ..., 9])"),
-        ("tensor([0.5000], device='cuda:0', grad_fn=<AddBackward0>)", "tensor([0.5])"),
-        ("tensor([1.], dtype=torch.float16)", "array([1.], dtype=float16)"),
-        ("[1.e+00 1.e+03]", "[   1. 1000.]"),
-        ("{'b', 'a', ('c', 1)}", "{('c', 1), 'a', 'b'}"),
-        ("{'k': frozenset({2, 1})}", "{'k': frozenset({1, 2})}"),
-        ('{\n  "a": 1\n}', "{'a': 1}"),
-        ("nan inf", "NaN Infinity"),
-        ("   a  b\n0  1  2\n", "  a b\n0 1 2\n\n"),
+        ("array([ 1.,  2.],\n      dtype=float32)", "array([1., 2.], dtype=float32)"),
+        ("x: [ True False]", "x: [True False]"),
     ],
 )
 def test_form(first, second):
-    assert likeness(first, second) is Likeness.FORM
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ("<A object at 0x7f3a2c1b0d90>", "<A object at 0x104f3a2c0>"),
-        ("took 0.52 s", "took 980 ms"),
-        ("3 passed in 0.12s", "3 passed in 1.40s"),
-        ("elapsed: 0.0123", "elapsed: 1.2e-05"),
-        ("Elapsed 0:00:00.001234", "Elapsed 0:00:01.401234"),
-        ('{"time": 0.31, "n": 4}', '{"time": 0.7, "n": 4}'),
-        ("2026-03-05 12:00:08,123 INFO ok", "2026-03-05 12:00:09,999 INFO ok"),
-        ("[12:00:08] ok", "[12:00:09] ok"),
-        ("Thu Mar  5 12:00:08 2026", "Thu Mar  5 12:00:09 2026"),
-        ("datetime.datetime(2026, 3, 5, 12, 0, 8, 55)", "datetime.datetime(2026, 3, 5, 12, 0)"),
-        ("expires 2026-03-06T12:00:08Z", "expires 2026-03-06T12:00:09Z"),
-        (f"{NOON.timestamp() - 1.25}", f"{NOON.timestamp() - 2.5}"),
-        ("pid 7", "pid 41234"),
-        ("('127.0.0.1', 40123)", "('127.0.0.1', 51000)"),
-        ("<cell>/tmp/tmpabcdefgh/out.txt", "<cell>/tmp/tmp_9x8y7z6/out.txt"),
-        ("<cache>/env/lib/python3.9/site-packages/a.py", "/v/lib/python3.13/site-packages/a.py"),
-        ("3.11.7 (main, May  9 2026, 07:35:25) [GCC 12.2.0]", "3.9.6 (default, x) \n[Clang 15]"),
-        ("<cell>/work/a.py:3: DeprecationWarning: old\n  f()\n1", "1"),
-        ("a.py:3: FutureWarning: \nmany\nlines\n\n  import pandas\n1", "1"),
-        ("WARNING:root:slow path\n1", "1"),
-        ("a.c:1:2: warning: unused\n    1 | int x;\n      |     ^\n1", "1"),
-        ("\r 0%|  | 0/2 [00:00<?, ?it/s]\r100%|##| 2/2 [00:01<00:00, 2it/s]\n1", "1"),
-    ],
-)
-def test_noise(first, second):
-    assert likeness(first, second) is Likeness.NOISE
+    assert likeness(first, second) is likeness(first, second, ZERO) is Likeness.FORM
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
     [
         ("0.30000000000000004", "0.3"),
+        ("1.0", "0.99999994"),
         ("-2774.2041", "-2774.2095"),
         ("0.10000000149011612", "0.1"),
         ("396.3150111607143", "396.31564"),
+        ("1.6020000000000002e-19", "1.602e-19"),
         ("0.3333", "0.33333333"),
         ("tensor([0.1234])", "tensor([0.1235])"),
-        ("1.2246467991473532e-16", "0.0"),
-        ("(1+1.2e-16j)", "(1-0j)"),
         ("[[1. 0.]\n [0. 1.]]", "[[1.0000000e+00 -2.9802322e-08]\n [0.0000000e+00 9.9999994e-01]]"),
-        ("max error 2.4e-07", "max error 4.8e-07"),
+        ("[1.000e+00 2.220e-16]", "[1. 0.]"),
+        ("1.5\nresidual: 2.2e-16", "1.5\nresidual: 8.9e-15"),
+        ("1.2345679\nmax error 2.4e-07", "1.2345679\nmax error 4.8e-07"),
         ("[-0.  1.]", "[0. 1.]"),
+        ("x  -0.000000 y", "x   0.000000 y"),
         ("16777216.0", "16777218.0"),
     ],
 )
 def test_rounding(first, second):
     assert likeness(first, second) is Likeness.ROUNDING
+    assert likeness(first, second, ZERO) is Likeness.DIFFERENT
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
     [
+        ("array([4., 5.], dtype=float32)", "array([4., 5.])"),
+        ("array([4, 5], dtype=uint8)", "array([4, 5])"),
+        ("tensor([0.5], device='cuda:0')", "tensor([0.5])"),
+        ("array([1, 2])", "[1, 2]"),
+        ("[1 2]", "[1. 2.]"),
+        ("[1 2]", "[1, 2]"),
+        ("[1,2]", "[1, 2]"),
+        ("[1,,2]", "[1,2]"),
+        ("[\n  1\n]", "[\n    1\n]"),
+        ("{'pid': 17}", "{'pid': 42}"),
+        ("section at 0x00401000", "section at 0x00402000"),
+        ("3", "3.0"),
+        ("0.0", "-0.0"),
+        ("parsed 1.10", "parsed 1.1"),
+        ("nan", "NaN"),
+        ("'a'", '"a"'),
+        ("a:\n  b: 1\n  c: 2", "a:\n  b: 1\nc: 2"),
+        ("a\t\tb", "a\tb\t"),
+        ("a\n\nb", "a\nb"),
+        ("a\n", "a"),
+        ("a\rb", "b"),
+        ("x{2,5}", "x{5,2}"),
+        ("WARNING:root:total 120", "WARNING:root:total 7"),
+        ("a.py:3: RuntimeWarning: overflow\n  f()\n1", "1"),
+        ("sum 2001000.0", "sum 2001001.0"),
+        ("total 12345.67", "total 12345.75"),
+        ("total 12345.67", "total 12345.68"),
+        ("1.5 charge 1.602e-19", "1.5 charge 3.204e-19"),
+        ("[1.5, 1.602e-19]", "[1.5, 3.204e-19]"),
+        ("C = 4.7e-13", "C = -2.2e-13"),
+        ("error 1e-15", "error 3e-15"),
+        ("120.5 diff 1e-05", "120.5 diff 3e-05"),
+        ("0.7853981633974483", "0.7853984633974483"),
         ("1000000000001", "1000000000000"),
         ("9007199254740993", "9007199254740992.0"),
         ("500000.0", "500001.0"),
@@ -168,32 +168,50 @@ def test_rounding(first, second):
 )
 def test_different(first, second):
     assert likeness(first, second) is Likeness.DIFFERENT
+    assert likeness(cell(*[first] * 40), cell(*[second] * 40)) is Likeness.DIFFERENT
 
 
-def test_a_banner_is_noise_only_if_it_names_the_cells_own_version():
-    old, new = {"pkg.numpy": "1.26.4", "pkg.a": "1.0"}, {"pkg.numpy": "2.2.6", "pkg.a": "2.0"}
-    assert likeness(cell("1.26.4\na 1.0", **old), cell("2.2.6\na 2.0", **new)) is Likeness.NOISE
-    assert likeness(cell("sum 1.0", **old), cell("sum 2.0", **new)) is Likeness.DIFFERENT
-    assert likeness(cell("numpy 1.26.4", **old), cell("numpy 0.0.0", **new)) is Likeness.DIFFERENT
+OLD = {"python": "3.9.6", "python.build": "3.9.6 (default, x) [Clang 15]", "arch": "x86_64"}
+NEW = {"python": "3.11.7", "python.build": "3.11.7 (main, y) [GCC 12.2.0]", "arch": "aarch64"}
+OLD |= {"pkg.numpy": "1.26.4", "pkg.a": "1.0", "pkg.b": "3.0.1"}
+NEW |= {"pkg.numpy": "2.2.6", "pkg.a": "2.0", "pkg.b": "3.0.1"}
 
 
-def test_now_is_read_in_each_cells_time_zone():
-    there = NOON.astimezone(timezone(timedelta(hours=13)))
-    first = cell("2026-03-05 12:00:09 on 2026-03-05")
-    second = cell("2026-03-06 01:00:09 on 2026-03-06", finished=there)
-    assert likeness(first, second) is Likeness.NOISE
+@pytest.mark.parametrize(
+    ("old", "new", "agree"),
+    [
+        ("1.26.4\na 1.0 on x86_64", "2.2.6\na 2.0 on aarch64", True),
+        ("numpy v1.26.4, Python 3.9", "numpy v2.2.6, Python 3.11", True),
+        ("3.9.6 (default, x) \n[Clang 15]\nok", "3.11.7 (main, y) [GCC 12.2.0]\nok", True),
+        ("<cache>/conda/lib/python3.9/os.py", "/usr/lib/python3.11/os.py", True),
+        ("<cache>/env/bin/python", "<cache>/env/Scripts/python.exe", True),
+        ("<cache>/env/lib/python3.9/site-packages/a", "<cache>/env/Lib/site-packages/a", True),
+        ("a.cpython-39-x86_64-linux-gnu.so", "a.cp311-win_amd64.pyd", True),
+        ("/usr/lib/python3.9/os.py", "/usr/lib/python3.11/re.py", False),
+        ("/usr/lib/python3.9/os.py", "/usr/lib/python3.12/os.py", False),
+        ("sum 1.0", "sum 2.0", False),
+        ("area 1.0", "area 2.0", False),
+        ("3.9", "3.11", False),
+        ("numpy 1.26.4", "numpy 0.0.0", False),
+        ("newest: 1.26.4", "newest: 3.0.1", False),
+    ],
+)
+def test_only_a_cells_own_facts_are_set_aside(old, new, agree):
+    assert (likeness(cell(old, **OLD), cell(new, **NEW)) is Likeness.NOISE) is agree
 
 
 def test_a_given_tolerance_replaces_the_defaults():
     assert likeness("1.0", "1.05", Tolerance(rtol=0.1)) is Likeness.ROUNDING
     assert likeness("1.0", "1.05", Tolerance(atol=0.1)) is Likeness.ROUNDING
     assert likeness("0.1234", "0.1235", Tolerance(rtol=1e-9)) is Likeness.DIFFERENT
-    assert likeness("1.2e-16", "0.0", Tolerance(atol=0)) is Likeness.DIFFERENT
+    assert likeness("[1. 1.22e-16]", "[1. 0.]", Tolerance(atol=0)) is Likeness.DIFFERENT
     assert likeness("100", "101", Tolerance(0.5, 5)) is Likeness.DIFFERENT
+    assert likeness("[1.10]", "[1.1]", ZERO) is Likeness.DIFFERENT
+    assert likeness("0.10000000000000000001", "0.1", ZERO) is Likeness.DIFFERENT
 
 
 def test_a_comparison_gives_the_lines_and_the_size():
-    found = compare(cell("a\ntook 1 s\nsum 1.5\nz"), cell("a\ntook 2 s\nnew\nsum 2.0\nz"))
+    found = compare(cell("a\nsum 1.5\nz"), cell("a\nnew\nsum 2.0\nz"))
     assert [change[:2] for change in found.lines] == [(None, "new"), ("sum 1.5", "sum 2.0")]
     assert str(found) == "different, by up to 0.5 (relative 0.25)"
     assert str(compare(cell("-2774.2051"), cell("-2774.2095"))) == (
@@ -203,80 +221,112 @@ def test_a_comparison_gives_the_lines_and_the_size():
     assert compare(cell("0.1234"), cell("0.1235")).gap.ulps is None
 
 
-def test_garbage_that_changes_with_each_run_is_one_group():
-    outputs = {
-        "2.2.6": cell("total: 120.0", "total: 120.0"),
-        "2.3.0": cell("total: 1.39558409406876e-309", "total: 2.1e-243"),
-        "2.3.0 again": cell("total: nan", "total: -6.9e+210"),
-        "2.3.1": cell("total: 120.0"),
-    }
-    assert list(group_outputs(outputs).values()) == ["A", "B", "B", "A"]
-    assert outputs["2.3.0 again"].varying == ["total: nan"]
+def test_the_onset_is_the_first_line_whose_values_differ_at_all():
+    found = compare(cell("in 1\ndot 251.14285\nsin 0.51"), cell("in 1\ndot 251.14287\nsin 0.53"))
+    assert [found.onset.first, found.lines[0].first] == ["dot 251.14285", "sin 0.51"]
+    assert compare(cell("a 1\n0.3"), cell("a 2\n0.30000000000000004")).onset is None
 
 
 @pytest.mark.parametrize(
     ("first", "second", "agree"),
     [
         (["0.51", "0.73"], ["0.22", "0.91"], True),
+        (["t   9.512 s", "t  10.73 s"], ["t 100.22 s", "t   0.91 s"], True),
         (["id a-b_c ok", "id xyz ok"], ["id q ok", "id r ok"], True),
         (["id a-b_c ok", "id xyz ok"], ["id q bad", "id r bad"], False),
+        (["a-b sum 5 in 0.1", "c sum 5 in 0.2"], ["d sum 6 in 0.3", "e-f sum 6 in 0.4"], False),
         (["sort: 3 ms", "sort: 4 ms"], ["sort: 5 ms", "sort: 5 ms"], True),
-        (["1000", "998"], ["1000", "1000"], False),
+        (["0.002"], ["0.004", "0.005"], True),
+        (["<A at 0x4000a0>"], ["<A at 0x7f01>", "<A at 0x7fe2>"], True),
+        (["1000", "998"], ["1000"], False),
+        (["bad: 0"], ["bad: 3", "bad: 5"], False),
+        (["off 0.000"], ["off 0.013", "off 0.271"], False),
+        (["total: 120.0"], ["total: 1.39e-309", "total: nan"], False),
         (["0.1 sum 4", "0.2 sum 4"], ["0.3 sum 5", "0.4 sum 5"], False),
         (["0.1 sum 4", "0.2 sum 4"], ["0.3 sum 5", "0.4 sum 6"], False),
         (["1.0000001", "1.0000002"], ["2.0000002", "2.0000005"], False),
-        (["[1. 7. 0. 0.]", "[2. 7. 0. 0.]"], ["[3. 8. 0. 0.]", "[3. 9. 0. 0.]"], True),
-        (["['a', 'b', 'c']", "['b', 'a', 'c']"], ["['c', 'a', 'b']", "['c', 'b', 'a']"], True),
-        (["['a', 'b']", "['b', 'a']"], ["['a', 'c']", "['c', 'a']"], False),
-        (["['a', 'b']", "['b', 'a']"], ["['a', 'b']"] * 5, False),
+        (["1.0000001", "1.0000002"], ["7.5", "-3e200"], False),
+        (["{'a', 'b'}", "{'b', 'a'}"], ["{'b', 'a'}", "{'a', 'b'}"], True),
+        (["{'a', 'b'}", "{'b', 'a'}"], ["{'a', 'c'}", "{'c', 'a'}"], False),
+        (["{a: 1, b: 2}", "{b: 2, a: 1}"], ["{a: 2, b: 1}", "{b: 1, a: 2}"], False),
+        (["{(a, 1), (b, 2)}", "{(b, 2), (a, 1)}"], ["{(a, 2), (b, 1)}", "{(b, 1), (a, 2)}"], False),
+        (["{0.3, 2.5}", "{2.5, 0.3}"], ["{0.30000001, 2.5}", "{2.5, 0.30000001}"], True),
+        (["{0.3, 2.5}", "{2.5, 0.3}"], ["{0.4, 2.5}", "{2.5, 0.4}"], False),
+        (["['a', 'b']", "['b', 'a']"], ["['a', 'b']"], False),
         (["a\nb\nc", "b\na\nc"], ["c\na\nb", "c\nb\na"], True),
-        (["a\nb", "b\na"], ["a\nb"] * 5, False),
-        (["ok", "MISMATCH\nok"], ["ok", "ok"], False),
-        (["ok", "retry 1\nok"], ["retry 2\nok", "ok"], True),
-        (["elapsed 0.5 s"] * 2, ["elapsed 1.5 s"] * 2, False),
-        (["elapsed 0.10 s"] * 2, ["elapsed 0.11 s"] * 2, True),
-        (["port 50000"] * 2, ["port 50001"] * 2, False),
+        (["a\nb", "b\na"], ["a\nb"], False),
+        (["a 1 0.1\nb 2 0.2", "b 2 0.3\na 1 0.4"], ["a 2 0.5\nb 1 0.6", "b 1 0.7\na 2 0.8"], False),
+        (["ok", "MISMATCH\nok"], ["ok"], False),
+        (["ok", "retry 1\nok", "retry 2\nok"], ["retry 2\nok", "ok"], True),
+        (["wait\nok", "wait\nwait\nok"], ["wait\n" * 5 + "ok", "wait\n" * 7 + "ok"], True),
+        (["wait\nok", "wait\nwait\nok"], ["wait\n" * 5 + "no", "wait\n" * 7 + "no"], False),
+        (["elapsed 0.5 s"], ["elapsed 1.5 s"], False),
+        (["12:00"] + ["12:01"] * 39, ["12:01"], True),
     ],
 )
 def test_what_repeats_show(first, second, agree):
-    assert (likeness(cell(*first), cell(*second)) is not Likeness.DIFFERENT) is agree
+    """Each cell prints its texts in turn."""
+
+    def turns(texts):
+        return lambda runs: cell(*(texts[n % len(texts)] for n in range(runs)))
+
+    assert compare_repeating(turns(first), turns(second)).agrees is agree
+    assert compare_repeating(turns(second), turns(first)).agrees is agree
 
 
 def test_a_comparison_asks_for_the_runs_that_could_change_it():
-    def wanted(first, second):
-        return compare(cell(first), cell(second)).runs_wanted
+    def wanted(first, second, runs):
+        return compare(cell(*[first] * runs), cell(*[second] * runs)).runs_wanted
 
-    assert wanted("0.3", "0.30000000000000004") == wanted("pid 1", "pid 2") == 1
-    assert wanted("17", "42") == wanted("took 0.5 s", "took 1.5 s") == 2
-    assert wanted("['a', 'b']", "['b', 'a']") == 5
+    assert wanted("0.3", "0.30000000000000004", 1) == wanted("a", "a", 1) == 1
+    assert [wanted("17", "42", runs) for runs in (1, 2, 5)] == [2, 5, 5]
+    assert [wanted("took 0.01 s", "took 0.02 s", runs) for runs in (5, 10, 20)] == [10, 20, 20]
 
 
-def test_of_a_long_output_both_ends_are_compared():
-    def long(pid, last):
-        capture = Capture([])
-        capture.add("".join(f"{n} {'x' * 400} pid {pid}\n" for n in range(500)).encode() + last)
-        return cell(capture.finish())
+@pytest.mark.parametrize("differs", [False, True])
+def test_the_time_of_day_is_no_difference_between_an_old_cell_and_a_new_one(differs):
+    clock = count()
 
-    found = compare(long(7, b"1"), long(1234567, b"1"))
-    assert found.agrees and found.partial
-    assert not compare(long(7, b"1"), long(1234567, b"2")).agrees
+    def lazily(total):
+        texts = []
+
+        def output(runs):
+            while len(texts) < runs:
+                texts.append(f"12:{next(clock) // 1000:02} total {total}")
+            return cell(*texts)
+
+        return output
+
+    old, new = lazily(1), lazily(1 + differs)
+    old(40)
+    clock = count(3000)
+    assert compare_repeating(old, new).agrees is not differs
+
+
+def test_an_output_too_long_to_keep_is_compared_by_its_hash(monkeypatch):
+    def long(middle):
+        data = b"line\n" * 20_000 + middle + b"line\n" * 20_000
+        capture, whole = Capture([]), whole_output.WholeOutput()
+        capture.add(data)
+        whole.add(data)
+        return cell(whole.finish(capture.finish()))
+
+    assert compare(long(b"1\n"), long(b"2\n")).lines[0][:2] == ("1", "2")
+    monkeypatch.setattr(whole_output, "LONGEST", 1000)
+    assert not compare(long(b"1\n"), long(b"2\n")).agrees
+    assert str(compare(long(b"1\n"), long(b"1\n"))) == "the same"
 
 
 def test_small_steps_do_not_chain_into_one_group():
-    outputs = {text: cell(text) for text in ("1.0", "1.08", "1.16")}
-    for order in permutations(outputs):
-        labels = group_outputs({text: outputs[text] for text in order}, Tolerance(atol=0.1))
-        assert labels[order[0]] == "A"
-        assert labels["1.0"] == labels["1.08"] != labels["1.16"]
+    def agree(first, second):
+        return compare(cell(first), cell(second), Tolerance(atol=0.1)).agrees
+
+    for order in permutations(("1.0", "1.08", "1.16")):
+        assert not any({"1.0", "1.16"} <= {*each} for each in group(order, agree))
 
 
-def test_a_search_keeps_its_labels():
-    groups = Groups()
-    assert groups.find(cell("0")) is None
-    labels = [groups.add(cell(str(number))) for number in range(28)]
-    assert labels[:2] + labels[-3:] == ["A", "B", "Z", "AA", "AB"]
-    assert groups.add(cell("np.int64(1)")) == groups.find(cell("1.0")) == "B"
-    assert groups.examples["B"].runs[0].text == "1"
+def test_labels_go_on_after_z():
+    assert [*map(label_of, (0, 25, 26, 27))] == ["A", "Z", "AA", "AB"]
 
 
 @pytest.mark.parametrize(
@@ -285,10 +335,21 @@ def test_a_search_keeps_its_labels():
         ("numpy 2.2.6\ntotal: 120.0\n", "total: 120.0", True),
         ("total: 120.00000000000001", "120", True),
         ("the total is np.float64(120.0) (fast)", "120.0", True),
-        ("x = array([1, 2])", "[1 2]", True),
+        ("x = [ 1  2]", "[1 2]", True),
         ("equal: True", "True", True),
-        ("a\nb\nc", "a\nc", True),
+        ("  indented", "indented", True),
+        ("a\nb\nc", "a\r\nc\r\n", True),
+        ("[1.5 2.5] in 3 s", "[1.5 <any>] in <any> s", True),
+        ("id 'a b' ok", "id '<any>' ok", True),
+        ("WARNING:root:total 120", "WARNING:root:total 120", True),
         ("", "", True),
+        ("array([4., 5.])", "array([4., 5.], dtype=float32)", False),
+        ("array([4., 5.], dtype=float32)", "array([4., 5.])", False),
+        ("[1. 2.]", "[1 2]", False),
+        ("3", "3.0", False),
+        ("charge 3.204e-19", "charge 1.602e-19", False),
+        ("a:\n  b\n  c", "a:\n  b\nc", False),
+        ("a\t\tb", "a\tb", False),
         ("a\nb", "b\na", False),
         ("total: 1120.0", "120.0", False),
         ("total: -120.0", "120.0", False),
@@ -303,6 +364,17 @@ def test_a_search_keeps_its_labels():
 )
 def test_expect(printed, expected, agrees):
     assert check_expected(cell(printed), expected).agrees is agrees
+
+
+def test_with_zero_tolerances_an_expected_integer_is_no_float():
+    assert not check_expected(cell("total: 120.0"), "total: 120", ZERO).agrees
+
+
+def test_a_saved_expectation_holds_on_another_day():
+    right = cell(*(f"2026-03-05 12:00:08,{n} INFO sum 6" for n in (123, 456)))
+    expected = expectation_of([right], [cell("2026-03-05 12:00:08,789 INFO sum 7")])
+    assert check_expected(cell("2027-04-06 01:02:03,004 INFO sum 6"), expected).agrees
+    assert not check_expected(cell("2026-03-05 12:00:08,123 INFO sum 7"), expected).agrees
 
 
 def test_expect_holds_for_every_run_and_shows_the_nearest_line():
@@ -339,13 +411,23 @@ def test_the_largest_error_against_a_reference():
 
 
 PIECES = [*"()[]{}'\",:=-+. \n\rej0179", "array", "np.float64", "nan", "took ", " s", "e308"]
-PIECES += ["2026-03-05", " 12:00:09", "99:99:99", "a.py:1: UserWarning: ", "dtype", "٣", "²"]
+PIECES += ["np.str_(", " 12:00:09", "error ", "<any>", ",\n dtype=", "v1.2.3", "\t", "٣", "²"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 
 
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.lists(TEXTS, min_size=1, max_size=3))
 def test_any_text_can_be_compared(first, second):
-    assert likeness(cell(*first), cell(*first)) is Likeness.SAME
-    likeness(cell(*first), cell(*second))
+    assert likeness(cell(first[0]), cell(first[0])) is Likeness.SAME
+    assert compare(cell(*first), cell(*first)).agrees
+    expectation_of([cell(*first)], [cell(*second)])
     assert str(compare(cell(*first), cell(*second)))
     assert check_expected(cell(first[0]), first[0]).agrees
+
+
+@given(TEXTS, TEXTS)
+def test_with_zero_tolerances_only_form_is_set_aside(first, second):
+    def essence(text):
+        return re.sub(r"np\.(float64|str_)|[\s()]", "", text)
+
+    if compare(cell(first), cell(second), ZERO).agrees:
+        assert essence(first) == essence(second)

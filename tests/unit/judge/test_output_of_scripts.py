@@ -6,12 +6,10 @@
 import os
 import subprocess
 import sys
-import time
-from datetime import datetime
 
 import pytest
 
-from compatlab.judge.output import Printed, compare, read_output
+from compatlab.judge.output import Printed, compare_repeating, read_output
 
 HEALTHY = {
     "timer": "t = time.perf_counter(); sum(range(9999)); print('took', time.perf_counter() - t)",
@@ -32,9 +30,8 @@ HEALTHY = {
     "list of a set": "print(list(set('abcdefghij')))",
     "loop over a set": "for name in set('abcdefghij'): print(name, ord(name))",
     "banner": "print('Python', sys.version); print('demo', '2.0.1' if NEW else '1.9.0'); print(6)",
-    "warning": "import warnings\nif NEW: warnings.warn('going\\naway', FutureWarning)\nprint(6)",
     "order of a sum": "x = [1 / n for n in range(1, 999)]; print(sum(x[::-1] if NEW else x))",
-    "residue": "print(0.1 + 0.2 - 0.3 if NEW else 0.1 + (0.2 - 0.3))",
+    "residue": "print(0.3, 'error', 0.1 + 0.2 - 0.3 if NEW else 0.1 + (0.2 - 0.3))",
     "float32 matmul": "import numpy as np\n"
     "a, b = np.random.default_rng(0).standard_normal((2, 300, 300), np.float32)\n"
     "c = a[:, ::-1].copy() @ b[::-1].copy() if NEW else a @ b\n"
@@ -45,6 +42,7 @@ HEALTHY = {
 }
 
 BROKEN = {
+    "warning": "import warnings\nif NEW: warnings.warn('going\\naway', FutureWarning)\nprint(6)",
     "off by one": "print('took', time.process_time(), 'count', 10**12 + NEW)",
     "overflow": "print(4999950000 % 2**32 if NEW else 4999950000)",
     "garbage": "import random; print('total:', random.random() * 1e-300 if NEW else 120.0)",
@@ -86,22 +84,22 @@ def compare_cells(source, folder):
     script = folder / "script.py"
     script.write_text(PRELUDE + source)
     variables = os.environ | {"PYTHONHASHSEED": "random", "OPENBLAS_NUM_THREADS": "1"}
-    cells, wanted = ([], []), 1
-    while len(cells[0]) < wanted:
-        for new, runs in enumerate(cells):
-            started = time.monotonic()
-            text = subprocess.check_output(
-                [sys.executable, *([] if "numpy" in source else ["-S"]), script, str(new)],
-                stderr=subprocess.STDOUT,
-                text=True,
-                env=variables,
-            )
-            measured = {"pkg.demo": "2.0.1" if new else "1.9.0"}
-            finished = datetime.now().astimezone()
-            runs.append(Printed(text, finished, time.monotonic() - started, measured))
-        found = compare(*(read_output(*runs) for runs in cells))
-        wanted = found.runs_wanted
-    return found
+
+    def cell(new):
+        command = [sys.executable, *([] if "numpy" in source else ["-S"]), script, str(new)]
+        runs = []
+
+        def output(wanted):
+            while len(runs) < wanted:
+                text = subprocess.check_output(
+                    command, stderr=subprocess.STDOUT, text=True, env=variables
+                )
+                runs.append(Printed(text, measured={"pkg.demo": "2.0.1" if new else "1.9.0"}))
+            return read_output(*runs)
+
+        return output
+
+    return compare_repeating(cell(0), cell(1))
 
 
 @pytest.mark.parametrize("name", HEALTHY)

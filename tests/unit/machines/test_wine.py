@@ -8,7 +8,6 @@ import pytest
 from compatlab import host
 from compatlab.execute.scrub import Scrubber
 from compatlab.judge.normalise import normalise
-from compatlab.judge.output.noise import Printed, noise_in
 from compatlab.machines import MACHINES
 from compatlab.machines.wine.launcher import lacking, signal_of
 
@@ -69,20 +68,3 @@ def test_doctor_names_the_package(monkeypatch):
 def test_a_relative_path_does_not_split_a_signature():
     error = "FileNotFoundError: [Errno 2] No such file or directory: {!r}"
     assert normalise(error.format(r"data\a b.txt")) == normalise(error.format("data/a b.txt"))
-
-
-@pytest.mark.parametrize(
-    ("linux", "windows"),
-    [
-        ("<cache>/env/bin/python", "<cache>/env/Scripts/python.exe"),
-        ("<cache>/env/lib/python3.11/site-packages/a.py", "<cache>/env/Lib/site-packages/a.py"),
-        ("/usr/lib/python3.11/os.py", "<cache>/conda/Lib/os.py"),
-        ("fast.cpython-311-x86_64-linux-gnu.so", "fast.cp311-win_amd64.pyd"),
-    ],
-)
-def test_where_python_is_installed_is_noise_on_both(linux, windows):
-    def without_noise(line):
-        (noise,) = noise_in(line, Printed(line))
-        return line[: noise.start], noise.kind, line[noise.end :]
-
-    assert without_noise(linux) == without_noise(windows)

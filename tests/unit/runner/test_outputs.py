@@ -135,5 +135,5 @@ def test_an_expectation_has_a_wildcard_where_the_output_has_noise():
 
     expected = expectation_of([output(120)], [output(7)])
     assert expected == "{'job': 'id <any>', 'total': 120}"
-    assert check_expected(output(120.0), expected).agrees
+    assert check_expected(output(120), expected).agrees
     assert check_expected(output(7), expected).lines[0].first == expected

@@ -1,37 +1,33 @@
-"""Says how two outputs differ."""
+"""Says how the outputs of two cells differ."""
 
-import math
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from enum import IntEnum
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from compatlab.judge.output.noise import DURATION, SECONDS_IN
-from compatlab.judge.output.numbers import (
-    Gap,
-    Number,
-    Tolerance,
-    gap_between,
-    only_rounding,
-    same_value,
+from compatlab.judge.output.align import align
+from compatlab.judge.output.matching import FORM, SAME, Likeness, Match, Matcher, largest, worst
+from compatlab.judge.output.noise import (
+    MOST_RUNS,
+    NOISY_RUNS,
+    STEADY_RUNS,
+    TIMING_RUNS,
+    VARIES,
+    Context,
+    Inventory,
+    judge_place,
 )
-from compatlab.judge.output.repeats import Output, pair_in_any_order, pair_lines, shape
+from compatlab.judge.output.numbers import Gap, Tolerance
+from compatlab.judge.output.runs import Output, read_output
 from compatlab.judge.output.tokens import Line, Token
 
+__all__ = ["DEFAULT", "STEADY_RUNS", "Comparison", "LineChange", "compare", "compare_repeating"]
+
 DEFAULT = Tolerance()
+_STEPS = (2, STEADY_RUNS, NOISY_RUNS, TIMING_RUNS, MOST_RUNS)
+"""The runs double from one look to the next, since each look is a chance to be misled."""
+_NO_LINE_END = "(no line end at the end of the output)"
 
-STEADY_RUNS = 5
-"""This many equal runs show that an order or a short timing did not just repeat by chance."""
-
-
-class Likeness(IntEnum):
-    """How two outputs differ, from least to most."""
-
-    SAME = 0
-    FORM = 1
-    NOISE = 2
-    ROUNDING = 3
-    DIFFERENT = 4
+_Each = TypeVar("_Each")
 
 
 class LineChange(NamedTuple):
@@ -42,17 +38,29 @@ class LineChange(NamedTuple):
     likeness: Likeness
     gap: Gap | None = None
     """The largest difference of numbers among those that decided `likeness`."""
-    runs_wanted: int = 1
-    steady: bool = False
-    """It differs in something that is the same in all runs of each cell."""
+    reason: str = ""
+    """Why it does not count, if it does not."""
+    runs_needed: int = 1
+
+    @property
+    def excuse(self) -> str:
+        """The reason, with the size of a rounding."""
+        return f"{self.reason}, by {self.gap}" if self.gap else self.reason
 
 
 class Comparison(NamedTuple):
     likeness: Likeness
     changes: tuple[LineChange, ...] = ()
-    """Every line that is not the same, ignored ones too."""
+    """Every line that is not the same, whether it counts or not."""
     partial: bool = False
     """The middle of a long output was not kept, and so not compared."""
+    runs_wanted: int = 1
+    """If either cell has fewer runs, this may still change: compare again with so many."""
+
+    @classmethod
+    def of(cls, changes: Sequence[LineChange], partial: bool = False) -> "Comparison":
+        likeness = max((change.likeness for change in changes), default=Likeness.SAME)
+        return cls(likeness, tuple(changes), partial)
 
     @property
     def agrees(self) -> bool:
@@ -64,22 +72,21 @@ class Comparison(NamedTuple):
         return [change for change in self.changes if change.likeness is self.likeness]
 
     @property
-    def is_steady(self) -> bool:
-        """Whether every run of one cell differs from every run of the other."""
-        return any(change.steady for change in self.changes)
+    def set_aside(self) -> list[LineChange]:
+        """The lines that differ and do not count."""
+        return [change for change in self.changes if change.likeness is not Likeness.DIFFERENT]
+
+    @property
+    def onset(self) -> LineChange | None:
+        """The line where the values first part, if that is within rounding and a later is not."""
+        values = (change for change in self.changes if change.likeness >= Likeness.ROUNDING)
+        first = next(values, None)
+        return first if first and first.likeness < self.likeness else None
 
     @property
     def gap(self) -> Gap | None:
         """The largest difference of numbers in `lines`."""
-        return _largest(change.gap for change in self.lines)
-
-    @property
-    def runs_wanted(self) -> int:
-        """How many runs of each cell it takes to trust this. With fewer it may still change."""
-        wanted = [change.runs_wanted for change in self.changes]
-        if not self.agrees:  # one line that surely differs is enough
-            return min(change.runs_wanted for change in self.lines)
-        return max(wanted, default=1)
+        return largest(change.gap for change in self.lines)
 
     def __str__(self) -> str:
         words = {
@@ -89,211 +96,151 @@ class Comparison(NamedTuple):
             Likeness.ROUNDING: f"the same apart from rounding, by up to {self.gap}",
             Likeness.DIFFERENT: f"different, by up to {self.gap}" if self.gap else "different",
         }[self.likeness]
-        return words + ("; the middle was too long to keep" if self.partial else "")
-
-
-class Match(NamedTuple):
-    """How two tokens or two lines differ."""
-
-    likeness: Likeness
-    gap: Gap | None = None
-    runs_wanted: int = 1
-    steady: bool = False
-
-
-_SAME = Match(Likeness.SAME)
-_FORM = Match(Likeness.FORM)
-_NOISE = Match(Likeness.NOISE)
-_GUESSED_NOISE = Match(Likeness.NOISE, runs_wanted=2)
-_DIFFERENT = Match(Likeness.DIFFERENT, runs_wanted=2, steady=True)
-_MAYBE_CHANCE = Match(Likeness.DIFFERENT, runs_wanted=STEADY_RUNS)
-_STEADY_SO_FAR = _MAYBE_CHANCE._replace(steady=True)
+        return f"{words}; the middle was too long to compare" if self.partial else words
 
 
 def compare(first: Output, second: Output, tolerance: Tolerance = DEFAULT) -> Comparison:
-    """Say how the outputs of two cells differ.
-
-    What varies between the runs of both cells is noise. What varies in one and is steady in the
-    other is a difference: that is how uninitialised memory and a race show.
-    """
-    changes = tuple(changes_between(first, second, tolerance))
-    same = first.runs[0].text == second.runs[0].text
-    least = Likeness.SAME if same else Likeness.FORM
-    partial = first.common.cut is not None or second.common.cut is not None
-    return Comparison(max([least, *(change.likeness for change in changes)]), changes, partial)
-
-
-def changes_between(first: Output, second: Output, tolerance: Tolerance) -> Iterator[LineChange]:
-    """Yield the lines in which two outputs are not the same."""
-    matcher = Matcher(tolerance, len(first.runs), len(second.runs))
-    left, right = first.common, second.common
-    pairs = pair_in_any_order(left, right)
-    if pairs:
-        order = matcher.order(first.shuffled, second.shuffled)
-        for a, b in zip(left.lines, right.lines, strict=True):
-            if a.key != b.key:
-                yield LineChange(a.text, b.text, *order)
-    elif first.shuffled != second.shuffled:
-        texts = [_other_order(output) for output in (first, second)]
-        yield LineChange(texts[0], texts[1], *matcher.order(first.shuffled, second.shuffled))
-    for i, j in pairs or pair_lines(left, right):
-        if i is not None and j is not None:
-            if (match := matcher.lines(left.lines[i], right.lines[j])).likeness:
-                yield LineChange(left.lines[i].text, right.lines[j].text, *match)
-        elif i is not None:
-            yield LineChange(left.lines[i].text, None, *_lacking(left.lines[i], second))
-        elif j is not None:
-            yield LineChange(None, right.lines[j].text, *_lacking(right.lines[j], first))
-    for line in _occasional_in_one(first, second):
-        yield LineChange(line.text, None, *_MAYBE_CHANCE)
-    for line in _occasional_in_one(second, first):
-        yield LineChange(None, line.text, *_MAYBE_CHANCE)
-    for text in left.warnings:
-        if text not in right.warnings:
-            yield LineChange(text, None, *_NOISE)
-    for text in right.warnings:
-        if text not in left.warnings:
-            yield LineChange(None, text, *_NOISE)
-
-
-def _other_order(output: Output) -> str:
-    """Return the text of a run whose lines are not as in the first run, if there is one."""
-    orders = [[line.key for line in lines.lines] for lines in output.each]
-    index = next((index for index, order in enumerate(orders) if order != orders[0]), 0)
-    return output.runs[index].text.rstrip()
-
-
-def _lacking(line: Line, output: Output) -> Match:
-    """Judge a line that one cell always prints, and this output not always."""
-    return _MAYBE_CHANCE if shape(line) in map(shape, output.occasional) else _DIFFERENT
-
-
-def _occasional_in_one(output: Output, other: Output) -> Iterable[Line]:
-    """Return the lines that some runs of one cell have, and that the other has never printed."""
-    known = {shape(line) for line in (*other.occasional, *other.common.lines)}
-    return {shape(line): line for line in output.occasional if shape(line) not in known}.values()
-
-
-class Matcher(NamedTuple):
-    """Compares lines and tokens of two cells, knowing how often each ran."""
-
-    tolerance: Tolerance
-    first_runs: int = 1
-    second_runs: int = 1
-
-    def lines(self, first: Line, second: Line) -> Match:
-        a, b = first.tokens, second.tokens
-        reordered = first.shuffled != second.shuffled or first.key != second.key
-        if not reordered and first.text == second.text:
-            return _SAME
-        if reordered and sorted(first.key) == sorted(second.key):
-            return self.order(first.shuffled, second.shuffled)
-        if first.ragged or second.ragged or len(a) != len(b):
-            if not (_varies(a) and _varies(b)):
-                return _MAYBE_CHANCE if _varies(a) or _varies(b) else _DIFFERENT
-            a, b = _steady_ends(a, b)
-            return worst([_NOISE, self.tokens(a, b)])
-        return worst([_FORM, self.tokens(a, b)])
-
-    def order(self, first_shuffled: bool, second_shuffled: bool) -> Match:
-        """Judge the same things in another order, as a set that went through a list gives."""
-        if first_shuffled and second_shuffled:
-            return _NOISE
-        if not (first_shuffled or second_shuffled):
-            return _STEADY_SO_FAR
-        steady_runs = self.second_runs if first_shuffled else self.first_runs
-        likeness = Likeness.DIFFERENT if steady_runs >= STEADY_RUNS else Likeness.NOISE
-        return Match(likeness, runs_wanted=STEADY_RUNS)
-
-    def tokens(self, first: Sequence[Token], second: Sequence[Token]) -> Match:
-        # In an array of garbage, some elements repeat by chance.
-        garbage = _varying_arrays(first) & _varying_arrays(second)
-        matches = [_SAME]
-        for index, (a, b) in enumerate(zip(first, second, strict=True)):
-            if a.varies or b.varies:
-                following = {
-                    token.text for row in (first, second) for token in row[index + 1 : index + 2]
-                }
-                unit = len(following) == 1 and following <= SECONDS_IN.keys()
-                noise = (a.varies or a.noise) and (b.varies or b.noise)
-                matches.append(_NOISE if noise or unit or a.array in garbage else _MAYBE_CHANCE)
-            else:
-                matches.append(self._token(a, b))
-        return worst(matches)
-
-    def _token(self, a: Token, b: Token) -> Match:
-        if a.stated and any(dict(b.stated).get(key, value) != value for key, value in a.stated):
-            return _DIFFERENT
-        if a.text == b.text:
-            return _SAME
-        if a.noise and a.noise == b.noise:
-            return self._noise(a, b)
-        if not (a.number and b.number):
-            return _DIFFERENT
-        if same_value(a.number, b.number):
-            return _FORM
-        finite = math.isfinite(a.number.value - b.number.value)
-        gap = gap_between(a.number, b.number) if finite else None
-        if only_rounding(a.number, b.number, self.tolerance):
-            return Match(Likeness.ROUNDING, gap)
-        # A rounded timing with no label differs in its last digit, and often repeats.
-        near = gap and a.number.decimals and gap.absolute < 3.5 * a.number.last_digit
-        match = _STEADY_SO_FAR if near else _DIFFERENT
-        return match._replace(gap=gap if gap and gap.absolute else None)
-
-    def _noise(self, a: Token, b: Token) -> Match:
-        """Judge two tokens that look like noise. If each cell repeats its own, they are values."""
-        if a.sure or b.sure:
-            return _NOISE
-        if min(self.first_runs, self.second_runs) < 2:
-            return _GUESSED_NOISE
-        if a.noise != DURATION:
-            return _STEADY_SO_FAR
-        (first, step), (second, other_step) = _seconds(a.text), _seconds(b.text)
-        within_a_tick = abs(first - second) < max(3.5 * min(step, other_step), 1e-4)
-        return _NOISE if within_a_tick else _STEADY_SO_FAR
-
-
-def _seconds(duration: str) -> tuple[float, float]:
-    """Return a duration in seconds, and what its last digit is worth."""
-    amount = re.split(r" ?[^\d.:e-]", duration)[0]
-    unit = SECONDS_IN.get(duration.removeprefix(amount).strip(), 1.0)
-    minutes, _, seconds = amount.rpartition(":")
-    number = Number.parse(seconds)
-    return int(minutes[2:] or 0) * 60 + number.value * unit, number.last_digit * unit
-
-
-def _varies(tokens: Sequence[Token]) -> bool:
-    return any(token.varies for token in tokens)
-
-
-def _varying_arrays(tokens: Sequence[Token]) -> set[int]:
-    """Return the sizes of the arrays that vary. A short list is more likely a record."""
-    return {token.array for token in tokens if token.varies and token.array > 3}
-
-
-def _steady_ends(
-    first: Sequence[Token], second: Sequence[Token]
-) -> tuple[tuple[Token, ...], tuple[Token, ...]]:
-    """Return of two lines what comes before and after all that varies in either."""
-    head, tail = (
-        min([token.varies for token in tokens[::step]].index(True) for tokens in (first, second))
-        for step in (1, -1)
+    """Say how the outputs of two cells differ. One run of each shows no noise at all."""
+    texts = [{run.text for run in output.runs} for output in (first, second)]
+    changes = [*_Changes(first, second, tolerance)] if len(texts[0] | texts[1]) > 1 else []
+    noisy = any(len(each) > 1 for each in texts)
+    partial = any(
+        lines.is_cut and (not lines.is_hashed or bool(changes))
+        for lines in (first.common, second.common)
     )
-    a, b = ((*tokens[:head], *tokens[len(tokens) - tail :]) for tokens in (first, second))
-    return a, b
+    found = Comparison.of(changes, partial)
+    if found.agrees:
+        needed = max((change.runs_needed for change in changes), default=1)
+    else:  # one line that surely differs is enough
+        needed = min(change.runs_needed for change in found.lines)
+        needed = max(needed, NOISY_RUNS if noisy else STEADY_RUNS)
+    runs = min(len(first.runs), len(second.runs))
+    wanted = next(step for step in _STEPS if step > runs) if needed > runs else needed
+    return found._replace(runs_wanted=wanted)
 
 
-def worst(matches: Sequence[Match]) -> Match:
-    likeness = max(match.likeness for match in matches)
-    deciding = [match for match in matches if match.likeness is likeness]
-    if likeness is Likeness.DIFFERENT:
-        wanted = min(match.runs_wanted for match in deciding)
-    else:
-        wanted = max(match.runs_wanted for match in matches)
-    steady = any(match.steady for match in deciding)
-    return Match(likeness, _largest(match.gap for match in deciding), wanted, steady)
+def compare_repeating(
+    first: Callable[[int], Output], second: Callable[[int], Output], tolerance: Tolerance = DEFAULT
+) -> Comparison:
+    """Compare two cells, and run them again for as long as the answer may change.
+
+    Each function returns all the runs of its cell, after making them at least as many as it is
+    told. If one cell's runs are older, a difference must also show in new runs of both, taken in
+    turns, since it may be only the time of day.
+    """
+    earlier = len(first(1).runs), len(second(1).runs)
+
+    def looks(skipped: tuple[int, int]) -> Iterator[tuple[Comparison, bool]]:
+        """Yield comparisons of ever more runs, each with whether it is the last one needed."""
+        wanted = 1
+        for runs in itertools.count(1):
+            a, b = first(skipped[0] + runs), second(skipped[1] + runs)
+            if runs == wanted:
+                new = read_output(*a.runs[skipped[0] :]), read_output(*b.runs[skipped[1] :])
+                found = compare(*new, tolerance)
+                wanted = found.runs_wanted
+                yield found, wanted <= min(len(each.runs) for each in new)
+
+    found = next(each for each, is_last in looks((0, 0)) if is_last)
+    if found.agrees or earlier == (1, 1):
+        return found
+    anew = looks((len(first(1).runs), len(second(1).runs)))
+    for number, (again, is_last) in enumerate(anew):
+        if is_last and again.agrees:
+            return again
+        steady = any(change.runs_needed < MOST_RUNS for change in again.lines)
+        if is_last or (number and steady and not again.agrees):
+            break
+    return found
 
 
-def _largest(gaps: Iterable[Gap | None]) -> Gap | None:
-    return max(filter(None, gaps), key=lambda gap: gap.absolute, default=None)
+class _Changes:
+    """The lines in which the runs of two cells are not all the same."""
+
+    def __init__(self, first: Output, second: Output, tolerance: Tolerance) -> None:
+        self._outputs = first, second
+        self._count = len(first.runs)
+        self._matcher = Matcher(tolerance, (first.common, second.common))
+        self._inventory = Inventory(len(first.runs), len(second.runs))
+
+    def __iter__(self) -> Iterator[LineChange]:
+        every = [lines for output in self._outputs for lines in output.each]
+        rows: list[Sequence[Line]] = [lines.lines for lines in every]
+        if all(map(_is_shuffled, self._outputs)):
+            texts = (lines.text.rstrip("\n") for lines in self._outputs[0].each)
+            old, new, *_ = dict.fromkeys([*texts, ""])
+            reason = "the order of the lines changes from run to run"
+            yield LineChange(old, new, Likeness.NOISE, reason=reason)
+            rows = [sorted(row, key=lambda line: line.text) for row in rows]
+        for column in align(rows):
+            if len({tuple(line.text for line in part) for part in column}) > 1:
+                yield from self._changes_in(column)
+        if lines := self._inventory.difference(self._matcher):
+            yield LineChange(*lines, Likeness.DIFFERENT, runs_needed=NOISY_RUNS)
+        ends = [_NO_LINE_END if lines.text[-1:].strip("\n") else "" for lines in every]
+        if all(lines.text for lines in every) and (match := self._texts(ends)).likeness:
+            old, new = (end or None for end in self._shown(ends, match))
+            yield LineChange(old, new, *match[:4])
+
+    def _changes_in(self, column: list[Sequence[Line]]) -> Iterator[LineChange]:
+        if all(len(part) == 1 for part in column):
+            match = self._line([part[0] for part in column])
+        else:
+            match = self._texts(["".join(f"{line.text}\n" for line in part) for part in column])
+            for run, part in enumerate(column) if match.reason == VARIES.reason else ():
+                for line in part:
+                    self._inventory.add(run, line.text, line.tokens, line.tokens)
+        old, new = ([line.text for line in part] for part in self._shown(column, match))
+        for pair in itertools.zip_longest(old, new):
+            yield LineChange(pair[0], pair[1], *match[:4])
+
+    def _line(self, lines: Sequence[Line]) -> Match:
+        parts = list(align([line.tokens for line in lines]))
+        places = [[_as_one(part) for part in place] for place in parts]
+        words = ["", *(place[0].text for place in places), ""]
+        matches = [
+            judge_place(self._split(place), self._matcher, Context(words[n], words[n + 2]))
+            for n, place in enumerate(places)
+        ]
+        varying = [match.reason == VARIES.reason for match in matches]
+        excused = [Likeness.FORM < match.likeness < Likeness.DIFFERENT for match in matches]
+        for run, line in enumerate(lines) if any(varying) else ():
+            kept = (p[run] for n, p in enumerate(parts) if varying[n] or not excused[n])
+            moving = itertools.compress((place[run] for place in parts), varying)
+            self._inventory.add(run, line.text, itertools.chain(*kept), itertools.chain(*moving))
+        for n, place in enumerate(places):
+            spaces = [token.space for token in place]
+            # A value of another width moves the spaces that align it.
+            aligns = any(excused[max(n - 1, 0) : n + 1]) and not "".join(spaces).strip(" ")
+            if len(set(spaces)) > 1 and not aligns:
+                matches.append(self._texts(spaces))
+        if (found := worst(matches)).likeness:
+            return found
+        other = next(n for n, line in enumerate(lines) if line.text != lines[0].text)
+        return FORM._replace(runs=(other, 0) if other < self._count else (0, other - self._count))
+
+    def _texts(self, texts: Sequence[str]) -> Match:
+        """Judge a place that is compared letter by letter."""
+        if len(set(texts)) == 1:
+            return SAME
+        return judge_place(self._split([*map(Token, texts)]), self._matcher, Context())
+
+    def _split(self, runs: Sequence[_Each]) -> tuple[Sequence[_Each], Sequence[_Each]]:
+        return runs[: self._count], runs[self._count :]
+
+    def _shown(self, runs: Sequence[_Each], match: Match) -> tuple[_Each, _Each]:
+        return runs[match.runs[0]], runs[self._count + match.runs[1]]
+
+
+def _as_one(tokens: Sequence[Token]) -> Token:
+    if len(tokens) == 1:
+        return tokens[0]
+    return Token("".join(token.space + token.text for token in tokens))
+
+
+def _is_shuffled(output: Output) -> bool:
+    """Whether the runs print the same lines in different orders."""
+    distinct = {lines.text: lines for lines in output.each}.values()
+    if len(distinct) == 1:
+        return False
+    return len({tuple(sorted(line.text for line in lines.lines)) for lines in distinct}) == 1

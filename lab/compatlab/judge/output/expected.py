@@ -1,44 +1,46 @@
 """Holds an output against the text that `--expect` gives, and writes such a text."""
 
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 
-from compatlab.judge.output.comparison import (
-    DEFAULT,
-    Comparison,
+from compatlab.judge.output.align import align
+from compatlab.judge.output.comparison import DEFAULT, Comparison, LineChange, compare
+from compatlab.judge.output.matching import (
+    DIFFERENT,
+    FORM,
+    SAME,
     Likeness,
-    LineChange,
     Match,
     Matcher,
-    compare,
     worst,
 )
-from compatlab.judge.output.numbers import Tolerance
-from compatlab.judge.output.repeats import Output, shape
-from compatlab.judge.output.tokens import Line, Token, read_values
+from compatlab.judge.output.numbers import Tolerance, same_value
+from compatlab.judge.output.runs import Output
+from compatlab.judge.output.tokens import ANY, Line, Printed, Token, read_lines
+from compatlab.memo import lazy_regex
 
-ANY = "<any>"
-"""In an expected line, it stands for any text."""
-_ANY_AS_A_WORD = "ANYTHING_AT_ALL"
 _MOST_LINES = 50
+_MOST_MISSING = 10
+_MOMENT = lazy_regex(
+    rf"(?:(?:[A-Z][a-z]{{2}},? +|\d[\d/-]*[ T]){{1,4}})?\d\d:(?:\d\d|{ANY}):(?:\d\d|{ANY})"
+    rf"(?:[.,]\d+)?(?: \d{{4}})?"
+)
 
 
 def check_expected(output: Output, expected: str, tolerance: Tolerance = DEFAULT) -> Comparison:
     """Say whether every run printed the expected text. In the changes, that text is `first`.
 
     Its lines must occur in order, each as a line or as a whole value in one: `120` fits
-    `total: 120.0`, but not `[120, 5]`. Its dates and durations are values. A line with `<any>`
-    must fit a whole line.
+    `total: 120.0`, but not `[120, 5]`. A line with `<any>` must fit a whole line.
     """
-    wanted = [
-        line._replace(text=line.text.replace(f" {_ANY_AS_A_WORD} ", ANY))
-        for line in read_values(expected.replace(ANY, f" {_ANY_AS_A_WORD} "))
-    ]
+    lines = read_lines(Printed(expected.replace("\r\n", "\n"))).lines
+    wanted = [line for line in lines if line.text.strip()]
     comparisons = []
-    for run, lines in zip(output.runs, output.each, strict=True):
-        printed = read_values(run.text)
-        changes = tuple(_find_in_order(wanted, printed, Matcher(tolerance)))
-        likeness = max([Likeness.SAME, *(change.likeness for change in changes)])
-        comparisons.append(Comparison(likeness, changes, lines.cut is not None))
+    for text in dict.fromkeys(run.text for run in output.runs):
+        printed = read_lines(Printed(text))
+        changes = _find_in_order(wanted, printed.lines, Matcher(tolerance, [printed]))
+        comparisons.append(Comparison.of([*changes], printed.is_cut))
     return max(comparisons, key=lambda comparison: comparison.likeness)
 
 
@@ -51,97 +53,145 @@ def expectation_of(
     """
     telling = {c.first for each in wrong for c in compare(right[0], each, tolerance).lines[:5]}
     kept: list[str] = []
-    for number, line in enumerate(right[0].common.lines):
-        if number < _MOST_LINES or line.text in telling:
-            text = _without_noise(line)
+    for number, column in enumerate(align([lines.lines for lines in right[0].each])):
+        if any(len(part) != 1 for part in column):
+            continue
+        versions = [part[0] for part in column]
+        is_telling = any(line.text in telling for line in versions)
+        if number < _MOST_LINES or is_telling:
+            text = _without_noise(versions)
+            if not is_telling or any(ANY in moment for moment in _MOMENT.findall(text)):
+                text = _MOMENT.sub(ANY, text)  # the date holds still for a day, but not for a case
             longer = "\n".join([*kept, text])
-            says_something = text.replace(ANY, "").strip() and not line.shuffled
+            says_something = re.search(r"\w", text.replace(ANY, ""))
             if says_something and all(check_expected(o, longer, tolerance).agrees for o in right):
                 kept.append(text)
-    return "" if right[0].shuffled and len(kept) > 1 else "\n".join(kept)
+    return "\n".join(kept)
 
 
-def _without_noise(line: Line) -> str:
-    parts: list[str] = []
-    rest = line.text
-    for token in line.tokens:
-        if not token.text:  # from here on, the runs have different numbers of tokens
-            return "".join([*parts, ANY])
-        before, found, after = rest.partition(token.text.removeprefix("'") or "'")
-        if found:
-            parts += [before, ANY if token.noise or token.varies else found]
-            rest = after
-    return "".join([*parts, rest])
+def _without_noise(versions: Sequence[Line]) -> str:
+    """Return the first version of a line, with `<any>` for what varies or is the cell's own."""
+    text, parts, position = versions[0].text, [], 0
+    matcher = Matcher(DEFAULT, [])
+    for own, *others in align([line.tokens for line in versions]):
+        steady = len(own) == 1 and all(
+            len(other) == 1 and matcher.token(own[0], other[0]).likeness is not Likeness.DIFFERENT
+            for other in others
+        )
+        start, end = (own[0].span[0], own[-1].span[1]) if own else (position, position)
+        parts += [text[position:start], text[start:end] if steady and not own[0].facts else ANY]
+        position = end
+    return re.sub(f"(?:{ANY})+", ANY, "".join(parts))
 
 
 def _find_in_order(
     wanted: Sequence[Line], printed: Sequence[Line], matcher: Matcher
 ) -> Iterator[LineChange]:
     if not wanted:
-        yield from (LineChange(None, line.text, Likeness.DIFFERENT) for line in printed)
-    start = 0
-    for line in wanted:
+        lines = (line.text for line in printed if line.text.strip())
+        yield from (LineChange(None, text, Likeness.DIFFERENT) for text in lines)
+    start = missing = 0
+    for number, line in enumerate(wanted):
+        words = [token.text for token in line.tokens if token.text.isalpha() and not token.number]
         for index in range(start, len(printed)):
-            if match := _find_in_line(line, printed[index], matcher):
+            there = printed[index]
+            if there.text == line.text:
+                match: Match | None = SAME
+            elif all(word in there.text for word in words):
+                match = _find_in_line(line, there, matcher, may_be_trimmed=not number)
+            else:
+                continue
+            if match:
                 if match.likeness:
-                    yield LineChange(line.text, printed[index].text, *match[:2])
+                    yield LineChange(line.text, there.text, *match[:3])
                 start = index + 1
                 break
         else:
-            words = set(shape(line))
-            rest = printed[start:][::-1]
-            nearest = max(rest, key=lambda each: len(words & set(shape(each))), default=None)
-            gap = matcher.lines(line, nearest).gap if nearest else None
-            yield LineChange(line.text, nearest.text if nearest else None, Likeness.DIFFERENT, gap)
+            yield _missing(line, words, printed[start:], matcher)
+            if (missing := missing + 1) == _MOST_MISSING:
+                return
 
 
-def _find_in_line(wanted: Line, printed: Line, matcher: Matcher) -> Match | None:
+def _missing(
+    line: Line, words: Sequence[str], rest: Sequence[Line], matcher: Matcher
+) -> LineChange:
+    """Return a line that was not printed, with the printed one that is most like it."""
+    candidates = [each for each in rest if each.text.strip()]
+    if not candidates:
+        return LineChange(line.text, None, Likeness.DIFFERENT)
+    nearest = max(
+        candidates if words else candidates[::-1],
+        key=lambda each: sum(word in each.text for word in words),
+    )
+    gap = _tokens(line.tokens[:-1], nearest.tokens[:-1], matcher).gap
+    return LineChange(line.text, nearest.text, Likeness.DIFFERENT, gap)
+
+
+def _find_in_line(
+    wanted: Line, printed: Line, matcher: Matcher, may_be_trimmed: bool
+) -> Match | None:
     """Find the tokens outside any bracket or quote, and not as part of a phrase or a name."""
-    size, tokens = len(wanted.tokens), printed.tokens
+    sought, tokens = wanted.tokens[:-1], printed.tokens[:-1]
+    indentation = printed.tokens[0].space.rpartition("\r")[2]
+    any_indentation = sought[0].text == ANY or (may_be_trimmed and not sought[0].space)
+    indented_alike = any_indentation or sought[0].space == indentation
     if ANY in wanted.text:
-        return Match(Likeness.NOISE) if _fits_around(wanted.tokens, tokens, matcher) else None
+        fits = indented_alike and _fits_around(sought, tokens, matcher)
+        return Match(Likeness.NOISE, reason=f"{ANY} stands for any text") if fits else None
     depth = 0
-    for start in range(len(tokens) - size + 1):
-        before = tokens[start - 1] if start else None
-        after = tokens[start + size] if start + size < len(tokens) else None
-        starts_a_value = not wanted.tokens[0].text[0].isalpha()
-        opens = before is None or before.text in (":", "=", ">", ",", ";", "]")
-        opens = opens or bool(before and starts_a_value and before.text.isalpha())
-        closes = after is None or after.text in (",", ";", "(", ".")
-        if not depth and opens and closes:
-            match = matcher.tokens(wanted.tokens, tokens[start : start + size])
+    for start in range(len(tokens) - len(sought) + 1):
+        before = tokens[start - 1].text if start else ""
+        opens = before in (":", "=", ">", ",", ";", "]") or "\r" in tokens[start].space
+        opens = opens or (before.isalpha() and not sought[0].text[0].isalpha())
+        closes = printed.tokens[start + len(sought)].text in ("", ",", ";", "(", ".")
+        if not depth and closes and (opens if start else indented_alike):
+            match = _tokens(sought, tokens[start : start + len(sought)], matcher)
             if match.likeness is not Likeness.DIFFERENT:
-                return (
-                    match
-                    if wanted.text.strip() in printed.text
-                    else worst([Match(Likeness.FORM), match])
-                )
+                return match if wanted.text.strip() in printed.text else worst([FORM, match])
         depth += (tokens[start].text in ("(", "[", "{")) - (tokens[start].text in (")", "]", "}"))
     return None
 
 
+def _tokens(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher) -> Match:
+    """Compare tokens and the spaces between them."""
+    if len(wanted) != len(printed):
+        return DIFFERENT
+    pairs = list(zip(wanted, printed, strict=True))
+    matches = [SAME, *(_token(a, b, matcher) for a, b in pairs)]
+    for n, (a, b) in enumerate(pairs[1:], 1):
+        aligns = any(match.likeness is Likeness.ROUNDING for match in matches[n : n + 2])
+        if a.space != b.space and not aligns:
+            return worst([*matches, DIFFERENT])
+    return worst(matches)
+
+
+def _token(wanted: Token, printed: Token, matcher: Matcher) -> Match:
+    """A person who expects `120` means `120.0` too. An array or a zero tolerance means what it says."""
+    a, b = wanted.number, printed.number
+    typed = a and a.integer and a.largest_in_array is None and not wanted.dtype
+    if a and b and typed and not b.integer and not matcher.tolerance.is_zero:
+        if same_value(a, b):
+            return FORM
+        wanted = wanted._replace(number=a._replace(integer=False))
+    return matcher.token(wanted, printed)
+
+
 def _fits_around(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher) -> bool:
     """Whether a line has the wanted tokens, with anything in the place of each `<any>`."""
-    pieces: list[list[Token]] = [[]]
-    for token in wanted:
-        if _ANY_AS_A_WORD in token.text:
-            pieces.append([])
-        elif not token.text[1:].isspace():  # quotes keep the spaces that were put around the word
-            pieces[-1].append(token)
-    rest = [token for token in printed if not token.text[1:].isspace()]
+    marks = [-1, *(n for n, token in enumerate(wanted) if token.text == ANY), len(wanted)]
+    pieces = [wanted[start + 1 : end] for start, end in itertools.pairwise(marks)]
 
     def fits(piece: Sequence[Token], start: int) -> bool:
-        there = rest[start : start + len(piece)]
-        same_length = start >= 0 and len(there) == len(piece)
-        return same_length and matcher.tokens(piece, there).likeness is not Likeness.DIFFERENT
+        there = printed[start : start + len(piece)]
+        return start >= 0 and _tokens(piece, there, matcher).likeness is not Likeness.DIFFERENT
 
     if not fits(pieces[0], 0):
         return False
     position = len(pieces[0])
     for piece in pieces[1:-1]:
-        found = next((at for at in range(position, len(rest)) if fits(piece, at)), None)
+        found = next((at for at in range(position, len(printed) + 1) if fits(piece, at)), None)
         if found is None:
             return False
         position = found + len(piece)
-    start = len(rest) - len(pieces[-1])
+    start = len(printed) - len(pieces[-1])
     return start >= position and fits(pieces[-1], start)

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-RTOL = 1e-5
-"""What a long float32 computation may lose."""
-ATOL = 1e-12
-"""What float64 leaves where the exact result is zero."""
+RTOL_F32 = 4e-6
+"""What a long float32 computation may lose, as a share of its result."""
+_RTOL_F64 = 1e-10
+_REMAINDER_F32 = 1e-6
+"""What float32 leaves where the exact result is zero, as a share of the values that cancelled."""
+_REMAINDER_F64 = 1e-12
+_LARGEST_SCALE = 100.0
+"""Far larger values are as likely of another kind, such as a size or a Unix time."""
 
 
 class Format(NamedTuple):
@@ -61,6 +65,11 @@ class Tolerance(NamedTuple):
     rtol: float | None = None
     atol: float | None = None
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether every digit and sign counts."""
+        return self.rtol == 0 and not self.atol
+
 
 class Number(NamedTuple):
     """A number as it was printed."""
@@ -70,8 +79,8 @@ class Number(NamedTuple):
     """It has no point and no exponent."""
     decimals: int = 0
     """How many digits follow the point."""
-    scale: float = 0.0
-    """The largest magnitude in the array that holds it."""
+    largest_in_array: float | None = None
+    """The largest magnitude in the array that holds it, if one does."""
     residual: bool = False
     """Its label calls it an error or a difference."""
 
@@ -98,6 +107,19 @@ class Number(NamedTuple):
         """Whether a value of this format can have been printed so."""
         error = abs(FORMATS[dtype].nearest(self.value) - self.value)
         return error <= self.last_digit / 2 + math.ulp(self.value)
+
+
+class Scale(NamedTuple):
+    """The largest magnitudes among the floats of an output."""
+
+    any_float: float
+    float32: float
+
+    @classmethod
+    def of(cls, numbers: Sequence[Number]) -> "Scale":
+        narrow = (n for n in numbers if len(n.digits) >= 6 and n.fits("f32"))
+        sizes = (max((n.value for n in each), default=0.0) for each in (numbers, narrow))
+        return cls(*(min(size, _LARGEST_SCALE) for size in sizes))
 
 
 class Gap(NamedTuple):
@@ -135,56 +157,69 @@ def same_value(first: Number, second: Number) -> bool:
     return a == b and a.is_signed() == b.is_signed()
 
 
-def only_rounding(first: Number, second: Number, tolerance: Tolerance) -> bool:
-    """Whether rounding explains the difference between two numbers. Integers are exact."""
+def only_rounding(
+    first: Number, second: Number, tolerance: Tolerance, scales: Sequence[Scale] = ()
+) -> bool:
+    """Whether rounding explains the difference between two numbers. Integers are exact.
+
+    `scales` are those of the outputs, if the two numbers are errors of the values in them.
+    """
     a, b = first.value, second.value
-    if not (math.isfinite(a) and math.isfinite(b)):
-        return False
     rtol, atol = tolerance
-    whole = a.is_integer() and b.is_integer() and (first.integer or second.integer)
-    if (first.integer and second.integer) or (whole and not (rtol or atol)):
-        return first.exact == second.exact
-    if atol is None and _both_near_zero(first, second):
+    if first.integer or second.integer or tolerance.is_zero or not math.isfinite(a - b):
+        return False
+    if a == b == 0:  # a sign that is left of a small value, or that of an exact zero
+        in_array = first.largest_in_array and second.largest_in_array
+        return bool(rtol or atol or in_array) or min(first.decimals, second.decimals) >= 3
+    if atol is None and (_is_cancellation(first, second) or _is_small_error(a, b, scales)):
         return True
     allowed = _default_allowance(first, second) if rtol is None else rtol * max(abs(a), abs(b))
     return abs(a - b) <= allowed + (atol or 0.0)
 
 
 def _default_allowance(first: Number, second: Number) -> float:
-    """Return how far two numbers may differ, going by their size and their printed digits."""
+    """Return how far two floats may differ, going by their size and their printed digits."""
     size = max(abs(first.value), abs(second.value))
-    if first.value.is_integer() and second.value.is_integer() and size < 2**20:
-        return 0.0  # a count, though it is printed as a float
-    allowed = RTOL * size
-    if not (first.fits("f32") and second.fits("f32")):
-        allowed = min(allowed, max(1e-3, 1e-12 * size))  # or an hour is lost in a Unix time
     coarse, fine = sorted((first, second), key=lambda number: -number.last_digit)
-    # With fewer digits it is as likely exact, like 0.5, or rounded on purpose, like a price.
-    if coarse.decimals >= 3 and len(coarse.digits) >= 3:
+    is_narrow = first.fits("f32") and second.fits("f32") and size < 2**128
+    # Whole numbers are counts, and a price has too few digits to show a float's rounding.
+    whole = first.value.is_integer() and second.value.is_integer()
+    if whole and size < 2**53 and not (is_narrow and size >= 2**24):
+        return 0.0
+    if fine.decimals < 3 and fine.last_digit > 4 * FORMATS["f32"].spacing(size):
+        return 0.0
+    # With many digits, a number does not fit float32 by luck.
+    is_narrow = is_narrow or any(n.fits("f32") and n.decimals >= 4 for n in (first, second))
+    allowed = size * (RTOL_F32 if is_narrow else _RTOL_F64)
+    if coarse.decimals >= 3 and len(coarse.digits) >= 3:  # it was rounded when it was printed
         allowed = max(allowed, (coarse.last_digit + fine.last_digit) / 2 * 1.001)
     return allowed
 
 
-def _both_near_zero(first: Number, second: Number) -> bool:
-    """Whether both are small enough, in their context, for the rest to be cancellation.
+def _is_cancellation(first: Number, second: Number) -> bool:
+    """Whether two elements of arrays differ by no more than the rounding of the largest one.
 
     Cancellation leaves neither a round number like 1e-15 nor one as tiny as a subnormal.
     """
+    scale = min(first.largest_in_array or 0.0, second.largest_in_array or 0.0, _LARGEST_SCALE)
     nonzero = [number for number in (first, second) if number.value]
-    if not nonzero:
-        return True
-    sizes = [abs(number.value) for number in nonzero]
-    residual = first.residual and second.residual
-    scale = min(first.scale, second.scale, 100.0)
-    if min(sizes) < (1e-36 if residual or scale > ATOL else 1e-20):
+    digits = max(len(number.digits.rstrip("0")) for number in nonzero)
+    smallest = min(abs(number.value) for number in nonzero)
+    if digits < 3 or smallest < scale * (1e-18 if digits < 5 else 1e-36):
         return False
-    if residual:
-        alike = max(sizes) <= 16 * min(sizes) and max(sizes) < (1e-4 if sizes[1:] else 1e-6)
-        return alike or max(sizes) <= ATOL
-    digits = min(len(number.digits.rstrip("0")) for number in nonzero)
-    if digits >= 3 and abs(first.value - second.value) <= 1e-6 * scale:
-        return True
-    return digits >= 2 and max(sizes) <= ATOL
+    is_narrow = digits >= 5 and all(number.fits("f32") for number in nonzero)
+    limit = _REMAINDER_F32 if is_narrow else _REMAINDER_F64
+    return abs(first.value - second.value) <= limit * scale
+
+
+def _is_small_error(first: float, second: float, scales: Sequence[Scale]) -> bool:
+    """Whether two errors are both within the rounding of the values that were printed with them."""
+    small, large = sorted((abs(first), abs(second)))
+    return bool(scales) and all(
+        large <= _REMAINDER_F64 * scale.any_float
+        or large <= min(_REMAINDER_F32 * scale.float32, 4 * small)
+        for scale in scales
+    )
 
 
 def gap_between(first: Number, second: Number) -> Gap:

@@ -1,244 +1,210 @@
-"""Splits output into lines of words, numbers and noise, leaving out what is only form.
+"""Splits output into lines, and a line into words, numbers and signs.
 
-Form is spacing, the wrapping and commas of an array, the kind of quotes, the order of a set, and
-wrappers such as `np.float64(...)` and `tensor(..., device='cpu')`.
+Only two things are left out as form: the wrapper of a numpy scalar, and the padding of an array.
 """
 
+import itertools
 import math
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from compatlab.judge.output.noise import Printed, noise_in, warning_lines
-from compatlab.judge.output.numbers import Number
+from compatlab.agent.whole_output import HASH_LINE
+from compatlab.judge.output.cell_facts import CellFacts, Span
+from compatlab.judge.output.numbers import Number, Scale
 from compatlab.memo import lazy_regex
 
-_QUOTED = lazy_regex(r"""(?<![^\Wbru])(?<!\w\w)(['"])(?:\\.|(?!\1)[^\\\n]){0,2000}+\1(?!\w)""")
+ANY = "<any>"
+"""In an expected line, it stands for any text."""
+
 _EXPONENT = r"(?:[eE][-+]?\d{1,3}(?!\d))"
-_TOKEN = lazy_regex(
-    r"(?P<space>\s+)"
-    r"|\d+(?:\.\d+){2,}|\d+(?::\d\d)+(?:\.\d+)?"  # a version or a clock is no float
-    r"|(?P<number>(?:(?<![\w)\]])[-+]|[-+](?=[\d.e+-]{1,30}j\b))?"
+_NUMBER = (
+    r"(?:(?<![\w)\]])[-+]|[-+](?=[\d.e+-]{1,30}j\b))?"
     rf"(?:(?:\d+\.\d*|(?<![\w.])\.\d+){_EXPONENT}?|(?!0\d)\d+{_EXPONENT}?(?=(?:j|[mnuµ]?s)?\b)"
-    r"|(?:nan|NaN|inf|Inf(?:inity)?)\b))"
-    r"|(?:np\.|numpy\.)?\w+|."
+    r"|(?:nan|NaN|inf|Inf(?:inity)?)\b)"
 )
-_WRAPPER = lazy_regex(
-    r"(?:np|numpy)\.(?P<dtype>(?:float|u?int|complex)\d+|longdouble|str_|bytes_)"
-    r"|array|tensor|(?:Device)?Array"
+_SCALAR_TYPE = r"(?:float|u?int|complex)\d+|longdouble|str_|bytes_"
+_TOKEN = lazy_regex(
+    rf"np\.(?P<dtype>{_SCALAR_TYPE})\((?P<value>b?'[^'\n]*'|b?\"[^\"\n]*\"|[\w.+-]+)\)"
+    r"|np\.(?P<bool>True|False)_"
+    r"|\d+(?:\.\d+){2,}|(?<=\d:)\d\d(?:\.\d+)?"  # a version, or a part of a clock, is no float
+    rf"|(?P<number>{_NUMBER})|{ANY}|\w+|\S|$"
 )
-_BOOLEANS = {"np.True_": "True", "np.False_": "False"}
+_SPACE = lazy_regex(r"\s*")
+_ARRAY = lazy_regex(
+    rf"\[(?!\n)(?:[][\d.,ej()+\- \n]|nan|inf|True|False|np\.(?:{_SCALAR_TYPE})|{ANY})*+"
+)
+_ARRAY_KEYWORD = lazy_regex(r",\n +(?=\w+=)")
 _RESIDUAL = lazy_regex(
     r"(?i)(?<![a-z])(?<!std.)(?<!standard.)(?:err(?:or)?|diff(?:erence)?|resid(?:ual)?)"
     r"(?![a-z])[^\d,;]*$"
 )
-_LEFT_OUT = lazy_regex(r"\[\.\.\. [\d,]+ bytes left out(?: \.\.\.\]|, among them:)")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_FLOAT = lazy_regex(rf"(?<![\w.:])\d+\.\d*{_EXPONENT}?(?![\d.])")
+_LEFT_OUT = lazy_regex(r"\n\[\.\.\. [\d,]+ bytes left out")
+_MOST_FOR_A_SCALE = 10_000
+
+
+class Printed(NamedTuple):
+    """What one run printed."""
+
+    text: str
+    finished: object = None
+    seconds: float = 0.0
+    measured: Mapping[str, str] = {}
+    """The cell's real versions, as in its result."""
 
 
 class Token(NamedTuple):
     text: str
+    space: str = ""
+    """The white space before it, less an array's padding."""
     number: Number | None = None
-    noise: str = ""
-    """The kind of noise that it looks like, if any."""
-    sure: bool = True
-    stated: tuple[tuple[str, str], ...] = ()
-    """The `dtype` and `shape` of the value that starts here. Only some printers state them."""
-    array: int = 0
-    """How many numbers the array has that holds it."""
-    varies: bool = False
-    """The runs of one cell disagree on it."""
-
-    @property
-    def key(self) -> str:
-        """The text, with all noise of one kind alike."""
-        return "\0varies" if self.varies else f"\0{self.noise}" if self.noise else self.text
+    facts: frozenset[str] = frozenset()
+    """The facts of its cell that it may state, such as `pkg.numpy`."""
+    dtype: str = ""
+    """The type that its wrapper named, as in `np.float32(1.0)`."""
+    span: Span = (0, 0)
 
 
-class Line(NamedTuple):
-    """A line of output, or several that one pair of brackets spans."""
+class Line:
+    """A line of output, or several that one array spans."""
 
-    text: str
-    tokens: tuple[Token, ...]
-    shuffled: bool = False
-    """The runs of one cell print these tokens in different orders."""
-    ragged: bool = False
-    """The runs of one cell print different numbers of tokens between a common start and end."""
+    def __init__(self, text: str, facts: CellFacts) -> None:
+        self.text, self._facts = text, facts
 
-    @property
-    def key(self) -> tuple[str, ...]:
-        return tuple(token.key for token in self.tokens)
+    @cached_property
+    def tokens(self) -> tuple[Token, ...]:
+        """Its tokens. The last has no text, and holds the white space at the line's end."""
+        tokens = list(_scan(self.text, self._facts.find(self.text)))
+        index = 0
+        for start, end in _arrays(self.text):
+            while tokens[index].span[0] <= start and tokens[index].text:
+                index += 1
+            first = index
+            while tokens[index].span[0] < end and tokens[index].text:
+                index += 1
+            tokens[first:index] = _without_padding(tokens[first:index])
+        return tuple(tokens)
 
 
-class Lines(NamedTuple):
+class Lines:
     """The lines of one run."""
 
-    lines: tuple[Line, ...]
-    warnings: tuple[str, ...] = ()
-    cut: int | None = None
-    """Where the middle of a long output is missing: the number of lines before it."""
+    def __init__(self, text: str, facts: CellFacts) -> None:
+        self.text, self._facts = text, facts
+
+    @cached_property
+    def lines(self) -> tuple[Line, ...]:
+        text = self.text.removesuffix("\n")
+        joined = {
+            start + match.start()
+            for start, end in (*_arrays(text), *self._facts.spanning_lines(text))
+            for match in re.finditer("\n", text[start:end])
+        }
+        ends = [match.start() for match in re.finditer("\n", text) if match.start() not in joined]
+        bounds = itertools.pairwise([-1, *ends, len(text)] if self.text else [])
+        return tuple(Line(text[start + 1 : end], self._facts) for start, end in bounds)
+
+    @cached_property
+    def scale(self) -> Scale:
+        """How large its floats are."""
+        found = itertools.islice(_FLOAT.finditer(self.text), _MOST_FOR_A_SCALE)
+        return Scale.of([Number.parse(match[0]) for match in found])
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the middle of the output was too long to keep."""
+        return bool(_LEFT_OUT.search(self.text))
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether a hash stands for the middle."""
+        return HASH_LINE in self.text[-200:]
 
 
 def read_lines(run: Printed) -> Lines:
-    """Split a run's output into lines and tokens. Blank lines go, and warnings are set aside."""
-    texts = [line.rstrip("\r").rpartition("\r")[2] for line in run.text.split("\n")]
-    warnings = warning_lines(texts)
-    aside = tuple(texts[index] for index in sorted(warnings))
-    texts = [text for index, text in enumerate(texts) if index not in warnings]
-    mark = next((index for index, text in enumerate(texts) if _LEFT_OUT.fullmatch(text)), None)
-    if not mark:
-        return Lines(_lines(texts, run), aside)
-    head, tail = texts[:mark], texts[mark + 1 :]
-    if "...]" in tail and texts[mark].endswith(":"):
-        tail = tail[tail.index("...]") + 1 :]
-    # The lines beside the mark are torn, at a place that moves with the width of any noise.
-    first, last = _lines(head[:-1] or head, run), _lines(tail[1:] if any(tail[1:]) else tail, run)
-    return Lines(first + last, aside, len(first))
+    """Return a run's lines. They are split only when they are first looked at."""
+    return _read(run.text, tuple(run.measured.items()))
 
 
-def read_values(text: str) -> tuple[Line, ...]:
-    """Split a text in which no date, duration or version is taken for noise."""
-    return read_lines(Printed(text, seconds=-1)).lines
+@lru_cache(maxsize=128)
+def _read(text: str, measured: tuple[tuple[str, str], ...]) -> Lines:
+    return Lines(text, _facts_of(measured))
+
+
+@lru_cache(maxsize=128)
+def _facts_of(measured: tuple[tuple[str, str], ...]) -> CellFacts:
+    return CellFacts(dict(measured))
 
 
 def numbers_in(text: str) -> list[float]:
     """Return the numbers that a text prints, in order, without those of types and devices."""
-    lines = read_values(text)
-    return [token.number.value for line in lines for token in line.tokens if token.number]
+    values = re.sub(r"\b(?:device='[^']*'|shape=\([^()]*\))", "", text)
+    return [token.number.value for token in _scan(values, {}) if token.number]
 
 
-def _lines(texts: list[str], run: Printed) -> tuple[Line, ...]:
-    return tuple(
-        Line(text, tuple(_flatten(_nest(_scan(text, run)))))
-        for text in _join_brackets(texts)
-        if text.strip()
-    )
-
-
-def _join_brackets(texts: list[str]) -> Iterator[str]:
-    """Yield the lines, with those that a pair of brackets spans as one."""
-    ends = list(range(len(texts)))
-    opened: list[tuple[str, int]] = []
-    for index, text in enumerate(texts):
-        if index and text.startswith(("[GCC ", "[Clang ")):  # older Pythons break sys.version here
-            ends[index - 1] = index
-        for bracket in re.findall(r"[][(){}]", _QUOTED.sub("", text)):
-            if bracket in _CLOSERS:
-                opened.append((_CLOSERS[bracket], index))
-            elif opened and opened[-1][0] == bracket:
-                ends[opened.pop()[1]] = index
-    start = end = 0
-    for index in range(len(texts)):
-        end = max(end, ends[index])
-        if index == end:
-            yield "\n".join(texts[start : end + 1])
-            start = end + 1
-
-
-def _scan(text: str, run: Printed) -> Iterator[Token]:
-    """Yield a line's tokens. Inside quotes, spaces and the spelling of a number count."""
-    noises = noise_in(text, run)[::-1]
-    quotes = [match.span() for match in _QUOTED.finditer(text)][::-1]
+def _scan(text: str, facts: Mapping[Span, frozenset[str]]) -> Iterator[Token]:
+    longest = dict(sorted(facts))
     position = 0
-    while position < len(text):
-        if noises and noises[-1].start == position:
-            noise = noises.pop()
-            yield Token(text[position : noise.end], noise=noise.kind, sure=noise.sure)
-            position = noise.end
-            continue
-        while quotes and quotes[-1][1] <= position:
-            quotes.pop()
-        match = _TOKEN.match(text, position, noises[-1].start if noises else len(text))
-        assert match, "the pattern takes any character"
-        if quotes and quotes[-1][0] <= position:
-            at_edge = position in (quotes[-1][0], quotes[-1][1] - 1)
-            yield Token("'" if at_edge else f"'{match[0]}")
+    while True:
+        blank = _SPACE.match(text, position)
+        assert blank, "the pattern takes nothing too"
+        space, start = blank[0], blank.end()
+        match = _TOKEN.match(text, start)
+        assert match, "the pattern takes any character, and the end"
+        span = start, position = match.span()
+        # `v1.2.3` starts with a word that holds the first digits of the version.
+        fact = start + 1 if match[0][:1] == "v" and start not in longest else start
+        if longest.get(fact, -1) >= position:
+            span = start, position = start, longest[fact]
+            yield Token(text[start:position], space, None, facts[fact, position], span=span)
+        elif match["dtype"]:
+            first, *others, _ = _scan(_unwrapped(match["dtype"], match["value"]), {})
+            yield first._replace(space=space, dtype=match["dtype"], span=span)
+            yield from (token._replace(span=(position, position)) for token in others)
         elif match["number"]:
-            residual = bool(_RESIDUAL.search(text, max(position - 40, 0), position))
-            yield Token(match[0], Number.parse(match[0])._replace(residual=residual))
-        elif not match["space"]:
-            yield Token(_BOOLEANS.get(match[0], match[0]))
-        position = match.end()
-
-
-class _Bracket(NamedTuple):
-    opener: str
-    items: list["Token | _Bracket"]
-
-
-def _nest(tokens: Iterator[Token]) -> list[Token | _Bracket]:
-    """Gather tokens under their brackets. A bracket with no partner is a plain token."""
-    stack = [_Bracket("", [])]
-    for token in tokens:
-        if token.text in _CLOSERS and len(stack) < 50:
-            stack.append(_Bracket(token.text, []))
-        elif token.text == _CLOSERS.get(stack[-1].opener):
-            closed = stack.pop()
-            stack[-1].items.append(closed)
+            number = Number.parse(match[0])
+            if not number.integer and _RESIDUAL.search(text, max(start - 40, 0), start):
+                number = number._replace(residual=True)
+            yield Token(match[0], space, number, span=span)
         else:
-            stack[-1].items.append(token)
-    for unclosed in stack[1:]:
-        stack[0].items.extend([Token(unclosed.opener), *unclosed.items])
-    return stack[0].items
+            yield Token(match["bool"] or match[0], space, span=span)
+        if start == len(text):
+            return
 
 
-def _flatten(items: list[Token | _Bracket]) -> list[Token]:
-    tokens: list[Token] = []
-    for item in items:
-        if isinstance(item, Token):
-            tokens.append(item)
-            continue
-        parts = [
-            _flatten(list(part)) for comma, part in groupby(item.items, _is_comma) if not comma
-        ]
-        wrapper = _WRAPPER.fullmatch(tokens[-1].text) if tokens and item.opener == "(" else None
-        if wrapper and parts and (value := _unwrap(parts, wrapper["dtype"])):
-            tokens[-1:] = value
-            continue
-        if item.opener == "{" and not any(
-            isinstance(t, Token) and t.text == ":" for t in item.items
-        ):
-            parts.sort(key=_set_order)
-        inner = [token for part in parts for token in part]
-        if item.opener == "[":
-            inner = _as_array(inner)
-        tokens += [Token(item.opener), *inner, Token(_CLOSERS[item.opener])]
-    return tokens
+def _unwrapped(dtype: str, value: str) -> str:
+    """Return a numpy scalar as numpy 1 printed it."""
+    if dtype.startswith("complex") and re.search(r"[^e][-+]", value):
+        return f"({value})"
+    return (value.strip("'") or value) if dtype == "longdouble" else value
 
 
-def _is_comma(item: Token | _Bracket) -> bool:
-    return isinstance(item, Token) and item.text == ","
+def _arrays(text: str) -> Iterator[Span]:
+    """Find the outermost square brackets that hold only numbers or truth values."""
+    for match in _ARRAY.finditer(text):
+        opened: list[int] = []
+        closed: list[Span] = []
+        for bracket in re.finditer(r"[][]", match[0]):
+            position = match.start() + bracket.start()
+            if bracket[0] == "[":
+                opened.append(position)
+            elif opened:
+                start = opened.pop()
+                while closed and closed[-1][0] > start:
+                    closed.pop()
+                keyword = _ARRAY_KEYWORD.match(text, position + 1)  # a wrapped `dtype=`
+                closed.append((start, keyword.end() + 1 if keyword else position + 1))
+        yield from closed
 
 
-def _set_order(element: list[Token]) -> list[tuple[str, float]]:
-    return [("", token.number.value) if token.number else (token.key, 0.0) for token in element]
-
-
-def _unwrap(arguments: list[list[Token]], dtype: str | None) -> list[Token] | None:
-    """Return the value of `array(VALUE, dtype=...)` or the like. None if it is something else."""
-    value, *keywords = arguments
-    stated = {"dtype": dtype} if dtype else {}
-    for keyword in keywords:
-        if len(keyword) < 3 or keyword[1].text != "=":
-            return None
-        if keyword[0].text in ("dtype", "shape"):
-            said = " ".join(token.text for token in keyword[2:])
-            stated[keyword[0].text] = said.removeprefix("torch . ")
-    if dtype and dtype.startswith("complex") and len(value) > 2:  # as Python prints one
-        value = [Token("("), *value, Token(")")]
-    return [value[0]._replace(stated=tuple(stated.items())), *value[1:]]
-
-
-def _as_array(tokens: list[Token]) -> list[Token]:
-    """Tell the numbers of a purely numeric array how large it is, and how large its values are."""
-    if not all(token.number or token.text in ("[", "]", "(", ")", ".", "j") for token in tokens):
-        return tokens
-    sizes = [abs(token.number.value) for token in tokens if token.number]
-    scale = max(filter(math.isfinite, sizes), default=0.0)
-    return [
-        token._replace(number=token.number._replace(scale=scale), array=len(sizes))
-        if token.number
-        else token
-        for token in tokens
-    ]
+def _without_padding(tokens: list[Token]) -> Iterator[Token]:
+    """Yield an array's tokens without their padding, and tell its numbers how large it is."""
+    sizes = (abs(token.number.value) for token in tokens if token.number)
+    largest = max(filter(math.isfinite, sizes), default=0.0)
+    for before, token in itertools.pairwise([Token(""), *tokens]):
+        yield token._replace(
+            space=" " if token.space and before.text == "," else "",
+            number=token.number and token.number._replace(largest_in_array=largest),
+        )

@@ -1,0 +1,33 @@
+"""The runs of one cell."""
+
+from typing import NamedTuple
+
+from compatlab.judge.output.align import align
+from compatlab.judge.output.tokens import Lines, Printed, read_lines
+
+
+class Output(NamedTuple):
+    """What one cell prints, as far as its runs have shown."""
+
+    runs: tuple[Printed, ...]
+    each: tuple[Lines, ...]
+    """The lines of each run."""
+
+    @property
+    def common(self) -> Lines:
+        """The lines of the first run, which stand for all."""
+        return self.each[0]
+
+    @property
+    def varying(self) -> list[str]:
+        """The lines that change from run to run, each as the first run that has it prints it."""
+        distinct = {lines.text: lines for lines in self.each}
+        columns = align([lines.lines for lines in distinct.values()]) if len(distinct) > 1 else ()
+        texts = (["\n".join(line.text for line in part) for part in column] for column in columns)
+        return [next(filter(None, each)) for each in texts if len(set(each)) > 1]
+
+
+def read_output(*runs: Printed | str) -> Output:
+    """Read what one or more runs of the same cell printed."""
+    printed = tuple(Printed(run) if isinstance(run, str) else run for run in runs)
+    return Output(printed, tuple(map(read_lines, printed)))
