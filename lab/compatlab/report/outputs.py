@@ -49,7 +49,7 @@ def remarks(group: OutputGroup) -> Iterator[str]:
 
 
 def diff(group: OutputGroup) -> list[str]:
-    """Return the lines that differ, A's after `-` and the group's after `+`, and those set aside."""
+    """Return the lines that differ or were set aside: A's after `-`, the group's after `+`."""
     return _rows(group.difference) if group.difference else []
 
 
@@ -148,7 +148,7 @@ def hint(results: Sequence[Result], log: Callable[[str], str | None]) -> list[st
             return [
                 readable_log(f"The outputs differ, as between {cells}:"),
                 *(f"   {row}" for line in found.lines[:3] for row in changed_rows(*line[:2])),
-                "That may be noise. Add --compare to find out, and to group the cells by their output.",
+                "Add --compare to tell that from noise, and to group the cells by their output.",
             ]
     return []
 

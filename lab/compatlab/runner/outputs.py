@@ -65,19 +65,20 @@ class Grouping:
     def revised(self) -> Iterator[Judged]:
         """Yield the records, with their groups, that supersede the stored ones."""
         groups = self._groups()
-        for number, cells in enumerate(groups):
-            confirmed = not number or self._is_settled(*self._at_odds(groups[0], cells))
-            for cell in cells:
-                result = replace(
-                    self._results[cell],
-                    output_group=label_of(number),
-                    output_difference=self._difference(groups[0][0], cell, confirmed),
-                    output_varies=tuple(map(cut, self._output(cell).varying[:MOST_LINES])),
-                    finished=datetime.now(UTC),
-                    replaces=self._stored[cell].finished,
-                )
-                logs = {s.log: self._logs[s.log] for s in result.runs if s.log in self._logs}
-                yield Judged(result, logs)
+        numbers = {cell: number for number, cells in enumerate(groups) for cell in cells}
+        for cell, before in self._results.items():
+            number = numbers[cell]
+            confirmed = not number or self._is_settled(*self._at_odds(groups[0], groups[number]))
+            result = replace(
+                before,
+                output_group=label_of(number),
+                output_difference=self._difference(groups[0][0], cell, confirmed),
+                output_varies=tuple(map(cut, self._output(cell).varying[:MOST_LINES])),
+                finished=datetime.now(UTC),
+                replaces=self._stored[cell].finished,
+            )
+            logs = {s.log: self._logs[s.log] for s in result.runs if s.log in self._logs}
+            yield Judged(result, logs)
 
     def _output(self, cell: str) -> Output:
         return read_output(*self._runs[cell])

@@ -53,8 +53,8 @@ def _partners(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
 
 def _blocks(first: Sequence[str], second: Sequence[str]) -> list[tuple[int, int, int, int]]:
     """Return the ranges that are equal and those between them. Equal ends are not searched."""
-    head = _common_start(first, second)
-    tail = _common_start(first[head:][::-1], second[head:][::-1])
+    head = common_start(first, second)
+    tail = common_start(first[head:][::-1], second[head:][::-1])
     a_end, b_end = len(first) - tail, len(second) - tail
     middle = SequenceMatcher(None, first[head:a_end], second[head:b_end]).get_opcodes()
     return [
@@ -64,7 +64,8 @@ def _blocks(first: Sequence[str], second: Sequence[str]) -> list[tuple[int, int,
     ]
 
 
-def _common_start(first: Sequence[str], second: Sequence[str]) -> int:
+def common_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return how many items two sequences start with alike."""
     unequal = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(unequal, min(len(first), len(second)))
 

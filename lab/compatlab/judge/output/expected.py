@@ -24,7 +24,7 @@ _MOST_LINES = 50
 _MOST_MISSING = 10
 _MOMENT = lazy_regex(
     rf"(?:(?:[A-Z][a-z]{{2}},? +|\d[\d/-]*[ T]){{1,4}})?\d\d:(?:\d\d|{ANY}):(?:\d\d|{ANY})"
-    rf"(?:[.,]\d+)?(?: \d{{4}})?"
+    rf"(?:[.,](?:\d+|{ANY}))?(?: \d{{4}})?"
 )
 
 
@@ -166,7 +166,7 @@ def _tokens(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher)
 
 
 def _token(wanted: Token, printed: Token, matcher: Matcher) -> Match:
-    """A person who expects `120` means `120.0` too. An array or a zero tolerance means what it says."""
+    """Compare two tokens. `120` fits `120.0`, unless in an array or with zero tolerances."""
     a, b = wanted.number, printed.number
     typed = a and a.integer and a.largest_in_array is None and not wanted.dtype
     if a and b and typed and not b.integer and not matcher.tolerance.is_zero:

@@ -1,7 +1,6 @@
 """Shortens a comparison to what is stored and shown."""
 
-import os
-
+from compatlab.judge.output.align import common_start
 from compatlab.judge.output.comparison import Comparison, LineChange
 from compatlab.model.result import OutputDifference
 
@@ -33,7 +32,7 @@ def _excerpts(change: LineChange) -> tuple[str, str | None, str | None]:
     """Return why a change does not count, and its two lines. Long ones start where they part."""
     old, new, start = change.first, change.second, 0
     if old and new and max(len(old), len(new)) > _LONGEST_LINE:
-        start = max(len(os.path.commonprefix([old, new])) - 80, 0)
+        start = max(common_start(old, new) - 80, 0)
     return change.excuse, old and cut(old, start), new and cut(new, start)
 
 

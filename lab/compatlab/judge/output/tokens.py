@@ -157,7 +157,8 @@ def _scan(text: str, facts: Mapping[Span, frozenset[str]]) -> Iterator[Token]:
         # `v1.2.3` starts with a word that holds the first digits of the version.
         fact = start + 1 if match[0][:1] == "v" and start not in longest else start
         if longest.get(fact, -1) >= position:
-            span = start, position = start, longest[fact]
+            position = longest[fact]
+            span = start, position
             yield Token(text[start:position], space, None, facts[fact, position], span=span)
         elif match["dtype"]:
             first, *others, _ = _scan(_unwrapped(match["dtype"], match["value"]), {})
