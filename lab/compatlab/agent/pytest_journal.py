@@ -41,6 +41,9 @@ class Journal:
         self._only = set(self.instructions["only"])
         self._files = {test.partition("::")[0] for test in self._only}
         self._skip = set(self.instructions["skip"])
+        self._aliases: dict[str, str] = {}
+        """By pytest's id, the ids by position that these tests go by; see `_follow_positions`."""
+        self._positions: dict[str, str] = {}
         self._ended: dict[str, tuple[str, str, str]] = {}
 
     def add(self, *event: object) -> None:
@@ -50,6 +53,8 @@ class Journal:
 
     def _id(self, nodeid: str) -> str:
         """Return a test's id without what changes from run to run, or with pytest's release."""
+        if nodeid in self._aliases:
+            return self._aliases[nodeid]
         text = nodeid.replace("::()", "").replace(self._cell, "<cell>")
         text = re.sub(r"(?<= at )0x[0-9a-fA-F]+", "0x", text.replace(sys.prefix, "<venv>"))
         return _encodable(text).replace("\n", "\\n").replace("\r", "\\r")
@@ -70,7 +75,7 @@ class Journal:
                 getattr(finder, "prefer_installed_tests", lambda: None)()
         outcome: Any = yield
         if outcome.excinfo and hasattr(outcome.excinfo[1], "path"):
-            self.add("conftest", os.path.relpath(str(outcome.excinfo[1].path)).replace(os.sep, "/"))
+            self.add("conftest", _relative(str(outcome.excinfo[1].path)))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
@@ -110,13 +115,16 @@ class Journal:
         if report.failed:
             self.add("end", name, "E", _shortened(str(report.longrepr)), _captured(report))
         elif report.skipped:
-            self.add("end", name, "s", "", "")
+            self.add("end", name, "s", _reason(report), "")
         else:
             self.add("idle")
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
+        self._follow_positions(items)
+        paths = (str(each).partition("::")[0] for each in config.args)
+        self.add("named", [_relative(path) for path in paths if os.path.exists(path)])
         yield
         named = [(self._id(item.nodeid), item) for item in items]
         named = [(name, it) for name, it in named if name not in self._skip]
@@ -124,8 +132,31 @@ class Journal:
         items[:] = [item for _, item in named]
         self.add("collected", [name for name, _ in named])
 
+    def _follow_positions(self, items: list[Any]) -> None:
+        """Give a parametrized test the id `FUNCTION[#N]` if its own has changed since it started.
+
+        A parameter such as a random number gives the test another id in each process.
+        """
+        counts: dict[str, int] = {}
+        names = {item.nodeid: self._id(item.nodeid) for item in items}
+        for nodeid, name in names.items():
+            file, _, rest = name.partition("::")
+            if "[" in rest:
+                function = f"{file}::{rest.partition('[')[0]}"
+                counts[function] = counts.get(function, -1) + 1
+                self._positions[nodeid] = f"{function}[#{counts[function]}]"
+        present, earlier = set(names.values()), self.instructions.get("positions", {})
+        moved = {position: test for test, position in earlier.items() if test not in present}
+        self._only |= {position for position, test in moved.items() if test in self._only}
+        self._skip |= {position for position, test in moved.items() if test in self._skip}
+        for nodeid, position in self._positions.items():
+            if names[nodeid] not in earlier and (position in self._only or position in self._skip):
+                self._aliases[nodeid] = position
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if nodeid in self._positions:
+            self.add("position", self._id(nodeid), self._positions[nodeid])
         self.add("start", self._id(nodeid))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -140,12 +171,29 @@ class Journal:
             return
         before = self._ended.get(report.nodeid)
         if before is None or _SEVERITY.index(letter) > _SEVERITY.index(before[0]):
-            said = (_shortened(str(report.longrepr)), _captured(report)) if report.failed else None
-            self._ended[report.nodeid] = (letter, *(said or ("", "")))
+            if report.failed:
+                said = _shortened(str(report.longrepr)), _captured(report)
+            else:
+                said = _reason(report) if report.skipped else "", ""
+            self._ended[report.nodeid] = (letter, *said)
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self.add("end", self._id(nodeid), *self._ended.pop(nodeid, ("-", "", "")))
+
+
+def _relative(path: str) -> str:
+    return _encodable(os.path.relpath(path).replace(os.sep, "/"))
+
+
+def _reason(report: Any) -> str:
+    """Return why a test or a file was skipped, or is expected to fail."""
+    if hasattr(report, "wasxfail"):
+        text = f"xfail: {report.wasxfail}" if report.wasxfail else "xfail"
+    else:
+        said = report.longrepr[-1] if isinstance(report.longrepr, tuple) else ""
+        text = re.sub(r"^Skipped:? ?", "", str(said)) or "no reason given"
+    return _encodable(text[:_HEAD])
 
 
 def _encodable(text: str) -> str:

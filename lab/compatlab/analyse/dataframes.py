@@ -33,7 +33,7 @@ def cells_frame(tracks: Iterable[Track]) -> pd.DataFrame:
         {
             "cell": track.result.cell,
             "host": track.result.host,
-            "status": track.result.status.value,
+            "status": track.standing.status.value,
             "runs": len(track.points),
             "changes": len(track.changes),
             "flaky": track.flaky,

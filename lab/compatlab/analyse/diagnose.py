@@ -1,12 +1,12 @@
 """Names the known case behind an error, and says how sure that is.
 
-The dashboard's paste box is given the same clues, and scores them in the same way.
+All scoring is done before there is a text: `clues` are ranked, and each holds its whole answer. So
+the command and the dashboard's paste box only show the first clue of each case that a text has.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from enum import IntEnum
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,8 +17,9 @@ from compatlab.judge.patterns import escape, pattern_of
 from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
+from compatlab.store import Run, Store
 
-__all__ = ["Clue", "Match", "clues", "diagnose", "page_data", "single_failures"]
+__all__ = ["Clue", "Match", "clues", "diagnose", "page_data", "single_failures", "why_clues"]
 
 _COMMONPLACE = re.compile(
     r"\b\w*(?:Error|Exception)\b|No such file or directory|No module named|Permission denied"
@@ -27,6 +28,11 @@ _COMMONPLACE = re.compile(
     r"|exit status \d*|Segmentation fault|left through os\._exit\(0\) before its end|SIG[A-Z]+"
     r"|timed out|exceeded the memory limit|Not equal to tolerance.*|Mismatched elements"
     r"|ExceptionGroup|unhandled errors in a TaskGroup|\b(?:error|failed)\b"
+)
+_EVERYDAY_WORD = re.compile(
+    r"(?i)\b(?:an?|the|is|was|be|in|of|to|for|no|not|cannot|could|unable|bad|invalid|unknown|missing"
+    r"|unexpected|unsupported|internal|fatal|error|failed|failure|found|open|load|read|write|file"
+    r"|directory|path|library|module|argument|value|type|name|format|input|data|version)\b"
 )
 _LEAST_TELLING = 12
 _NAMES_A_COMMAND = re.compile("CalledProcessError|returned non-zero")
@@ -44,27 +50,26 @@ _COMMAND_ONLY = "It names only the command that failed. That command's own error
 _NO_SYMPTOM = "This case has failed with these words, but they are not among its symptoms."
 _EVERYDAY = "Many unrelated errors have these words."
 _NOT_KNOWN = "This case has failed with these words, but that is none of its known failures."
-
-
-class Strength(IntEnum):
-    SUPPORTS = 0
-    """It only ranks a case that another clue names."""
-    WEAK = 1
-    STRONG = 2
+_NOT_VERIFIED = "`compatlab why` looked into these words, and did not verify a cause."
 
 
 class Clue(NamedTuple):
+    """Words that point to a case, and the answer for a text that has them."""
+
     case: str
-    searches: tuple[Search, ...]
-    """All of these must be found."""
-    strength: Strength
+    title: str
+    cause: str
+    workaround: str | None = None
+    source: str | None = None
     doubt: str | None = None
-    """Why it is weak."""
-    cause: str | None = None
-    """The cause of this one failure, where the case's own may not apply."""
+    """Why it is weak. None if it is strong."""
+    searches: tuple[Search, ...] = ()
+    """All of these must be found."""
     unless: Search | None = None
     test: str | None = None
     """A test of the case's suite that fails so."""
+    run: str | None = None
+    """The run of `why` that gave this answer."""
 
 
 class Match(NamedTuple):
@@ -82,46 +87,59 @@ class Match(NamedTuple):
     """In a suite: one test for each of its failures that the text fits."""
 
 
-def diagnose(text: str, cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Match]:
-    """The cases that the text points to, best first."""
-    by_name = {case.name: case for case in cases}
+def diagnose(
+    text: str, cases: Iterable[Case], results: Iterable[Result] = (), more: Iterable[Clue] = ()
+) -> list[Match]:
+    """Return the cases that the text points to, best first."""
     pasted = Pasted(text)
     found: dict[str, list[tuple[Clue, list[str]]]] = defaultdict(list)
-    for clue in clues(by_name.values(), results):
+    for clue in clues(cases, results, more):
         words = [each for sought in clue.searches if (each := pasted.find(sought))]
         if len(words) == len(clue.searches) and not (clue.unless and pasted.find(clue.unless)):
             found[clue.case].append((clue, words))
-
-    def score(name: str) -> tuple[int, int, int]:
-        strengths = [clue.strength for clue, _ in found[name]]
-        length = sum(len(each) for _, words in found[name] for each in words)
-        return max(strengths), strengths.count(Strength.STRONG), length
-
-    named = [name for name in sorted(found, key=score, reverse=True) if score(name)[0]]
-    return [_match(by_name[name], found[name]) for name in named]
+    return list(map(_match, found.values()))
 
 
-def page_data(cases: Iterable[Case], results: Iterable[Result]) -> dict[str, object]:
-    """All that the dashboard's paste box needs."""
-    cases = list(cases)
-    stories = [[case.name, case.cause, case.workaround] for case in cases]
-    return {"noise": NOISE, "clues": clues(cases, results), "stories": stories}
+def page_data(found: Iterable[Clue]) -> dict[str, object]:
+    """Return all that the dashboard's paste box needs."""
+    return {"noise": NOISE, "clues": [clue._asdict() for clue in found]}
 
 
-def clues(cases: Iterable[Case], results: Iterable[Result] = ()) -> list[Clue]:
-    """The clues of each case: its symptoms, its known failures and its stored signatures."""
+def clues(
+    cases: Iterable[Case], results: Iterable[Result] = (), more: Iterable[Clue] = ()
+) -> list[Clue]:
+    """Return the clues from each case's symptoms, known failures and signatures, best first."""
     stored: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in single_failures(results):
         if result.signature:
             signatures = stored[result.case]
             if result.verdict is Verdict.EXPECTED or result.signature not in signatures:
                 signatures[result.signature] = result
-    found: list[Clue] = []
+    found = list(more)
     for case in cases:
         found += _written_clues(case)
         for signature, result in stored[case.name].items():
             found += _stored_clues(case, signature, result)
-    return list(dict.fromkeys(found))
+
+    def rank(clue: Clue) -> tuple[bool, bool, int]:
+        letters = sum(letter.isalpha() for each in clue.searches for letter in each.needs)
+        return clue.doubt is not None, clue.doubt == _NOT_KNOWN, -letters
+
+    return sorted(dict.fromkeys(found), key=rank)
+
+
+def why_clues(store: Store, runs: Iterable[Run]) -> Iterator[Clue]:
+    """Yield the clues from the answers that `why` stored with these runs."""
+    for run in runs:
+        answer = store.why(run.id) if run.is_search else None
+        if answer is None or not answer.causes:
+            continue
+        failing = (each for each in run.results if each.cell == answer.failing)
+        for result in single_failures(failing):
+            clue = Clue(answer.case, answer.headline, " ".join(answer.lines), run=run.id)
+            if answer.outcome != "verified":
+                clue = clue._replace(doubt=_NOT_VERIFIED)
+            yield from _signature_clues(clue, result.signature or "")
 
 
 def single_failures(results: Iterable[Result]) -> Iterator[Result]:
@@ -142,49 +160,60 @@ def single_failures(results: Iterable[Result]) -> Iterator[Result]:
                 )
 
 
+def _answer(case: Case, reason: str | None = None) -> Clue:
+    """Return a case's own answer. `reason` is that of one known failure."""
+    reasons = {known.reason for known in case.known if known.reason}
+    cause = case.cause or reason or (reasons.pop() if len(reasons) == 1 else case.title)
+    return Clue(case.name, case.title, cause, case.workaround, case.source)
+
+
 def _written_clues(case: Case) -> Iterator[Clue]:
     """A known failure names a case that has no symptoms, if it has words of its own."""
-    for symptom in case.symptoms:
-        for alternative in split(symptom, "|"):
-            yield from _clue(Clue(case.name, (), Strength.STRONG), [alternative])
-    for known in case.known:
+    for alternative in (each for symptom in case.symptoms for each in split(symptom, "|")):
+        is_everyday = not re.search(r"\w", _EVERYDAY_WORD.sub("", alternative))
+        clue = _answer(case)._replace(doubt=_EVERYDAY if is_everyday else None)
+        yield from _clue(clue, [alternative])
+    for known in () if case.symptoms else case.known:
         if not known.matches or known.status is Status.TIMEOUT:  # a hang prints no error
             continue
         alternatives = [_printed_parts(each) for each in split(known.matches, "|")]
-        telling = all(_own_letters(parts) >= _LEAST_TELLING for parts in alternatives)
-        strength = Strength.STRONG if telling and not case.symptoms else Strength.SUPPORTS
-        cause = None if case.cause else known.reason or None
-        clue = Clue(case.name, (), strength, cause=cause, test=next(iter(known.tests), None))
-        for parts in alternatives:
-            yield from _clue(clue, parts)
+        if all(map(_is_telling, alternatives)):
+            clue = _answer(case, known.reason)._replace(test=next(iter(known.tests), None))
+            for parts in alternatives:
+                yield from _clue(clue, parts)
 
 
 def _stored_clues(case: Case, signature: str, result: Result) -> Iterator[Clue]:
-    """The signature as the lab shows it, and the error that it was made from."""
-    parts = _printed_parts(pattern_of(_REWORDED.sub("…", normalise(signature))))
-    letters = _own_letters(parts)
+    """A doubtful cause gets no workaround."""
+    clue = _answer(case, result.known)
     if result.verdict is not Verdict.EXPECTED:
-        clue = Clue(case.name, (), Strength.WEAK, _NOT_KNOWN, "Not known.")
+        clue = clue._replace(doubt=_NOT_KNOWN, cause="Not known.", workaround=None)
+    elif case.symptoms and result.known:
+        clue = clue._replace(doubt=_NO_SYMPTOM, cause=result.known, workaround=None)
     elif case.symptoms:
-        clue = Clue(case.name, (), Strength.WEAK, _NO_SYMPTOM, result.known)
-    elif letters < _LEAST_TELLING:
-        clue = Clue(case.name, (), Strength.WEAK, _EVERYDAY)
-    else:
-        clue = Clue(case.name, (), Strength.STRONG, cause=None if case.cause else result.known)
-    clue = clue._replace(test=next((each.id for each in result.failed_tests), None))
-    if letters:
+        clue = clue._replace(doubt=_NO_SYMPTOM)
+    test = next((each.id for each in result.failed_tests), None)
+    return _signature_clues(clue._replace(test=test), signature)
+
+
+def _signature_clues(clue: Clue, signature: str) -> Iterator[Clue]:
+    """Yield clues for the error that a signature was made from, and for the signature itself."""
+    parts = _printed_parts(pattern_of(_REWORDED.sub("…", normalise(signature))))
+    if not (clue.doubt or _is_telling(parts)):
+        clue = clue._replace(doubt=_EVERYDAY)
+    if has_words := re.search(r"\w", _own_words(parts)):
         yield from _clue(clue, parts)
     shown = Pasted(signature).squeezed
     # "SIGSEGV" or "timed out" within a longer text says nothing.
-    exact = escape(shown) if letters else f"^{escape(shown)}$"
+    exact = escape(shown) if has_words else f"^{escape(shown)}$"
     yield clue._replace(searches=(Search(exact, spaced=False, needs=shown.lower()),))
 
 
 def _clue(clue: Clue, patterns: list[str]) -> Iterator[Clue]:
     """Fill in the searches. A failed command is a weak clue, and none beside another error."""
     searches = tuple(filter(None, map(search_for, patterns)))
-    if clue.strength and any(map(_NAMES_A_COMMAND.search, patterns)):
-        clue = clue._replace(strength=Strength.WEAK, doubt=_COMMAND_ONLY, unless=_OWN_ERROR)
+    if any(map(_NAMES_A_COMMAND.search, patterns)):
+        clue = clue._replace(doubt=_COMMAND_ONLY, unless=_OWN_ERROR)
     if searches:
         yield clue._replace(searches=searches)
 
@@ -196,22 +225,30 @@ def _printed_parts(pattern: str) -> list[str]:
     return [_ADDED_WORDS.sub("", part) for part in parts]
 
 
-def _own_letters(parts: list[str]) -> int:
-    """How many letters the patterns ask for beyond those of everyday errors."""
-    words = " ".join(_COMMONPLACE.sub("", " ".join(words_of(part))) for part in parts)
-    return len(re.findall(r"\w", words))
+def _own_words(parts: list[str]) -> str:
+    """Return the words that the patterns ask for beyond Python's and the system's stock ones."""
+    return " ".join(_COMMONPLACE.sub("", " ".join(words_of(part))) for part in parts)
 
 
-def _match(case: Case, found: list[tuple[Clue, list[str]]]) -> Match:
-    """The strongest clue decides what is said. A doubtful cause gets no workaround."""
-    best = max((clue for clue, _ in found), key=lambda clue: clue.strength)
-    words = dict.fromkeys(w for clue, each in found if clue.strength is best.strength for w in each)
-    matched = [each for each in words if not any(each in other for other in words if other != each)]
-    reasons = (clue.cause for clue, _ in found if clue.cause)
-    cause = best.cause or case.cause or next(reasons, case.title)
-    workaround = None if best.doubt and best.cause else case.workaround
-    strength = best.strength.name.lower()
-    tests = tuple(dict.fromkeys(clue.test for clue, _ in found if clue.test and clue.strength))
+def _is_telling(parts: list[str]) -> bool:
+    """Whether the patterns have enough words of their own to stand for one bug."""
+    words = _own_words(parts)
+    is_long = len(re.findall(r"\w", words)) >= _LEAST_TELLING
+    return is_long and re.search(r"\w", _EVERYDAY_WORD.sub("", words)) is not None
+
+
+def _match(found: list[tuple[Clue, list[str]]]) -> Match:
+    best, words = found[0]
+    strength = "weak" if best.doubt else "strong"
+    tests = tuple(dict.fromkeys(clue.test for clue, _ in found if clue.test))
     return Match(
-        case.name, case.title, cause, workaround, case.source, strength, matched, best.doubt, tests
+        best.case,
+        best.title,
+        best.cause,
+        best.workaround,
+        best.source,
+        strength,
+        words,
+        best.doubt,
+        tests,
     )

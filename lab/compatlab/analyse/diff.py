@@ -1,14 +1,16 @@
 """Compares two runs: how each cell's result changed, and what changed in its environment."""
 
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
 
 from compatlab import axes
-from compatlab.model.result import Result
-from compatlab.model.status import CONCLUSIVE, FAILING, Status
+from compatlab.analyse.planned import Key, PlannedCells, predecessor
+from compatlab.model.result import Result, output_differs
+from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
 from compatlab.store import Run
 
@@ -25,8 +27,6 @@ __all__ = [
     "shifts_between",
 ]
 
-Key = tuple[str, str]
-"""A cell and a host."""
 ReadTests = Callable[[Result], Outcomes | None]
 """`Store.tests`."""
 
@@ -83,6 +83,7 @@ class Change(Struct, frozen=True):
     kind: Kind
     before: Result | None
     after: Result | None
+    """If its cell is new, `before` may be of the cell whose place it takes."""
     tests: tuple[ChangedTest, ...] = ()
     """If both results are of a suite. `kind` is then that of the most important, the first."""
 
@@ -98,6 +99,12 @@ class Change(Struct, frozen=True):
         if (self.kind in REAL_KINDS or self.tests) and self.before and self.after:
             return shifts_between(self.before, self.after)
         return []
+
+    @property
+    def is_new_failure(self) -> bool:
+        """Whether a cell fails unexpectedly, and no earlier result shows that it got worse."""
+        first = self.kind in (Kind.ADDED, Kind.ANSWERED) and not self.tests
+        return first and self.result.status in FAILING and self.result.verdict in SURPRISES
 
     @property
     def same_inputs(self) -> bool:
@@ -147,7 +154,11 @@ def key_of(result: Result) -> Key:
 def shifts_between(before: Result, after: Result) -> list[Shift]:
     """Packages first. A result that measured nothing has nothing to compare."""
     old, new = before.measured, after.measured
-    if not old or not new or old == new:
+    if not old or not new:
+        return []
+    if before.cell != after.cell:
+        old, new = before.axes | old, after.axes | new
+    if old == new:
         return []
     names = sorted(old.keys() | new.keys(), key=lambda name: (not axes.is_package(name), name))
     return [
@@ -167,6 +178,12 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
         return Kind.UNANSWERED
     if before.status in FAILING and after.status in FAILING and is_suite(before) != is_suite(after):
         return Kind.WORSE if is_suite(before) else Kind.BETTER  # on one side, no test ran at all
+    if (
+        before.output_group
+        and after.output_group
+        and output_differs(before) != output_differs(after)
+    ):
+        return Kind.WORSE if output_differs(after) else Kind.BETTER
     if before.status is after.status:
         differs = after.status in FAILING and before.signature != after.signature
         return Kind.CHANGED if differs else None
@@ -257,18 +274,13 @@ def compare(
     """The changes from `old` to `new`, the most important first.
 
     Where `old` has no conclusive result, the one in `last_conclusive` stands in. So a lost shard
-    or a partial run between a pass and a failure does not hide the regression. It does so too
-    where `old` ran only some of a suite's tests.
+    or a partial run between a pass and a failure does not hide the regression.
     """
     left = {key_of(result): result for result in old}
     changes = []
     for after in new:
         before = left.pop(key_of(after), None)
-        if (
-            before is None
-            or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE)
-            or may_omit(before, after)
-        ):
+        if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
             before = last_conclusive.get(key_of(after), before)
         if change := change_of(before, after, read, whole=whole):
             changes.append(change)
@@ -276,9 +288,50 @@ def compare(
     return sorted(changes, key=lambda change: _ORDER[change.kind])
 
 
+def with_predecessors(
+    changes: list[Change],
+    earlier: Iterable[Result],
+    retired: Collection[Key],
+    read: ReadTests | None,
+) -> list[Change]:
+    """Compare each added cell with the most similar of the `earlier` ones.
+
+    Raising a version in a profile gives its cells new ids, and must not hide what it breaks.
+    Against a cell that is not `retired`, and so still stands, only an unexpected failure counts.
+    """
+    if all(change.kind is not Kind.ADDED for change in changes):
+        return changes
+    siblings: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for each in earlier:
+        if each.status in CONCLUSIVE:
+            siblings[each.case, each.subject, each.host].append(each)
+    dropped = {key_of(each.result) for each in changes if each.kind is Kind.DROPPED}.union(retired)
+
+    def paired(change: Change) -> Change:
+        after = change.result
+        own = siblings.get((after.case, after.subject, after.host))
+        if change.kind is not Kind.ADDED or not own or not (retired or after.verdict in SURPRISES):
+            return change
+        before = predecessor(after, own, dropped)
+        found = change_of(before, after, read)
+        if found and key_of(before) in retired:
+            return found
+        return (
+            found if found and found.kind is Kind.WORSE and after.verdict in SURPRISES else change
+        )
+
+    every = list(map(paired, changes))
+    replaced = {key_of(each.before) for each in every if each.before and each.after}
+    kept = (each for each in every if each.after or key_of(each.result) not in replaced)
+    return sorted(kept, key=lambda change: _ORDER[change.kind])
+
+
 def diff_runs(old: Run, new: Run, read: ReadTests | None = None) -> list[Change]:
     """Compares these two runs alone."""
-    return compare(old.results, new.results, {}, read, whole=True)
+    planned = PlannedCells()
+    planned.add(old)
+    changes = compare(old.results, new.results, {}, read, whole=True)
+    return with_predecessors(changes, old.results, planned.add(new), read)
 
 
 def _range_of(shift: Shift) -> str | None:

@@ -19,10 +19,13 @@ from compatlab.analyse.diff import (
     compare,
     key_of,
     may_omit,
+    with_predecessors,
 )
+from compatlab.analyse.partial_runs import SuiteRuns
+from compatlab.analyse.planned import PlannedCells
 from compatlab.model.case import Case, digest
 from compatlab.model.plan import TRY
-from compatlab.model.result import Result
+from compatlab.model.result import Result, output_differs
 from compatlab.model.status import CONCLUSIVE, FAILING, Reason, Status, Verdict
 from compatlab.model.tests import (
     FAILED_STATES,
@@ -52,9 +55,11 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     id: str
     started: datetime
     profiles: tuple[str, ...]
-    counts: Counter[tuple[str, Status, Verdict]]
-    """By case, status and verdict."""
+    counts: Counter[tuple[str, Status, Verdict, bool]]
+    """By case, status, verdict and whether the output differs."""
     unexcused: int
+    allowed: frozenset[Reason]
+    """The reasons for which its plans let a cell be unavailable."""
     previous: str | None
     """The run before it that shares a profile with it."""
     changes: list[Change]
@@ -68,6 +73,7 @@ class Point(Struct, frozen=True, gc=False):
     run: str
     status: Status
     verdict: Verdict
+    output_differs: bool = False
 
 
 class TrackedTest(Struct, kw_only=True, gc=False):
@@ -88,6 +94,10 @@ class Track:
         self.result = first
         """The newest conclusive result, or the newest of any kind if none was real."""
         self.newest = first
+        self.error: Result | None = None
+        """The newest `error`, if no conclusive result has followed it."""
+        self.own_verdict = first.verdict
+        """The verdict of `result`, without the tests that it took over from earlier runs."""
         self.points: list[Point] = []
         self.changes: list[Change] = []
         """From each conclusive result to the next, where the two differ."""
@@ -105,7 +115,12 @@ class Track:
         self.last_suite: Result | None = None
         """The newest result in which a suite's tests ran."""
         self._suite_by_inputs: dict[str, Result] = {}
-        self.add(first)
+        self.add(first, first)
+
+    @property
+    def standing(self) -> Result:
+        """The result that the matrix shows. Only `unavailable` and `missing` leave an older one."""
+        return self.error or self.result
 
     @property
     def tests(self) -> dict[str, TrackedTest]:
@@ -123,22 +138,32 @@ class Track:
                 tracked.last_pass = newest.run
         return self._tests
 
-    def add(self, result: Result) -> None:
-        self.points.append(Point(result.run, result.status, result.verdict))
+    def add(self, own: Result, result: Result) -> None:
+        """Add a run's `own` result. `result` is the same, with the tests that the run left out."""
+        self.points.append(Point(result.run, result.status, result.verdict, output_differs(result)))
         self.newest = result
         if result.status in CONCLUSIVE:
-            self._add_conclusive(result)
+            self.error = None
+            self._add_conclusive(own, result)
         elif self.result.status not in CONCLUSIVE:
             self.result = result
+        elif result.status is Status.ERROR:
+            self.error = result
 
-    def _add_conclusive(self, result: Result) -> None:
+    def begin_with(self, change: Change) -> None:
+        """Record how the first result differs from that of the cell whose place this one took."""
+        if change.kind in REAL_KINDS and self.first_conclusive == change.result.run:
+            self.changes.append(change)
+            self.onset = change if self.failing_since else None
+
+    def _add_conclusive(self, own: Result, result: Result) -> None:
         found = change_of(self.result, result, self._read)
         change = found if found and (found.kind in REAL_KINDS or found.tests) else None
-        if is_suite(result):
-            self._add_suite(result, found)
+        if is_suite(own):
+            self._add_suite(own, found)
         if change:
             self.changes.append(change)
-        self.result = result
+        self.result, self.own_verdict = result, own.verdict
         self.first_conclusive = self.first_conclusive or result.run
 
         if result.status in FAILING:
@@ -152,8 +177,8 @@ class Track:
 
         self.flaky |= result.status is Status.FLAKY
         if result.inputs:
-            seen = self._status_by_inputs.setdefault(result.inputs, result.status)
-            self.flaky |= seen is not result.status
+            seen = self._status_by_inputs.setdefault(result.inputs, own.status)
+            self.flaky |= seen is not own.status
 
     def _add_suite(self, result: Result, change: Change | None) -> None:
         last, self.last_suite = self.last_suite, result
@@ -245,6 +270,8 @@ class History:
         self._last_run: dict[str, Run] = {}
         """By profile, the most recent last."""
         self._last_conclusive: dict[str, dict[Key, Result]] = {}
+        self._planned = PlannedCells()
+        self._suites = SuiteRuns(read)
         self.searches: list[Run] = []
         """The runs of `bisect` and `why`. They make the history only if there is no other run."""
         for run in runs:
@@ -257,14 +284,15 @@ class History:
 
     @property
     def matrix(self) -> list[Result]:
-        """The standing result of each cell and host, from all profiles.
+        """The standing result of each cell and host that a profile still plans.
 
         One `repro.py` follows another, so only the cells of the newest tried under a name stand.
         """
         return [
-            track.result
+            track.standing
             for key, track in self.tracks.items()
             if self._tried_as.get(key) in (None, self.snapshots.get(track.result.case))
+            if not self._planned.is_retired(key)
         ]
 
     def was_tried(self, result: Result) -> bool:
@@ -273,8 +301,9 @@ class History:
 
     def _add(self, run: Run) -> None:
         # A run's folder says which run a result belongs to, even if the record says otherwise.
-        own = (each if each.run == run.id else replace(each, run=run.id) for each in run.results)
-        run = replace(run, results=tuple(own))
+        own = [each if each.run == run.id else replace(each, run=run.id) for each in run.results]
+        run = replace(run, results=tuple(map(self._suites.add, own)))
+        retired = self._planned.add(run)
         shared = [profile for profile in self._last_run if profile in run.profiles]
         previous = self._last_run[shared[-1]] if shared else None
         last_conclusive: dict[Key, Result] = {}
@@ -287,12 +316,15 @@ class History:
             changes = compare(
                 previous.results, run.results, last_conclusive, self._read, whole=whole
             )
+            if TRY not in run.profiles:  # two tries need have nothing in common
+                changes = with_predecessors(changes, last_conclusive.values(), retired, self._read)
         self.runs[run.id] = RunRecord(
             id=run.id,
             started=run.started,
             profiles=run.profiles,
-            counts=Counter((each.case, each.status, each.verdict) for each in run.results),
+            counts=Counter((r.case, r.status, r.verdict, output_differs(r)) for r in own),
             unexcused=unexcused(run),
+            allowed=frozenset(reason for plan in run.plans for reason in plan.allow_unavailable),
             previous=previous.id if previous else None,
             changes=changes,
             snapshots=snapshots,
@@ -304,29 +336,33 @@ class History:
             ),
         )
 
-        self._add_results(run)
-        real = {
-            key_of(r): r for r in run.results if r.status in CONCLUSIVE and not r.test_selection
-        }
+        self._add_results(run, own)
+        real = {key_of(each): each for each in run.results if each.status in CONCLUSIVE}
+        for change in changes:
+            if change.before and change.before.cell != change.result.cell:
+                real.setdefault(key_of(change.result), change.before)
+                self.tracks[key_of(change.result)].begin_with(change)
         self.snapshots |= snapshots
         for profile in run.profiles:
             self._last_run.pop(profile, None)
             self._last_run[profile] = run
             self._last_conclusive.setdefault(profile, {}).update(real)
+            for key in retired:
+                self._last_conclusive[profile].pop(key, None)
 
-    def _add_results(self, run: Run) -> None:
+    def _add_results(self, run: Run, own: list[Result]) -> None:
         tried = dict(
             pair for plan in run.plans if plan.profile == TRY for pair in plan.cases.items()
         )
-        for result in run.results:
+        for as_run, result in zip(own, run.results, strict=True):
             key, script = key_of(result), tried.get(result.case)
             if track := self.tracks.get(key):
-                track.add(result)
+                track.add(as_run, result)
             else:
                 track = self.tracks[key] = Track(result, self._read)
             if self._tried_as.get(key) != script:
                 self._tried_as[key] = script
-                track.result = result  # another script's result does not stand in for it
+                track.result, track.error = result, None  # another script's does not stand in
 
 
 def work_of(case: Case, subject: str) -> str | None:

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+from packaging.specifiers import SpecifierSet
+
+from compatlab import axes
 from compatlab.agent.bundle import script_id
 from compatlab.analyse.history import History, without_saved_tries
 from compatlab.model.case import Case
 from compatlab.model.result import Result, is_reported, measured_here
+from compatlab.model.status import FAILING
 
 
 def script_of(case: Case, subject: str) -> str | None:
@@ -24,6 +28,18 @@ def matrix_of(history: History, load: Callable[[str], Case | None]) -> list[Resu
         case = load(history.snapshots.get(result.case, ""))
         return case is None or script_of(case, result.subject) == result.inputs
 
+    def is_supported(result: Result) -> bool:
+        """Whether a suite's project still allows the Python on which a cell failed."""
+        case = load(history.snapshots.get(result.case, "")) if result.status in FAILING else None
+        subject = case and case.subjects.get(result.subject)
+        python = axes.split("python", result.measured.get("python", ""))
+        if not (
+            subject and subject.suite and subject.requires_python and python and python.version
+        ):
+            return True
+        return python.version in SpecifierSet(subject.requires_python, prereleases=True)
+
+    own = filter(is_supported, measured_here(without_saved_tries(history, load)))
     every = (track.result for track in history.tracks.values())
     reports = {each.host: each for each in every if is_reported(each) and stands(each)}
-    return [*measured_here(without_saved_tries(history, load)), *reports.values()]
+    return [*own, *reports.values()]

@@ -46,6 +46,7 @@ class _Command(click.Command):
     help="The time limit of each test, in seconds. Default: 120.",
 )
 @click.option("--memory", metavar="SIZE", help="The memory limit of pytest. Default: 4G.")
+@options.pass_env
 @options.repeat
 @options.as_of
 @options.wheels
@@ -80,7 +81,15 @@ def check(markdown: bool, as_json: bool, **flags: Any) -> int:
         click.echo(run.to_markdown(), nl=False)
     else:
         where = ["--store", str(run.store)] if flags["store"] else []
-        tests.show_check(run, Store(run.store), where)
+        tests.show_check(
+            run.results,
+            run.bounds,
+            run.remarks,
+            allowed=run.allowed,
+            exit_code=run.exit_code,
+            store=Store(run.store),
+            store_flags=where,
+        )
     page = run.render()
     if not as_json:
         click.echo(f"Matrix: {page}", err=markdown)

@@ -5,7 +5,7 @@ repeated, to tell those that are flaky. `compatlab.agent.pytest_journal` is the 
 """
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from compatlab.errors import BadInput
 from compatlab.execute.setup_faults import USAGE_ERROR
 from compatlab.model.case import File, Suite, digest
 from compatlab.model.outcome import Outcome, SuiteOutcome
-from compatlab.model.tests import FAILING_TEST, PASSING, SESSION, Ended, is_of_session
+from compatlab.model.tests import FAILING_TEST, PASSING, SESSION, SKIPPING, Ended, is_of_session
 from compatlab.packages.snapshots import Snapshots
 
 SCRIPT = ".compatlab-pytest.py"
@@ -59,7 +59,7 @@ def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
         for name, path in paths.items()
     }
     files[SCRIPT] = File(source_of("installed_project").encode())
-    files[_JOURNAL] = File(_instructions(suite, suite.only, ()).encode())  # for `repro --shell`
+    files[_JOURNAL] = File(_instructions(suite, suite.only, (), {}).encode())  # for `repro --shell`
     files["_compatlab_journal.py"] = File(source_of("pytest_journal").encode())
     return files, digest(suite, snapshots.current_state(folder))
 
@@ -70,18 +70,30 @@ def run_suite(
     """Return how the first process ended, with the outcome of every test. `clean` scrubs text."""
     first = _Pass(suite, start, clean, patience, suite.only)
     ended, failures, seconds = dict(first.ended), first.failures, first.seconds
+    positions = first.positions
     budget = seconds + max(_REPEAT_SECONDS, seconds / 4)
     # A search runs single tests, and does its own repeats. A hang would take too long.
     failing = {test for test in failures if ended[test] is not Ended.TIMED_OUT and not suite.only}
     repeats = 0
     while failing and repeats < patience.repeats and seconds < budget:
-        again = _Pass(suite, start, clean, patience, failing, skip=failures.keys() - failing)
+        again = _Pass(suite, start, clean, patience, failing, failures.keys() - failing, positions)
+        for test in failing - again.ended.keys():  # its id changes from process to process
+            if (position := positions.get(test)) and position in again.ended:
+                ended[position], failures[position] = ended.pop(test), failures.pop(test)
+                failing ^= {test, position}
         flaky = {test for test in failing if again.passed(test)}
         ended |= dict.fromkeys(flaky, Ended.FLAKY)
         failing -= flaky
         seconds += again.seconds
         repeats += 1
-    tests = SuiteOutcome(ended=ended, failures=failures, repeats=repeats, narrowed=bool(suite.only))
+    tests = SuiteOutcome(
+        ended=ended,
+        failures=failures,
+        repeats=repeats,
+        narrowed=bool(suite.only),
+        skip_reasons=first.skip_reasons,
+        empty=() if suite.only else tuple(it for it in first.named if not _has_test(it, ended)),
+    )
     return replace(first.process, seconds=seconds, suite=tests)
 
 
@@ -96,9 +108,15 @@ class _Pass:
         patience: Patience,
         only: Collection[str],
         skip: Collection[str] = (),
+        positions: Mapping[str, str] | None = None,
     ) -> None:
         self.ended: dict[str, Ended] = {}
         self.failures: dict[str, Outcome] = {}
+        self.skip_reasons: dict[str, str] = {}
+        self.named: list[str] = []
+        """The files and folders that pytest was given."""
+        self.positions = dict(positions or {})
+        """For each parametrized test that started, its id by position."""
         self.seconds = 0.0
         self._collected = False
         self._suite, self._start, self._clean, self._skip = suite, start, clean, skip
@@ -123,7 +141,8 @@ class _Pass:
     def _run_process(self) -> tuple[Outcome, str | None]:
         """Return how the process ended, and the test or file in which it died, if it did."""
         done = [test for test, ended in self.ended.items() if ended is not Ended.NOT_RUN]
-        start, written = _instructions(self._suite, self._only, [*done, *self._skip]), bytearray()
+        start = _instructions(self._suite, self._only, [*done, *self._skip], self.positions)
+        written = bytearray()
         process = self._start(Journal(_JOURNAL, start, written.extend))
         self.seconds += process.seconds
         running, blamed, code = None, SESSION, None
@@ -131,10 +150,16 @@ class _Pass:
             with contextlib.suppress(msgspec.DecodeError, ValueError):  # torn by a crash
                 match msgspec.json.decode(line):
                     case ["collected", tests]:
-                        self.ended = dict.fromkeys(tests, Ended.NOT_RUN) | self.ended
+                        self.ended = dict.fromkeys(tests, Ended.NOT_RUN) | {
+                            test: it for test, it in self.ended.items() if it is not Ended.NOT_RUN
+                        }
                         running, self._collected = None, True
                     case ["start", running]:
                         pass
+                    case ["position", test, position]:
+                        self.positions[test] = position
+                    case ["named", paths]:
+                        self.named = paths
                     case ["idle"]:
                         running = None
                     case ["end", test, letter, report, printed]:
@@ -167,6 +192,8 @@ class _Pass:
         if ended in FAILING_TEST:
             output = self._clean("\n".join(filter(None, [report, printed])))
             self.failures[test] = Outcome(exit_code=1, output=output)
+        elif ended in SKIPPING and report:
+            self.skip_reasons[test] = self._clean(report)
 
     def _add_death(self, test: str, process: Outcome) -> None:
         ended = Ended.CRASHED if process.signal or process.stopped or "::" in test else Ended.ERROR
@@ -174,7 +201,15 @@ class _Pass:
         self.failures[test] = process
 
 
-def _instructions(suite: Suite, only: Collection[str], skip: Collection[str]) -> str:
+def _has_test(path: str, tests: Collection[str]) -> bool:
+    inside = (f"{path}::", f"{path}/")
+    is_outside = path.partition("/")[0] in (".", "..")  # such a path is no part of a test's id
+    return is_outside or path in tests or any(test.startswith(inside) for test in tests)
+
+
+def _instructions(
+    suite: Suite, only: Collection[str], skip: Collection[str], positions: Mapping[str, str]
+) -> str:
     """Return the first line of the journal."""
-    wanted = {"package": suite.package, "only": only, "skip": skip}
+    wanted = {"package": suite.package, "only": only, "skip": skip, "positions": positions}
     return msgspec.json.encode(wanted).decode() + "\n"

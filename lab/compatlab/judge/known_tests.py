@@ -40,8 +40,7 @@ def judge_tests(
         found.append((verdict, _reason(about) if about else None))
     elif entries:
         found.append((Verdict.CHANGED, _reason(entries[0])))
-    verdicts = {verdict for verdict, _ in found}
-    verdict = next((each for each in _MOST_URGENT if each in verdicts), found[-1][0])
+    verdict = most_urgent([verdict for verdict, _ in found])
     reasons = [*dict.fromkeys(reason for each, reason in found if each is verdict and reason)]
     more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
     return replace(
@@ -51,6 +50,11 @@ def judge_tests(
         verdict=verdict,
         known=reasons[0] + more if reasons else None,
     )
+
+
+def most_urgent(verdicts: Sequence[Verdict]) -> Verdict:
+    """Return the surprise that matters most, or else the last verdict."""
+    return next((each for each in _MOST_URGENT if each in verdicts), verdicts[-1])
 
 
 def _judged(test: FailedTest, entries: list[Known]) -> FailedTest:

@@ -11,6 +11,7 @@ from compatlab.agent.capture import Capture
 from compatlab.judge.cause import shortened
 from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.normalise import without_places
+from compatlab.judge.prereleases import with_prereleases
 from compatlab.judge.printed import with_wrong_output, wrong_output
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import build_signature, cause_of_outcome, frames
@@ -66,9 +67,11 @@ def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
         result, ended = with_tests(result, attempts, Scripts(case.files), logs)
         if subject.suite.only or subject.suite.partial:
             result = replace(result, test_selection=digest(subject.args, subject.suite.only))
+        result = with_prereleases(result)
         return Judged(judge_tests(result, case.known, ended, attempts[0].hits), logs)
     else:
         result, last = _ran(result, trial, subject, Scripts(case.files), logs)
+        result = with_prereleases(result)
 
     # No known failure is expected where the subject does not apply to the environment.
     skipped = trial.blocked and result.status is Status.UNSUPPORTED

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from compatlab.judge.cause import lines_of, shortened
-from compatlab.judge.normalise import message
+from compatlab.judge.normalise import message, without_places
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import frames, signature_of
 from compatlab.judge.suites import pytest_cause
@@ -35,6 +35,12 @@ _LOG_SIZE = 64 << 10
 _REPORT_SIZE = 12_000
 _CAPTURED = re.compile(r"^--- Captured .+ ---$", re.MULTILINE)
 _ADDRESS = re.compile(r"(?:(?<=at )|(?<=hread ))0x[0-9a-f]{6,}")
+_MOST_REASONS = 10
+_GIT = re.compile(r"""(?i)not a git repos|GitRepository|["']git["' ]|\.git\b""")
+_NO_GIT = (
+    "a failing test speaks of git: tests run in a copy of the project, without .git and without "
+    "the files that git ignores; skip such a test where .git is absent"
+)
 
 
 def merged(attempts: Sequence[SuiteOutcome]) -> SuiteOutcome:
@@ -49,7 +55,7 @@ def merged(attempts: Sequence[SuiteOutcome]) -> SuiteOutcome:
         flaky = Ended.FLAKY in seen or not PASSING.isdisjoint(seen)
         ended[test] = Ended.FLAKY if flaky else next(it for it in seen if it in FAILING_TEST)
     repeats = sum(attempt.repeats + 1 for attempt in attempts) - 1
-    return SuiteOutcome(ended=attempts[0].ended | ended, failures=failures, repeats=repeats)
+    return replace(attempts[0], ended=attempts[0].ended | ended, failures=failures, repeats=repeats)
 
 
 def with_tests(
@@ -67,7 +73,7 @@ def with_tests(
     )
     counts = counts_of(suite.ended)
     not_run = [*suite.ended.values()].count(Ended.NOT_RUN)
-    status, signature = _status(failed, counts, not_run)
+    status, signature = status_of_tests(failed, counts, not_run)
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     log = _log(summary, failed, suite.failures)
     name, texts = pack(suite.ended)
@@ -79,7 +85,10 @@ def with_tests(
         signal=process.signal,
         log=content_name(log.encode()),
     )
-    notes = [f"pytest ended before it ran {not_run:,} of the tests"] * bool(not_run and failed)
+    notes = [f"pytest ended before it ran {not_run:,} of the tests"] if not_run and failed else []
+    if any(_GIT.search(each.output) for each in suite.failures.values()):
+        notes.append(_NO_GIT)
+    reasons = Counter(shortened(without_places(each)) for each in suite.skip_reasons.values())
     result = replace(
         result,
         status=status,
@@ -93,7 +102,9 @@ def with_tests(
         seconds=round(sum(each.seconds for each in attempts), 3),
         notes=(*result.notes, *notes),
         confirmed=bool(failed and suite.repeats),
+        caveats=tuple(f"{path} gave no test" for path in suite.empty),
         test_counts=counts,
+        skip_reasons=dict(reasons.most_common(_MOST_REASONS)),
         failed_tests=failed,
         tests=name,
         test_repeats=suite.repeats if failed else 0,
@@ -101,7 +112,7 @@ def with_tests(
     return result, suite.ended
 
 
-def _status(
+def status_of_tests(
     failed: Sequence[FailedTest], counts: Mapping[str, int], not_run: int
 ) -> tuple[Status, str | None]:
     """Return the worst status of the tests, and the commonest signature among those with it."""

@@ -187,6 +187,10 @@ class SuiteOutcome(Struct, frozen=True, kw_only=True):
     """How often the tests that kept failing ran again."""
     narrowed: bool = False
     """Whether the lab asked for certain tests, which need not exist in every cell."""
+    skip_reasons: dict[str, str] = {}
+    """Why each test was skipped, or is expected to fail."""
+    empty: tuple[str, ...] = ()
+    """The files and folders that pytest was given, and in which it found no test to run."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -161,6 +161,11 @@ def is_reported(result: Result) -> bool:
     return result.evidence is Evidence.REPORTED
 
 
+def output_differs(result: Result) -> bool:
+    """Whether `--compare` found that a cell's output is not that of group A."""
+    return result.output_group not in (None, "A")
+
+
 def measured_here(results: Iterable[Result]) -> list[Result]:
     """Return the results that the lab measured itself."""
     return [result for result in results if not is_reported(result)]

@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from itertools import chain
+from itertools import chain, takewhile
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +22,10 @@ PART = "tests/"
 """Starts the name of a part among the texts that travel with a result; the others are logs."""
 SESSION = "(session)"
 """The id of a failure that no test is to blame for, such as a crash at exit."""
+OVERLAY = "+"
+"""Joins the names of several runs' outcomes, oldest first, into the name of their `overlay`."""
+_POSITION = re.compile(r"\[#\d+\]$")
+"""Ends the id of a test whose own id changes from process to process."""
 _IDS_IN_A_PART = 1024
 """On average."""
 _HEADING = re.compile(r"^_{8} (.+) _{8}$", re.MULTILINE)
@@ -131,15 +135,15 @@ class Outcomes(Mapping[str, Ended]):
     def __len__(self) -> int:
         return sum(len(ids) for ids, _ in self.parts)
 
-    def has_start(self, start: str) -> bool:
-        """Whether some id starts so."""
+    def starting(self, start: str) -> Iterator[str]:
+        """Yield the ids that start so."""
         at = max(bisect_right(self._firsts, start) - 1, 0)
         following = (
-            test
-            for ids, _ in self.parts[at : at + 2]
-            for test in ids[bisect_left(ids, start) :][:1]
+            ids[place]
+            for ids, _ in self.parts[at:]
+            for place in range(bisect_left(ids, start), len(ids))
         )
-        return next(following, "").startswith(start)
+        return takewhile(lambda test: test.startswith(start), following)
 
     def differing(self, other: "Outcomes") -> set[str]:
         """Return the tests that ended differently in `other`, or that only one of the two has."""
@@ -167,6 +171,18 @@ def unpack(
     except msgspec.DecodeError:
         return None
     return Outcomes(parts)
+
+
+def overlay(old: Outcomes, new: Outcomes) -> Outcomes:
+    """Return the outcomes of `new`, with those of `old` for the tests that it did not run."""
+    ran = {test: ended for test, ended in new.items() if ended is not Ended.NOT_RUN}
+    # A file that could not be collected has since been. A crash at exit may need any test.
+    kept = {
+        test: ended
+        for test, ended in old.items()
+        if test == SESSION or state_of(test, {}, new) in (State.ABSENT, State.NOT_RUN)
+    }
+    return Outcomes.of({**new, **kept, **ran})
 
 
 def is_suite(result: Result) -> bool:
@@ -212,7 +228,11 @@ def state_of(test: str, failures: Mapping[str, FailedTest], outcomes: Outcomes |
         return State.NOT_RUN  # pytest did not come as far as any test
     if is_of_session(test):
         return State.PASS
-    collected = outcomes.has_start(f"{test}::") or outcomes.has_start(f"{test}/")
+    if position := _POSITION.search(test):  # had it failed here, it would have this id
+        siblings = {outcomes[each] for each in outcomes.starting(f"{test[: position.start()]}[")}
+        if siblings & (PASSING | SKIPPING):
+            return State.PASS if siblings & PASSING else State.SKIPPED
+    collected = any(outcomes.starting(f"{test}::")) or any(outcomes.starting(f"{test}/"))
     return State.PASS if collected else State.ABSENT
 
 

@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from compatlab.analyse.diff import REAL_KINDS, Change, ChangedTest, Kind, Shift
-from compatlab.model.result import Result
+from compatlab.model.result import Result, output_differs
+from compatlab.model.status import Status
 from compatlab.model.tests import State
 from compatlab.report.text import code_span, plural
 
@@ -58,7 +59,7 @@ class ChangeGroup(NamedTuple):
     @property
     def course(self) -> str:
         if not self.tests:
-            return " to ".join(each.status for each in (self.before, self.after) if each)
+            return " to ".join(_outcome(each) for each in (self.before, self.after) if each)
         before, after = self.tests[0].before, self.tests[0].after
         return f"{'new' if before is State.ABSENT else before} to {_AFTER.get(after, after)}"
 
@@ -80,6 +81,16 @@ class ChangeGroup(NamedTuple):
         notes = {**self.signatures, "what changed": self.moved, "next": self.why or self.bisect}
         notes["or"] = self.why and self.bisect
         return {name: note for name, note in notes.items() if note}
+
+
+def _outcome(result: Result) -> str:
+    return "another output" if output_differs(result) else result.status
+
+
+def is_news(change: Change) -> bool:
+    """Whether a change is worth an entry in the feed."""
+    broke = change.kind is Kind.UNANSWERED and change.result.status is Status.ERROR
+    return change.kind in REAL_KINDS or change.is_new_failure or broke
 
 
 def group_changes(changes: Iterable[Change]) -> list[ChangeGroup]:
@@ -142,8 +153,10 @@ def summary(changes: Sequence[Change]) -> str:
         }
         counts = [plural(len(tests), "test")] if tests else []
         counts += [plural(cells, "cell") if by_test else f"{cells:,}"] if cells else []
+        failing = sum(change.kind is kind and change.is_new_failure for change in changes)
         if counts:
-            parts.append(f"{TITLES[kind].lower()}: {' and '.join(counts)}")
+            remark = f" ({failing:,} failing)" if failing else ""
+            parts.append(f"{TITLES[kind].lower()}: {' and '.join(counts)}{remark}")
     return ", ".join(parts).capitalize() or "Nothing changed"
 
 
@@ -174,8 +187,12 @@ def as_document(old: str | None, new: str, changes: Sequence[Change]) -> str:
         if all(group.tests for group in worse):
             what = f"{plural(len(tests), 'test')} in {what}"
         heading = f"{what} got worse"
+    elif failing := sum(change.is_new_failure for change in changes):
+        heading = f"{plural(failing, 'new cell')} failed, and nothing else got worse"
     elif lost := sum(change.kind is Kind.UNANSWERED and not change.tests for change in changes):
         heading = f"{plural(lost, 'cell')} did not run, and nothing else got worse"
+    elif tests := {t.id for c in changes for t in c.tests if t.kind is Kind.UNANSWERED}:
+        heading = f"{plural(len(tests), 'test')} did not run, and nothing else got worse"
     lines = [f"## {heading}", "", f"From {code_span(old)} to {code_span(new)}. {summary(changes)}."]
     lines += ["", *as_markdown(changes)] if changes else []
     return within_step_summary("\n".join(lines) + "\n", "`compatlab diff` lists the rest.")
@@ -199,6 +216,7 @@ def as_record(changes: Sequence[Change]) -> dict[str, list[dict[str, object]]]:
             {
                 "cell": change.result.cell,
                 "host": change.result.host,
+                "cell_before": before and before.cell,
                 "before": before and before.status,
                 "after": after and after.status,
                 "kind": change.kind,

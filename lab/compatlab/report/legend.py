@@ -1,11 +1,11 @@
 """The symbols, colours and counts of results, shared by the page, the badges and the exports."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from compatlab.model.result import Result
+from compatlab.model.result import Result, output_differs
 from compatlab.model.status import FAILING, Evidence, Status, Verdict
 from compatlab.report.text import plural
 
@@ -21,6 +21,8 @@ SYMBOLS = {
     Status.MISSING: "?",
 }
 _MARKS = {Verdict.UNEXPECTED: "!", Verdict.CHANGED: "≠", Verdict.FIXED: "↑"}
+_MOST_CAVEATS = 4
+_MOST_REASONS = 8
 
 
 class Tone(NamedTuple):
@@ -36,6 +38,7 @@ TONES = {
     "unexpected": Tone("✕!", "unexpected failure", "unexpected failures"),
     "changed": Tone("✕≠", "changed failure", "changed failures"),
     "fixed": Tone("✓↑", "fixed", "fixed"),
+    "differs": Tone("✓≠", "with another output", "with another output"),
     "lost": Tone("?", "missing or error", "missing or error"),
     "known": Tone("✕", "known failure", "known failures"),
     "pass": Tone("✓", "pass", "pass"),
@@ -54,9 +57,11 @@ class Appearance(NamedTuple):
     """Its CSS classes."""
 
 
-def tone_of(status: Status, verdict: Verdict) -> str:
+def tone_of(status: Status, verdict: Verdict, differs: bool = False) -> str:
     if verdict in _MARKS:
         return verdict.value
+    if differs and status is Status.PASS:
+        return "differs"
     if status in FAILING:
         return "known"
     return "lost" if status in (Status.ERROR, Status.MISSING) else status.value
@@ -64,12 +69,18 @@ def tone_of(status: Status, verdict: Verdict) -> str:
 
 @cache
 def appearance(
-    status: Status, verdict: Verdict, evidence: Evidence | None = None, real_gpu: bool = False
+    status: Status,
+    verdict: Verdict,
+    evidence: Evidence | None = None,
+    real_gpu: bool = False,
+    differs: bool = False,
 ) -> Appearance:
-    tone = tone_of(status, verdict)
+    tone = tone_of(status, verdict, differs)
     words, style = [status.value], tone
     if tone in (*SURPRISING, "known"):
         words.append(tone)
+    elif tone == "differs":
+        words.append("another output")
     if evidence and evidence is not Evidence.NATIVE:
         words.append(evidence.value)
     if real_gpu:
@@ -81,11 +92,13 @@ def appearance(
         style += " compiled"
     elif evidence in (Evidence.EMULATED, Evidence.SOFTWARE_GPU, Evidence.VIRTUAL_GPU):
         style += " emulated"
-    return Appearance(tone, SYMBOLS[status] + _MARKS.get(verdict, ""), ", ".join(words), style)
+    symbol = TONES[tone].symbol if tone == "differs" else SYMBOLS[status] + _MARKS.get(verdict, "")
+    return Appearance(tone, symbol, ", ".join(words), style)
 
 
 def appearance_of(result: Result) -> Appearance:
-    return appearance(result.status, result.verdict, result.evidence, on_real_gpu(result))
+    gpu, differs = on_real_gpu(result), output_differs(result)
+    return appearance(result.status, result.verdict, result.evidence, gpu, differs)
 
 
 def on_real_gpu(result: Result) -> bool:
@@ -111,6 +124,35 @@ def tally_text(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {TONES[tone].noun(count)}" for tone, count in counts.items())
 
 
+def caveats(results: Sequence[Result]) -> list[str]:
+    """Return what these results left untested, in a few words each."""
+    skipped = {each.test_counts.get("skipped", 0) for each in results if each.test_counts}
+    found = []
+    if any(skipped):
+        most = plural(max(skipped), "test")
+        found.append(f"{most} skipped" if len(skipped) == 1 else f"up to {most} skipped")
+    if any(each.test_selection for each in results):
+        found.append("only the tests that were asked for ran")
+    for text, count in Counter(text for each in results for text in each.caveats).items():
+        found.append(text if count == len(results) else f"{text} in {plural(count, 'cell')}")
+    return found[:_MOST_CAVEATS] + (
+        [f"and {len(found) - _MOST_CAVEATS} more"] if found[_MOST_CAVEATS:] else []
+    )
+
+
+def skip_reasons(results: Iterable[Result]) -> dict[str, str]:
+    """Return the commonest reasons for skipping tests, each as in `3 tests in 2 cells`."""
+    found: dict[str, list[int]] = {}
+    for result in results:
+        for reason, count in result.skip_reasons.items():
+            found.setdefault(reason, []).append(count)
+    return {
+        reason: f"{'' if min(counts) == max(counts) else 'up to '}{plural(max(counts), 'test')} "
+        f"in {plural(len(counts), 'cell')}"
+        for reason, counts in sorted(found.items(), key=lambda it: -sum(it[1]))[:_MOST_REASONS]
+    }
+
+
 def mostly_excused(counts: Mapping[str, int], unexcused: int) -> bool:
     """Whether over half of the cells were unavailable for reasons that their profile allows."""
     return 2 * (counts.get("unavailable", 0) - unexcused) > sum(counts.values())
@@ -121,11 +163,12 @@ def headline(
     unexcused: int,
     standing: Mapping[str, int] | None = None,
     outputs: int = 0,
+    untested: Sequence[str] = (),
 ) -> tuple[str, str]:
     """Return the tone and the words of what matters most about a run.
 
     `standing` counts the surprises of other runs that this one did not measure again.
-    `outputs` is the number of its output groups.
+    `outputs` is the number of its output groups, and `untested` its `caveats`.
     """
     total = sum(counts.values())
     ran = total - counts.get("unavailable", 0) - counts.get("lost", 0)
@@ -150,4 +193,4 @@ def headline(
         return said[0][0], ", ".join(words for _, words in said)
     judged = counts.get("pass", 0) + counts.get("known", 0)
     which = "" if judged == total else " that ran"
-    return "pass", f"No surprises in {plural(judged, 'cell')}{which}"
+    return "pass", "; ".join([f"No surprises in {plural(judged, 'cell')}{which}", *untested])

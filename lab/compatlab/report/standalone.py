@@ -233,6 +233,8 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
         yield "the variables that activating conda's environment sets. Also install micromamba."
     elif measured.get("python.origin") == "conda":
         yield f"conda-forge's build of Python {measured.get('python')}. uv picks its own."
+    if subject.pass_env:
+        yield f"the value of {', '.join(subject.pass_env)}, which was not stored. Export it first."
     if "cc" in measured:
         program = _compiler(values, measured) or "cc"
         yield f"the exact compiler, {measured['cc']}. The commands use your {program}."

@@ -22,7 +22,7 @@ from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.operators import OpCheck
 from compatlab.model.plan import SCHEMA, Plan
 from compatlab.model.result import FailedTest, Result, content_name
-from compatlab.model.tests import Outcomes, unpack
+from compatlab.model.tests import OVERLAY, Outcomes, overlay, unpack
 from compatlab.model.versions import version_or_none
 from compatlab.model.why import WhyRecord
 from compatlab.store import layout, order
@@ -180,6 +180,10 @@ class Store:
         return self._outcomes(result.tests) if result.tests else None
 
     def _unpack(self, name: str) -> Outcomes | None:
+        earlier, _, last = name.rpartition(OVERLAY)
+        if earlier:
+            old, new = self._outcomes(earlier), self._outcomes(last)
+            return None if old is None or new is None else overlay(old, new)
         if len(self._ids) > _PARTS_KEPT:
             self._ids.clear()
         return unpack(name, self._tests_part, self._ids)

@@ -44,6 +44,8 @@ class StoredPlan(Struct, frozen=True, kw_only=True):
     """The newest runs that the store held when this run began. See `store.order`."""
     search: bool = False
     """Its cells are the experiments of `bisect` or `why`, and no part of the history."""
+    relative_paths: dict[str, str] = {}
+    """Each local project's path from the store or the working folder; see `plan.relocation`."""
 
 
 class Conflict(Struct, frozen=True):

@@ -20,6 +20,7 @@ from compatlab.model.result import Result, content_name
 from compatlab.model.tests import PART
 from compatlab.model.why import WHY, WhyRecord
 from compatlab.plan.file import public_case
+from compatlab.plan.relocation import relative_paths
 from compatlab.store import layout
 from compatlab.store.reader import Store
 from compatlab.store.run import StoredPlan
@@ -76,6 +77,7 @@ class Writer:
             complete=plan.complete,
             version=__version__,
             after=self._after,
+            relative_paths=relative_paths(plan, self._root),
             search=search or plan.profile == WHY,
         )
         with self._writing():

@@ -13,8 +13,8 @@ import pytest
 
 from compatlab.errors import BadInput
 from compatlab.model.status import Reason
+from compatlab.packages.project_files import SITE_MANIFEST
 from compatlab.report.dashboard import datafile, site
-from compatlab.report.dashboard.folder import MANIFEST
 from compatlab.report.legend import headline
 from compatlab.report.text import slug
 from compatlab.store.prune import prune_logs
@@ -153,7 +153,7 @@ def test_a_render_deletes_its_own_stale_files_and_no_others(nights, out, tmp_pat
     foreign = [out / "CNAME", out / "logs/mine.js", tmp_path / "outside"]
     for path in foreign:
         path.write_text("mine")
-    with (out / MANIFEST).open("a") as manifest:
+    with (out / SITE_MANIFEST).open("a") as manifest:
         manifest.write(f"../outside\n{tmp_path / 'outside'}\n")
     nights.add({"bug/lib[]": "pass"})
     site.render(nights.store, out)
@@ -174,7 +174,7 @@ def test_a_render_that_fails_leaves_the_old_site_whole(nights, out, monkeypatch)
     nights.add({"bug/lib[]": "pass"})
     site.render(nights.store, out)
     before = contents(out)
-    del before[out / MANIFEST]
+    del before[out / SITE_MANIFEST]
     nights.add(EVERY_KIND)
     monkeypatch.setattr(site, "badge_svg", lambda view: 1 / 0)
     with pytest.raises(ZeroDivisionError):

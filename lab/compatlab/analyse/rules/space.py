@@ -149,7 +149,7 @@ class Space:
         one release, the axes in which they differ keep their labels.
         """
         labels = {
-            axis: [result.axes.get(axis, axes.IMPLIED.get(axis, UNSET)) for result in results]
+            axis: [_label(axis, result) for result in results]
             for axis in sorted({axis for result in results for axis in result.axes})
         }
         names = {axis: _measured_names(axis, own, results) for axis, own in labels.items()}
@@ -220,6 +220,15 @@ class Space:
     def family(self, axis: str, value: str) -> tuple[bool, str]:
         """As `axes.family`, but no values form a range on an axis that kept its labels."""
         return (False, value) if axis in self.unordered else axes.family(axis, value)
+
+
+def _label(axis: str, result: Result) -> str:
+    """Return a cell's value of an axis. A package that it does not pin may still be installed."""
+    if axis in result.axes:
+        return result.axes[axis]
+    return (
+        result.measured.get(axis, UNSET) if axes.is_package(axis) else axes.IMPLIED.get(axis, UNSET)
+    )
 
 
 def _measured_names(axis: str, labels: list[str], results: Sequence[Result]) -> list[str]:

@@ -18,9 +18,9 @@ from compatlab.analyse.history import (
 from compatlab.analyse.reported import matrix_of
 from compatlab.analyse.rules.explain import subjects
 from compatlab.errors import choose
-from compatlab.judge.exit import count_outputs, is_advisory
+from compatlab.judge.exit import count_outputs, is_advisory, is_gap
 from compatlab.model.case import Case
-from compatlab.model.result import Result, measured_here
+from compatlab.model.result import Result, measured_here, output_differs
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import is_suite
 from compatlab.report import grid
@@ -29,7 +29,7 @@ from compatlab.report.dashboard.findings import CaseView, optional
 from compatlab.report.dashboard.suites import SuiteView
 from compatlab.report.dashboard.timeline import Timeline, Transition, timeline
 from compatlab.report.dashboard.why import WhyView
-from compatlab.report.legend import headline, in_order, mostly_excused, tally, tone_of
+from compatlab.report.legend import caveats, headline, in_order, mostly_excused, tally, tone_of
 from compatlab.store import Run, Store
 
 TREND_RUNS = 90
@@ -68,9 +68,10 @@ class Dashboard:
         self.latest = records.get(latest.id) or records[next(reversed(records))]
         self.conflicts = latest.conflicts
         self.excused = list(_excused(_narrow(latest, wanted) if only_cases else latest))
+        self._caveats = caveats((_narrow(latest, wanted) if only_cases else latest).results)
         matrix = matrix_of(self.history, store.case)
         self.cases = {
-            name: CaseView(self._case(name), results)
+            name: CaseView(self._case(name), results, sum(map(self._is_stale, results)))
             for name, results in sorted(grid.by_case(matrix).items())
         }
         self.results = [result for view in self.cases.values() for result in view.results]
@@ -97,10 +98,21 @@ class Dashboard:
     def track(self, result: Result) -> Track:
         return self.history.tracks[result.cell, result.host]
 
+    def _is_stale(self, result: Result) -> bool:
+        """Whether a later run planned the cell, and had no result for it and no excuse."""
+        newest = self.track(result).newest
+        allowed = self.history.runs[newest.run].allowed
+        return newest is not result and is_gap(newest, allowed)
+
     @cached_property
     def _older_surprises(self) -> list[Result]:
+        def is_older(result: Result) -> bool:
+            return (
+                result.run != self.latest.id or self.track(result).own_verdict is not result.verdict
+            )
+
         own = measured_here(self.results)
-        return [r for r in own if r.verdict in SURPRISES and r.run != self.latest.id]
+        return [r for r in own if (r.verdict in SURPRISES or output_differs(r)) and is_older(r)]
 
     @cached_property
     def standing(self) -> list[Result]:
@@ -120,7 +132,12 @@ class Dashboard:
     def headline(self) -> tuple[str, str]:
         run = self.latest
         outputs = count_outputs(each for each in self.results if each.run == run.id)
-        return headline(run_counts(run), run.unexcused, tally(self.standing), outputs)
+        counts = Counter(run_counts(run))
+        older = (r for r in self.results if r.run != run.id and not self.history.was_tried(r))
+        counts.update("lost" for result in older if result.status is Status.ERROR)
+        return headline(
+            in_order(counts), run.unexcused, tally(self.standing), outputs, self._caveats
+        )
 
     @cached_property
     def open_timeline(self) -> Timeline:
@@ -176,9 +193,9 @@ class Dashboard:
 
 def run_counts(run: RunRecord, case: str | None = None) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for (name, status, verdict), count in run.counts.items():
+    for (name, status, verdict, differs), count in run.counts.items():
         if case in (None, name):
-            counts[tone_of(status, verdict)] += count
+            counts[tone_of(status, verdict, differs)] += count
     return in_order(counts)
 
 
@@ -193,7 +210,7 @@ def _excused(run: Run) -> Iterator[Excused]:
 
 def matrix_run(store: Store) -> Run:
     """The dashboard's matrix in the form of one run, for the exports."""
-    matrix = matrix_of(History(store.runs()), store.case)
+    matrix = matrix_of(History(store.runs(), store.tests), store.case)
     return replace(store.latest(), results=tuple(matrix))
 
 

@@ -32,6 +32,7 @@ class CaseEntry(Struct):
     page: str
     badge: str
     counts: dict[str, int]
+    caveats: list[str] = []
 
 
 class CellEntry(Struct):
@@ -83,12 +84,13 @@ def data_json(dashboard: Dashboard) -> str:
                 page=f"cases/{view.slug}.html",
                 badge=f"badges/{view.slug}.svg",
                 counts=view.counts,
+                caveats=view.caveats,
             )
             for name, view in dashboard.cases.items()
         ],
         cells=[
             CellEntry(
-                each.result, each.flaky, each.first_failure, each.failing_since, each.last_pass
+                each.standing, each.flaky, each.first_failure, each.failing_since, each.last_pass
             )
             for each in tracks
         ],

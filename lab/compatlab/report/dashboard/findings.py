@@ -14,7 +14,7 @@ from compatlab.model.case import Case
 from compatlab.model.result import Result
 from compatlab.model.tests import without_tests
 from compatlab.report import grid
-from compatlab.report.legend import tally
+from compatlab.report.legend import caveats, in_order, tally, tally_text
 from compatlab.report.text import printable, slug
 from compatlab.store import Store
 
@@ -71,13 +71,17 @@ def failures_of(results: Sequence[Result]) -> dict[str, Failure]:
 
 
 class CaseView:
-    def __init__(self, case: Case, results: list[Result]) -> None:
+    def __init__(self, case: Case, results: list[Result], stale: int = 0) -> None:
+        """`stale` counts the results that stand although a later run should have given one."""
         self.case = case
         self.name = case.name
         self.slug = slug(case.name)
         order = {subject: index for index, subject in enumerate(case.subjects)}
         self.results = sorted(results, key=lambda each: order.get(each.subject, len(order)))
         self.counts = tally(results)
+        self.caveats = caveats(results) + ([f"{stale:,} not run last time"] if stale else [])
+        self.summary = "; ".join([tally_text(self.counts), *self.caveats])
+        self.tone = next(iter(in_order({"lost": stale} | self.counts)))
         self.failures = failures_of(results)
         self.outputs = (
             optional(f"the outputs of {self.name}", partial(output_groups, results)) or []

@@ -6,18 +6,17 @@ from pathlib import Path
 
 from compatlab.errors import BadInput, LabError
 from compatlab.files import lock
+from compatlab.packages.project_files import SITE_LOCK, SITE_MANIFEST
 from compatlab.store import layout
 
-LOCK = ".compatlab-lock"
-MANIFEST = ".compatlab-files"
-"""Lists the files that a render wrote. Only those are ever deleted."""
 _SIGNATURE = b'<meta name="generator" content="compatlab'
 
 
 class SiteFolder:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._manifest = root / MANIFEST
+        self._manifest = root / SITE_MANIFEST
+        """Lists the files that a render wrote. Only those are ever deleted."""
         listed = self._manifest.read_text(errors="replace") if self._manifest.exists() else ""
         self._before = set(listed.splitlines())
         self._written: set[str] = set()
@@ -51,7 +50,7 @@ def site_folder(root: Path) -> Iterator[SiteFolder]:
         raise BadInput(f"{root} is a file; the site needs a folder")
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with lock(root / LOCK):
+        with lock(root / SITE_LOCK):
             folder = SiteFolder(root)
             yield folder
             folder.sweep()

@@ -123,6 +123,8 @@ def _templates() -> jinja2.Environment:
         "appearance_of": legend.appearance_of,
         "make_grid": grid.make_grid,
         "outputs": outputs,
+        "skip_reasons": legend.skip_reasons,
+        "caveats": legend.caveats,
         "run_counts": data.run_counts,
         "tally_text": legend.tally_text,
     }

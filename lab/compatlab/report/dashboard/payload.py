@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from compatlab import axes
-from compatlab.analyse.diagnose import page_data
+from compatlab.analyse.diagnose import clues, page_data, why_clues
 from compatlab.analyse.diff import Change
 from compatlab.model.cell import axes_text
 from compatlab.model.result import Result
@@ -16,7 +16,7 @@ from compatlab.report.changes import summary
 from compatlab.report.dashboard.data import Dashboard
 from compatlab.report.dashboard.store_flag import StoreFlag
 from compatlab.report.dashboard.suites import FIRST_ROWS
-from compatlab.report.legend import TONES, appearance, appearance_of
+from compatlab.report.legend import TONES, appearance, appearance_of, caveats
 from compatlab.report.text import readable_log, rerun_command, script_call
 
 CHUNK = 100
@@ -84,15 +84,18 @@ def matrix_script(dashboard: Dashboard, store: StoreFlag) -> str:
         view = dashboard.cases[result.case]
         letter, group = view.letter_of(result), view.group_of(result)
         output = group and f"output {group.letter}, {group.text or 'one of many'}"
+        untested = "; ".join(caveats([result])) if result.test_counts or result.caveats else ""
         track = dashboard.track(result)
         where = sorted(grid.position(result).items())
         cells.append(
             [
                 subjects[result.case, result.subject, result.cell.partition("[")[0]],
                 appearances[(result.status, result.verdict, *appearance_of(result))],
-                failures[letter, grid.signature_of(result) or result.signature or output or ""],
+                failures[
+                    letter, grid.signature_of(result) or result.signature or output or untested
+                ],
                 runs[result.run],
-                (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes),
+                (track.newest is not result) + 2 * track.flaky + 4 * bool(result.notes or untested),
                 facts[tuple(words[word] for word in dict.fromkeys(_search_words(result)))],
                 *(parts[_part(result, axis, value)] for axis, value in where),
             ]
@@ -172,7 +175,10 @@ def environments_script(dashboard: Dashboard) -> str:
 
 def clues_script(dashboard: Dashboard) -> str:
     cases = [view.case for view in dashboard.cases.values()]
-    return script_call("give", "clues", page_data(cases, dashboard.results))
+    answers = why_clues(dashboard.store, (why.run for why in dashboard.whys))
+    data = page_data(clues(cases, dashboard.results, answers))
+    pages = {why.run.id: why.path for why in dashboard.whys}
+    return script_call("give", "clues", data | {"pages": pages})
 
 
 def log_scripts(dashboard: Dashboard) -> Iterator[tuple[str, str]]:
@@ -189,7 +195,9 @@ def _detail(
     track = dashboard.track(result)
     explanation = dashboard.cases[result.case].explanation_of(result)
     strip = [
-        points[(point.run, *appearance(point.status, point.verdict)[:3])]
+        points[
+            (point.run, *appearance(point.status, point.verdict, differs=point.output_differs)[:3])
+        ]
         for point in track.points[-STRIP:]
     ]
     return {

@@ -7,14 +7,15 @@ from markupsafe import Markup
 
 from compatlab.analyse.diff import REAL_KINDS
 from compatlab.model.case import digest
+from compatlab.model.plan import TRY
 from compatlab.model.result import content_name
+from compatlab.report.changes import is_news
 from compatlab.report.dashboard import datafile, pages, payload
 from compatlab.report.dashboard.data import Dashboard
 from compatlab.report.dashboard.findings import CaseView, optional
 from compatlab.report.dashboard.folder import SiteFolder, site_folder
 from compatlab.report.dashboard.store_flag import StoreFlag, store_flag
 from compatlab.report.dashboard.why import why_page
-from compatlab.report.legend import tally_text
 from compatlab.report.text import script_call
 from compatlab.store import Store
 
@@ -109,6 +110,7 @@ _BADGE_COLOURS = {
     "unexpected": "#cf222e",
     "changed": "#7c3fd6",
     "fixed": "#0a62d0",
+    "differs": "#7c3fd6",
     "lost": "#57606a",
     "known": "#9a5b00",
     "pass": "#1a7f37",
@@ -121,7 +123,7 @@ _PADDING = 14
 
 def badge_svg(view: CaseView) -> str:
     """Return the badge of a case."""
-    label, message = view.name, tally_text(view.counts)
+    label, message = view.name, view.summary
     return pages.fill(
         "badge.svg",
         label=label,
@@ -129,7 +131,7 @@ def badge_svg(view: CaseView) -> str:
         left=round(len(label) * _LETTER_WIDTH) + _PADDING,
         right=round(len(message) * _LETTER_WIDTH) + _PADDING,
         padding=_PADDING,
-        colour=_BADGE_COLOURS[next(iter(view.counts))],
+        colour=_BADGE_COLOURS[view.tone],
     )
 
 
@@ -137,12 +139,13 @@ _FEED_ENTRIES = 50
 
 
 def feed_xml(dashboard: Dashboard) -> str:
-    """Return the Atom feed, with an entry for each run in which a conclusive result changed."""
+    """Return the Atom feed, with an entry for each run in which a result changed."""
     runs = list(dashboard.history.runs.values())
     entries = [
         (run, real)
         for run in reversed(runs)
-        if (real := [change for change in run.changes if change.kind in REAL_KINDS])
+        if (real := list(filter(is_news, run.changes)))
+        if TRY not in run.profiles or any(change.kind in REAL_KINDS for change in real)
     ]
     # A store has no name or address, but its first run stays the same for good.
     first = next((run for run in dashboard.store.runs() if not run.is_search), runs[0])

@@ -36,6 +36,7 @@ _MARKS: dict[str, Mark] = {
     Ended.SKIPPED: Mark("unsupported", "⊘", "skipped"),
     Ended.XFAILED: Mark("unsupported", "⊘", "xfail"),
     State.PASS: Mark("pass", "✓", "collected"),
+    State.SKIPPED: Mark("unsupported", "⊘", "skipped"),
     State.ABSENT: Mark("unavailable", "–", "no such test here"),
     State.UNKNOWN: Mark("lost", "?", "the store has lost this outcome"),
 }
@@ -186,7 +187,8 @@ class _Column:
         for test in set(ids) - found.keys():
             state = state_of(test, self.failures, self.outcomes)
             deselected = state is State.ABSENT and self.result.test_selection
-            found[test] = number(_NOT_RUN if deselected else _MARKS.get(state, _NOT_RUN))
+            mark = _MARKS[Ended.PASSED] if state is State.PASS and test.endswith("]") else None
+            found[test] = number(_NOT_RUN if deselected else mark or _MARKS.get(state, _NOT_RUN))
         return list(map(found.__getitem__, ids))
 
 

@@ -25,13 +25,16 @@ _COUNTS = ("passed", "failed", "skipped")
 def write(run: Run, store: Store) -> str:
     axes = sorted({axis for result in run.results for axis in result.axes})
     facts = sorted({fact for result in run.results for fact in result.measured})
-    fields = [*_FIELDS, *["output_group"] * any(result.output_group for result in run.results)]
+    fields = [*_FIELDS]
+    if any(result.output_group for result in run.results):
+        fields.append("output_group")
+    caveats = ["caveats"] if any(result.caveats for result in run.results) else []
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     has_suite = any(result.test_counts for result in run.results)
     tests = [*(f"test_counts.{each}" for each in _COUNTS), "failed_tests"] if has_suite else []
     measured = [f"measured.{fact}" for fact in facts]
-    table.writerow(map(_inert, [*fields, "finished", *axes, *measured, *tests]))
+    table.writerow(map(_inert, [*fields, "finished", *axes, *measured, *tests, *caveats]))
     for result in run.results:
         row = [getattr(result, field) for field in fields]
         row.append(result.finished.isoformat())
@@ -40,6 +43,8 @@ def write(run: Run, store: Store) -> str:
         if has_suite:
             row += map((result.test_counts or {}).get, _COUNTS)
             row.append("\n".join(each.id for each in result.failed_tests))
+        if caveats:
+            row.append("\n".join(result.caveats))
         table.writerow(map(_inert, row))
     return text.getvalue()
 

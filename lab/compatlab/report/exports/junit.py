@@ -43,7 +43,7 @@ def write(run: Run, store: Store) -> str:
 
 def _outcome(result: Result) -> str | None:
     tone = appearance_of(result).tone
-    if tone in SURPRISING:
+    if tone in (*SURPRISING, "differs"):
         return "failure"
     return {"pass": None, "lost": "error"}.get(tone, "skipped")
 
@@ -89,6 +89,10 @@ def _tests(result: Result, store: Store) -> Iterator[Element]:
         elif why := _NOT_PASSED.get(outcomes[name]):
             SubElement(test, "skipped", message=why)
         yield test
+    for caveat in result.caveats:
+        test = Element("testcase", classname=classname, name=printable(caveat))
+        SubElement(test, "skipped", message=printable(caveat))
+        yield test
     unexplained = result.verdict in SURPRISES and not surprising_tests(result)
     if unexplained or (result.status is not Status.PASS and not failures):
         yield _test(result, store)
@@ -105,10 +109,18 @@ def _test(result: Result, store: Store) -> Element:
     for name in ("host", "status", "verdict", "evidence"):
         if value := getattr(result, name):
             SubElement(properties, "property", name=name, value=printable(str(value)))
+    for caveat in result.caveats:
+        SubElement(properties, "property", name="caveat", value=printable(caveat))
     if outcome := _outcome(result):
         message = ": ".join(filter(None, [appearance_of(result).label, result.signature]))
         note = SubElement(test, outcome, type=result.status.value, message=printable(message))
-        lines = [result.known, result.detail, rerun_command(result.cell)]
+        difference = result.output_difference
+        lines = [
+            result.known,
+            result.detail,
+            difference.text if difference else None,
+            rerun_command(result.cell),
+        ]
         note.text = printable("\n".join(filter(None, lines)))
         logs = [store.log(step.log) for step in result.runs if step.log]
         if output := "\n".join(filter(None, logs)):

@@ -1,5 +1,6 @@
 """Markdown for a bug's thread: the headline, then a grid and the distinct failures of each case."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,7 +13,14 @@ from compatlab.model.tests import without_tests
 from compatlab.report import outputs
 from compatlab.report.dashboard.findings import failures_of, notes_of
 from compatlab.report.grid import by_case, default_layout, letters, make_grid, signature_of
-from compatlab.report.legend import appearance_of, headline, tally, tally_text
+from compatlab.report.legend import (
+    appearance_of,
+    caveats,
+    headline,
+    skip_reasons,
+    tally,
+    tally_text,
+)
 from compatlab.report.terminal import failures
 from compatlab.report.text import code_span, plural, table_row
 from compatlab.store import Run, Store
@@ -21,8 +29,12 @@ from compatlab.store import Run, Store
 def write(run: Run, store: Store) -> str:
     counts = tally(run.results)
     hosts = ", ".join(map(code_span, dict.fromkeys(result.host for result in run.results)))
+    untested = [
+        code_span(each) if re.search(r"[^\w ,-]", each) else each for each in caveats(run.results)
+    ]
+    _, words = headline(counts, unexcused(run), None, count_outputs(run.results), untested)
     lines = [
-        f"## {headline(counts, unexcused(run), outputs=count_outputs(run.results))[1]}",
+        f"## {words}",
         "",
         f"{plural(len(run.results), 'cell')}: {tally_text(counts)}.",
         f"compatlab run {code_span(run.id)} on {hosts}.",
@@ -34,7 +46,7 @@ def write(run: Run, store: Store) -> str:
         lines += ["", f"### {code_span(case)}", "", *_table(case, results, found)]
         groups = outputs.as_markdown(output_groups(results))
         failing = [*_failures(cells), *failures.tests_as_markdown(found)]
-        if notes := [*groups, *failing, *_absences(results), *_notes(results)]:
+        if notes := [*groups, *failing, *_skips(results), *_absences(results), *_notes(results)]:
             lines += ["", *notes]
     return "\n".join(lines) + "\n"
 
@@ -53,7 +65,8 @@ def _table(
             return f"{appearance.symbol} {appearance.label} ({failures.tests_in(result, found)})"
         letter = f" ({letter_of[signature]})" if signature else ""
         group = f", output {result.output_group}" if result.output_group else ""
-        return f"{appearance.symbol} {appearance.label}{letter}{group}"
+        tested = "".join(f", {code_span(each)}" for each in failures.untested_in(result))
+        return f"{appearance.symbol} {appearance.label}{letter}{group}{tested}"
 
     headings = [_pairs(zip(grid.axes, column, strict=True)) for column in grid.columns]
     yield table_row("subject", *(heading or "result" for heading in headings))
@@ -74,6 +87,11 @@ def _failures(results: Sequence[Result]) -> Iterator[str]:
 def _notes(results: Sequence[Result]) -> Iterator[str]:
     for note, cells in notes_of(results).items():
         yield f"- note, {plural(len(cells), 'cell')}: {code_span(note)}"
+
+
+def _skips(results: Sequence[Result]) -> Iterator[str]:
+    for reason, extent in skip_reasons(results).items():
+        yield f"- skipped, {extent}: {code_span(reason)}"
 
 
 def _absences(results: Sequence[Result]) -> Iterator[str]:

@@ -27,6 +27,7 @@ _MOST_DIFFERENCES = 8
 _MOST_TESTS = 5
 _MOST_LETTERS = 4
 _MOST_ROWS = 24
+_LONGEST_CAVEAT = 24
 _MOST_LINES = 120
 """Beyond this, `explain` shows only some subjects in full."""
 
@@ -167,10 +168,12 @@ def grid(
             return f"{status} {letter_of[signature]}"
         if result.verdict is Verdict.FIXED:
             return "FIXED"
-        if result.test_counts and result.status is Status.PASS:
-            return f"pass {result.test_counts['passed']:,}"
         group = result.output_group and f"output {result.output_group}"
-        return group or result.reason or result.status
+        said = group or result.reason or result.status
+        if result.status is not Status.PASS:
+            return said
+        passed = f" {result.test_counts['passed']:,}" if result.test_counts else ""
+        return ", ".join([said + passed, *untested_in(result)])
 
     return table.draw(results, mark, most_rows)
 
@@ -182,7 +185,15 @@ def tests_in(result: Result, found: Sequence[ExplainedFailure]) -> str:
     shown = " ".join(own[:_MOST_LETTERS] + ["..."] * (len(own) > _MOST_LETTERS))
     counts = result.test_counts or {}
     ran = len(result.failed_tests) + counts.get("passed", 0)
-    return f"{len(result.failed_tests):,} of {ran:,}" + f": {shown}" * bool(own)
+    failed = f"{len(result.failed_tests):,} of {ran:,}" + (f": {shown}" if own else "")
+    return failed + (f", {counts['skipped']:,} skipped" if counts.get("skipped") else "")
+
+
+def untested_in(result: Result) -> list[str]:
+    """Return what goes beside a cell's `pass`. A longer caveat is left to the run's last line."""
+    skipped = (result.test_counts or {}).get("skipped")
+    short = [printable(each) for each in result.caveats if len(each) <= _LONGEST_CAVEAT]
+    return [f"{skipped:,} skipped", *short] if skipped else short
 
 
 def as_text(results: Sequence[Result], outcomes_of: OutcomesOf, *, everything: bool = False) -> str:

@@ -15,6 +15,7 @@ from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, 
 from compatlab.model.tests import surprising_tests, without_tests
 from compatlab.report import outputs
 from compatlab.report.grid import by_case, letters
+from compatlab.report.legend import caveats, skip_reasons
 from compatlab.report.terminal import failures, table
 from compatlab.report.text import plural, printable
 
@@ -33,7 +34,12 @@ def show_run(
 ) -> None:
     """Print the summary of `run`. `advisory` is how many surprises do not fail the run."""
     show(*grids(results), surprises(results), explanations(results, outcomes_of))
-    show(not_run(results, allowed), notes(results), mostly_unavailable(results, allowed))
+    show(
+        skipped(results),
+        not_run(results, allowed),
+        notes(results),
+        mostly_unavailable(results, allowed),
+    )
     show([headline(results, exit_code, advisory)])
 
 
@@ -46,6 +52,7 @@ def show_script(results: Sequence[Result], hint: Sequence[str] = ()) -> None:
     several = click.style(f" {count_outputs(results)} different outputs.", fg="red", bold=True)
     all_agree = len(results) > 1 and all(each.output_group for each in results)
     end = several if groups[1:] else " Their outputs agree." if all_agree else ""
+    end += untested(results)
     show([f"{plural(len(results), 'cell')}: {counts(results, verdicts=False)}.{end}"])
 
 
@@ -235,7 +242,19 @@ def headline(results: Sequence[Result], code: int, advisory: int = 0) -> str:
         count = sum(result.verdict in SURPRISES for result in results)
         of_them = f", {advisory:,} of them advisory" if advisory else ""
         verdict = click.style(f"{plural(count, 'surprise')}{of_them}.", fg="red", bold=True)
-    return f"{total}: {counts(results) or 'none'}. {verdict}"
+    return f"{total}: {counts(results) or 'none'}. {verdict}{untested(results)}"
+
+
+def untested(results: Sequence[Result]) -> str:
+    """Return the sentence that follows a run's verdict, if the run left something untested."""
+    said = printable("; ".join(caveats(results)))
+    return click.style(f" Note: {said}.", fg="yellow") if said else ""
+
+
+def skipped(results: Sequence[Result]) -> list[str]:
+    """Return why tests were skipped, with each reason once."""
+    lines = [table.clipped(f"  {extent}: {why}") for why, extent in skip_reasons(results).items()]
+    return [click.style("Skipped tests", bold=True), *lines] if lines else []
 
 
 def _cells_by_text(pairs: Iterable[tuple[str, Result]]) -> dict[str, list[Result]]:

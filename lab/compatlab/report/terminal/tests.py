@@ -2,38 +2,48 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
+from compatlab.analyse.diff import key_of
+from compatlab.analyse.history import History
 from compatlab.axes import sort_key
 from compatlab.judge.exit import AS_EXPECTED
 from compatlab.model.result import Result
-from compatlab.model.status import SURPRISES
+from compatlab.model.status import SURPRISES, Reason
 from compatlab.report.terminal import failures, summary
 from compatlab.report.terminal.failures import ExplainedFailure
 from compatlab.report.text import code_span, plural, printable
 from compatlab.store import Store
 
 if TYPE_CHECKING:
-    from compatlab.api.checking import CheckedRun
     from compatlab.search.bounds import FalseBound
 
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _MOST_LISTED = 10
 
 
-def show_check(run: "CheckedRun", store: Store, store_flags: Sequence[str]) -> None:
+def show_check(
+    results: Sequence[Result],
+    bounds: Sequence["FalseBound"],
+    remarks: Sequence[str],
+    *,
+    allowed: Collection[Reason],
+    exit_code: int,
+    store: Store,
+    store_flags: Sequence[str],
+) -> None:
     """Print the summary of `check`. `store_flags` make another command find the run."""
-    results = run.results
-    found = [_decided(it, run.bounds) for it in failures.collect(results, outcomes_of=store.tests)]
+    found = [_decided(it, bounds) for it in failures.collect(results, outcomes_of=store.tests)]
     summary.show(failures.grid(results, found), *failures.as_blocks(found, results))
-    summary.show(_no_longer_failing(results), summary.unsupported(results))
-    summary.show(summary.not_run(results, run.allowed), summary.notes(results))
-    summary.show(_bounds(run.bounds, run.remarks), list(_advice(found, store_flags)))
-    summary.show([_headline(results, run.exit_code)])
+    summary.show(_still_failing(results, store), _no_longer_failing(results))
+    summary.show(summary.skipped(results), summary.unsupported(results))
+    summary.show(summary.not_run(results, allowed), summary.notes(results))
+    summary.show(_bounds(bounds, remarks), list(_advice(found, store_flags)))
+    summary.show([_headline(results, exit_code)])
 
 
 def bounds_as_markdown(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> str:
@@ -76,6 +86,24 @@ def _bounds(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> list[str]
 def _what_to_do(bound: "FalseBound") -> str:
     place = "" if bound.name == "python" else f"in {bound.origin}, "
     return place + ("add" if bound.adds else "write")
+
+
+def _still_failing(results: Sequence[Result], store: Store) -> list[str]:
+    """Return the tests that these results left out, and that failed when they last ran."""
+    partial = [each for each in results if each.test_selection]
+    tracks = History(store.runs(), store.tests).tracks if partial else {}
+    tests = {
+        test.id
+        for result in partial
+        if (track := tracks.get(key_of(result)))
+        for test in track.result.failed_tests
+        if test.verdict in SURPRISES and test not in result.failed_tests
+    }
+    lines = [printable(f"  {test}") for test in sorted(tests)]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
+    title = click.style("Left out of this run, and failing when last run", bold=True)
+    return [title, *lines] if lines else []
 
 
 def _no_longer_failing(results: Sequence[Result]) -> list[str]:
@@ -125,4 +153,5 @@ def _headline(results: Sequence[Result], code: int) -> str:
         )
     known = f", besides {len(failed - new):,} known" if failed - new else ""
     said = click.style(f"{plural(len(new), 'failing test')}{known}.", fg="red", bold=True)
+    said += summary.untested(results)
     return f"{plural(len(results), 'cell')}: {summary.counts(results, verdicts=False)}. {said}"

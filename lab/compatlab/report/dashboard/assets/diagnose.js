@@ -1,4 +1,4 @@
-// The box for a pasted error. It scores the clues of analyse/diagnose.py, as that module does.
+// The box for a pasted error. analyse/diagnose.py has ranked the clues and worded their answers.
 
 /** Python's spelling of flags, named groups and anchors, in JavaScript's. */
 function regexOf(pattern) {
@@ -28,50 +28,36 @@ function finderIn(text, noise) {
   };
 }
 
-/** The cases that the text points to, best first, each with its strongest clue. */
+/** For each case that the text points to, its first clue, with the words that matched. */
 function diagnose(text, { noise, clues }) {
-  const STRONG = 2;
   const find = finderIn(text, noise);
   const found = clues
-    .map(([name, searches, strength, doubt, cause, unless, test]) => ({ name, words: searches.map(find), strength, doubt, cause, unless, test }))
-    .filter(({ words, unless }) => words.every(Boolean) && !(unless && find(unless)));
-  const matches = [...groupBy(found, (clue) => clue.name).values()].map((own) => {
-    const best = own.reduce((a, b) => (b.strength > a.strength ? b : a));
-    const words = [...new Set(own.filter((clue) => clue.strength === best.strength).flatMap((clue) => clue.words))];
-    return {
-      ...best,
-      matched: words.filter((each) => !words.some((other) => other !== each && other.includes(each))),
-      tests: [...new Set(own.filter((clue) => clue.test && clue.strength).map((clue) => clue.test))],
-      reason: own.find((clue) => clue.cause)?.cause,
-      strong: own.filter((clue) => clue.strength === STRONG).length,
-      length: own.flatMap((clue) => clue.words).join("").length,
-    };
-  });
-  const named = matches.filter((match) => match.strength);
-  return named.sort((a, b) => b.strength - a.strength || b.strong - a.strong || b.length - a.length);
+    .map((clue) => ({ ...clue, matched: clue.searches.map(find) }))
+    .filter(({ matched, unless }) => matched.every(Boolean) && !(unless && find(unless)));
+  const testsOf = (own) => [...new Set(own.map((clue) => clue.test).filter(Boolean))];
+  return [...groupBy(found, (clue) => clue.case).values()].map((own) => ({ ...own[0], tests: testsOf(own) }));
 }
 
-function matchCard({ name, matched, doubt, cause, reason, tests }, stories) {
+function matchCard({ case: name, title, matched, doubt, cause, workaround, tests, run }, pages) {
   const prose = (text) => text?.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", {}, piece) : piece));
-  const [, usualCause, workaround] = stories.find(([each]) => each === name);
   const line = (label, content) => content && el("p", {}, el("strong", {}, `${label}. `), content);
-  const link = el("a", { href: caseLink(name) }, lab.cases.get(name).title);
+  const href = run ? !("single" in page.dataset) && page.dataset.root + pages[run] : caseLink(name);
   return el(
     "div.card",
     { "data-case": name, "data-strength": doubt ? "weak" : "strong" },
-    el("h3", {}, link, " ", el("code.muted", {}, name)),
+    el("h3", {}, el("a", { href }, title), " ", el("code.muted", {}, name)),
     line("Weak match", doubt),
     line("Matched", matched.map((words, at) => [at > 0 && ", ", el("code", {}, words)])),
     line("Seen in", tests.length && tests.map((id, at) => [at > 0 && ", ", el("a", { href: viewHash([["tests", id]]) }, id)])),
-    line(doubt ? "Possible cause" : "Cause", prose(cause || usualCause || reason)),
-    line("Workaround", !(doubt && cause) && prose(workaround)),
+    line(doubt ? "Possible cause" : "Cause", prose(cause)),
+    line("Workaround", prose(workaround)),
   );
 }
 
 async function showDiagnosis() {
   const data = byId("pasted").value.trim() && (await load("clues"));
   const text = byId("pasted").value;
-  const cards = data ? diagnose(text, data).map((match) => matchCard(match, data.stories)) : [];
+  const cards = data ? diagnose(text, data).map((match) => matchCard(match, data.pages)) : [];
   if (!cards.length && text.trim()) {
     cards.push(data ? el("p.muted", {}, "No case here is known to fail like that.") : loadFailure("the known errors"));
   }

@@ -38,6 +38,8 @@ function outcomeOf(cell, { result, newest, advisory }) {
     result.signature && el(`code.signature.${cell.appearance.tone}`, {}, result.signature),
     result.detail && el("pre", { tabindex: 0 }, result.detail),
     ...notes.filter(Boolean).map((note) => el("p", {}, note)),
+    ...result.caveats.map((caveat) => el("p.note", {}, `Note: ${caveat}.`)),
+    ...Object.entries(result.skip_reasons).map(([reason, count]) => el("p.muted", {}, `Skipped, ${plural(count, "test")}: ${reason}`)),
     ...result.notes.map((note) => el("p.note", {}, note)),
   ];
 }

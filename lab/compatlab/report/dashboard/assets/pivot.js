@@ -1,6 +1,6 @@
 // Filters cells and arranges them in rows and columns. Nothing here touches the page.
 
-const SURPRISES = new Set(["unexpected", "changed", "fixed"]);
+const SURPRISES = new Set(["unexpected", "changed", "fixed", "differs"]);
 const FILTER = "is.";
 
 function filterCells(cells, view) {

@@ -72,7 +72,7 @@ function chosenRows(rows, text, show) {
   const exact = rows.find((row) => row.id === text);
   if (exact) return [exact];
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-  const kinds = { surprises: (row) => row.marks.some(isSurprise), all: () => true };
+  const kinds = { surprises: (row) => row.marks.some(isSurprise), skipped: (row) => row.marks.some((mark) => mark.symbol[0] === "⊘"), all: () => true };
   const isOfKind = kinds[show] ?? ((row) => row.notable || words.length);
   const says = (row, word) => row.marks.some((mark) => mark.signature?.toLowerCase().includes(word));
   return rows.filter((row) => isOfKind(row) && words.every((word) => row.id.toLowerCase().includes(word) || says(row, word)));
@@ -82,14 +82,14 @@ async function drawTests(box, text, show) {
   const suite = lab.suites[box.dataset.suite];
   const [frame, status] = [box.querySelector(".grid"), box.querySelector("[role=status]")];
   const wanted = (box.wanted = `${show} ${text}`);
-  const wide = Boolean(text) || show === "all";
+  const wide = Boolean(text) || show === "all" || show === "skipped";
   let rows = (!wide && (suite.firstRows ??= await loadRows(suite, "first"))) || (await loadTests(suite, true));
   if (box.wanted !== wanted) return;
   if (!rows) return frame.replaceChildren(loadFailure("the tests"));
   rows = chosenRows(rows, text, show);
   const cut = !wide && suite.notable > suite.first && rows.length === suite.first;
   status.textContent = `${cut ? "the first " : ""}${numeral(rows.length)} of ${plural(suite.total, "test")}`;
-  const none = text ? "No test fits." : show ? "No test was a surprise." : "No test fails.";
+  const none = text ? "No test fits." : ({ surprises: "No test was a surprise.", skipped: "No test was skipped." }[show] ?? "No test that ran fails.");
   if (!rows.length) return frame.replaceChildren(el("p", {}, none));
   const body = el("tbody");
   const more = paged(body, rows, (row) => testRow(suite, row));
@@ -117,8 +117,9 @@ function startTests() {
 
 /** A failed test's part of the cell's log, which model/tests.py marks with a heading. */
 async function reportOf({ logs }, id) {
-  const log = logs.length ? await loadLog(logs[0]) : "";
-  if (log === undefined) return loadFailure("this log");
+  const texts = await Promise.all(logs.map(loadLog));
+  if (texts.includes(undefined)) return loadFailure("this log");
+  const log = texts.findLast((text) => text.includes(`________ ${printable(id)} ________`)) ?? "";
   const [, rest] = `\n${log}`.split(`\n________ ${printable(id)} ________\n`);
   const report = rest?.split(/^_{8} .+ _{8}$/m)[0].trimEnd();
   const absent = logs.length ? "The log had no room for this test's report." : "The store no longer has this log.";

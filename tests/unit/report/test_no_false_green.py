@@ -1,0 +1,248 @@
+"""A bad or untested state is never shown as a good one, and a state that is gone is not shown."""
+
+import html
+import json
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from compatlab.analyse.diagnose import diagnose, why_clues
+from compatlab.analyse.history import History
+from compatlab.analyse.rules.explain import explain
+from compatlab.api import stores
+from compatlab.config.lab import Lab
+from compatlab.judge.prereleases import with_prereleases
+from compatlab.model.case import Case
+from compatlab.model.why import Cause, WhyRecord
+from compatlab.report import changes
+from compatlab.report.dashboard.site import render
+from compatlab.report.terminal import failures, summary
+from compatlab.store import Writer
+from nights import Nights, outcome, suite
+
+CELL, OTHER = "bug/lib[python=3.12]", "bug/lib[python=3.9]"
+A, B, C = (f"t.py::test_{name}" for name in "abc")
+
+
+@pytest.fixture
+def nights(tmp_path):
+    return Nights(tmp_path / "store")
+
+
+def site(nights, name="index.html"):
+    return (render(nights.store, nights.root / "site").parent / name).read_text()
+
+
+def headline(nights):
+    return html.unescape(re.search("<title>(.*) · compatlab", site(nights))[1])
+
+
+def matrix(nights):
+    return {
+        it["result"]["cell"]: it["result"] for it in json.loads(site(nights, "data.json"))["cells"]
+    }
+
+
+def diff(nights, *runs):
+    return stores.diff(runs, store=nights.root)
+
+
+def test_a_run_of_some_tests_leaves_the_others_as_they_were(nights):
+    nights.add({CELL: suite({A: "boom", B: "boom", C: "."})})
+    nights.add({CELL: suite({A: "."}, test_selection="-k a")})
+    nights.add({CELL: suite({C: "."}, test_selection="-k c")})
+    assert headline(nights) == "1 unexpected failure still stands"
+    assert "1 unexpected failure" in site(nights, "badges/bug.svg")
+    shown = matrix(nights)[CELL]
+    assert [each["id"] for each in shown["failed_tests"]] == [B]
+    assert shown["test_counts"] == {"passed": 2, "failed": 1, "skipped": 0}
+    junit = stores.export(store=nights.root, format="junit", matrix=True)
+    assert 'tests="3" failures="1"' in junit
+
+    nights.add({CELL: suite({A: ".", B: "boom", C: "."})})
+    assert diff(nights).changes == []
+    track = History(nights.store.runs(), nights.store.tests).tracks[CELL, "linux"]
+    assert (track.failing_since, track.last_pass, len(track.changes)) == ("n1", None, 1)
+
+
+def test_a_run_of_some_tests_can_mend_the_last_failure(nights):
+    nights.add({CELL: suite({"u.py": "SyntaxError", C: "."})})
+    nights.add({CELL: suite({"u.py::test": "."}, test_selection="u.py")})
+    assert headline(nights) == "No surprises in 1 cell; only the tests that were asked for ran"
+    assert matrix(nights)[CELL]["test_counts"] == {"passed": 2, "failed": 0, "skipped": 0}
+
+
+def test_what_was_not_tested_stands_beside_each_pass(nights):
+    fields = {"caveats": ("u.py gave no test",), "skip_reasons": {"needs a GPU": 2}}
+    results = nights.add({CELL: suite({A: ".", B: "s", C: "s"}, **fields)}).results
+    said = "2 tests skipped; u.py gave no test"
+    assert headline(nights) == f"No surprises in 1 cell; {said}"
+    assert said in site(nights, "badges/bug.svg") and said in summary.headline(results, 0)
+    assert "pass 1, 2 skipped" in "".join(failures.grid(results))
+    for text in (site(nights), stores.export(store=nights.root, format="markdown")):
+        assert "needs a GPU" in text
+    for form in ("jsonl", "csv", "junit", "markdown"):
+        assert "u.py gave no test" in stores.export(store=nights.root, format=form)
+
+
+@pytest.mark.parametrize(
+    ("measured", "has_one"),
+    [
+        ({"pkg.dep": "2.0rc1"}, True),
+        ({"pkg.dep": "2.0"}, False),
+        ({"pkg.dep": "2.0", "pkg.own": "1.0.dev3", "source.own": "abc"}, False),
+    ],
+)
+def test_only_a_dependency_counts_as_a_pre_release(nights, measured, has_one):
+    (result,) = nights.add({"bug/lib[resolution=pre]": outcome(measured=measured)}).results
+    assert with_prereleases(result).caveats == (() if has_one else ("no pre-release installed",))
+
+
+def pinned(*versions, status="pass", pythons=("3.9", "3.12")):
+    return {
+        f"bug/lib[pkg.numpy={version},python={python}]": outcome(
+            status, measured={"pkg.numpy": version, "python": python}
+        )
+        for version in versions
+        for python in pythons
+    }
+
+
+@pytest.mark.parametrize("between", [None, "unavailable"])
+@pytest.mark.parametrize("complete", [True, False])
+def test_raising_a_version_that_breaks_a_case_is_a_regression(nights, complete, between):
+    nights.add(pinned("1.9", "1.26"), complete=complete)
+    if between and complete:
+        nights.add(pinned("1.9") | pinned("2.0", status=between), complete=True)
+    last = nights.add(pinned("1.9") | pinned("2.0", status="fail"), complete=complete)
+    for found in (diff(nights), diff(nights, "n1", last.id)):
+        assert (found.exit_code, changes.summary(found.changes)) == (1, "Got worse: 2")
+        assert {str(it) for each in found.changes for it in each.shifts} == {"numpy 1.26 to 2.0"}
+    assert "Got worse: 2" in site(nights, "feed.xml")
+
+
+def test_the_page_still_says_what_was_raised_on_the_second_night(nights):
+    for cells in (pinned("1.26"), pinned("2.0", status="fail"), pinned("2.0", status="fail")):
+        nights.add(cells, complete=True)
+    assert "numpy 1.26 to 2.0" in site(nights).partition("Still standing")[2]
+
+
+def test_a_cell_gets_better_only_against_one_that_it_replaces(nights):
+    nights.add(pinned("1.26", status="fail"), complete=True)
+    nights.add(pinned("2.0"), complete=True, overrides="-a")
+    assert changes.summary(diff(nights).changes) == "Added: 2, dropped: 2"
+    nights.add(pinned("2.1"), complete=True)
+    assert changes.summary(diff(nights, "n1", "n3").changes) == "Got better: 2"
+
+
+def test_a_new_case_that_fails_is_no_regression_and_is_not_passed_over(nights):
+    nights.add({CELL: "pass"})
+    nights.add({CELL: "pass", "new/lib[]": "fail"})
+    found = diff(nights)
+    assert found.exit_code == 0
+    assert changes.as_document(*found).startswith("## 1 new cell failed")
+    assert "Added: 1 (1 failing)" in site(nights, "feed.xml")
+
+
+def test_an_error_takes_the_place_of_a_pass(nights):
+    for each in ("pass", "error", None):
+        nights.add({CELL: each})
+    nights.add({"other/lib[]": "pass"}, profile="local")
+    assert matrix(nights)[CELL]["status"] == "error"
+    assert headline(nights) == "1 cell without a result"
+    assert "1 missing or error" in site(nights, "badges/bug.svg")
+    assert "pass to error" in site(nights, "feed.xml")
+    nights.add({CELL: "pass"})
+    assert headline(nights) == "No surprises in 1 cell"
+
+
+def test_a_pass_that_was_not_measured_again_has_no_green_badge(nights):
+    nights.add({CELL: "pass"})
+    assert "#1a7f37" in site(nights, "badges/bug.svg")
+    nights.add({CELL: None})
+    badge = site(nights, "badges/bug.svg")
+    assert "1 pass; 1 not run last time" in badge and "#1a7f37" not in badge
+
+
+def test_different_outputs_are_not_green(nights):
+    for letter in "AB":
+        nights.add({CELL: outcome(output_group="A"), OTHER: outcome(output_group=letter)})
+    badge = site(nights, "badges/bug.svg")
+    assert "1 with another output, 1 pass" in badge and "#1a7f37" not in badge
+    assert 'failures="1"' in stores.export(store=nights.root, format="junit")
+    assert "pass to another output" in site(nights, "feed.xml")
+
+
+@pytest.mark.parametrize(
+    ("later", "stays"),
+    [
+        ({"complete": True}, False),
+        ({"complete": False}, True),
+        ({"complete": True, "overrides": "-a"}, True),
+        ({"complete": True, "profile": "local"}, True),
+        ({"complete": True, "host": "mac"}, True),
+    ],
+)
+def test_a_cell_leaves_the_matrix_once_its_profile_no_longer_plans_it(nights, later, stays):
+    nights.add({CELL: "pass", OTHER: "fail"})
+    nights.add({CELL: "pass"}, **later)
+    assert (OTHER in matrix(nights)) is stays
+    assert headline(nights).startswith("No surprises") is not stays
+    assert (OTHER, "linux") in History(nights.store.runs()).tracks
+
+
+def test_a_cell_stays_while_another_profile_or_project_plans_it(nights):
+    for profile in ("local", "nightly"):
+        nights.add({OTHER: "fail"}, profile=profile, complete=True)
+    nights.add({CELL: "pass"}, complete=True)
+    for project in ("one", "two"):
+        nights.add({f"{project}/tests[]": "fail"}, profile="check", complete=True)
+    assert matrix(nights).keys() == {CELL, OTHER, "one/tests[]", "two/tests[]"}
+
+
+def test_a_package_that_no_axis_pins_is_not_called_absent(nights):
+    cells = {
+        "bug/lib[]": outcome("fail", measured={"pkg.click": "8.2.0"}),
+        "bug/lib[pkg.click=8.1.8]": outcome(measured={"pkg.click": "8.1.8"}),
+        "bug/lib[date=2025-01-01]": outcome(measured={"pkg.click": "8.1.7"}),
+    }
+    (found,) = explain(nights.add(cells, profile="why").results)
+    assert found.text.startswith("fails when pkg.click is 8.2.0")
+
+
+@pytest.mark.parametrize(("verdict", "strength"), [("verified", "strong"), ("likely", "weak")])
+def test_diagnose_knows_what_why_found(nights, verdict, strength):
+    error = "TypeError: frobnicate() got an unexpected keyword argument 'gears'"
+    run = nights.add({CELL: outcome("fail", signature=error)}, profile="why")
+    answer = WhyRecord(
+        outcome=verdict,
+        tried=1,
+        run=run.id,
+        causes=(Cause("pkg.lib", "1", "2"),),
+        fixes=(),
+        case="bug",
+        subject="lib",
+        symptom=error,
+        failing=CELL,
+        lines=("Cause: lib 2.",),
+        proof=(),
+        trail=(),
+    )
+    Writer(nights.root, run.id).add_why(replace(answer, headline="Cause: lib 2."))
+    (match,) = diagnose(f"oops\n{error}", [], more=why_clues(nights.store, [run]))
+    assert (match.cause, match.strength) == ("Cause: lib 2.", strength)
+
+
+@pytest.mark.parametrize(
+    ("text", "strength"),
+    [
+        ("KiCad: Invalid library file", "weak"),
+        ('Error Domain=MTLLibraryErrorDomain Code=1 "Invalid library file"', "strong"),
+        ("gimp: could not open input file", "weak"),
+    ],
+)
+def test_a_symptom_of_everyday_words_is_a_weak_match(text, strength):
+    own = Case(name="own", title="", subjects={}, symptoms=("could not open input file",))
+    (match,) = diagnose(text, [*Lab.of_package().cases().values(), own])
+    assert match.strength == strength
