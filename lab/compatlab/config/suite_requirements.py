@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -98,7 +99,9 @@ class Sources:
         """`origin` is the file that declares the extras."""
         self._folder, self._table, self._package = folder, pyproject, package
         self._extras, self._origin = extras, origin
-        groups = table_at(pyproject, "tool", "pdm", "dev-dependencies")
+        pdm = table_at(pyproject, "tool", "pdm", "dev-dependencies")
+        with inside(folder / "pyproject.toml"):
+            groups = {name: [it for it in listed(pdm, name) if it[:2] != "-e"] for name in pdm}
         if "dev-dependencies" in (uv := table_at(pyproject, "tool", "uv")):
             groups = groups | {"dev": uv["dev-dependencies"]}
         groups = groups | table_at(pyproject, "dependency-groups")
@@ -136,24 +139,18 @@ class Sources:
         found: list[Declared] = []
         with inside(self._folder / "pyproject.toml"):
             for name in names:
-                found += self._declared(self._group(name, ()), f"the group {name}")
+                found += self._declared(self._group(name), f"the group {name}")
                 found += self._declared(self._extras.get(name, []), f"the extra {name}")
                 lines = [_from_poetry(*each) for each in self._poetry.get(name, {}).items()]
                 found += self._declared([*filter(None, lines)], f"Poetry's group {name}")
         return found
 
-    def _group(self, name: str, within: tuple[str, ...]) -> list[str]:
-        entries, lines = self._groups.get(name, []), []
-        if name in within or not isinstance(entries, list):
-            raise BadInput(f"the group {name} includes itself, or is not a list")
-        for entry in entries:
-            if not isinstance(entry, dict):
-                lines += [] if str(entry).startswith("-e") else [str(entry)]
-            elif (other := canonicalize_name(str(entry.get("include-group")))) in self._groups:
-                lines += self._group(other, (*within, name))
-            else:
-                raise unknown("group", other, self._groups)
-        return lines
+    def _group(self, name: str) -> Sequence[str]:
+        try:
+            return resolve_dependency_groups(self._groups, name) if name in self._groups else ()
+        except ExceptionGroup as errors:
+            cause = str(errors.exceptions[0]).partition("\n")[0]
+            raise BadInput(f"the group {name}: {cause}") from None
 
     def _declared(
         self, lines: Sequence[str], origin: str, within: frozenset[str] = frozenset()

@@ -1,18 +1,19 @@
 """Reads the lock files that are TOML: `pylock.toml` (PEP 751) and `uv.lock`."""
 
 import re
+from collections import Counter
+from functools import lru_cache
 from typing import Protocol, TypeVar
-from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 from packaging.utils import canonicalize_name
 
+from compatlab import files, processes
 from compatlab.config import document
 from compatlab.errors import BadInput
 
 _Form = TypeVar("_Form", bound=Struct)
-_MOST_ALTERNATIVES = 16
 
 
 class Collector(Protocol):
@@ -84,99 +85,55 @@ def read_pylock(text: str, reader: Collector) -> None:
             reader.add_entry(package.name + version, marker)
 
 
-class _UvDependency(Struct):
-    name: str
-    version: str = ""
-    marker: str = ""
-    extra: list[str] = []
-
-
 class _UvPackage(Struct, rename="kebab"):
     name: str
     source: dict[str, str]
     version: str = ""
     resolution_markers: list[str] = []
-    dependencies: list[_UvDependency] = []
-    optional_dependencies: dict[str, list[_UvDependency]] = {}
-    dev_dependencies: dict[str, list[_UvDependency]] = {}
 
 
-class _UvLock(Struct, rename="kebab"):
-    version: int
+class _UvLock(Struct):
     package: list[_UvPackage]
-    requires_python: str | None = None
-
-
-_Conditions = set[frozenset[str]]
-"""Alternatives, each a set of markers that must all hold."""
 
 
 def read_uv_lock(text: str, reader: Collector) -> None:
     """Pins what `uv sync` installs. The packages of extras and other groups become constraints."""
-    lock = _convert(text, _UvLock)
-    if lock.version != 1:
-        raise BadInput(
-            f"uv.lock version {lock.version} is not supported; give `uv export`'s output"
+    packages = _convert(text, _UvLock).package
+    root = next((package.name for package in packages if "." in package.source.values()), None)
+    exported = _uv_export(text, root)
+    read_pylock(exported, reader)
+    installed = {each.name for each in _convert(exported, _Pylock).packages}
+    releases = Counter(package.name for package in packages)
+    for package in packages:
+        forks = " or ".join(f"({it})" for it in package.resolution_markers if "extra" not in it)
+        is_spare = "registry" in package.source and package.name not in installed
+        if is_spare and (forks or releases[package.name] == 1):
+            reader.add_entry(f"{package.name}=={package.version}", forks, constrains=True)
+
+
+@lru_cache(maxsize=16)
+def _uv_export(lock: str, root: str | None) -> str:
+    """Returns a `uv.lock` as a `pylock.toml`. `root` names the project at its top, if any."""
+    import tomlkit
+    from uv import find_uv_bin
+
+    export = ["export", "--frozen", "--format=pylock.toml"]
+    # A lock travels alone, and this is all that uv needs of the pyproject.toml beside it.
+    top = (
+        {"project": {"name": root, "version": "0"}} if root else {"tool": {"uv": {"workspace": {}}}}
+    )
+    settings = tomlkit.dumps(top | {"dependency-groups": {"dev": []}})
+    with files.temporary_folder("lock") as folder:
+        (folder / "uv.lock").write_text(lock, "utf-8")
+        (folder / "pyproject.toml").write_text(settings, "utf-8")
+        done = processes.run(
+            [find_uv_bin(), *export, "--offline", "--no-config", "--no-cache"],
+            cwd=folder,
+            env={},
+            capture_output=True,
+            errors="replace",
         )
-    reader.requires_python = lock.requires_python
-    needed = _needed_when(lock.package)
-    versions: dict[str, int] = {}
-    for package in lock.package:
-        versions[package.name] = versions.get(package.name, 0) + 1
-    for index, package in enumerate(lock.package):
-        source, name = package.source, package.name
-        forks = {frozenset([each]) for each in package.resolution_markers if "extra" not in each}
-        conditions = needed.get(index, forks)
-        marker = _marker(conditions if len(conditions) <= _MOST_ALTERNATIVES else forks)
-        if "registry" in source and (index in needed or marker or versions[name] == 1):
-            reader.add_entry(f"{name}=={package.version}", marker, index not in needed)
-        elif index not in needed or "virtual" in source:
-            continue
-        elif "git" in source:
-            address, _, commit = source["git"].partition("#")
-            url, _, query = address.partition("?")
-            subfolder = re.search(r"subdirectory=[^&]+", query)
-            fragment = f"#{unquote(subfolder[0])}" if subfolder else ""
-            reader.add_entry(f"{name} @ git+{url}@{commit}{fragment}", marker)
-        elif "url" in source:
-            reader.add_entry(f"{name} @ {source['url']}", marker)
-        else:
-            path = source.get("editable") or source.get("directory") or source.get("path", "")
-            reader.add_path(name, path, marker, f"{name} @ {path}")
-
-
-def _needed_when(packages: list[_UvPackage]) -> dict[int, _Conditions]:
-    """For each package that the project needs, by its index, the markers on the ways to it."""
-    by_name: dict[str, list[int]] = {}
-    for index, package in enumerate(packages):
-        by_name.setdefault(package.name, []).append(index)
-    members = [i for i, p in enumerate(packages) if p.source.keys() & {"editable", "virtual"}]
-    roots = [i for i in members if "." in packages[i].source.values()] or members
-    pending = [(index, "", frozenset[str]()) for index in roots or range(len(packages))]
-    reached: dict[tuple[int, str], _Conditions] = {}
-    for index, extra, markers in pending:
-        known = reached.setdefault((index, extra), set())
-        if any(each <= markers for each in known):
-            continue
-        known -= {each for each in known if markers <= each}
-        if len(known) > _MOST_ALTERNATIVES:
-            continue
-        known.add(markers)
-        package = packages[index]
-        dev = package.dev_dependencies.get("dev", []) if index in roots else []
-        edges = (
-            package.optional_dependencies.get(extra, []) if extra else package.dependencies + dev
-        )
-        for edge in edges:
-            further = markers | {edge.marker} if edge.marker else markers
-            for target in by_name.get(edge.name, []):
-                if edge.version in ("", packages[target].version):
-                    pending += [(target, each, further) for each in ("", *edge.extra)]
-    return {index: known for (index, extra), known in reached.items() if not extra}
-
-
-def _marker(conditions: _Conditions) -> str:
-    if frozenset() in conditions:
-        return ""
-    alternatives = (" and ".join(f"({each})" for each in sorted(every)) for every in conditions)
-    return " or ".join(sorted(alternatives))
+    if done.returncode:
+        cause = " ".join(done.stderr.replace(f"{folder}/", "").split())
+        raise BadInput(f"uv cannot read it: {cause.removeprefix('error: ')}")
+    return done.stdout

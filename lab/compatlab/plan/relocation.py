@@ -12,7 +12,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from compatlab.config.project_layout import PROJECT_FILES
-from compatlab.config.pyproject import read_project
 from compatlab.errors import LabError
 from compatlab.model.case import Subject, Suite
 from compatlab.model.plan import Plan
@@ -77,6 +76,8 @@ def _candidates(written: str, places: Sequence[str], store: Path) -> Iterator[Pa
 
 
 def _holds_suite(folder: Path, suite: Suite) -> bool:
+    from compatlab.config.pyproject import read_project  # slow to import
+
     try:
         return read_project(folder).package == suite.package
     except LabError:

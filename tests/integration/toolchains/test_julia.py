@@ -10,6 +10,7 @@ import pytest
 from compatlab.model.outcome import Blocked, Needs
 from compatlab.packages.services import Services
 from compatlab.provision.provisioner import Provisioner
+from indexes import Index
 from registries import JuliaPackages, uuid_of
 from support import missing
 
@@ -65,17 +66,20 @@ def test_a_packages_own_code_runs_without_the_credentials_of_the_download(packag
     hooks = {"deps/build.jl": spy, ".pkg/select_artifacts.jl": spy, "Artifacts.toml": ""}
     packages.publish("Spy", f"1.0.{time.time_ns() % 10**9}", files=hooks)  # never built before
     packages.pack_with_zstd()
-    lab.env |= {
-        "AWS_SECRET_ACCESS_KEY": "hunter2",
-        "SSH_AUTH_SOCK": "/hunter2",
-        "JULIA_SSH_NO_VERIFY_HOSTS": "hunter2",
-        "ALL_PROXY": "http://me:hunter2@127.0.0.1:9",
-    }
     flags = ["-a", f"julia={JULIA}", "-a", "jl.Spy=latest"]
-    assert [it.status for it in tried("using Spy", *flags, name="a.jl").values()] == ["pass"]
+    with Index(lab.root / "server").served() as server:  # without one, Pkg reads no archive
+        address = server.url.removesuffix("/simple")
+        lab.env |= {
+            "JULIA_PKG_SERVER": address,
+            "AWS_SECRET_ACCESS_KEY": "hunter2",
+            "SSH_AUTH_SOCK": str(lab.root / "hunter2"),
+            "JULIA_SSH_NO_VERIFY_HOSTS": "hunter2",
+            "ALL_PROXY": address.replace("//", "//me:hunter2@"),
+        }
+        assert [it.status for it in tried("using Spy", *flags, name="a.jl").values()] == ["pass"]
     for hook in ("deps", ".pkg"):
         variables = (lab.root / f"seen-{hook}").read_text()
-        assert '"ALL_PROXY" => "http://127.0.0.1:9"' in variables and "hunter2" not in variables
+        assert f'"ALL_PROXY" => "{address}"' in variables and "hunter2" not in variables
 
 
 def test_juliaups_julia_is_found_where_a_mac_has_it(packages, lab):

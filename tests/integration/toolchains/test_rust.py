@@ -217,7 +217,7 @@ def test_a_projects_own_code_runs_without_the_credentials_of_the_download(crates
     spy = f'#!/bin/sh\n(env; cat "$CARGO_HOME/config.toml") >> {seen}\nexec "$@"\n'
     lab.write("app/wrap", spy).chmod(0o755)
     with (crates.home / "config.toml").open("a") as config:
-        config.write('[http]\nproxy = "http://me:hunter2@127.0.0.1:9"\n')
+        config.write('[http]\nproxy = "http://me:hunter2@proxy.invalid"\n')
     lab.env |= {"AWS_SECRET_ACCESS_KEY": "hunter2", "CARGO_REGISTRIES_CORP_TOKEN": "hunter2"}
     lab.cli("try", "app")
     assert "CARGO_HOME=" in seen.read_text() and "hunter2" not in seen.read_text()

@@ -86,6 +86,7 @@ def test_pasted_text_reaches_no_local_file(tmp_path):
     assert (lock.requirements, len(lock.skipped)) == ((), 3)
 
 
+COMMIT = "0123456789abcdef0123456789abcdef01234567"
 UV_LOCK = """
 version = 1
 requires-python = ">=3.9"
@@ -116,7 +117,7 @@ more = [{ name = "mdurl" }]
 [[package]]
 name = "fork"
 version = "1.0"
-source = { git = "https://example.org/fork?rev=main#abc123" }
+source = { git = "https://example.org/fork?rev=main#0123456789abcdef0123456789abcdef01234567" }
 dependencies = [{ name = "app" }]
 """ + "".join(
     f'[[package]]\nname = "{name}"\nversion = "1.0"\nsource = {{ registry = "x" }}\n'
@@ -136,8 +137,13 @@ def test_a_uv_lock_installs_what_uv_sync_would(tmp_path, python, platform, expec
     lock = load(tmp_path, UV_LOCK, "uv.lock")
     found = installed(lock, python_version=python, sys_platform=platform)
     assert found == {"fork", "six==1.0", *expected}
-    assert lock.unpinned == ("fork @ git+https://example.org/fork@abc123",)
+    assert lock.unpinned == (f"fork @ git+https://example.org/fork@{COMMIT}",)
     assert (lock.constraints, lock.requires_python) == (("idna==1.0",), ">=3.9")
+
+
+def test_a_uv_lock_that_uv_refuses_is_bad_input_with_its_reason(tmp_path):
+    with pytest.raises(BadInput, match=r"uv\.lock: uv cannot read it: .*gone"):
+        load(tmp_path, UV_LOCK.replace('{ name = "fork" }', '{ name = "gone" }'), "uv.lock")
 
 
 def test_a_pylock_installs_its_default_groups(tmp_path):
