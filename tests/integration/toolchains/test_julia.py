@@ -62,7 +62,7 @@ def test_why_names_the_dependency_that_a_stale_manifest_keeps(packages, lab):
 def test_a_packages_own_code_runs_without_the_credentials_of_the_download(packages, lab, tried):
     """The registry is in zstd, which this Julia cannot read by itself."""
     seen = lab.root / "seen"
-    spy = f'open(io -> foreach(p -> println(io, p), ENV), "{seen}-" * basename(@__DIR__), "w")'
+    spy = f'open(io -> foreach(p -> println(io, p), ENV), "{seen}-" * basename(@__DIR__), "a")'
     hooks = {"deps/build.jl": spy, ".pkg/select_artifacts.jl": spy, "Artifacts.toml": ""}
     packages.publish("Spy", f"1.0.{time.time_ns() % 10**9}", files=hooks)  # never built before
     packages.pack_with_zstd()

@@ -94,11 +94,19 @@ requires-python = ">=3.9"
 name = "app"
 version = "0.1"
 source = { virtual = "." }
-dependencies = [
-    { name = "click", version = "8.1.8", marker = "python_version < '3.10'" },
-    { name = "click", version = "8.2.1", marker = "python_version >= '3.10'", extra = ["more"] },
-    { name = "fork" },
-]
+[[package.dependencies]]
+name = "click"
+version = "8.1.8"
+source = { registry = "https://example.org/simple" }
+marker = "python_version < '3.10'"
+[[package.dependencies]]
+name = "click"
+version = "8.2.1"
+source = { registry = "https://example.org/simple" }
+marker = "python_version >= '3.10'"
+extra = ["more"]
+[[package.dependencies]]
+name = "fork"
 [package.optional-dependencies]
 web = [{ name = "idna" }]
 [package.dev-dependencies]
@@ -135,7 +143,7 @@ dependencies = [{ name = "app" }]
 )
 def test_a_uv_lock_installs_what_uv_sync_would(tmp_path, python, platform, expected):
     lock = load(tmp_path, UV_LOCK, "uv.lock")
-    found = installed(lock, python_version=python, sys_platform=platform)
+    found = installed(lock, python_full_version=f"{python}.0", sys_platform=platform)
     assert found == {"fork", "six==1.0", *expected}
     assert lock.unpinned == (f"fork @ git+https://example.org/fork@{COMMIT}",)
     assert (lock.constraints, lock.requires_python) == (("idna==1.0",), ">=3.9")
@@ -143,7 +151,7 @@ def test_a_uv_lock_installs_what_uv_sync_would(tmp_path, python, platform, expec
 
 def test_a_uv_lock_that_uv_refuses_is_bad_input_with_its_reason(tmp_path):
     with pytest.raises(BadInput, match=r"uv\.lock: uv cannot read it: .*gone"):
-        load(tmp_path, UV_LOCK.replace('{ name = "fork" }', '{ name = "gone" }'), "uv.lock")
+        load(tmp_path, UV_LOCK.replace('{ name = "six" }', '{ name = "gone" }'), "uv.lock")
 
 
 def test_a_pylock_installs_its_default_groups(tmp_path):
