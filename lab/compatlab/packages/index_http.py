@@ -9,15 +9,14 @@ from urllib.parse import urlsplit
 
 import pypi_simple
 import requests
-from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 from urllib3.exceptions import InsecureRequestWarning
-from urllib3.util import Retry
 
 from compatlab import host
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
+from compatlab.packages import http_session
 from compatlab.packages.index_settings import Connection
 from compatlab.packages.network import Network
 from compatlab.packages.uv import Uv, http_setting
@@ -54,22 +53,10 @@ def get(network: Network, uv: Uv, index: Index, url: str) -> requests.Response:
 def _request(
     connection: Connection, url: str, auth: tuple[str, str] | None, headers: dict[str, str]
 ) -> requests.Response:
-    retries = http_setting("UV_HTTP_RETRIES")
-    retry = Retry(
-        total=retries,
-        connect=min(retries, 1),
-        read=min(retries, 1),
-        status_forcelist=(408, 429, *range(500, 600)),
-        backoff_factor=0.5,
-        retry_after_max=10,
-        raise_on_status=False,
-    )
     proxies = dict(connection.proxies)
     if requests.utils.should_bypass_proxies(url, proxies.pop("no", None)):
         proxies = dict.fromkeys(("http", "https", "all"), "")
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
+    with http_session.session(http_setting("UV_HTTP_RETRIES")) as session:
         return session.get(
             without_credentials(url),
             headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, **headers},
