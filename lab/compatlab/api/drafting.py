@@ -1,12 +1,14 @@
 """Reads the script or report of a call, and gets consent for what is a stranger's."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
-from compatlab.authoring import consent
+from compatlab.authoring import consent, problem_file
 from compatlab.authoring.conda_builds import follow_conda_list
 from compatlab.authoring.consent import Consent
 from compatlab.authoring.script import Draft, Flags, draft
+from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent
 from compatlab.model.case import AxisValues
 
@@ -31,9 +33,10 @@ def read_script(
     The draft's remarks are left for the caller to show, unless they had to precede a question.
     """
     names = [*given, *more_axes]
-    drafted = draft(
+    drafted = read_draft(
         path, names, flags, files, requirement_files=requirement_files, searching=searching
     )
+    given = {a: (value,) for a, value in drafted.report.axes.items() if a not in names} | given
     needed = consent.needed(drafted, given.get("platform", ()))
     if needed and yes is not True:
         for remark in drafted.remarks:
@@ -42,6 +45,24 @@ def read_script(
         drafted = drafted._replace(remarks=())
         given = given | ({"platform": (platform,)} if platform else {})
     return (drafted, given) if searching else follow_conda_list(drafted, given)
+
+
+def read_draft(
+    path: Path,
+    axes: Iterable[str],
+    flags: Flags,
+    files: Iterable[Path],
+    *,
+    requirement_files: Iterable[Path],
+    searching: bool,
+) -> Draft:
+    """Read a script, a report, or the folder that `why --draft` wrote. Nothing is asked or run."""
+    read = partial(draft, requirement_files=requirement_files, searching=searching)
+    if not (problem := problem_file.find(path)):
+        return read(path, axes, flags, files)
+    if not searching and problem.form.flags != problem_file.FlagsForm():
+        raise BadInput(f"{path}: only `why` takes a draft that has flags; give {problem.script}")
+    return read(problem.script, axes, flags, [*problem.files, *files], read=problem.read)
 
 
 def ask(yes: bool | Ask, drafted: Draft, needed: Consent) -> str | None:

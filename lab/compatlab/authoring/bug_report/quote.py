@@ -163,11 +163,11 @@ def _exception(lines: list[_Line]) -> str:
     ]
     if starts and texts[starts[-1]].startswith("assert "):
         return f"AssertionError: {texts[starts[-1]]}"
-    found = [i for i in starts if tracebacks.EXCEPTION.match(texts[i])]
-    found = found or [i for i, text in enumerate(texts) if own.match(text)]
-    if not found:  # IPython names the class first, which may be all that is left
+    heads = [i for i in starts if tracebacks.EXCEPTION.match(texts[i])]
+    heads = heads or [i for i, text in enumerate(texts) if own.match(text)]
+    if not heads:  # IPython names the class first, which may be all that is left
         return "".join(headers[-1:])
-    first, *rest = lines[found[-1] :]
+    first, *rest = lines[heads[-1] :]
     margin = len(first.text) - len(first.text.lstrip(" |"))
 
     def continues(line: _Line) -> bool:
