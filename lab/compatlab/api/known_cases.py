@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compatlab.analyse.diagnose import Match, single_failures
+from compatlab.analyse.diagnose import Clue, Match, single_failures, why_clues
 from compatlab.analyse.diagnose import diagnose as matching_cases
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike, raises_lab_error
@@ -14,6 +14,7 @@ from compatlab.files import write_atomically
 from compatlab.model.case import Case
 from compatlab.model.plan import CHECK, TRY
 from compatlab.model.result import Result, measured_here
+from compatlab.plan.relocation import relocated
 from compatlab.store import Run, Store
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ def diagnose(
 ) -> list[Match]:
     """Return the known cases that an error message or a log points to, best first.
 
-    It searches the lab's cases, those that come with compatlab, and those in the store.
+    It searches the lab's cases, those that come with compatlab, and the store's cases and
+    answers of `why`.
     """
     if not isinstance(text, str):
         raise BadInput(f"diagnose takes the text of an error, not {text!r}")
@@ -37,14 +39,16 @@ def diagnose(
     opened = arguments.open_store(store, lab)
     snapshots: dict[str, str] = {}
     failures: dict[object, Result] = {}  # one result stands for all that are like it
+    answers: list[Clue] = []
     for run in opened.runs():
+        answers[:0] = why_clues(opened, [run])
         snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
         own = measured_here(run.results)
         failures |= {(r.case, r.signature, r.verdict): r for r in single_failures(own)}
     for name, key in snapshots.items():
         if name not in cases and (case := opened.case(key)):
             cases[name] = case
-    return matching_cases(text, cases.values(), failures.values())
+    return matching_cases(text, cases.values(), failures.values(), answers)
 
 
 def accept(
@@ -90,8 +94,11 @@ def accept(
 
 def _checked_case(run: Run, store: Store) -> Case | None:
     """Return the case that `check` made up for its run, if the run is one of those."""
-    snapshots = [key for plan in run.plans if plan.profile == CHECK for key in plan.cases.values()]
-    case = store.case(snapshots[0]) if len(set(snapshots)) == 1 else None
+    plans = [plan for plan in run.plans if plan.profile == CHECK]
+    if len({key for plan in plans for key in plan.cases.values()}) != 1:
+        return None
+    plan = relocated(store.plan(plans[-1]), plans[-1].relative_paths, store.root)
+    case = next(iter(plan.cases.values()), None)
     return (
         case if case and [bool(each.suite) for each in case.subjects.values()] == [True] else None
     )

@@ -16,6 +16,7 @@ from compatlab.model.plan import CHECK, Plan
 from compatlab.packages.services import Services
 from compatlab.plan.expand import make_plan
 from compatlab.plan.file import public_case
+from compatlab.plan.relocation import relocated
 from compatlab.plan.select import clean_cell, keep
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.runner import secrets
@@ -121,5 +122,7 @@ def _stored_plan(store: Store, cell_id: str) -> Plan | None:
             if cell_id in stored.cells:
                 plan = store.plan(stored)
                 cells = [cell for cell in plan.cells if cell.id == cell_id]
-                return keep(plan, cells) if cells else None
+                if not cells:
+                    return None
+                return relocated(keep(plan, cells), stored.relative_paths, store.root)
     return None
