@@ -14,7 +14,7 @@ class _HasText(Protocol):
 _Item = TypeVar("_Item", bound=_HasText)
 
 
-def align(rows: Sequence[Sequence[_Item]]) -> Iterator[list[Sequence[_Item]]]:
+def align(rows: Sequence[Sequence[_Item]]) -> Iterator[Sequence[Sequence[_Item]]]:
     """Cut rows into columns, and yield for each column what each row has in it.
 
     A column has one item of every row, or else all that lies between two such columns.

@@ -179,10 +179,10 @@ class _Changes:
             yield LineChange(*lines, Likeness.DIFFERENT, runs_needed=NOISY_RUNS)
         ends = [_NO_LINE_END if lines.text[-1:].strip("\n") else "" for lines in every]
         if all(lines.text for lines in every) and (match := self._texts(ends)).likeness:
-            old, new = (end or None for end in self._shown(ends, match))
-            yield LineChange(old, new, *match[:4])
+            old, new = self._shown(ends, match)
+            yield LineChange(old or None, new or None, *match[:4])
 
-    def _changes_in(self, column: list[Sequence[Line]]) -> Iterator[LineChange]:
+    def _changes_in(self, column: Sequence[Sequence[Line]]) -> Iterator[LineChange]:
         if all(len(part) == 1 for part in column):
             match = self._line([part[0] for part in column])
         else:
