@@ -1,7 +1,8 @@
 """Holds the values that a case's cells print against those of its reference subject."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from compatlab import axes
@@ -9,9 +10,10 @@ from compatlab.axes.selector import fits
 from compatlab.judge import patterns
 from compatlab.judge.output import Gap, largest_error, numbers_in
 from compatlab.judge.verdict import facts_of
-from compatlab.model.case import Case, Reference
+from compatlab.model.case import Case, Reference, digest
 from compatlab.model.result import Result
 from compatlab.model.status import RAN, Evidence, Status
+from compatlab.store import Store
 
 Label = tuple[tuple[str, str], ...]
 """Some axes with their values."""
@@ -47,15 +49,25 @@ class ErrorTable(NamedTuple):
     rows: list[tuple[Label, list[Error | None]]]
     against: list[Result]
     """The cells of the reference subject that were used."""
+    without_baseline: list[Result]
+    """The cells that printed values, and for whose input no reference cell passed."""
 
 
 def error_table(
-    case: Case, results: Sequence[Result], log: Callable[[str], str | None]
+    case: Case,
+    results: Sequence[Result],
+    log: Callable[[str], str | None],
+    scripts: Callable[[str], Hashable] = str,
 ) -> ErrorTable | None:
-    """Return the table of one case's results, or None if no cell can be held against another."""
+    """Return the table of one case's results, or None if it has nothing to say.
+
+    Runs for whose ids `scripts` gives the same share one baseline; see `scripts_in_run`.
+    """
     if case.reference is None:
         return None
-    errors = list(_errors(case.reference, results, log))
+    found = list(_errors(case.reference, results, log, cache(scripts)))
+    errors = [each for each in found if isinstance(each, Error)]
+    lacking = [each for each in found if isinstance(each, Result)]
     hosts = len({each.result.host for each in errors}) > 1
     worst: dict[Label, dict[tuple[str, Label], Error]] = {}
     for error in sorted(errors, key=lambda each: each.ulps):
@@ -63,7 +75,7 @@ def error_table(
         packages = tuple((a, v) for a, v in result.axes.items() if axes.is_package(a))
         place = [(a, v) for a, v in result.axes.items() if a != "python" and not axes.is_package(a)]
         place.sort(key=lambda pair: (pair[0] != "platform", pair[0] != "device"))
-        row = (*[("host", result.host)] * hosts, *place)
+        row = (("host", result.host), *place) if hosts else tuple(place)
         worst.setdefault(row, {})[result.subject, packages] = error
     order = {name: index for index, name in enumerate(case.subjects)}
     columns = sorted(
@@ -72,28 +84,45 @@ def error_table(
     )
     rows = [(row, list(map(worst[row].get, columns))) for row in sorted(worst, key=_order)]
     against = {(each.against.cell, each.against.host): each.against for each in errors}
-    return ErrorTable(case.reference, columns, rows, [*against.values()]) if rows else None
+    return (
+        ErrorTable(case.reference, columns, rows, [*against.values()], lacking) if found else None
+    )
+
+
+def scripts_in_run(store: Store, case: str, run: str) -> Hashable:
+    """Return what is equal for two runs if they ran the same files and arguments of a case."""
+    snapshots = (store.case(plan.cases.get(case, "")) for plan in store.run(run).plans)
+    found = next(filter(None, snapshots), None)
+    if found is None:
+        return run
+    commands = {name: (s.script, s.command, s.args) for name, s in found.subjects.items()}
+    return digest(found.files, commands.get(found.reference.subject if found.reference else ""))
 
 
 def _errors(
-    reference: Reference, results: Sequence[Result], log: Callable[[str], str | None]
-) -> Iterator[Error]:
+    reference: Reference,
+    results: Sequence[Result],
+    log: Callable[[str], str | None],
+    scripts: Callable[[str], Hashable],
+) -> Iterator[Error | Result]:
+    """Yield the error of each cell that printed values, or the cell if it has no baseline."""
     printed = [(each, values) for each in results if (values := _values(reference, each, log))]
-    right = [
+    baselines = [
         (result, values)
         for result, values in printed
         if result.subject == reference.subject and result.status is Status.PASS
+        if fits(reference.when, facts_of(result))
     ]
-
-    preferred = {id(each) for each, _ in right if fits(reference.when, facts_of(each))}
     for result, values in printed:
-        fitting = [pair for pair in right if _same_input(result, pair[0])]
-        if not fitting:
-            continue
-        against, wanted = min(
-            fitting, key=lambda pair: (id(pair[0]) not in preferred, pair[0].host != result.host)
+        fitting = (
+            (each, wanted)
+            for each, wanted in baselines
+            if _same_variables(result, each) and scripts(each.run) == scripts(result.run)
         )
-        if against is not result:
+        against, wanted = next(fitting, (None, values))
+        if against is None:
+            yield result
+        elif against is not result:
             comparable = len(values) == len(wanted)
             gap = largest_error(values, wanted, reference.dtype) if comparable else None
             yield Error(result, against, len(values), gap)
@@ -114,11 +143,9 @@ def _values(reference: Reference, result: Result, log: Callable[[str], str | Non
     return numbers_in("\n".join(lines))
 
 
-def _same_input(result: Result, reference: Result) -> bool:
-    """Whether both ran the same files, as the cells of one run do, with the same variables."""
-    variables = (axis for axis in reference.axes if axis.startswith("env."))
-    same = all(result.axes.get(a, reference.axes[a]) == reference.axes[a] for a in variables)
-    return same and result.run == reference.run
+def _same_variables(result: Result, baseline: Result) -> bool:
+    variables = (axis for axis in baseline.axes if axis.startswith("env."))
+    return all(result.axes.get(a, baseline.axes[a]) == baseline.axes[a] for a in variables)
 
 
 def _order(label: Label) -> list[tuple[str, object]]:

@@ -19,11 +19,11 @@ def cell(subject, text, outcome="pass", run="r", **axes):
     return replace(made, run=run, runs=(Step(status=made.status, log=text),))
 
 
-def table(*results, **settings):
+def table(*results, scripts=str, **settings):
     reference = Reference(subject="ref", when={"device": ("interp",)}, dtype="f32", **settings)
     subjects = {name: Subject(name=name) for name in ("ref", "lib")}
     case = Case(name="bug", title="", subjects=subjects, reference=reference)
-    found = error_table(case, results, str)
+    found = error_table(case, results, str, scripts)
     return found and {
         " ".join(value for _, value in place): [error and error.text for error in errors]
         for place, errors in found.rows
@@ -52,8 +52,20 @@ def test_the_values_of_a_failing_cell_count_if_lines_says_where_they_are():
     assert table(*results) is None
 
 
-def test_a_cell_is_never_held_against_another_run_another_input_or_itself():
+def test_a_cell_is_never_held_against_other_files_another_input_or_itself():
     reference = cell("ref", RIGHT, device="interp", **{"env.N": "1"})
-    assert table(reference, cell("lib", RIGHT, run="later")) is None
-    assert table(reference, cell("lib", RIGHT, **{"env.N": "2"})) is None
+    assert table(reference, cell("lib", RIGHT, run="later")) == {}
+    assert table(reference, cell("lib", RIGHT, **{"env.N": "2"})) == {}
     assert table(reference, cell("lib", RIGHT, **{"env.N": "1"})) == {"1": ["0"]}
+
+
+def test_a_run_without_the_reference_cell_shares_the_baseline_and_never_a_stand_in():
+    gpu = [
+        cell("ref", off_by(1), run="gpu", device="opencl"),
+        cell("lib", RIGHT, run="gpu", device="cuda"),
+    ]
+    assert table(*gpu) == {}
+    assert table(*gpu, cell("ref", RIGHT, device="interp"), scripts=lambda run: "the same") == {
+        "cuda": [None, "0"],
+        "opencl": ["1", None],
+    }
