@@ -13,7 +13,7 @@ from compatlab import axes
 from compatlab.agent_client import Agent, Journal
 from compatlab.errors import LabError
 from compatlab.execute import suite
-from compatlab.execute.scrub import Scrubber
+from compatlab.execute.scrub import Scrubber, hide
 from compatlab.files import lock_one_of
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
@@ -111,7 +111,8 @@ def run_attempt(
         for changes, environment in zip(subject.steps, environments, strict=True):
             start = partial(run, changes, environment)
             if subject.suite:
-                outcomes.append(suite.run_suite(subject.suite, start, partial(clean, environment)))
+                outcome = suite.run_suite(subject.suite, start, partial(clean, environment))
+                outcomes.append(_without_secrets_in_ids(outcome, passed_to(subject)))
             else:
                 outcomes.append(start(None))
             if outcomes[-1].stray_import or not outcomes[-1].succeeded(subject.fail_on):
@@ -119,6 +120,26 @@ def run_attempt(
     finally:
         fingerprints = {} if agent.closed else agent.end(expected)
     return tuple(outcomes), fingerprints
+
+
+def _without_secrets_in_ids(outcome: Outcome, passed: Mapping[str, str]) -> Outcome:
+    """Return a suite's outcome with `<NAME>` where a passed value is a test's parameter."""
+
+    def hidden(test: str) -> str:
+        start, bracket, parameters = test.partition("[")
+        for name, value in sorted(passed.items(), key=lambda pair: -len(pair[1])):
+            if value:
+                written = value.encode("unicode_escape").decode()  # as pytest writes it
+                parameters = hide(parameters, written, f"<{name}>")
+        return start + bracket + parameters
+
+    if not (passed and (tests := outcome.suite)):
+        return outcome
+    renamed = {
+        field: {hidden(test): item for test, item in getattr(tests, field).items()}
+        for field in ("ended", "failures", "skip_reasons")
+    }
+    return replace(outcome, suite=replace(tests, **renamed))
 
 
 @contextmanager

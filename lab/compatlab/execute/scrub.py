@@ -58,16 +58,20 @@ class Scrubber:
                 text = text.replace(folder, placeholder)
         given = {form for each in (*self._given, *secrets) for form in _printed_forms(each)}
         for secret in sorted({*given, *self._secrets}, key=len, reverse=True):
-            if len(secret) > 3:
-                text = text.replace(secret, _HIDDEN)
-            else:
-                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", _HIDDEN, text)
+            text = hide(text, secret)
         text = self._folders.sub(self._placeholder, without_credentials(text))
         return _without_pieces(_CACHE_ENTRY.sub(r"<cache>/\1", text), given)
 
     def _placeholder(self, found: re.Match[str]) -> str:
         before = found.string[found.start() - 1 : found.start()]
         return found[0] if before.isalnum() or before == ">" else self._names[found[0]]
+
+
+def hide(text: str, secret: str, placeholder: str = _HIDDEN) -> str:
+    """Replace a value in a text. One of up to three characters counts only as a whole word."""
+    if len(secret) > 3:
+        return text.replace(secret, placeholder)
+    return re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", placeholder, text)
 
 
 def _printed_forms(secret: str) -> set[str]:

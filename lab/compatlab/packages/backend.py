@@ -3,11 +3,9 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-
-import msgspec
 
 from compatlab import processes
 from compatlab.errors import LabError
@@ -21,25 +19,6 @@ if TYPE_CHECKING:
     from compatlab.packages.services import Services
 
 _TIMEOUT = 1800
-_CALL = """
-import functools, glob, importlib, json, os, sys, zipfile
-
-question, out, name, *folders = sys.argv[1:]
-sys.path[:0] = map(os.path.abspath, folders)
-module, _, inner = name.partition(":")
-backend = functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
-if question == "requires":
-    answer = getattr(backend, "get_requires_for_build_wheel", list)()
-elif hasattr(backend, "prepare_metadata_for_build_wheel"):
-    folder = backend.prepare_metadata_for_build_wheel(out)
-    answer = open(os.path.join(out, folder, "METADATA"), encoding="utf-8").read()
-else:
-    wheel = zipfile.ZipFile(os.path.join(out, backend.build_wheel(out)))
-    (file,) = (n for n in wheel.namelist() if n.count("/") == 1 and n.endswith("-info/METADATA"))
-    answer = wheel.read(file).decode()
-with open(os.path.join(out, "answer.json"), "w") as file:
-    json.dump(answer, file)
-"""
 
 
 class BuildSystem(NamedTuple):
@@ -50,29 +29,37 @@ class BuildSystem(NamedTuple):
     path: Sequence[str] = ()
 
 
-def metadata_of(services: "Services", project: Path, system: BuildSystem) -> str:
+def metadata_of(services: "Services", project: Path, system: object = None) -> str:
     """Return the text of a project's METADATA file. Raises `BuildFailed` with what was printed."""
     snapshot = services.snapshots.take(project, "tests")
     key = ("metadata", snapshot.path.name, sys.version)
     if (known := services.cache.recall(key)) is not None:
         return str(known)
+    import build  # slow to import
+
     with (
         services.announce(f"reading the metadata of {project.name}"),
         temporary_folder("build") as folder,
     ):
         source = snapshots.fresh_copy(snapshot.path, folder / "source")
         _uv(services, ["venv", "--no-project", f"--python={sys.executable}", f"{folder}/env"])
-        _install(services, folder, system.requires)
-        _install(services, folder, msgspec.json.decode(_ask("requires", source, system)))
-        text = msgspec.json.decode(_ask("metadata", source, system), type=str)
+        try:
+            builder = build.ProjectBuilder(source, f"{folder}/env/bin/python", _run_hook)
+            _install(services, folder, builder.build_system_requires)
+            _install(services, folder, builder.get_requires_for_build("wheel"))
+            text = Path(builder.metadata_path(folder / "out"), "METADATA").read_text("utf-8")
+        except (build.BuildException, build.BuildBackendException) as error:
+            cause = getattr(error, "exception", None)
+            printed = cause.output if isinstance(cause, BuildFailed) else str(error)
+            raise BuildFailed(printed.replace(f"{source}/", "")) from None
     services.cache.remember(key, text)
     return text
 
 
-def _install(services: "Services", folder: Path, requirements: Sequence[str]) -> None:
+def _install(services: "Services", folder: Path, requirements: Collection[str]) -> None:
     if requirements:
         arguments = ["pip", "install", f"--python={folder}/env", "--requirements=-"]
-        _uv(services, arguments, "\n".join(requirements))
+        _uv(services, arguments, "\n".join(sorted(requirements)))
 
 
 def _uv(services: "Services", arguments: list[str], stdin: str = "") -> None:
@@ -82,26 +69,21 @@ def _uv(services: "Services", arguments: list[str], stdin: str = "") -> None:
         raise LabError(f"cannot install what the project's [build-system] requires: {said}")
 
 
-def _ask(question: str, source: Path, system: BuildSystem) -> bytes:
-    folder, programs = source.parent, source.parent / "env" / "bin"
-    command = [str(programs / "python"), "-I", "-c", _CALL, question, str(folder), system.backend]
+def _run_hook(
+    cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+) -> None:
     variables = build_environment()
-    variables["PATH"] = os.pathsep.join([str(programs), variables["PATH"]])
+    variables["PATH"] = os.pathsep.join([os.path.dirname(cmd[0]), variables["PATH"]])
     try:
         done = processes.run(
-            [*command, *system.path],
+            cmd,
             input=b"",
-            env=variables,
-            cwd=source,
+            env={**variables, **(extra_environ or {})},
+            cwd=cwd,
             capture_output=True,
             timeout=_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        raise BuildFailed(f"the build backend did not answer in {_TIMEOUT} s", {}) from None
-    answer = folder / "answer.json"
-    if done.returncode or not answer.exists():
-        printed = (done.stdout + done.stderr).decode(errors="replace")
-        raise BuildFailed(printed.replace(f"{source}/", ""), {})
-    content = answer.read_bytes()
-    answer.unlink()
-    return content
+        raise BuildFailed(f"the build backend did not answer in {_TIMEOUT} s") from None
+    if done.returncode:
+        raise BuildFailed((done.stdout + done.stderr).decode(errors="replace"))

@@ -183,6 +183,14 @@ def test_a_scripts_own_header_cannot_have_code_run_on_the_host(engine, lab, tmp_
     assert result.reason == "no-wheel" and not (tmp_path / "ran").exists()
 
 
+def test_a_package_without_a_wheel_is_not_built_for_a_script(engine, lab, index, tmp_path):
+    index.sdist("evil", "1", hook=f"open({str(tmp_path / 'ran')!r}, 'w')")
+    script = lab.write("repro.py", '# /// script\n# dependencies = ["evil"]\n# ///\n')
+    lab.cli("try", script, "-a", f"platform={GLIBC}", code=3)
+    (result,) = lab.results().values()
+    assert result.reason == "no-wheel" and not (tmp_path / "ran").exists()
+
+
 def test_with_no_engine_cells_are_unavailable(lab, tmp_path):
     lab.env["DOCKER_HOST"] = f"unix://{tmp_path}/none.sock"
     lab.case("c", "")

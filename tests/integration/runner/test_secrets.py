@@ -1,0 +1,145 @@
+"""A secret that a cell is given reaches the script, and nothing that the lab writes or prints."""
+
+import gzip
+import hashlib
+
+import pytest
+
+from compatlab.axes import public_value
+from compatlab.execute.scrub import Scrubber
+from compatlab.store import Store
+from projects import Project, write_wheels
+
+SECRET = "ZZ0123456789abcdefghijklmnopqrstuvwxyzZZ"
+DIGEST = hashlib.sha256(SECRET.encode()).hexdigest()
+SCRIPT = f"""
+    import hashlib, os
+    value = os.environ["NAME"]
+    assert hashlib.sha256(value.encode()).hexdigest() == "{DIGEST}"
+    print("it is", value)
+    raise SystemExit(f"rejected {{value}}")
+"""
+
+
+def assert_not_leaked(lab, *commands):
+    texts = [(each.stdout + each.stderr).encode() for each in commands]
+    for path in filter(lambda it: it.is_file(), lab.store.rglob("*")):
+        content = path.read_bytes()
+        texts.append(gzip.decompress(content) if path.suffix == ".gz" else content)
+    for text in texts:
+        assert SECRET[:10].encode() not in text and SECRET[-10:].encode() not in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("PLAIN", ["--pass-env", "PLAIN"]), ("API_TOKEN", ["-a", f"env.API_TOKEN={SECRET}"])],
+)
+def test_try_saves_a_case_that_runs_once_the_variable_is_set(lab, name, flags):
+    lab.env |= {name: SECRET} if "--pass-env" in flags else {}
+    script = lab.write("repro.py", SCRIPT.replace("NAME", name))
+    done = lab.cli("try", script, *flags, "--markdown", "--save", "kept", code=None)
+    (result,) = lab.results().values()
+    assert lab.output(result) == "it is <secret>\nrejected <secret>\n"
+    assert SECRET not in (lab.root / "cases/kept/case.toml").read_text()
+    lab.env[name] = SECRET
+    again = lab.cli("run", "kept")
+    assert_not_leaked(lab, done, again)
+    del lab.env[name]
+    assert lab.cli("run", "kept", code=None).returncode in (2, 3)
+
+
+@pytest.mark.slow
+def test_a_result_is_not_reused_for_another_value(lab):
+    lab.case("c", "import os; assert os.environ['PIN'] == 'right'", top='pass_env = ["PIN"]')
+    for value, code in (("right", 0), ("wrong", 1)):
+        lab.env["PIN"] = value
+        lab.run("--changed", code=code)
+
+
+@pytest.mark.slow
+def test_check_hides_what_pytest_shortens(tmp_path):
+    (tmp_path / "wheels").mkdir()
+    project = Project(tmp_path / "demo", write_wheels(tmp_path / "wheels"))
+    project.env["PLAIN"] = SECRET
+    project.write(
+        "tests/test_login.py",
+        """
+        import os, pytest
+
+        @pytest.mark.parametrize("key", [os.environ["PLAIN"]])
+        def test_login(key):
+            assert key == "another"
+        """,
+    )
+    flags = ["-a", "python=system", "-a", "resolution=latest", "--pass-env", "PLAIN"]
+    done = project.cli("check", *flags, code=1)
+    assert "test_login[<PLAIN>]" in done.stdout
+    assert_not_leaked(project, done)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--pass-env", "NOT_SET"], "NOT_SET: no variable of that name is set"),
+        (["--pass-env", SECRET], "no variable of that name is set"),
+        (["--pass-env", f"A={SECRET}"], "name alone"),
+        (["--pass-env", "A", "-a", "env.A=1"], "would override the axis env.A"),
+        (["--pass-env", "HOME"], "the lab sets it"),
+    ],
+)
+def test_a_mistake_is_refused_without_showing_the_value(lab, flags, said):
+    lab.env["A"] = "1"
+    refused = lab.cli("try", lab.write("repro.py", "pass"), *flags, code=2)
+    assert said in " ".join(refused.stderr.split())
+    assert_not_leaked(lab, refused)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_lock_files_passwords_fetch_its_packages_and_are_not_stored(lab, index, encoding):
+    index.wheel("thing", "1")
+    index.password = SECRET
+    url = index.url.replace("//", f"//me:{SECRET}@")
+    wheel = url.replace("simple", "thing-1-py3-none-any.whl")
+    lab.write("pins.txt", f"--extra-index-url {url}\nthing @ {wheel}\n".encode(encoding))
+    done = lab.cli("try", lab.write("repro.py", "import thing"), "-a", "lock=pins.txt")
+    assert_not_leaked(lab, done)
+    store = Store(lab.store)
+    stored = store.plan(store.latest().plans[0]).cases["repro"].files["pins.txt"].content
+    assert b"thing @ http://127.0.0.1" in stored
+
+
+@pytest.mark.parametrize(
+    ("axis", "value", "is_secret"),
+    [
+        ("env.HF_TOKEN", "abc123", True),
+        ("env.PGPASSWORD", "pw", True),
+        ("env.AWS_SECRET_ACCESS_KEY", "a/b+c", True),
+        ("opt.api-key", "12345678", True),
+        ("env.X", "ghp_" + "a1" * 18, True),
+        ("env.TOKENIZERS_PARALLELISM", "sometimes", False),
+        ("env.MAX_TOKENS", "4096", False),
+        ("env.HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", False),
+        ("env.KEYBOARD", "dvorak", False),
+        ("env.API_TOKEN", "", False),
+    ],
+)
+def test_only_secrets_are_withheld_from_an_axis(axis, value, is_secret):
+    public = public_value(axis, value)
+    assert (public != value, public_value(axis, public)) == (is_secret, public)
+
+
+@pytest.mark.parametrize(
+    ("secret", "printed", "stored"),
+    [
+        ("42", "line 142 has 42", "line 142 has <secret>"),
+        ("a/b+c\\d", "?k=a%2Fb%2Bc%5Cd 'a/b+c\\\\d'", "?k=<secret> '<secret>'"),
+        ("first line of it\nsecond line of it\n", "> second line of it.", "> <secret>."),
+        ("hunter2hunter2", "Basic aHVudGVyMmh1bnRlcjI=", "Basic <secret>="),
+        (SECRET, f"'{SECRET[:12]}...{SECRET[-13:]}'", "'<secret>...<secret>'"),
+        ("", "all of it", "all of it"),
+    ],
+)
+def test_a_value_is_hidden_however_it_is_printed(secret, printed, stored):
+    assert Scrubber({}).clean(printed, secrets=[secret]) == stored
