@@ -62,7 +62,9 @@ def try_script(markdown: bool, as_json: bool, **flags: Any) -> int:
     else:
         summary.show_script(run.results, hint)
         click.echo(f"Matrix: {run.render()}")
-        where = ["--store", str(run.store)] if flags["store"] or flags["lab"] else []
+        where = (
+            ["--store", str(flags["store"] or run.store)] if flags["store"] or flags["lab"] else []
+        )
         again = shlex.join(["compatlab", "explain", "--markdown", *where])
         click.echo(f"For a bug report: {again}")
     if run.saved:

@@ -1,5 +1,6 @@
 """Reads the lock files that are TOML: `pylock.toml` (PEP 751) and `uv.lock`."""
 
+import json
 import re
 from collections import Counter
 from functools import lru_cache
@@ -114,15 +115,12 @@ def read_uv_lock(text: str, reader: Collector) -> None:
 @lru_cache(maxsize=16)
 def _uv_export(lock: str, root: str | None) -> str:
     """Returns a `uv.lock` as a `pylock.toml`. `root` names the project at its top, if any."""
-    import tomlkit
     from uv import find_uv_bin
 
     export = ["export", "--frozen", "--format=pylock.toml"]
     # A lock travels alone, and this is all that uv needs of the pyproject.toml beside it.
-    top = (
-        {"project": {"name": root, "version": "0"}} if root else {"tool": {"uv": {"workspace": {}}}}
-    )
-    settings = tomlkit.dumps(top | {"dependency-groups": {"dev": []}})
+    top = f'[project]\nname = {json.dumps(root)}\nversion = "0"' if root else "[tool.uv.workspace]"
+    settings = f"{top}\n[dependency-groups]\ndev = []\n"
     with files.temporary_folder("lock") as folder:
         (folder / "uv.lock").write_text(lock, "utf-8")
         (folder / "pyproject.toml").write_text(settings, "utf-8")
@@ -136,4 +134,4 @@ def _uv_export(lock: str, root: str | None) -> str:
     if done.returncode:
         cause = " ".join(done.stderr.replace(f"{folder}/", "").split())
         raise BadInput(f"uv cannot read it: {cause.removeprefix('error: ')}")
-    return done.stdout
+    return str(done.stdout)

@@ -9,10 +9,9 @@ from typing import TypeVar
 import msgspec
 import requests
 from msgspec import Struct
-from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
 
 from compatlab.errors import BadInput, LabError
+from compatlab.packages import http_session
 
 __all__ = ["deploy"]
 
@@ -137,16 +136,7 @@ class _GitHub:
     def __init__(self) -> None:
         self._base = f"{_variable('GITHUB_API_URL')}/repos/{_variable('GITHUB_REPOSITORY')}"
         self._token = _variable("GH_TOKEN")
-        self._session = requests.Session()
-        retry = Retry(
-            total=5,
-            backoff_factor=1,
-            status_forcelist=(429, 500, 502, 503, 504),
-            allowed_methods=None,
-            raise_on_status=False,
-        )
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=retry))
+        self._session = http_session.session(6, repeats_posts=True)
 
     def api(self, path: str, form: type[_Answer], body: _Body = None, advice: str = "") -> _Answer:
         """GET a path of this repository's API, or POST `body` to it. `advice` is for a 404."""

@@ -185,11 +185,10 @@ def _server() -> str:
 
 
 def _get(url: str) -> bytes:
-    import requests  # slow to import
+    from compatlab.packages import http_session  # slow to import
 
     try:
-        trusted = os.environ.get("SSL_CERT_FILE") or True
-        response = requests.get(url, timeout=_SECONDS, verify=trusted)
+        response = http_session.session().get(url, timeout=_SECONDS)
         response.raise_for_status()
     except OSError as error:
         raise Unavailable(Reason.NETWORK, "Julia's package server is out of reach") from error

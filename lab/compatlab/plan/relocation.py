@@ -25,7 +25,7 @@ _MANIFESTS = (*PROJECT_FILES, "Cargo.toml", "Project.toml")
 def relative_paths(plan: Plan, store: Path) -> dict[str, str]:
     """Return each local path of a plan with its relative form, such as `<store>/..`."""
     suites = [it.suite for case in plan.cases.values() for it in case.subjects.values() if it.suite]
-    written = [*(suite.project for suite in suites), *_relative_pins(plan).values()]
+    written = [*(suite.project for suite in suites), *relative_pins(plan).values()]
     store, relative = store.resolve(), {}
     for each in written:
         path, cwd = Path(each).expanduser(), Path.cwd()
@@ -49,7 +49,7 @@ def relocated(plan: Plan, relative: Mapping[str, str], store: Path) -> Plan:
         return replace(subject, suite=replace(suite, project=_chosen(suite.project, found)))
 
     pins = dict(plan.pins)
-    for key, written in _relative_pins(plan).items():
+    for key, written in relative_pins(plan).items():
         typed = key.partition("=")[2]
         place = relative.get(written, f"{_STORE}/../{typed}")
         candidates = _candidates(written, [place, f"{_CWD}/{typed}"], store)
@@ -61,7 +61,7 @@ def relocated(plan: Plan, relative: Mapping[str, str], store: Path) -> Plan:
     return replace(plan, cases=cases, pins=pins)
 
 
-def _relative_pins(plan: Plan) -> dict[str, str]:
+def relative_pins(plan: Plan) -> dict[str, str]:
     """Return the pins of the axis values that are relative paths."""
     return {key: path for key, path in plan.pins.items() if key.partition("=")[2].startswith(".")}
 

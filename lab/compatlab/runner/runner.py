@@ -22,6 +22,7 @@ from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, SURPRISES, Status
 from compatlab.packages.services import Services
+from compatlab.plan.relocation import relative_pins
 from compatlab.plan.select import shard_of
 from compatlab.provision.needs import needs_of
 from compatlab.runner import reuse
@@ -286,7 +287,8 @@ class Runner:
             self._stop()
             self._recorder = self._new_recorder(stored.run)
             self._recorder.load()
-        return replace(plan, pins=plan.pins | stored.pins)
+        # `latest` stays what it was, but a relative path leads into this copy of the project.
+        return replace(plan, pins=plan.pins | stored.pins | relative_pins(plan))
 
     def _left_to_do(self, cells: Sequence[Cell]) -> list[Cell]:
         done = {each.cell for each in self.results() if each.status in CONCLUSIVE}

@@ -40,15 +40,9 @@ class CrateIndex(Registry):
 
     @cached_property
     def _session(self) -> "requests.Session":
-        import requests  # slow to import, and every command makes an index
-        from requests.adapters import HTTPAdapter
-        from urllib3.util import Retry
+        from compatlab.packages import http_session  # slow to import
 
-        session = requests.Session()
-        retry = Retry(2, backoff_factor=0.5, status_forcelist=(429, *range(500, 600)))
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=32))
-        return session
+        return http_session.session()
 
     @cached_property
     def settings(self) -> CargoSettings:
@@ -150,6 +144,8 @@ class CrateIndex(Registry):
                 verify=self._http("cainfo") or os.environ.get("SSL_CERT_FILE") or True,
                 timeout=_SECONDS,
             )
+            if response.status_code in (408, 429) or response.status_code >= 500:
+                response.raise_for_status()
         except OSError as error:
             self._network.mark_down(place.address)
             raise down from error
