@@ -83,3 +83,9 @@ def test_threads_share_one_piece_of_work():
 
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(ask, range(4)))) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"])
+def test_a_text_file_reads_the_same_however_it_was_saved(encoding):
+    mark = "\ufeff" if "16" in encoding else ""
+    assert files.decode_text(f"{mark}naïve\r\n".encode(encoding)) == "naïve\n"

@@ -21,7 +21,7 @@ from compatlab.files import text_or_empty
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import BuildFailed
 from compatlab.model.case import Subject, Suite
-from compatlab.packages.backend import BuildSystem, metadata_of
+from compatlab.packages.backend import metadata_of
 from compatlab.packages.services import Services, Settings
 from compatlab.toolchains.python.interpreters import OLDEST
 
@@ -72,11 +72,10 @@ def read_project(
             fields, origin = None, _declaring_file(folder, table)
         else:
             fields, origin = _Fields(None, None, [], {}), ""
-        system = _build_system(table)
     if fields is None:
         wheels = os.environ.get("COMPATLAB_WHEELS")
         services = services or Services(Settings(wheels=wheels and os.path.abspath(wheels)))
-        fields = _from_backend(services, folder, system, origin)
+        fields = _from_backend(services, folder, origin)
     name = fields.name and canonicalize_name(fields.name)
     with inside(folder / origin):
         dependencies = tuple(Declared(values.requirement(it), origin) for it in fields.dependencies)
@@ -181,18 +180,9 @@ def _declaring_file(folder: Path, table: dict[str, Any]) -> str:
     return "setup.py" if (folder / "setup.py").is_file() else "pyproject.toml"
 
 
-def _build_system(table: dict[str, Any]) -> BuildSystem:
-    given, usual = table_at(table, "build-system"), BuildSystem()
-    return BuildSystem(
-        listed(given, "requires") if "requires" in given else usual.requires,
-        str(given.get("build-backend", usual.backend)),
-        listed(given, "backend-path"),
-    )
-
-
-def _from_backend(services: Services, folder: Path, system: BuildSystem, origin: str) -> _Fields:
+def _from_backend(services: Services, folder: Path, origin: str) -> _Fields:
     try:
-        raw, _ = parse_email(metadata_of(services, folder, system))
+        raw, _ = parse_email(metadata_of(services, folder))
     except BuildFailed as failure:
         said = "".join(f"\n  {it}" for it in failure.output.strip().splitlines()[-_LINES_SHOWN:])
         raise BadInput(
