@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import os
-import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -17,6 +16,7 @@ from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.drafting import Ask, ask, read_script
 from compatlab.api.planning import new_services
+from compatlab.api.problem_files import takes_drafts
 from compatlab.api.results import SavedCase
 from compatlab.api.running import runner_options, save_case
 from compatlab.authoring.consent import Consent
@@ -30,7 +30,7 @@ from compatlab.judge.output import Tolerance
 from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
 from compatlab.model.status import Status
-from compatlab.model.why import WHY, Cause, Fix, WhyOutcome, WhyRecord
+from compatlab.model.why import WHY, Behaviour, Cause, Fix, MatchesReport, WhyOutcome, WhyRecord
 from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
 from compatlab.provision.catalog import check_known
@@ -38,12 +38,13 @@ from compatlab.report.standalone import commands_for
 from compatlab.report.text import code_block
 from compatlab.runner.planning import plan_cases, plan_cell
 from compatlab.runner.runner import Runner
-from compatlab.search.why import start, suite
+from compatlab.search.why import description, suite
+from compatlab.search.why.answer import Answer
 from compatlab.search.why.conda_cells import CondaCells
-from compatlab.search.why.inquiry import Bug, Inquiry, make_inquiry
-from compatlab.search.why.investigation import Investigation
+from compatlab.search.why.problem import BugFlags, Problem, make_problem
 from compatlab.search.why.project_cells import ProjectCells
 from compatlab.search.why.saving import ProofCase, as_case
+from compatlab.search.why.start import Start
 from compatlab.store import Store, Writer, new_run_id
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ class WhyAnswer:
     run: str
     causes: tuple[Cause, ...]
     fixes: tuple[Fix, ...]
+    matches_report: MatchesReport | None
+    behaviours: tuple[Behaviour, ...]
     record: WhyRecord = dataclasses.field(repr=False)
     store: Path
     results: list[Result] = dataclasses.field(repr=False)
@@ -99,7 +102,7 @@ class WhyAnswer:
                 subject = self.cases[cell].subjects[results[cell].subject]
                 language = toolchains.language_of(subject.script)
                 tool = language.title if language else "uv"
-                tool += " and micromamba" * ("micromamba create" in commands)
+                tool += " and micromamba" if "micromamba create" in commands else ""
                 summary = f"<summary>{title} (it needs only {tool})</summary>"
                 parts.append(f"<details>{summary}\n\n{commands}\n\n</details>")
         return "\n\n".join(parts) + "\n"
@@ -112,6 +115,7 @@ class WhyAnswer:
         return why_page(render(Store(self.store), self.store / "site").parent, self.run).resolve()
 
 
+@takes_drafts
 @raises_lab_error
 def why(
     script: PathLike,
@@ -138,19 +142,22 @@ def why(
     memory: str | int | None = None,
     fail_on: str | None = None,
     as_of: str | date | None = None,
+    pass_env: Values | None = None,
     wheels: PathLike | None = None,
     lab: PathLike | None = None,
     store: PathLike | None = None,
     jobs: int | None = None,
     resume: bool = True,
     save: str | None = None,
+    draft: PathLike | None = None,
     yes: bool | Ask = False,
     on_event: OnEvent | None = None,
 ) -> WhyAnswer:
     """Find what makes a script fail, prove it, and look for the first fix.
 
     `script` is a script, a transcript, a notebook, a Markdown report, or the id of a stored cell.
-    The keywords are the flags of `compatlab why`; `requires` is `--with`.
+    The keywords are the flags of `compatlab why`; `requires` is `--with`. With `draft`, it writes
+    that folder, runs nothing, and returns the folder's path.
     """
     target, given = arguments.text("script", script), arguments.axis_values(axes)
     symptom = _bug(bug, expect, compare, rtol, atol, slower)
@@ -163,28 +170,31 @@ def why(
         memory=memory,
         fail_on=fail_on,
         as_of=as_of,
+        pass_env=pass_env,
     )
     name = arguments.optional_text("save", save)
     own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
     opened = arguments.open_store(store or (own_lab.default_store if name else None), lab)
-    said_bad = start.read_environment("--bad", arguments.texts("bad", bad), opened)
-    said_good = start.read_environment("--good", arguments.texts("good", good), opened)
+    said_bad = description.read_environment("--bad", arguments.texts("bad", bad), opened)
+    said_good = description.read_environment("--good", arguments.texts("good", good), opened)
     services, notify = new_services(wheels, on_event), on_event or ignore
     extra_files = arguments.paths("files", files)
     listings = arguments.paths("requirement_files", requirement_files)
 
-    drafted, stored, test = None, start.Description(), arguments.optional_text("test", test)
-    if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
+    drafted, stored, test = None, description.Description(), arguments.optional_text("test", test)
+    if (named := description.STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
         if name:
             raise BadInput("--save keeps a script as a case, and a cell has one already")
-        plan = plan_cell(services, arguments.find_lab(lab), opened, target, test)
+        plan = plan_cell(services, arguments.find_lab(lab), opened, named["cell"], test)
         cell, services = plan.cells[0], services.with_urls(plan.credentials)
         flags, remarks = with_requirements(flags, listings, given)
         subject, own_axes = flags.applied_to(plan.subject_of(cell)), cell.axes
         if tests := subject.suite:
             subject = suite.with_dependencies(subject, tests, services)
-            if sides := suite.stored_sides(opened, cell.id, tests):
+            if sides := suite.stored_sides(opened, cell.id, tests, named["run"]):
                 stored, said_good, own_axes = sides[0], said_good or sides[1], {}
+        elif named["run"]:
+            stored, own_axes = description.of_stored(opened, cell.id, named["run"]), {}
         case = replace(
             with_files(plan.cases[cell.case], extra_files), subjects={cell.subject: subject}
         )
@@ -192,7 +202,7 @@ def why(
     elif test is not None:
         raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
     else:
-        said = [each for each in (start.of_axes(given), said_bad, said_good) if each]
+        said = [each for each in (description.of_axes(given), said_bad, said_good) if each]
         drafted, given = read_script(
             Path(target),
             given,
@@ -211,11 +221,11 @@ def why(
     for remark in remarks:
         notify(Message(remark))
     report = drafted.report if drafted else None
-    flagged = start.of_axes(given).over(stored)
-    inquiry = make_inquiry(case, report, symptom, flagged, said_bad, said_good)
-    run_id, resumed = _run_for(inquiry, opened, resume, notify)
-    inquiry = dataclasses.replace(
-        inquiry,
+    flagged = description.of_axes(given).over(stored)
+    problem = make_problem(case, report, symptom, flagged, said_bad, said_good)
+    run_id, resumed = _run_for(problem, opened, resume, notify)
+    problem = dataclasses.replace(
+        problem,
         budget=arguments.count("budget", budget, 1, 10_000),
         repeat=arguments.optional_count("repeat", repeat, 10_000) or 1,
     )
@@ -227,12 +237,12 @@ def why(
 
     options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=resumed)
     options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
-    contained = inquiry.start.axes.get("platform", "").startswith("docker:")
     with services.cache.in_use():  # so that saving finds what the search fetched
         with Runner(services, options, notify) as runner:
-            kind = ProjectCells if toolchains.language_of(inquiry.subject.script) else CondaCells
-            cells = kind(runner, services, inquiry.case, notify, contained=contained)
-            answer = Investigation(inquiry, cells, notify, agree).answer()
+            kind = ProjectCells if toolchains.language_of(problem.subject.script) else CondaCells
+            cells = kind(runner, services, problem.case, notify)
+            start = Start(problem, cells, notify, agree)
+            answer = Answer(problem, start.leads, cells, start.notes)
             record = answer.record(run_id)
         Writer(opened.root, run_id).add_why(record)
         saved = None
@@ -244,6 +254,8 @@ def why(
         run=run_id,
         causes=record.causes,
         fixes=record.fixes,
+        matches_report=record.matches_report,
+        behaviours=record.behaviours,
         record=record,
         store=opened.root,
         results=list(cells.results.values()),
@@ -261,7 +273,7 @@ def _bug(
     rtol: float | None,
     atol: float | None,
     slower: float | None,
-) -> Bug:
+) -> BugFlags:
     if slower is not None and not (isinstance(slower, int | float) and 1 < slower < 1e6):
         raise BadInput(f"--slower takes a factor above 1, not {slower!r}")
     said = {"--bug": pattern, "--expect": expect, "--slower": slower}
@@ -271,7 +283,7 @@ def _bug(
         raise BadInput(
             f"{both[0]} and {[*both, '--compare'][1]} each say what the bug is; give one"
         )
-    return Bug(
+    return BugFlags(
         pattern=values.pattern(arguments.optional_text("bug", pattern)),
         expect=arguments.optional_text("expect", expect),
         compare=compare,
@@ -280,9 +292,9 @@ def _bug(
     )
 
 
-def _run_for(inquiry: Inquiry, store: Store, resume: bool, notify: OnEvent) -> tuple[str, bool]:
+def _run_for(problem: Problem, store: Store, resume: bool, notify: OnEvent) -> tuple[str, bool]:
     """Return the run's id, and whether it is that of an unfinished search for the same answer."""
-    ending = f"-{digest(inquiry.case, inquiry.bug, inquiry.start, inquiry.good)[:6]}"
+    ending = f"-{digest(problem.case, problem.flags, problem.start, problem.good)[:6]}"
     earlier = [each for each in store.run_ids(recorded=False) if each.endswith(ending)]
     if resume and earlier and store.why(earlier[-1]) is None:
         notify(Message(f"resuming {earlier[-1]}"))

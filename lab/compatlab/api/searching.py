@@ -1,7 +1,6 @@
 """Searches for what makes a script fail."""
 
 import os
-import re
 from datetime import date
 from pathlib import Path
 
@@ -26,9 +25,10 @@ from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, day_of
 from compatlab.runner.planning import plan_cell
 from compatlab.runner.runner import Runner
-from compatlab.search import bisect as bisection
-from compatlab.search.answer import BisectAnswer, answer_of
-from compatlab.search.span import axis_of, read_span
+from compatlab.search.bisect import run as bisection
+from compatlab.search.bisect.answer import BisectAnswer, answer_of
+from compatlab.search.bisect.span import axis_of, read_span
+from compatlab.search.why.description import STORED_CELL
 
 
 @raises_lab_error
@@ -57,6 +57,7 @@ def bisect(
     memory: str | int | None = None,
     fail_on: str | None = None,
     as_of: str | date | None = None,
+    pass_env: Values | None = None,
     wheels: PathLike | None = None,
     lab: PathLike | None = None,
     store: PathLike | None = None,
@@ -86,6 +87,7 @@ def bisect(
         memory=memory,
         fail_on=fail_on,
         as_of=as_of,
+        pass_env=pass_env,
         expect=expect,
         rtol=rtol,
         atol=atol,
@@ -95,9 +97,9 @@ def bisect(
     services, notify = new_services(wheels, on_event), on_event or ignore
     varied = [*given, axis_of(over)]
     listed = arguments.paths("requirement_files", requirement_files)
-    if re.fullmatch(r"[^/]+/[^/]+\[.*\]\s*", target) and not os.path.exists(target):
+    if (named := STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
         opened = arguments.open_store(store, lab)
-        base = plan_cell(services, arguments.find_lab(lab), opened, target, test)
+        base = plan_cell(services, arguments.find_lab(lab), opened, named["cell"], test)
         flags, remarks = with_requirements(flags, listed, varied)
         base = _adapted(base, varied, flags, extra_files)
     elif test is not None:

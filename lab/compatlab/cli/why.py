@@ -1,5 +1,7 @@
 """The command `why`."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 import click
@@ -36,6 +38,7 @@ _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Sever
     help="The most cells to run. Repeats do not count.",
 )
 @options.script
+@options.pass_env
 @options.jobs
 @click.option(
     "--resume/--no-resume",
@@ -43,14 +46,20 @@ _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Sever
     help="Go on with the same search if Ctrl-C stopped it, as is the default, or start afresh.",
 )
 @click.option("--save", metavar="NAME", help="Keep the proof as a case, in --lab or this folder.")
+@click.option(
+    "--draft",
+    type=options.FOLDER,
+    metavar="DIR",
+    help="Write the reproducer and problem.toml there, to mend, and run nothing.",
+)
 @options.markdown
 @options.as_json
 def why(markdown: bool, as_json: bool, **flags: Any) -> int:
     """Find the cause of a bug from its report, and prove it.
 
     REPORT is a script, a pytest file, a transcript, a notebook, a Markdown report, - for standard
-    input, or the id of a stored cell. Exits 0 if the cause is verified, 1 if the bug was not
-    reproduced, 2 on bad input, and 3 otherwise.
+    input, a folder that --draft wrote, or the id of a stored cell. Exits 0 if the cause is
+    verified, 1 if the bug was not reproduced, 2 on bad input, and 3 otherwise.
     """
     from compatlab.api import causes
     from compatlab.cli.investigate import saved_line
@@ -59,12 +68,18 @@ def why(markdown: bool, as_json: bool, **flags: Any) -> int:
 
     if markdown and as_json:
         raise BadInput("give either --markdown or --json")
+    if flags["draft"] and (markdown or as_json):
+        raise BadInput("--draft runs nothing, so there is no answer to print")
     try:
         with ProgressDisplay(count_cells=False) as progress:
             answer = causes.why(**flags, on_event=progress)
     except KeyboardInterrupt:
         click.echo("interrupted: the same command goes on from here", err=True)
         raise
+    if isinstance(answer, Path):
+        command = shlex.join(["compatlab", "why", str(answer)])
+        click.echo(f"Next: mend {answer / 'problem.toml'} if need be, then run `{command}`")
+        return 0
     if markdown:
         click.echo(answer.to_markdown(), nl=False)
     else:

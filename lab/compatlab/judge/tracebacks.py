@@ -83,6 +83,11 @@ def exceptions(lines: list[str]) -> list[Raised]:
     return raised
 
 
+def is_library(frame: Frame) -> bool:
+    """Whether a frame lies in an installed package or in the standard library."""
+    return bool(_LIBRARY.search(frame.file))
+
+
 def chains(raised: list[Raised]) -> list[list[Raised]]:
     """Group the exceptions that were printed together, as causes of one another."""
     found: list[list[Raised]] = []
@@ -297,7 +302,7 @@ def _gist(lines: list[str]) -> str:
 def _assertion(frames: list[Frame], scripts: Scripts) -> str | None:
     """The `assert` statement that failed, or the script's call of an assertion helper."""
     for frame in reversed(frames):
-        in_library = _LIBRARY.search(frame.file)
+        in_library = is_library(frame)
         if not in_library and (whole := scripts.assertion_at(frame.file, frame.line)):
             return whole
         quoted = _ASSERTION.search(frame.source)

@@ -10,6 +10,7 @@ WHY = "why"
 """The profile of its runs."""
 
 WhyOutcome = Literal["verified", "likely", "not-reproduced", "unexplained"]
+MatchesReport = Literal["yes", "related", "no"]
 
 
 class Cause(Struct, frozen=True):
@@ -20,11 +21,21 @@ class Cause(Struct, frozen=True):
     bad: str
 
 
-class Fix(Struct, frozen=True):
+class Fix(Struct, frozen=True, omit_defaults=True):
     """The first later value of an axis with which the script passes."""
 
     axis: str
     value: str
+    brings: dict[str, str] = {}
+    """The other packages that its requirements move, with their new values."""
+
+
+class Behaviour(Struct, frozen=True):
+    """One way in which cells ended."""
+
+    signature: str
+    """That of a failure, the warning of a run that passed, or `passes`."""
+    cells: tuple[str, ...]
 
 
 class TrailStep(Struct, frozen=True, kw_only=True):
@@ -55,6 +66,9 @@ class WhyRecord(Struct, frozen=True, kw_only=True):
     run: str
     causes: tuple[Cause, ...]
     fixes: tuple[Fix, ...]
+    matches_report: MatchesReport | None = None
+    """Whether what was explained is what the report quotes. None without a report."""
+    behaviours: tuple[Behaviour, ...] = ()
     case: str
     subject: str
     symptom: str | None

@@ -1,65 +1,42 @@
 """Finds the lower bounds that a project declares and its tests refute, and the true ones.
 
 It starts from tests that fail at `resolution=lowest` and pass at `latest`. Each dependency is
-lowered alone, or failing that raised alone, and one that makes the difference is bisected.
+lowered alone, or failing that raised alone, and one that makes the difference is bisected. Those
+experiments run only the failed tests, so the two releases at a bound then run the whole suite.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from compatlab import axes
 from compatlab.analyse.by_test import OutcomesOf, SuiteResults, is_inside
 from compatlab.config.pyproject import Project
 from compatlab.config.suite_requirements import Declared, with_marker
 from compatlab.events import Message
+from compatlab.judge.observation import errors_in
+from compatlab.model.bounds import FalseBound
 from compatlab.model.cell import Cell, make_cell
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
 from compatlab.model.status import Status
-from compatlab.model.tests import is_of_session
+from compatlab.model.tests import is_of_session, reports_in
 from compatlab.model.versions import version_or_none
 from compatlab.packages.services import Services
 from compatlab.report.text import count_tests, plural
 from compatlab.runner.planning import only_tests
 from compatlab.runner.runner import Runner
-from compatlab.search.boundaries import PASS, SKIP, Seen, search
+from compatlab.search.bisection import bisect
+from compatlab.search.oracle import BUG, PASS, SKIP, Seen
+from compatlab.search.sampler import Sample, Sampler
 
 _BUDGET = 16
 """The most releases that are tried for one bound."""
-_REPEATS = 2
-"""How often the two releases at a bound run again."""
-_FAIL = Seen("fail")
-
-
-class FalseBound(Struct, frozen=True, kw_only=True):
-    """A declared lower bound that allows releases with which tests fail."""
-
-    name: str
-    """A dependency, or `python`."""
-    declared: str
-    origin: str
-    """Where the project declares it."""
-    tests: tuple[str, ...]
-    """Those that fail with the oldest release that was tried."""
-    tests_at_bad: tuple[str, ...] = ()
-    """Those that still fail with `bad`. The others need some release up to it."""
-    oldest: str
-    bad: str
-    """The last release that was seen to fail."""
-    good: str
-    """The next that could be installed, with which all of the tests pass."""
-    python: str
-    """The interpreter of these experiments."""
-    text: str
-    corrected: str
-    """The line to declare."""
-    adds: bool = False
-    """Whether that line goes beside the declared one, which holds for an older Python."""
 
 
 class BoundSearch:
@@ -78,6 +55,8 @@ class BoundSearch:
         self._suites = {each.cell: SuiteResults([each], outcomes) for each in ran}
         self._found: list[FalseBound] = []
         self._not_run: list[Result] = []
+        self._elsewhere: set[str] = set()
+        """The tests that fail inside a package which only the tests need."""
         self.remarks: list[str] = []
         """What `run` could not explain."""
 
@@ -103,7 +82,7 @@ class BoundSearch:
 
     def _unexplained(self, low: Result, high: Result) -> set[str]:
         """Return the tests that fail only in the lower cell, and that no false bound covers."""
-        tests = self._broken(low, high)
+        tests = self._broken(low, high) - self._elsewhere
         for bound in self._found:  # one from another cell is as true here
             if _version(low, bound.name) < Version(bound.good):
                 tests = _outside(tests, bound.tests)
@@ -128,15 +107,42 @@ class BoundSearch:
         left = set(tests)
         for declared, result in zip(moved, self._evaluate(cells, tests), strict=True):
             if broken := self._broken(result, high):
-                self._bisect(declared, high, low, high, broken)
+                if own := self._of_the_project(declared.name, result, broken):
+                    self._bisect(declared, high, low, high, own)
                 left = _outside(left, broken)
         if not left:
             return
         cells = [_changed(low, f"pkg.{it.name}", str(_version(high, it.name))) for it in moved]
         for declared, result in zip(moved, self._evaluate(cells, left), strict=True):
-            if self._seen(result, high) == PASS:
-                self._bisect(declared, low, low, high, left)
+            if self._seen(result, high, left) == PASS:
+                if own := self._of_the_project(declared.name, low, left):
+                    self._bisect(declared, low, low, high, own)
                 return
+
+    def _of_the_project(self, name: str, result: Result, tests: set[str]) -> set[str]:
+        """Return the tests whose failure is the project's, and remark on the others.
+
+        Where a package that only the tests need trips over an old release, that package's own
+        bound is false. The project's users never install it.
+        """
+        helpers = {each.name for each in self._project.test_requirements} - {name, "pytest"}
+        helpers -= {each.name for each in self._project.dependencies}
+        log = "\n".join(self._runner.log(step.log) or "" for step in result.runs if step.log)
+        reports, inside = reports_in(log), dict[str, set[str]]()
+        signatures = {each.id: each.signature for each in result.failed_tests}
+        for test in tests & reports.keys():
+            frames = (it for error in errors_in(reports[test]) for it in error.libraries)
+            callers = [it for it in map(canonicalize_name, frames) if it != name]
+            if callers and callers[-1] in helpers:  # a long log has no room for every report
+                alike = {it for it in tests if signatures.get(it) == signatures.get(test)}
+                inside.setdefault(callers[-1], set()).update(alike - reports.keys(), [test])
+        for helper, failed in inside.items():
+            self._elsewhere |= failed
+            self.remarks.append(
+                f"with {name} {_version(result, name)}, {_count_failing(failed)} inside {helper}, "
+                "which only the tests need; that says nothing of the project's own bound"
+            )
+        return tests - self._elsewhere
 
     def _declared(self, result: Result) -> Iterator[Declared]:
         """Yield each requirement that applies to a cell and that `lowest` lowers, once."""
@@ -179,8 +185,10 @@ class BoundSearch:
         line = declared.line
         if is_true_elsewhere:
             line = with_marker(line, f'python_version >= "{_series(python)}"')
-        said = f"{declared.line} is declared" + " with no lower bound" * (not declared.has_floor)
-        where = f" on Python {_series(python)}" * is_true_elsewhere
+        said = f"{declared.line} is declared" + (
+            "" if declared.has_floor else " with no lower bound"
+        )
+        where = f" on Python {_series(python)}" if is_true_elsewhere else ""
         bound = FalseBound(
             name=name,
             declared=declared.line,
@@ -234,39 +242,88 @@ class BoundSearch:
         self, base: Result, reference: Result, axis: str, values: Sequence[str], tests: set[str]
     ) -> tuple[str, str, set[str]] | None:
         """Return the last value that fails, the next that passes, and what fails at the former."""
-        results: dict[int, Result] = {}
-
-        def probe(position: int) -> Seen:
-            (results[position],) = self._evaluate([_changed(base, axis, values[position])], tests)
-            seen = self._seen(results[position], reference)
-            self._say(f"bounds: {seen.kind:<5} {axis}={values[position]}")
-            return seen
-
-        found = search(len(values), probe, _BUDGET)
-        fixes = [each for each in found.boundaries if found.seen[each.high] == PASS]
-        if not (found.finished and fixes and found.seen[0] == _FAIL):
+        cells = [_changed(base, axis, value) for value in values]
+        found = self._boundary(cells, reference, tests, axis, only=tests)
+        if found and not self._holds(*found[:2], reference, tests):
+            self._say("bounds: these tests end differently in the whole suite, so that runs")
+            found = self._boundary(cells, reference, tests, axis, only=())
+        if found is None:
             self._say(f"bounds: the search along {axis} found no release that decides")
             return None
-        low, high = fixes[-1]
-        failing = self._broken(results[low], reference)
-        pair = [_changed(base, axis, values[at]) for at in (low, high)]
-        for _ in range(_REPEATS):
-            bad, good = self._evaluate(pair, tests)
-            failing &= self._broken(bad, reference)
-            if not failing or self._seen(good, reference) != PASS:
-                self._say(f"bounds: {axis}={values[low]},{values[high]} did not end alike again")
-                return None
-        return values[low], values[high], failing
+        bad, good, failing = found
+        if axis != "python" and not self._decides_alone(axis, bad, good, reference, tests):
+            self._say(f"bounds: other packages move with {axis}, and may be what decides")
+            return None
+        return bad.axes[axis], good.axes[axis], failing
 
-    def _seen(self, result: Result, reference: Result) -> Seen:
-        if self._broken(result, reference):
-            return _FAIL
+    def _boundary(
+        self,
+        cells: Sequence[Cell],
+        reference: Result,
+        tests: set[str],
+        axis: str,
+        *,
+        only: Collection[str],
+    ) -> tuple[Result, Result, set[str]] | None:
+        """Return the last cell that fails and the next that passes, and what always fails."""
+        results: dict[int, list[Result]] = {}
+
+        def run(position: int) -> Sample:
+            (result,) = self._evaluate([cells[position]], only)
+            seen = self._seen(result, reference, tests)
+            if position not in results:
+                word = "fail" if seen == BUG else seen.kind
+                self._say(f"bounds: {word:<5} {axis}={result.axes[axis]}")
+            results.setdefault(position, []).append(result)
+            return Sample(seen, result.seconds)
+
+        sampler = Sampler(run)
+        found = bisect(len(cells), sampler.probe, _BUDGET, bug=BUG)
+        fixes = [each for each in found.boundaries if found.seen[each.high] == PASS]
+        if not (found.finished and fixes and found.seen[0] == BUG and sampler.confirm(fixes[-1:])):
+            return None
+        low, high = fixes[-1]
+        broken = set.intersection(*(self._broken(each, reference) for each in results[low]))
+        failing = (broken - _outside(broken, tests)) or broken
+        return (results[low][0], results[high][0], failing) if failing else None
+
+    def _holds(self, bad: Result, good: Result, reference: Result, tests: set[str]) -> bool:
+        """Whether the whole suite too fails these tests in one cell, and not in the other."""
+        whole = self._evaluate([make_cell(it.case, it.subject, it.axes) for it in (bad, good)], ())
+        return [self._seen(each, reference, tests) for each in whole] == [BUG, PASS]
+
+    def _decides_alone(
+        self, axis: str, bad: Result, good: Result, reference: Result, tests: set[str]
+    ) -> bool:
+        """Whether the cells differ in one package alone, or still end so when they are made to.
+
+        Releases that cannot be installed apart count as one change.
+        """
+        moved = [
+            key
+            for key, version in bad.measured.items()
+            if axes.python_package(key) and key != axis
+            if good.measured.get(key, version) != version
+        ]
+        for base, other, wanted in ((good, bad, PASS), (bad, good, BUG)) if moved else ():
+            pins = {key: other.measured[key] for key in moved}
+            twin = make_cell(base.case, base.subject, base.axes | pins)
+            if (seen := self._seen(self._evaluate([twin], ())[0], reference, tests)) != SKIP:
+                return seen == wanted
+        return True
+
+    def _seen(self, result: Result, reference: Result, tests: set[str]) -> Seen:
+        """The bug is that one of these tests fails, or the file or the session that holds it."""
+        broken = self._broken(result, reference)
+        if _outside(tests, broken) != tests or _outside(broken, tests) != broken:
+            return BUG
         return PASS if result.test_counts and result.test_counts["passed"] else SKIP
 
     def _evaluate(self, cells: Sequence[Cell], tests: Collection[str]) -> list[Result]:
-        """Run only these tests, in cells that may have axes which the plan lacks."""
+        """Run these tests, or with none the suite, in cells that may have further axes."""
         plan = replace(self._plan, cells=tuple(cells), repeat=1)
-        results = [each.attempt for each in self._runner.evaluate(only_tests(plan, tests))]
+        done = self._runner.evaluate(only_tests(plan, tests) if tests else plan)
+        results = [each.attempt for each in done]
         self._not_run += [each for each in results if each.test_counts is None]
         return results
 
@@ -300,14 +357,14 @@ def _outside(tests: set[str], failed: Collection[str]) -> set[str]:
 
 def _failing(first: set[str], last: set[str], oldest: str, bad: str, good: str) -> str:
     """Say what fails, without claiming more for the last bad release than it showed."""
-
-    def count(tests: set[str]) -> str:
-        one = len(tests) == 1 or any(map(is_of_session, tests))
-        return f"{count_tests(tests)} {'fails' if one else 'fail'}"
-
     if first == last:
-        return f"{count(first)} before {good}"
-    return f"{count(last)} before {good} (with {oldest}, {count(first)})"
+        return f"{_count_failing(first)} before {good}"
+    return f"{_count_failing(last)} before {good} (with {oldest}, {_count_failing(first)})"
+
+
+def _count_failing(tests: set[str]) -> str:
+    is_one = len(tests) == 1 or any(map(is_of_session, tests))
+    return f"{count_tests(tests)} {'fails' if is_one else 'fail'}"
 
 
 def _with_floor(line: str, version: str) -> str:
@@ -322,9 +379,8 @@ def _with_floor(line: str, version: str) -> str:
         ):
             kept.append(str(each))
     marker, requirement.marker, requirement.specifier = requirement.marker, None, SpecifierSet()
-    return f"{requirement}{','.join([f'>={version}', *sorted(kept)])}" + f"; {marker}" * bool(
-        marker
-    )
+    line = f"{requirement}{','.join([f'>={version}', *sorted(kept)])}"
+    return f"{line}; {marker}" if marker else line
 
 
 def _changed(result: Result, axis: str, value: str) -> Cell:

@@ -1,6 +1,7 @@
 """`why`, through the real command line, on packages that the tests publish."""
 
 import json
+import shlex
 import signal
 
 import pytest
@@ -41,7 +42,7 @@ def test_an_indirect_dependency_is_named_with_the_first_fix_and_kept_as_a_case(l
     assert (found["outcome"], found["causes"]) == ("verified", BASE)
     assert found["fixes"] == {"pkg.app": "1.2"}
     assert "Cause: base 1.2, a dependency of app. 1.1 passes." in found["text"]
-    assert "Passes again with app 1.2. Or pin base<1.2" in found["text"]
+    assert "Passes again with app 1.2 (it brings base 1.1). Or pin base<1.2" in found["text"]
     assert found["tried"] == len(found["trail"])
     page = next((lab.store / "site/why").glob("*.html")).read_text()
     assert "</b>Cause: base 1.2, a dependency of app. 1.1 passes.</h1>" in page
@@ -76,7 +77,8 @@ def test_wheels_without_dates_are_searched_by_release(lab):
     ("script", "flags", "outcome"),
     [
         ("import app\nprint(app.run())", ["--expect", "120"], "verified"),
-        ("import app\nprint(app.run())", ["--bad", "pkg.base=1.3"], "verified"),
+        ("import app\nprint(app.run())", ["--bad", "base==1.3", "--good", "base==1.0"], "verified"),
+        ("import app\nprint(app.run())", ["--bad", "pkg.base=1.3"], "likely"),
         ("import app\nprint(app.run())", ["--with", "base==1.3"], "likely"),
         ("import app\nprint(app.run())\nprint('done')", ["--bad", "pkg.base=1.3"], "likely"),
         (">>> import app\n>>> app.run()\n7\n", [], "verified"),
@@ -96,7 +98,8 @@ def test_a_wrong_output_is_verified_only_if_something_says_it_is_wrong(
 def test_a_wrong_output_is_saved_with_the_right_one(lab, index):
     publish(index, "..w.")
     script = "import app\nprint('sum:', app.run())"
-    found = why(lab, "--with", "app", "--with", "base==1.2", "--save", "sum", script=script)
+    flags = ("--compare", "--save", "sum")
+    found = why(lab, "--with", "app", "--with", "base==1.2", *flags, script=script)
     assert found["fixes"] == {"pkg.base": "1.3"}
     assert sorted(each.verdict for each in lab.run("sum").values()) == ["expected", "expected"]
 
@@ -146,21 +149,67 @@ def test_a_report_is_run_only_with_consent_and_answered_with_commands_that_work(
 
 
 @pytest.mark.slow
-def test_another_failure_than_the_reported_one_is_not_explained_in_its_place(lab, index):
+def test_another_failure_than_the_reported_one_is_only_likely_and_its_flag_picks_it(lab, index):
     publish(index, "..B")
     report = REPORT.format(message="could not broadcast the operands")
-    found = why(lab, "--yes", "--budget", "6", script=report, name="report.md", code=3)
-    assert (found["outcome"], found["causes"]) == ("unexplained", {})
-    assert "something other than the bug: ValueError: wrong sum" in found["text"]
+    found = why(lab, "--yes", "--budget", "9", script=report, name="report.md", code=3)
+    assert (found["outcome"], found["matches_report"]) == ("likely", "related")
+    assert {each["signature"] for each in found["behaviours"]} == {
+        "ValueError: wrong sum",
+        "passes",
+    }
+    flag = shlex.split(found["text"].partition("If this is the one, give ")[2].partition("\n")[0])
+    assert why(lab, "--yes", *flag, script=report, name="report.md")["causes"] == BASE
+
+
+@pytest.mark.slow
+def test_the_reported_error_is_found_behind_a_later_one_in_the_same_words(lab):
+    lab.use_wheels(
+        ("app", "1.0", "from base import one\nfrom base import two", ["base"]),
+        *(("base", f"1.{n}", it) for n, it in enumerate(["one=two=1", "one=two=1", "one=1", ""])),
+    )
+    report = "```\nimport app\n```\n```\nImportError: cannot import name 'two' from 'base'\n```"
+    found = why(lab, "--yes", script=report, name="report.md")
+    assert (found["causes"], found["matches_report"]) == (BASE, "yes")
+
+
+WARNS = "import warnings\ndef value(): warnings.warn('value is old', DeprecationWarning)"
+
+
+@pytest.mark.slow
+def test_a_warning_is_the_bug_if_a_report_quotes_it_or_a_flag_names_it(lab):
+    sources = ["def value(): pass"] * 2 + [WARNS] * 2
+    lab.use_wheels(*(("base", f"1.{n}", it) for n, it in enumerate(sources)))
+    script = "import base\nbase.value()"
+    report = f"```\n{script}\n```\n```\nbase.py:2: DeprecationWarning: value is old\n```"
+    assert why(lab, "--yes", "--save", "old", script=report, name="report.md")["causes"] == BASE
+    assert sorted(each.status for each in lab.run("old").values()) == ["fail", "pass"]
+    shown = f"import warnings\nwarnings.simplefilter('always')\n{script}"
+    assert why(lab, "--with", "base", "--bug", "is old", script=shown)["causes"] == BASE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prose", ["It returns `7`.", "Earlier releases gave 120 here."])
+def test_a_value_in_prose_is_matched_against_what_runs_print(lab, index, prose):
+    publish(index, "..ww")
+    report = f"{prose}\n```\nimport base\nprint(base.value())\n```"
+    assert why(lab, "--yes", script=report, name="report.md")["causes"] == BASE
+
+
+@pytest.mark.slow
+def test_a_flag_wins_over_the_reports_series(lab):
+    bodies = {"1.1": "1", "1.2.0": "int('x')", "1.2.1": "1"}
+    lab.use_wheels(*(("base", it, f"def value(): {body}") for it, body in bodies.items()))
+    report = "With base 1.2:\n```\nimport base\nbase.value()\n```"
+    found = why(lab, "--yes", "--with", "base==1.2.0", script=report, name="report.md", code=3)
+    assert found["trail"][0]["outcome"] == "bug" and found["trail"][0]["changes"] == {}
 
 
 @pytest.mark.slow
 def test_every_release_of_a_reported_series_is_a_candidate(lab, index):
-    for version, body in {"1.1": "1", "1.2.0": "int('wrong sum')", "1.2.1": "1"}.items():
+    for version, body in {"1.1": "1", "1.2.0": "{}['sum']", "1.2.1": "1"}.items():
         index.wheel("base", version, f"def value(): {body}")
-    report = (
-        "With base 1.2 this raises `ValueError: wrong sum`\n```\nimport base\nbase.value()\n```"
-    )
+    report = "With base 1.2 this raises `KeyError: 'sum'`\n```\nimport base\nbase.value()\n```"
     found = why(lab, "--yes", "--budget", "4", script=report, name="report.md")
     assert found["causes"] == {"pkg.base": ("1.1", "1.2.0")}
 
@@ -171,16 +220,16 @@ def test_an_error_before_a_reports_assertion_is_not_verified_as_its_bug(lab, ind
     report = "The sum is wrong.\n```\nimport base\nassert base.value() == 120\n```"
     found = why(lab, "--yes", script=report, name="report.md", code=3)
     assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.0", "1.1")})
-    assert "--bug REGEX" in found["text"]
+    assert "--bug '^ValueError: wrong sum$'" in found["text"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("prose", "code"), [("The sum is wrong.", 3), ("I get a ValueError.", 0)])
-def test_an_error_is_verified_only_if_the_report_names_it(lab, index, prose, code):
+@pytest.mark.parametrize(("prose", "match"), [("It is wrong.", "no"), ("A ValueError.", "related")])
+def test_an_error_that_the_report_does_not_quote_is_only_likely(lab, index, prose, match):
     publish(index, ".B")
     report = f"{prose}\n```\nimport base\nprint(base.value())\n```"
-    found = why(lab, "--yes", script=report, name="report.md", code=code)
-    assert found["causes"] == {"pkg.base": ("1.0", "1.1")}
+    found = why(lab, "--yes", script=report, name="report.md", code=3)
+    assert (found["causes"], found["matches_report"]) == ({"pkg.base": ("1.0", "1.1")}, match)
 
 
 @pytest.mark.slow
@@ -220,7 +269,7 @@ def test_a_failed_build_is_said_to_have_run_once(lab, index):
 def test_a_passing_script_is_hunted_across_variables(lab):
     found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
     assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}
-    assert "It did not show as given" in found["text"]
+    assert "It does not show as given" in found["text"]
 
 
 @pytest.mark.slow
@@ -384,10 +433,9 @@ def test_an_installed_project_may_provide_the_import_and_a_quoted_line_names_the
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("later", "outcome"), [(120, "verified"), (8, "likely")])
-def test_only_the_old_output_takes_a_change_back(lab, index, later, outcome):
-    publish(index, "..w")
-    index.wheel("base", "1.3", f"def value(): return {later}", date="2023-01-01")
+def test_a_release_that_takes_a_change_back_does_not_say_which_output_is_wrong(lab, index):
+    publish(index, "..w.")
     flags = ("--with", "app", "--with", "base==1.2")
-    found = why(lab, *flags, script="import app\nprint(app.run())", code=3 * (outcome == "likely"))
-    assert (found["outcome"], found["causes"]) == (outcome, BASE)
+    found = why(lab, *flags, script="import app\nprint(app.run())", code=3)
+    assert (found["outcome"], found["causes"]) == ("likely", BASE)
+    assert "The other output comes with base 1.3" in found["text"]

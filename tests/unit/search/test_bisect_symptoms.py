@@ -10,7 +10,7 @@ from compatlab.model.case import Case, Subject
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan
 from compatlab.model.result import Step
-from compatlab.search.bisect import Wanted, bisect
+from compatlab.search.bisect.run import Wanted, bisect
 
 
 def boundaries(count, script, **wanted):

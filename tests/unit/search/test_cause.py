@@ -1,18 +1,41 @@
 """The search for a cause, in made-up worlds whose truth is known."""
 
+import functools
 import random
 from datetime import date, timedelta
 
 import pytest
+from msgspec.structs import replace
 
-from compatlab.search.boundaries import PASS, Seen
-from compatlab.search.confirm import Sample
-from compatlab.search.why.candidates import Question
+from cells import result
+from compatlab.authoring.bug_report.quote import in_output
+from compatlab.judge.observation import Observation
+from compatlab.model.status import Status
+from compatlab.search.oracle import BUG, PASS, Symptom
+from compatlab.search.sampler import Sample
+from compatlab.search.why.candidates import Leads
 from compatlab.search.why.cause import HASH_SEED, find_cause
+from compatlab.search.why.definition import Definition, Origin, QuotedError, outcome_of
 from compatlab.search.why.experiments import ABSENT, Setup
 
-BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")
+REPORTED = "TypeError: Client.__init__() got an unexpected keyword argument 'proxies'"
+OTHER = "TypeError: Client.__init__() got an unexpected keyword argument 'app'"
+"""A decoy of the same class, and in nearly the same words."""
+DEFINITION = Definition(Symptom(QuotedError(in_output(REPORTED)).shows), Origin.QUOTE)
+PASSED = result({})
 BEGINNING, TODAY = date(2020, 1, 1), date(2026, 1, 1)
+
+
+@functools.cache
+def judged(error):
+    """What the real oracle makes of a run that ends in this error, or passes."""
+    output = f'Traceback (most recent call last):\n  File "x.py", line 1\n{error}\n'
+    failed = Observation(replace(PASSED, status=Status.FAIL, signature=error), output)
+    return DEFINITION.oracle.judge(lambda: failed if error else Observation(PASSED, ""))
+
+
+def outcome(findings):
+    return outcome_of(DEFINITION, findings)
 
 
 class World:
@@ -54,7 +77,8 @@ class World:
     def run(self, setup, purpose):
         self.ran.add(setup)
         seen = self.script(numbers(setup))
-        return Sample(seen if isinstance(seen, Seen) else BUG if seen else PASS)
+        is_bug = seen not in (PASS, OTHER) and seen
+        return Sample(judged(REPORTED if is_bug else OTHER if seen == OTHER else None))
 
     def between(self, axis, first, last):
         if axis not in self.axes:
@@ -71,9 +95,12 @@ class World:
     def variations(self, setup):
         return [{a: v} for a, each in self.others.items() for v in each if v != setup[a]]
 
+    def dependencies(self, setup, axis):
+        return set()
+
     def ask(self, start, good=None, **keywords):
         keywords = {"required": self.axes[:1], "today": TODAY, **keywords}
-        return find_cause(Question(start=start, good=good, **keywords), self)
+        return find_cause(Leads(start=start, good=good, **keywords), self)
 
 
 def numbers(setup):
@@ -96,7 +123,7 @@ def fixes(findings):
 def test_one_culprit_among_thirty_takes_at_most_sixteen_cells(culprit):
     world = World(lambda v: v[f"p{culprit}"] >= 1 + culprit % 7)
     found = world.ask(world.at(7), world.at(0))
-    assert found.outcome == "verified"
+    assert outcome(found) == "verified"
     assert causes(found) == {f"p{culprit}": (str(culprit % 7), str(1 + culprit % 7))}
     assert len(world.ran) <= 16
 
@@ -107,7 +134,7 @@ def test_a_pair_takes_at_most_thirty_two_cells(joined, seed):
     first, second = (f"p{number}" for number in random.Random(seed).sample(range(30), 2))
     world = World(lambda v: joined([v[first] >= 3, v[second] >= 6]))
     found = world.ask(world.at(7), world.at(0))
-    assert found.outcome == "verified"
+    assert outcome(found) == "verified"
     assert causes(found) == {first: ("2", "3"), second: ("5", "6")}
     assert len(world.ran) <= 32
 
@@ -115,20 +142,20 @@ def test_a_pair_takes_at_most_thirty_two_cells(joined, seed):
 def test_a_second_culprit_that_fails_in_its_own_way_is_found_too():
     world = World(lambda v: BUG if v["p4"] >= 3 else OTHER if v["p20"] >= 5 else PASS)
     found = world.ask(world.at(7), world.at(0))
-    assert (found.outcome, causes(found)) == ("verified", {"p4": ("2", "3"), "p20": ("4", "5")})
-    assert [each.failure for each in found.culprits] == [BUG, OTHER]
+    assert (outcome(found), causes(found)) == ("verified", {"p4": ("2", "3"), "p20": ("4", "5")})
+    assert [each.failure for each in found.culprits] == [BUG, judged(OTHER)]
 
 
 def test_packages_that_move_together_are_named_together():
     world = World(lambda v: v["p25"] >= 4, lockstep=("pkg.p2", "pkg.p25"))
     found = world.ask(world.at(7), world.at(0))
-    assert (found.outcome, causes(found)) == ("verified", {"p2": ("3", "4"), "p25": ("3", "4")})
+    assert (outcome(found), causes(found)) == ("verified", {"p2": ("3", "4"), "p25": ("3", "4")})
 
 
 def test_an_unrelated_failure_of_some_mixes_is_stepped_around():
     world = World(lambda v: OTHER if v["p1"] > v["p28"] else v["p9"] >= 4)
     found = world.ask(world.at(7), world.at(0))
-    assert (found.outcome, causes(found)) == ("verified", {"p9": ("3", "4")})
+    assert (outcome(found), causes(found)) == ("verified", {"p9": ("3", "4")})
 
 
 def test_a_culprit_that_also_breaks_old_releases_of_its_neighbour_is_told_from_it():
@@ -142,26 +169,26 @@ def test_a_culprit_that_also_breaks_old_releases_of_its_neighbour_is_told_from_i
 
     world = Resolving(script, packages=2, conflict=lambda v: v["p0"] >= 6 > v["p1"])
     found = world.ask(world.at(7), world.at(0), suspects=["pkg.p1"])
-    assert (found.outcome, causes(found)) == ("verified", {"p1": ("5", "6")})
+    assert (outcome(found), causes(found)) == ("verified", {"p1": ("5", "6")})
 
 
 def test_a_boundary_that_another_failure_hides_is_only_likely():
     world = World(lambda v: OTHER if v["p9"] in (3, 4) else v["p9"] >= 4)
     found = world.ask(world.at(7), world.at(0))
-    assert (found.outcome, causes(found)) == ("likely", {"p9": ("2", "5")})
+    assert (outcome(found), causes(found)) == ("likely", {"p9": ("2", "5")})
 
 
 def test_with_no_passing_setup_it_goes_back_in_time_and_finds_the_fix():
     world = World(lambda v: 3 <= v["p0"] < 6)
     found = world.ask(world.at(4))
-    assert (found.outcome, causes(found)) == ("verified", {"p0": ("2", "3")})
+    assert (outcome(found), causes(found)) == ("verified", {"p0": ("2", "3")})
     assert fixes(found) == {"p0": "6"}
 
 
 def test_a_bug_that_was_always_there_is_explained_by_its_fix():
     world = World(lambda v: v["p0"] < 6, packages=3)
     found = world.ask(world.at(2))
-    assert (found.outcome, causes(found)) == ("verified", {"p0": ("6", "5")})
+    assert (outcome(found), causes(found)) == ("verified", {"p0": ("6", "5")})
     assert fixes(found) == {"p0": "6"}
 
 
@@ -169,15 +196,15 @@ def test_a_script_that_passes_is_hunted_and_both_conditions_are_named():
     others = {"env.TZ": ["east", "west"], "platform": ["host", "old"]}
     world = World(lambda v: v["platform"] == "old" and v["p0"] >= 5, packages=2, others=others)
     found = world.ask(world.at(7, platform="host"))
-    assert found.outcome == "verified"
+    assert outcome(found) == "verified"
     assert causes(found) == {"p0": ("4", "5"), "platform": ("host", "old")}
 
 
-@pytest.mark.parametrize(("script", "outcome"), [(False, "not-reproduced"), (True, "unexplained")])
-def test_no_cause_is_made_up(script, outcome):
+@pytest.mark.parametrize(("script", "expected"), [(False, "not-reproduced"), (True, "unexplained")])
+def test_no_cause_is_made_up(script, expected):
     world = World(lambda v: script, packages=3, others={"env.TZ": ["east"]})
     found = world.ask(world.at(5))
-    assert (found.outcome, causes(found), found.budget_spent) == (outcome, {}, False)
+    assert (outcome(found), causes(found), found.budget_spent) == (expected, {}, False)
 
 
 @pytest.mark.parametrize("given", [{}, {HASH_SEED: "1"}])
@@ -185,7 +212,7 @@ def test_the_hash_seed_is_blamed_and_no_release_that_is_lucky_under_one_seed(giv
     toss = random.Random(0)
     world = World(lambda v: v["p0"] < 7 and (v.get(HASH_SEED, toss.randrange(2)) + v["p0"]) % 2)
     found = world.ask(world.at(4, **given))
-    assert (found.outcome, causes(found)) == ("verified", {HASH_SEED: ("0", "1")})
+    assert (outcome(found), causes(found)) == ("verified", {HASH_SEED: ("0", "1")})
     assert fixes(found) == {"p0": "7"}
 
 
@@ -193,7 +220,7 @@ def test_the_hash_seed_is_blamed_and_no_release_that_is_lucky_under_one_seed(giv
 def test_the_budget_holds(budget):
     world = World(lambda v: v["p9"] >= 4)
     found = world.ask(world.at(7), world.at(0), budget=budget)
-    assert len(world.ran) <= budget and found.budget_spent and found.outcome != "verified"
+    assert len(world.ran) <= budget and found.budget_spent and outcome(found) != "verified"
 
 
 def random_world(seed):
@@ -225,7 +252,7 @@ def test_it_never_verifies_a_wrong_cause():
         world, truth, lockstep = random_world(seed)
         found = world.ask(world.at(7), world.at(0) if seed % 2 else None)
         possible += bool(truth)
-        if found.outcome == "verified":
+        if outcome(found) == "verified":
             verified += 1
             assert found.culprits[0].failure == BUG, seed
             for culprit in (each for each in found.culprits if each.failure == BUG):
@@ -253,24 +280,22 @@ def test_the_first_fix_is_found_whatever_the_newest_releases_do(fixed, newest):
 @pytest.mark.parametrize(("mentioned", "bad"), [((), 33), (("3.11", "5"), 5)])
 def test_a_reported_failure_is_looked_for_in_other_releases(mentioned, bad):
     world = World(lambda v: OTHER if v["p0"] == 35 else v["p0"] == bad, packages=1, releases=40)
-    found = world.ask(world.at(39), resembles="bug".__eq__, mentioned=mentioned, budget=24)
-    assert (found.outcome, causes(found)) == ("verified", {"p0": (str(bad - 1), str(bad))})
+    found = world.ask(world.at(39), may_be_fixed=True, mentioned=mentioned, budget=24)
+    assert (outcome(found), causes(found)) == ("verified", {"p0": (str(bad - 1), str(bad))})
 
 
 def test_what_is_said_to_work_is_tried_under_the_conditions_of_the_bug():
     world = World(lambda v: v["p1"] >= 5 and v.get("env.TZ") == "east", packages=2)
     world.variations = lambda setup: [{"env.TZ": "east"}] * ("env.TZ" not in setup)
     start, good = world.at(7), world.at(7, **{"pkg.p1": "4"})
-    found = world.ask(
-        start, good, resembles="bug".__eq__, pinned={"pkg.p0": "7"}, suspects=["env.TZ"]
-    )
-    assert (found.outcome, causes(found)) == ("verified", {"p1": ("4", "5")})
+    found = world.ask(start, good, may_be_fixed=True, pinned={"pkg.p0": "7"}, suspects=["env.TZ"])
+    assert (outcome(found), causes(found)) == ("verified", {"p1": ("4", "5")})
 
 
 def test_the_likely_failure_is_preferred_to_one_that_todays_dependencies_cause():
     world = World(lambda v: OTHER if v["p1"] >= 6 else v["p0"] >= 3, packages=2)
-    found = world.ask(world.at(7, **{"pkg.p0": "3"}), is_likely="bug".__eq__)
-    assert (found.outcome, found.failure, causes(found)) == ("verified", BUG, {"p0": ("2", "3")})
+    found = world.ask(world.at(7, **{"pkg.p0": "3"}), may_be_fixed=True)
+    assert (outcome(found), causes(found)) == ("verified", {"p0": ("2", "3")})
 
 
 def test_a_library_that_has_since_adapted_is_tried_as_of_the_described_dependency():
@@ -284,18 +309,52 @@ def test_the_hunt_goes_on_under_an_interpreter_that_runs_the_script():
         return OTHER if v["python"] == "new" else v.get("env.TZ") == "far"
 
     world = World(script, packages=1, others={"env.TZ": ["far"], "python": ["old"]})
-    found = world.ask(world.at(7, python="new"), bug=BUG)
+    found = world.ask(world.at(7, python="new"))
     assert found.failing == world.at(7, python="old", **{"env.TZ": "far"})
 
 
 def test_the_start_serves_as_the_passing_setup_if_no_other_does():
     world = World(lambda v: v["p0"] != 4, packages=1)
-    found = world.ask(world.at(4), failing=world.at(3), bug=BUG)
-    assert (found.outcome, causes(found)) == ("verified", {"p0": ("4", "3")})
+    found = world.ask(world.at(4), failing=world.at(3))
+    assert (outcome(found), causes(found)) == ("verified", {"p0": ("4", "3")})
 
 
 def test_a_described_release_that_the_start_lacks_is_tried_first():
     world = World(lambda v: v["p1"] == 2, packages=2)
     keywords = {"pinned": {"pkg.p0": "7"}, "described": {"pkg.p0": "7", "pkg.p1": "2"}}
-    found = world.ask(world.at(7), resembles="bug".__eq__, **keywords)
+    found = world.ask(world.at(7), may_be_fixed=True, **keywords)
     assert found.steps[1].setup == found.failing == world.at(7, **{"pkg.p1": "2"})
+
+
+def test_a_script_that_passes_only_between_another_failure_and_the_bug():
+    world = World(
+        lambda v: OTHER if not 20 <= v["p0"] < 30 else v["p0"] > 20, packages=1, releases=40
+    )
+    found = world.ask(world.at(27))
+    assert (outcome(found), causes(found)) == ("verified", {"p0": ("20", "21")})
+
+
+@pytest.mark.parametrize(("brings", "stated"), [(set(), {}), ({"pkg.p1"}, {"p0": "6"})])
+def test_a_fix_is_stated_only_if_all_that_moved_with_it_is_its_own(brings, stated):
+    world = World(lambda v: 3 <= v["p1"] < 6, packages=2, lockstep=("pkg.p0", "pkg.p1"))
+    world.dependencies = lambda setup, axis: brings if axis == "pkg.p0" else set()
+    assert fixes(world.ask(world.at(4))) == stated
+
+
+def test_the_bug_is_never_looked_for_against_a_flag():
+    world = World(lambda v: v["p0"] == 2, packages=2)
+    found = world.ask(world.at(7), may_be_fixed=True, flagged={"pkg.p0": "7"}, mentioned=["2"])
+    assert outcome(found) == "not-reproduced"
+    assert {setup["pkg.p0"] for setup in world.ran} == {"7"}
+
+
+def test_an_environment_that_prose_calls_good_may_show_the_bug():
+    world = World(lambda v: v["p1"] == 2, packages=2)
+    found = world.ask(world.at(7), world.at(7, **{"pkg.p1": "2"}), may_be_fixed=True)
+    assert (outcome(found), causes(found)) == ("verified", {"p1": ("1", "2")})
+
+
+def test_a_guess_is_never_verified():
+    world = World(lambda v: v["p0"] >= 3, packages=1)
+    found = world.ask(world.at(7))
+    assert found.is_proved and outcome_of(DEFINITION._replace(origin=None), found) == "likely"

@@ -1,6 +1,6 @@
 """`compatlab why`: from a script and one environment to the proven cause of its failure.
 
-`start` and `inquiry` read the question, and `investigation` chooses what counts as the bug. `cause`
-and `isolate` are the search, which is pure and sees the lab only as `experiments`; `cells` runs
-those. `answer` words the result, and `saving` makes a case of it.
+`problem` holds the question, and `start` installs its environments. `investigation` chooses the
+`definition` of the bug. `hunt`, `cause` and `isolate` are the search, which is pure and sees the
+lab only as `experiments`; `cells` runs those. `answer` words the result, and `saving` keeps it.
 """

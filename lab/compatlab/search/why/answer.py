@@ -1,45 +1,41 @@
 """Puts the findings of a search into words, and into the record that is stored."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
-from compatlab import axes
+from compatlab import axes, host
+from compatlab.judge import patterns
 from compatlab.judge.output import compare
 from compatlab.model.status import CONCLUSIVE
-from compatlab.model.why import Cause, ProofPair, TrailStep, WhyOutcome, WhyRecord
+from compatlab.model.why import Behaviour, Cause, Fix, ProofPair, TrailStep, WhyRecord
+from compatlab.report.outputs import comparison_rows
 from compatlab.report.text import plural, printable
-from compatlab.search.boundaries import PASS, SKIP, Seen
-from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
-from compatlab.search.why.candidates import Question
-from compatlab.search.why.cause import Findings
+from compatlab.search.oracle import BUG, PASS, SKIP, ChangedOutput, Seen
+from compatlab.search.why.candidates import Leads
 from compatlab.search.why.cells import Cells
+from compatlab.search.why.definition import outcome_of
 from compatlab.search.why.experiments import ABSENT, Setup, Step
+from compatlab.search.why.investigation import Investigation
 from compatlab.search.why.isolate import Culprit, Proof
+from compatlab.search.why.problem import Problem
 
 _MOST_LISTED = 6
-_MOST_LINES = 3
-_PASSES = {SLOW: "is fast", WRONG_OUTPUT: "prints the other output"}
+_MOST_BEHAVIOURS = 5
+_SYMPTOMS = {"time": "it is slow", "output": "it prints another output"}
+_PASSES = {"time": "is fast", "output": "prints the other output"}
 
 
 class Answer:
-    def __init__(
-        self,
-        question: Question,
-        findings: Findings,
-        steps: Sequence[Step],
-        cells: Cells,
-        notes: Sequence[str],
-        doubt: str | None,
-    ) -> None:
-        """`steps` has those of earlier searches too. `doubt` says why the symptom may be no bug."""
-        self.findings = findings
-        self._question, self._steps, self._cells = question, steps, cells
-        self._notes, self._doubt = notes, doubt
-        self._doubts_output = bool(doubt) and findings.failure == WRONG_OUTPUT
-
-    @property
-    def outcome(self) -> WhyOutcome:
-        outcome = self.findings.outcome
-        return "likely" if self._doubt and outcome == "verified" else outcome
+    def __init__(self, problem: Problem, leads: Leads, cells: Cells, notes: Sequence[str]) -> None:
+        """Carry out the investigation. `notes` say how its cells differ from what was described."""
+        investigation = Investigation(problem, leads, cells)
+        search = investigation.search()
+        self.definition, self.findings = search
+        self.outcome = outcome_of(*search)
+        self._matches_report = investigation.matches_report(search)
+        self._steps = list(investigation.steps.values())
+        self._problem, self._leads, self._cells, self._notes = problem, leads, cells, notes
+        self._is_guess = self.definition.origin is None
 
     def record(self, run_id: str) -> WhyRecord:
         found, results = self.findings, self._cells.results
@@ -54,9 +50,14 @@ class Answer:
                 for axis in each.axes
             ),
             fixes=tuple(found.fixes),
+            matches_report=self._matches_report,
+            behaviours=tuple(
+                Behaviour(signature, tuple(results[each].cell for each in setups))
+                for signature, setups in self._behaviours().items()
+            ),
             case=first.case,
             subject=first.subject,
-            symptom=self._symptom(found.failing, found.failure),
+            symptom=self._symptom(found.failing, BUG),
             failing=results[found.failing].cell if found.failing else None,
             headline=printable(self._headline()),
             lines=tuple(map(printable, self._lines())),
@@ -72,7 +73,7 @@ class Answer:
         whole = [
             pair
             for proof in self.findings.proofs
-            if proof.verified and proof.repaired and proof.broken
+            if proof.holds and proof.repaired and proof.broken
             for pair in ((proof.repaired, proof.bad), (proof.good, proof.broken))
         ]
         return list(dict.fromkeys(whole + [(c.passing, c.failing) for c in self.findings.culprits]))
@@ -94,29 +95,70 @@ class Answer:
         if found.failing is None:
             yield from self._not_reproduced()
         else:
-            yield f"Symptom: {self._symptom(found.failing, found.failure)}"
-            if where := self._cells.difference(self._question.start, found.failing):
-                yield f"  It did not show as given, but with {where}."
+            yield f"Symptom: {self._symptom(found.failing, BUG)}"
+            if where := self._cells.difference(self._leads.start, found.failing):
+                passes = self._cells.shown(self._leads.start).passed
+                as_given = "does not show" if passes else "fails in another way"
+                yield f"  It {as_given} as given, and shows with {where}."
             yield from self._evidence(found.failing)
             yield from self._causes() if found.culprits else self._unexplained(found.failing)
             yield from self._remedies()
-        if self._question.good and not any(
-            step.setup == self._question.good and set(step.runs) == {PASS} for step in found.steps
+        if self._is_guess:
+            yield from self._other_behaviours()
+        good = None if self._problem.good_from_prose else self._leads.good
+        if good and not any(
+            step.setup == good and set(step.runs) == {PASS} for step in found.steps
         ):
             yield "The environment of --good was not seen to pass every time."
-        yield from self._notes
+        yield from (f"Note: {each}." for each in (*self._notes, *self._about_windows()))
         if cut_off := sorted({_name(axis) for axis, _ in self._cells.out_of_reach}):
             yield f"Note: releases of {_listed(cut_off)} were out of reach; run it again online."
         if found.budget_spent:
-            yield f"The budget of {self._question.budget} cells is spent; --budget raises it."
+            yield f"The budget of {self._leads.budget} cells is spent; --budget raises it."
         yield f"Tried {plural(self._tried, 'cell')}."
 
-    def _symptom(self, setup: Setup | None, failure: Seen | None) -> str | None:
-        if setup is None or failure is None:
+    def _about_windows(self) -> Iterator[str]:
+        failing = self.findings.failing
+        if failing and failing["platform"] == "wine":
+            yield "it failed under Wine, which is not Windows itself"
+        elif self._problem.start.is_windows:
+            ran = any(step.setup["platform"] == "wine" for step in self._steps)
+            tried = "Wine is not Windows itself" if ran else f"these cells ran on {host.system()}"
+            yield f"the reporter is on Windows, and {tried}"
+
+    def _behaviours(self) -> dict[str, list[Setup]]:
+        """Return the setups that ran, by how they ended."""
+        found: dict[str, list[Setup]] = {}
+        for setup, result in self._cells.results.items():
+            if result.status in CONCLUSIVE:
+                found.setdefault(self._cells.shown(setup).behaviour, []).append(setup)
+        return found
+
+    def _other_behaviours(self) -> Iterator[str]:
+        """List the failures and warnings that were not explained, with the flag for each."""
+        failing, start = self.findings.failing, self._leads.start
+        told = {"passes", self._cells.shown(failing).behaviour if failing else ""}
+        others = {key: setups for key, setups in self._behaviours().items() if key not in told}
+        if others:
+            yield "It also saw:" if failing else "It saw:"
+        for behaviour, setups in list(others.items())[:_MOST_BEHAVIOURS]:
+            nearest = min(setups, key=lambda each: len(each.differences(start)))
+            where = self._cells.difference(start, nearest)
+            count = plural(len(setups), "cell")
+            yield f"  {behaviour} ({count}; {f'with {where}' if where else 'as given'})"
+            yield f"    {_flag_for(behaviour)}"
+        if more := len(others) - min(len(others), _MOST_BEHAVIOURS):
+            yield f"  and {more} more; --json lists them"
+
+    def _symptom(self, setup: Setup | None, failure: Seen) -> str | None:
+        if setup is None:
             return None
-        result = self._cells.results[setup]
-        if failure in (SLOW, WRONG_OUTPUT) or not result.signature:
-            return failure.failure
+        seen = self._cells.shown(setup)
+        result = seen.result
+        if failure == BUG and self.definition.kind in _SYMPTOMS:
+            return _SYMPTOMS[self.definition.kind]
+        if not result.signature:
+            return seen.warnings[-1].text if seen.warnings and failure == BUG else failure.behaviour
         opening, placeholder, _ = result.signature.partition("<")
         as_printed = (result.detail or "").rpartition("\n")[2]
         is_same = placeholder and opening and as_printed.startswith(opening)
@@ -128,19 +170,18 @@ class Answer:
         if PASS in runs:
             yield f"  It is flaky: {len(runs) - runs.count(PASS)} of {len(runs)} runs failed."
         for pair in self.pairs()[:1]:
-            if self.findings.failure == SLOW:
+            if self.definition.kind == "time":
                 fast, slow = map(self._cells.seconds, pair)
                 yield f"  {slow:.2f} s against {fast:.2f} s, {slow / fast:.1f} times as long."
-            elif self.findings.failure == WRONG_OUTPUT:
+            elif self.definition.kind == "output":
                 right, wrong = map(self._cells.output, pair)
-                for change in compare(right, wrong).lines[:_MOST_LINES]:
-                    yield from [f"  - {change.first}"] * (change.first is not None)
-                    yield from [f"  + {change.second}"] * (change.second is not None)
+                found = compare(right, wrong, self._problem.flags.tolerance)
+                yield from (f"  {row}" for row in comparison_rows(found))
 
     def _causes(self) -> Iterator[str]:
         label = "Also" if self.outcome == "verified" else "Likely cause"
         for place, culprit in enumerate(self.findings.culprits):
-            if culprit.failure != self.findings.failure:
+            if culprit.failure != BUG:
                 other = self._symptom(culprit.failing, culprit.failure)
                 yield f"Once that is repaired, it fails in another way: {other}"
             yield f"{label}: {self._change(culprit)}" if place else self._headline()
@@ -149,23 +190,38 @@ class Answer:
             if self._cells.results[culprit.failing].phase == "build":
                 yield "  It fails in the build, and a build is not repeated."
             yield from (f"  Not proved: {doubt}." for doubt in culprit.doubts)
-        for proof in (each for each in self.findings.proofs if each.verified and each.repaired):
+        for proof in (each for each in self.findings.proofs if each.holds and each.repaired):
             named = [axis for culprit in proof.culprits for axis in culprit.axes]
             moved = proof.bad.differences(proof.repaired or proof.bad)
             forced = [_name(axis) for axis in moved if axis not in named]
             changed = f"changing only {_listed([*map(_name, named)])}"
             claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
-            if self._doubt:
-                what = "output" if self._doubts_output else "outcome"
+            if self._is_guess:
+                what = "output" if self.definition.kind == "output" else "outcome"
                 claim = f"Shown both ways: {changed} changes the {what}."
-            yield claim + f" The resolver had to change {_listed(forced)} with it." * bool(forced)
+            yield (
+                f"{claim} The resolver had to change {_listed(forced)} with it."
+                if forced
+                else claim
+            )
         yield from self._causes_elsewhere()
-        if self._doubt:
-            names = "--expect TEXT names the right output"
-            names = names if self._doubts_output else "--bug REGEX names the failure that is meant"
-            yield f"Not proved to be the bug: {self._doubt}. {names}."
+        if self._is_guess:
+            yield f"Not proved to be the bug: {self._doubt()}"
         elif self.outcome == "likely":
             yield "It was not proved both ways. `compatlab try` with these values shows more."
+
+    def _doubt(self) -> str:
+        """Say why a guessed behaviour may not be the bug, and which flag would settle that."""
+        if self.definition.kind == "output":
+            return "nothing says which output is wrong. --expect TEXT names the right one."
+        quote, failing = self._problem.quote, self.findings.failing or self._leads.start
+        why = "it is none of the script's assertions"
+        if quote.failed or quote.warning or quote.printed:
+            why = "no cell showed just what the report quotes"
+        elif self._problem.has_report:
+            why = "the report quotes no error"
+        flag = _flag_for(self._cells.shown(failing).behaviour)
+        return f"{why}. If this is the one, give {flag}"
 
     def _causes_elsewhere(self) -> Iterator[str]:
         """Causes that showed on another Python, since the failing one has no wheel that passes."""
@@ -182,54 +238,54 @@ class Answer:
         if others:
             bad, good = (_values(setup, culprit.axes) for setup in (failing, passing))
             return f"{bad}, which cannot be changed one at a time. It passes with {good}."
-        good = _values(passing, [axis]) if passing[axis] == ABSENT else passing[axis]
-        later = culprit.is_fix(axis)
-        passes = _PASSES.get(culprit.failure, "passes")
-        verb = f"It {passes} with {good}" if passing[axis] == ABSENT else f"{good} {passes}"
-        along = [_name(each) for each in passing.differences(failing) if each != axis]
-        follows = "come or go" if along[1:] else "comes or goes"
-        return (
-            f"{_values(failing, [axis])}{self._role(failing, axis)}. {verb}"
-            + ", and no earlier release was found that does" * (later and axes.is_package(axis))
-            + f"; {_listed(along)} {follows} with it" * bool(along)
-            + "."
-        )
+        passes = _PASSES.get(self.definition.kind, "passes") if culprit.failure == BUG else "passes"
+        good = f"{passing[axis]} {passes}"
+        if ABSENT in (passing[axis], failing[axis]) or axes.of(axis).kind == "script":
+            good = f"It {passes} with {_values(passing, [axis])}"
+        if culprit.is_fix(axis) and axes.is_package(axis):
+            good += ", and no earlier release was found that does"
+        if along := [_name(each) for each in passing.differences(failing) if each != axis]:
+            good += f"; {_listed(along)} {'come or go' if along[1:] else 'comes or goes'} with it"
+        return f"{_values(failing, [axis])}{self._role(failing, axis)}. {good}."
 
     def _role(self, setup: Setup, axis: str) -> str:
         if axes.of(axis).kind == "build":
             return ", a build dependency"
-        name = axes.is_package(axis) and _name(axis)
-        parents = (
-            name and axis not in self._question.required and self._cells.needed_by(setup, name)
-        )
+        required = self._leads.required
+        if axis in required or not axes.is_package(axis):
+            return ""
+        parents = [_name(it) for it in required if axis in self._cells.dependencies(setup, it)]
         return f", a dependency of {_listed(parents)}" if parents else ""
 
     def _remedies(self) -> Iterator[str]:
-        fixes = [
-            f"{_name(fix.axis)} {fix.value}"
-            + " (yanked)" * self._cells.is_yanked(fix.axis, fix.value)
-            for fix in self.findings.fixes
-        ]
-        proved = [each for each in self.findings.proofs[:1] if each.verified and not self._doubt]
+        fixes = [self._fix(fix) for fix in self.findings.fixes]
+        proved = [each for each in self.findings.proofs[:1] if each.holds and not self._is_guess]
         pins = [pin for proof in proved for pin in self._pins(proof)]
-        opening = "The other output comes with" if self._doubts_output else "Passes again with"
+        is_unsure = self._is_guess and self.definition.kind == "output"
+        opening = "The other output comes with" if is_unsure else "Passes again with"
         again = f"{opening} {', or with '.join(fixes)}." if fixes else ""
         pin = f"{'Or pin' if fixes else 'To avoid it, pin'} {' and '.join(pins)}" if pins else ""
         if again or pin:
             yield f"{again} {pin}".strip()
+
+    def _fix(self, fix: Fix) -> str:
+        brought = _listed([f"{_name(axis)} {value}" for axis, value in fix.brings.items()])
+        remarks = ["yanked"] if self._cells.is_yanked(fix.axis, fix.value) else []
+        remarks += [f"it brings {brought}"] if brought else []
+        return f"{_name(fix.axis)} {fix.value}" + (f" ({'; '.join(remarks)})" if remarks else "")
 
     def _pins(self, proof: Proof) -> list[str]:
         """Requirements for the repaired setup, with any of the user's that must give way."""
         named = [(culprit, axis) for culprit in proof.culprits for axis in culprit.axes]
         pins = [
             f"{axes.conda_package(axis) or _name(axis)}{self._bound(culprit, axis)}"
-            + " for the build" * (not axes.is_package(axis))
+            + ("" if axes.is_package(axis) else " for the build")
             for culprit, axis in named
             if axes.of(axis).kind in ("package", "build") and culprit.is_regression(axis)
         ]
         repaired = proof.repaired or proof.bad
         moved = {*proof.bad.differences(repaired)} - {axis for _, axis in named}
-        along = [a for a in self._question.pinned if a in moved and a in repaired and pins]
+        along = [a for a in self._leads.pinned if a in moved and a in repaired and pins]
         return pins + [f"{_name(a)}=={repaired[a]}" for a in filter(axes.python_package, along)]
 
     def _bound(self, culprit: Culprit, axis: str) -> str:
@@ -247,28 +303,39 @@ class Answer:
         for proof in self.findings.proofs[-1:]:
             passing, nearest = proof.narrowest
             yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
-        yield from self._ruled_out(failing, self.findings.failure, "The same failure shows with")
-        others = [
-            step.setup
-            for step in self.findings.steps
-            if {seen.kind for seen in step.runs} == {"fail"}
-            if self.findings.failure not in step.runs
-        ]
-        for setup in sorted(others, key=lambda it: len(it.differences(failing)))[:1]:
-            where, result = self._cells.difference(failing, setup), self._cells.results[setup]
-            yield f"With {where}, it fails in another way: {result.signature}"
-        yield "Next: name an environment in which it passes, with --good."
+        yield from self._ruled_out(failing, BUG, "The same failure shows with")
+        if not self._is_guess:
+            yield from self._other_behaviours()
+        passes = [step.setup for step in self.findings.steps if set(step.runs) == {PASS}]
+        if passes:
+            where = self._cells.difference(failing, passes[0])
+            yield f"It passes with {where}, but no single change was shown to decide."
+        else:
+            yield "Next: name an environment in which it passes, with --good."
 
     def _not_reproduced(self) -> Iterator[str]:
-        start = self._question.start
+        start = self._leads.start
         yield self._headline()
-        if signature := self._cells.results[start].signature:
-            yield f"  As given, it ends in something other than the bug: {signature}"
         yield from self._ruled_out(start, PASS, "It passes with")
-        if self._question.is_from_bundle:
+        yield from self._other_behaviours()
+        if not self._problem.checks_itself:
+            yield from self._other_output()
+        if self._problem.start.result:
             yield "Next: look at what differs from the reporter's machine; `merge` shows all of it."
         else:
             yield f"Next: ask the reporter for {self._cells.listing}, and give those to --bad."
+
+    def _other_output(self) -> Iterator[str]:
+        """Say where a script that always passed printed something else."""
+        cells, start = self._cells, self._leads.start
+        if not cells.shown(start).passed:
+            return
+        oracle = ChangedOutput(cells.replay(start), self._problem.flags.tolerance)
+        for step in self.findings.steps:
+            if set(step.runs) == {PASS} and oracle.judge(cells.replay(step.setup)) != BUG:
+                where = cells.difference(start, step.setup)
+                yield f"It prints something else with {where}; --compare looks into that."
+                return
 
     def _ruled_out(self, base: Setup, outcome: Seen | None, opening: str) -> Iterator[str]:
         """The values that were tried to no effect, by axis."""
@@ -285,13 +352,12 @@ class Answer:
             yield f"Not tried with {change}: {reason}"
 
     def _step(self, step: Step) -> TrailStep:
-        base = self.findings.failing or self._question.start
-        failures = [seen for seen in step.runs if seen.kind == "fail"]
-        failed = "bug" if self.findings.failure in failures else "other failure"
+        base = self.findings.failing or self._leads.start
+        failures = [seen for seen in step.runs if seen.fails]
         return TrailStep(
             cell=self._cells.results[step.setup].cell,
             purpose=step.purpose,
-            outcome=("bug" if failed == "bug" else "other failure")
+            outcome=("bug" if BUG in failures else "other failure")
             if failures
             else ("pass" if PASS in step.runs else "no result"),
             runs=len(step.runs),
@@ -300,14 +366,23 @@ class Answer:
         )
 
 
+def _flag_for(behaviour: str) -> str:
+    """Return the flag that picks a behaviour. A dot stands for a quote, which a shell minds."""
+    return shlex.join(["--bug", patterns.pattern_of(behaviour).replace("'", ".")])
+
+
 def _name(axis: str) -> str:
     return axis if axes.conda_package(axis) else axis.partition(".")[2] or axis
 
 
 def _values(setup: Setup, names: Sequence[str]) -> str:
-    return _listed(
-        [f"no {_name(a)}" if a not in setup else f"{_name(a)} {setup[a]}" for a in names]
-    )
+    return _listed([_value(axis, setup[axis]) for axis in names])
+
+
+def _value(axis: str, value: str) -> str:
+    if axes.of(axis).kind == "script":
+        return f"{_name(axis)} unset" if value == ABSENT else f"{_name(axis)}={value}"
+    return f"no {_name(axis)}" if value == ABSENT else f"{_name(axis)} {value}"
 
 
 def _listed(words: Sequence[str]) -> str:

@@ -1,11 +1,12 @@
-"""What a search is asked, and the setups near a given one that are worth a try."""
+"""The leads that a search starts from, and the setups near a given one that are worth a try."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
+from packaging.specifiers import SpecifierSet
+
 from compatlab import axes
-from compatlab.search.boundaries import Seen
 from compatlab.search.why.experiments import (
     Experiments,
     Request,
@@ -18,23 +19,25 @@ MOST_PACKAGES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class Leads:
+    """Where to look. Nothing in it says what the bug is; that is the oracle's part."""
+
     start: Setup
     """The failing setup if one is known, or else where to begin to look for it."""
     failing: Setup | None = None
     """Where an earlier search found the bug, if not at the start."""
     good: Setup | None = None
     """A setup that is said to pass."""
-    bug: Seen | None = None
-    """The failure that is meant. By default, the first one found."""
-    resembles: Callable[[str], bool] | None = None
-    """Whether a failure's signature could be the one that the reporter saw."""
-    is_likely: Callable[[str], bool] | None = None
-    """Whether a signature is of the kind that is most likely meant, where any failure would do."""
+    may_be_fixed: bool = False
+    """Whether to look for the bug in older releases, if the start does not show it."""
     required: Sequence[str] = ()
     """The package axes of the script's own requirements."""
     pinned: Mapping[str, str] = field(default_factory=dict)
-    """The packages that the user asked for by number. A fix has to work beside them."""
+    """The packages that were asked for by number. A fix has to work beside them."""
+    flagged: Mapping[str, str] = field(default_factory=dict)
+    """What a flag set. The bug is looked for only with these values."""
+    ranges: Mapping[str, SpecifierSet] = field(default_factory=dict)
+    """Likewise, the packages that a flag limits to a range."""
     chosen: Sequence[str] = ()
     """Other axes that the user set. Each may be a condition of the failure."""
     mentioned: Sequence[str] = ()
@@ -47,19 +50,17 @@ class Question:
     """Changes that bring a setup closer to the reporter's machine. The first that works counts."""
     today: date
     budget: int = 60
-    paid: frozenset[Setup] = frozenset()
+    already_run: frozenset[Setup] = frozenset()
     """The setups that earlier searches ran, within the same budget."""
     repeat: int = 1
-    is_from_bundle: bool = False
-    """The reporter has already told all that they can of the start."""
 
 
 class Candidates:
     """Proposes setups, and runs none."""
 
-    def __init__(self, question: Question, experiments: Experiments) -> None:
-        self._question, self._lab = question, experiments
-        self.suspects = [*question.suspects, *question.required]
+    def __init__(self, leads: Leads, experiments: Experiments) -> None:
+        self._leads, self._lab = leads, experiments
+        self.suspects = [*leads.suspects, *leads.required]
 
     def resolved(self, requests: Sequence[Request]) -> Iterator[Setup]:
         for index, request in enumerate(requests):
@@ -73,7 +74,7 @@ class Candidates:
 
     def earlier(self, setup: Setup) -> list[Request]:
         """The days on which its requirements came out, ever earlier days, and older releases."""
-        required = [axis for axis in self.suspects if axis in self._question.required]
+        required = [axis for axis in self.suspects if axis in self._leads.required]
         released = {
             axis: day
             for axis in list(dict.fromkeys(required))[:MOST_PACKAGES]
@@ -90,14 +91,20 @@ class Candidates:
             requests += self._all_older(setup)
         for axis in self.packages(setup):
             older = self._older(axis, setup)
-            picks = older[-1:] + (older[-4:][:1] + older[:1]) * (axis not in released)
+            picks = older[-1:] if axis in released else older[-1:] + older[-4:][:1] + older[:1]
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
         return requests
+
+    def older(self, axis: str, setup: Setup) -> list[Request]:
+        """Ever older releases of one package."""
+        older = self._older(axis, setup)
+        picks = [value for back in _RELEASES_BACK[:3] for value in older[-back:][:1]]
+        return [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
 
     def _all_older(self, setup: Setup) -> Iterator[Request]:
         """Stands in for days where none are known: every package goes back, ever further."""
         older = {axis: self._older(axis, setup) for axis in setup}
-        pinned = setup.values_of(self._question.pinned)
+        pinned = setup.values_of(self._leads.pinned)
         for fixed in [pinned, {}] if pinned else [{}]:
             for back in _RELEASES_BACK:
                 values = {axis: each[-back:][0] for axis, each in older.items() if each}

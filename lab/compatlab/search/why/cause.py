@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from compatlab.model.why import Fix, WhyOutcome
-from compatlab.search.boundaries import PASS, SKIP, Seen, search
-from compatlab.search.why.candidates import MOST_PACKAGES, Candidates, Question
+from compatlab import axes
+from compatlab.model.why import Fix
+from compatlab.search.bisection import bisect
+from compatlab.search.oracle import BUG, PASS, SKIP, Seen
+from compatlab.search.sampler import RUNS_OF_A_PROOF
+from compatlab.search.why.candidates import MOST_PACKAGES, Candidates, Leads
 from compatlab.search.why.experiments import (
     ABSENT,
     BudgetSpent,
@@ -20,11 +23,11 @@ from compatlab.search.why.isolate import Culprit, Proof
 
 HASH_SEED = "env.PYTHONHASHSEED"
 _SEEDS = 12
-_RUNS_OF_THE_FAILURE = 3
 _RUNS_OF_A_SEED = 6
 _MOST_CONDITIONS = 2
 """Values of an axis to try for a further cause, once one is proved."""
 _MOST_RELEASES = 12
+_RELEASES_FOR_A_WINDOW = 8
 
 
 @dataclass
@@ -32,7 +35,6 @@ class Findings:
     """All that a search has shown. It is true at every moment, also when the budget ends it."""
 
     failing: Setup | None = None
-    failure: Seen | None = None
     proofs: list[Proof] = field(default_factory=list)
     fixes: list[Fix] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -40,41 +42,36 @@ class Findings:
     budget_spent: bool = False
 
     @property
-    def outcome(self) -> WhyOutcome:
-        if self.failing is None:
-            ran = any(set(step.runs) != {SKIP} for step in self.steps)
-            return "not-reproduced" if ran and not self.budget_spent else "unexplained"
-        if any(proof.verified for proof in self.proofs):
-            return "verified"
-        return "likely" if self.culprits else "unexplained"
+    def is_proved(self) -> bool:
+        return any(proof.holds for proof in self.proofs)
 
     @property
     def culprits(self) -> list[Culprit]:
-        """The verified ones if there are any, and else the likely ones. Each axis comes once."""
-        proofs = [proof for proof in self.proofs if proof.verified] or self.proofs
+        """The proved ones if there are any, else the likely ones; deduplicated by their axes."""
+        proofs = [proof for proof in self.proofs if proof.holds] or self.proofs
         by_axes: dict[tuple[str, ...], Culprit] = {}
         for culprit in (each for proof in proofs for each in proof.culprits):
             by_axes.setdefault(tuple(culprit.axes), culprit)
         return list(by_axes.values())
 
 
-def reproduce(question: Question, experiments: Experiments) -> Findings:
+def reproduce(leads: Leads, experiments: Experiments) -> Findings:
     """Looks for a setup that shows the bug, and goes no further."""
-    trail = Trail(experiments, question.budget, question.bug, question.repeat, question.paid)
-    attempt = _Search(question, trail)
+    trail = Trail(experiments, leads.budget, leads.repeat, leads.already_run)
+    attempt = _Search(leads, trail)
     attempt.reproduce()
     return replace(attempt.findings, steps=trail.steps())
 
 
-def find_cause(question: Question, experiments: Experiments) -> Findings:
+def find_cause(leads: Leads, experiments: Experiments) -> Findings:
     """Searches, and searches again whenever a repeat has overturned what it built on.
 
     Every run is remembered, so another round costs only what is new in it.
     """
-    trail = Trail(experiments, question.budget, question.bug, question.repeat, question.paid)
+    trail = Trail(experiments, leads.budget, leads.repeat, leads.already_run)
     samples = trail.samples
     while True:
-        attempt = _Search(question, trail)
+        attempt = _Search(leads, trail)
         flaky, built_on = samples.flaky, samples.outcomes()
         try:
             attempt.run()
@@ -88,47 +85,49 @@ def find_cause(question: Question, experiments: Experiments) -> Findings:
 
 
 class _Search:
-    def __init__(self, question: Question, trail: Trail) -> None:
+    def __init__(self, leads: Leads, trail: Trail) -> None:
         self.findings = Findings()
-        self._question = question
+        self._leads = leads
         self._trail = trail
-        self._near = Candidates(question, trail.experiments)
+        self._near = Candidates(leads, trail.experiments)
 
     def run(self) -> None:
-        question, trail = self._question, self._trail
+        leads, trail = self._leads, self._trail
         bad = self.reproduce()
         if bad is None:
             return
-        trail.samples.repeat(bad, _RUNS_OF_THE_FAILURE)
+        trail.samples.repeat(bad, RUNS_OF_A_PROOF)
         trail.purpose = "given as passing"
-        if question.good and trail.test(question.good) == PASS:
-            self._prove(self._carried_over(question.good, bad), bad)
-        if not self._is_verified():
-            bad = self._without_chance(bad)
-            self._look_for_passing(bad, [*question.chosen, *bad.differences(question.start)])
+        if leads.good and trail.test(leads.good) == PASS:
+            self._prove(self._carried_over(leads.good, bad), bad)
+        if not self.findings.is_proved:
+            bad = self._test_hash_seed(bad)
+            self._look_for_passing(bad, [*leads.chosen, *bad.differences(leads.start)])
+            self._prefer_regression(bad)
         self._find_fixes(bad)
+        if not self.findings.proofs:  # a release that passes is a lead, whichever step found it
+            fixes = [Request({fix.axis: fix.value}, bad) for fix in self.findings.fixes]
+            self._prove_first(fixes, bad, "later releases")
 
     def _carried_over(self, good: Setup, bad: Setup) -> Setup:
         """`bad` with what sets `good` apart from the start, if that passes, and else `good`.
 
         What the hunt had to change is a condition of the bug, and would hide the cause.
         """
-        start, trail = self._question.start, self._trail
+        start, trail = self._leads.start, self._trail
         if bad == start:
             return good
         moved = trail.change(bad, good.values_of(start.differences(good)))
         return moved if moved and trail.test(moved) == PASS else good
 
     def reproduce(self) -> Setup | None:
-        hunt = Hunt(self._question, self._trail, self._near)
-        bad = hunt.first_failing(_RUNS_OF_THE_FAILURE)
+        hunt = Hunt(self._leads, self._trail, self._near)
+        bad = hunt.first_failing(RUNS_OF_A_PROOF)
         self.findings.budget_spent = hunt.budget_spent
-        if bad:
-            self.findings.failing = bad
-            self.findings.failure = self._trail.samples.bug = self._trail.samples.outcome(bad)
+        self.findings.failing = bad
         return bad
 
-    def _without_chance(self, bad: Setup) -> Setup:
+    def _test_hash_seed(self, bad: Setup) -> Setup:
         """Blames the hash seed if it decides, and returns the setup with the seed left open.
 
         Under one fixed seed, another release might pass by mere luck.
@@ -144,35 +143,88 @@ class _Search:
                 if len(set(samples.seen(setup))) > 1:
                     return bad
                 seeded.setdefault(samples.outcome(setup), setup)
-            if samples.bug in seeded and PASS in seeded:
-                self._prove(seeded[PASS], seeded[samples.bug])
+            if BUG in seeded and PASS in seeded:
+                self._prove(seeded[PASS], seeded[BUG])
                 open_seed = trail.change(bad, {HASH_SEED: ABSENT}) or bad
                 samples.repeat(open_seed, 2 * _RUNS_OF_A_SEED)
-                return open_seed if samples.outcome(open_seed) == samples.bug else bad
+                return open_seed if samples.outcome(open_seed) == BUG else bad
         return bad
 
     def _look_for_passing(self, bad: Setup, chosen: Sequence[str]) -> None:
         """A regression comes first, then what is special about the setup, then all the rest."""
-        self._prove_first(self._near.earlier(bad), bad, "earlier releases")
         varied = self._near.varied(bad)
+        if self._near.suspects[:1] == ["python"]:
+            self._prove_first(
+                (each for each in varied if "python" in each.fixed), bad, "other axes"
+            )
+        if not self.findings.is_proved:
+            self._prove_first(self._near.earlier(bad), bad, "earlier releases")
+        if not self.findings.proofs:
+            self._look_between_failures(bad)
         for axis in dict.fromkeys(each for each in chosen if each != HASH_SEED):
             requests = [request for request in varied if request.fixed.keys() == {axis}]
-            if requests and self._question.start[axis] != bad[axis]:
-                requests.insert(0, Request({axis: self._question.start[axis]}, bad))
+            if requests and self._leads.start[axis] != bad[axis]:
+                requests.insert(0, Request({axis: self._leads.start[axis]}, bad))
             if not any(axis in each.axes for each in self.findings.culprits):
-                known = self._is_verified()
+                known = self.findings.is_proved
                 requests = requests[:_MOST_CONDITIONS] if known else requests
                 self._prove_first(requests, bad, "conditions", alone=known)
-        later = [Request({}, bad, self._question.today)]
+        later = [Request({}, bad, self._leads.today)]
         later += [
             Request({a: list(self._near.releases(a, bad))[-1]}, bad)
             for a in self._near.packages(bad)
         ]
-        start = self._question.start  # it may lie between a regression and its return
-        later += [Request(start.values_of(bad.differences(start)), bad)] * (bad != start)
-        for requests, purpose in ((later, "later releases"), (varied, "other axes")):
-            if not self._is_verified():
-                self._prove_first(requests, bad, purpose)
+        start = self._leads.start  # it may lie between a regression and its return
+        if bad != start:
+            later.append(Request(start.values_of(bad.differences(start)), bad))
+        if not self.findings.is_proved:
+            self._prove_first(later, bad, "later releases")
+        if not self.findings.proofs:
+            self._look_between_failures(bad)
+        if not self.findings.is_proved:
+            self._prove_first(varied, bad, "other axes")
+
+    def _prefer_regression(self, bad: Setup) -> None:
+        """Where a later release was the first to pass, looks for an earlier one that does."""
+        proofs, culprits = self.findings.proofs, self.findings.culprits
+        for axis in [a for each in culprits[:1] for a in each.axes if each.is_fix(a)][:1]:
+            known = len(proofs)
+            self._prove_first(self._near.older(axis, bad), bad, "earlier releases")
+            if proofs[known:] and proofs[-1].holds:
+                proofs.insert(0, proofs.pop())
+
+    def _look_between_failures(self, bad: Setup) -> None:
+        """Bisects from the bug to each other failure that a package's other releases showed.
+
+        A script often passes only between the release that brought what it uses and the bug.
+        """
+        trail = self._trail
+        trail.purpose = "releases in between"
+        others = [step.setup for step in trail.steps() if trail.test(step.setup).kind == "other"]
+        for axis in self._near.packages(bad):
+            releases = list(self._near.releases(axis, bad))
+            own = releases.index(bad[axis])
+            tried = {releases.index(each[axis]) for each in others if each[axis] in releases}
+            below = [position for position in tried if position < own]
+            above = [position for position in tried if position > own]
+            for end in sorted(below)[-1:] + sorted(above)[:1]:
+                window = releases[min(end, own) + 1 : max(end, own)]
+                if good := self._passing_among(bad, axis, window if end < own else window[::-1]):
+                    self._prove(good, bad)
+                    return
+
+    def _passing_among(self, bad: Setup, axis: str, values: Sequence[str]) -> Setup | None:
+        """A setup that passes, among values that lead from another failure to the bug."""
+        low, high = 0, len(values)
+        for _ in range(_RELEASES_FOR_A_WINDOW):
+            if low >= high:
+                break
+            middle = (low + high) // 2
+            setup = self._trail.change(bad, {axis: values[middle]})
+            if (seen := self._trail.test(setup)) == PASS:
+                return setup
+            low, high = (low, middle) if seen == BUG else (middle + 1, high)
+        return None
 
     def _prove_first(
         self, requests: Iterable[Request], bad: Setup, purpose: str, *, alone: bool = False
@@ -193,15 +245,12 @@ class _Search:
         self.findings.proofs.append(proof)
         proof.establish()
 
-    def _is_verified(self) -> bool:
-        return any(proof.verified for proof in self.findings.proofs)
-
     def _find_fixes(self, bad: Setup) -> None:
         self._trail.purpose = "looking for a fix"
         culprits = [axis for each in self.findings.culprits for axis in each.axes]
-        required = self._question.required
+        required = self._leads.required
         if len(required) > MOST_PACKAGES:
-            required = [axis for axis in self._question.suspects if axis in required][:1]
+            required = [axis for axis in self._leads.suspects if axis in required][:1]
         for axis in dict.fromkeys([*required, *culprits]):
             if axis in bad and (fix := self._proven_fix(bad, axis) or self._first_fix(bad, axis)):
                 self.findings.fixes.append(fix)
@@ -209,10 +258,10 @@ class _Search:
     def _proven_fix(self, bad: Setup, axis: str) -> Fix | None:
         """The fix that a proof has already shown, where the cause is a release before it."""
         for proof in self.findings.proofs:
-            alone = proof.verified and proof.bad == bad and len(proof.culprits) == 1
+            alone = proof.holds and proof.bad == bad and len(proof.culprits) == 1
             if alone and proof.repaired and proof.culprits[0].axes == [axis]:
-                fixed = proof.repaired[axis]
-                return Fix(axis, fixed) if proof.culprits[0].is_fix(axis) else None
+                is_fix = proof.culprits[0].is_fix(axis)
+                return self._fix(axis, bad, proof.repaired) if is_fix else None
         return None
 
     def _soonest(self, bad: Setup, axis: str) -> int:
@@ -233,35 +282,53 @@ class _Search:
         trail, samples = self._trail, self._trail.samples
         releases = list(self._near.releases(axis, bad))
         values = releases[releases.index(bad[axis]) :]
-        pins = {a: v for a, v in self._question.pinned.items() if bad[a] == v}
+        pins = {a: v for a, v in self._leads.pinned.items() if bad[a] == v}
         setups: dict[int, Setup | None] = {0: bad}
 
         def probe(position: int) -> Seen:
             if position not in setups:
-                setups[position] = trail.change(bad, pins | {axis: values[position]})
+                changed = trail.change(bad, pins | {axis: values[position]})
+                setups[position] = (
+                    changed if changed and self._is_alone(axis, bad, changed) else None
+                )
             return trail.test(setups[position])
 
         soonest = self._soonest(bad, axis)
         if soonest < len(values):
             trail.prepare(bad, pins | {axis: values[soonest - 1]})
-        passing = _position_that_passes(len(values), probe, soonest, samples.bug)
+        passing = _position_that_passes(len(values), probe, soonest)
         if passing is None:
             return None
         probe(passing - 1 if passing == soonest else 0)
         known = {position: probe(position) for position in setups if position <= passing}
-        found = search(passing + 1, probe, _MOST_RELEASES + len(known), known=known)
+        found = bisect(passing + 1, probe, _MOST_RELEASES + len(known), known=known)
         first = next((high for _, high in found.boundaries if found.seen[high] == PASS), None)
         fixed = None if first is None else setups[first]
         if first is None or fixed is None or not found.finished:
             return None
-        samples.repeat(fixed, _RUNS_OF_THE_FAILURE)
+        samples.repeat(fixed, RUNS_OF_A_PROOF)
         steady = samples.differ(bad, fixed) if samples.flaky else True
-        return Fix(axis, values[first]) if steady and trail.test(fixed) == PASS else None
+        return self._fix(axis, bad, fixed) if steady and trail.test(fixed) == PASS else None
+
+    def _fix(self, axis: str, bad: Setup, fixed: Setup) -> Fix | None:
+        """The fix that a passing setup shows, unless more than its package sets it apart."""
+        if not self._is_alone(axis, bad, fixed):
+            return None
+        return Fix(axis, fixed[axis], fixed.values_of(_moved_beside(axis, bad, fixed)))
+
+    def _is_alone(self, axis: str, bad: Setup, changed: Setup) -> bool:
+        """Whether all else that moved is what the package's own requirements ask for."""
+        moved = _moved_beside(axis, bad, changed)
+        return not moved or self._trail.experiments.dependencies(changed, axis).issuperset(moved)
 
 
-def _position_that_passes(
-    count: int, probe: Callable[[int], Seen], soonest: int, bug: Seen | None
-) -> int | None:
+def _moved_beside(axis: str, first: Setup, second: Setup) -> list[str]:
+    """The other axes that two setups both have, with different values."""
+    shared = (a for a in first.differences(second) if a in first and a in second)
+    return [a for a in shared if a != axis and axes.of(a).kind != "build"]
+
+
+def _position_that_passes(count: int, probe: Callable[[int], Seen], soonest: int) -> int | None:
     """Returns a later release that passes. It gives up if the newest still has the bug."""
     if count > soonest and probe(soonest) == PASS:  # most bugs are fixed at once
         return soonest
@@ -269,7 +336,7 @@ def _position_that_passes(
     while beyond - newest > 1 and probe(newest) != PASS:  # the newest that can be installed
         position = count - 1 if beyond == count else (newest + beyond) // 2
         newest, beyond = (newest, position) if probe(position) == SKIP else (position, beyond)
-    if probe(newest) in (PASS, bug):
+    if probe(newest) in (PASS, BUG):
         return newest if probe(newest) == PASS else None
     leaps = (soonest + 2**power for power in range(5))  # it has since broken in another way
     return next((each for each in leaps if each < newest and probe(each) == PASS), None)

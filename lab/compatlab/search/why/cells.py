@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from compatlab import axes
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent, Step
+from compatlab.judge.observation import Observation
 from compatlab.judge.output import Output, read_output
 from compatlab.model.availability import Unavailable
 from compatlab.model.case import AxisValues, Case, File, Profile, Subject, digest
@@ -28,12 +29,17 @@ from compatlab.packages.bundled import is_bundled
 from compatlab.packages.services import Services
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
-from compatlab.search.boundaries import PASS, SKIP
-from compatlab.search.confirm import Sample
-from compatlab.search.symptoms import Attempt, Failure, RunOnce, Symptom
+from compatlab.search.oracle import BUG, PASS, SKIP, Oracle, RunOnce, Symptom
+from compatlab.search.sampler import Sample
+from compatlab.search.why.description import Description, is_release
 from compatlab.search.why.experiments import ABSENT, Experiments, Request, Setup
-from compatlab.search.why.start import Description, is_release
-from compatlab.search.why.variations import tools_between, variations, with_python_of_its_day
+from compatlab.search.why.variations import (
+    VARIATIONS,
+    Clues,
+    tools_between,
+    variations,
+    with_python_at_release_date,
+)
 
 _MOST_OVERRIDES = 3
 """A cell that differs from another in more packages than this gets a lock file of its own."""
@@ -57,31 +63,29 @@ class Cells(Experiments):
     listing = "`pip freeze` and their Python"
     """What describes a reporter's environment."""
 
-    def __init__(
-        self, runner: Runner, services: Services, case: Case, on_event: OnEvent, *, contained: bool
-    ) -> None:
-        """`case` has one subject. With `contained`, every cell stays on the given platform."""
+    def __init__(self, runner: Runner, services: Services, case: Case, on_event: OnEvent) -> None:
+        """`case` has one subject."""
         (self._subject,) = case.subjects.values()
         self._tested = (self._subject.suite.package if self._subject.suite else None) or ""
         """A suite's own package, which comes from its folder and is never varied."""
-        self.varies = True
-        """Whether the search may change more than packages."""
+        self.clues: Clues | None = Clues()
+        """What chooses the changes beside other packages. With None, there are none."""
         self.looks_ahead = runner.options.jobs > 1
         self.results: dict[Setup, Result] = {}
         """Of each setup that ran, with all of its attempts."""
-        self.attempts: dict[Setup, list[Attempt]] = {}
+        self.attempts: dict[Setup, list[Observation]] = {}
         self.untried: dict[str, str] = {}
         """The toolchains and platforms that could not be had, each with the reason."""
         self.out_of_reach: set[tuple[str, str | None]] = set()
         """The releases that the network withheld, by axis. None stands for the list of them."""
         self._runner, self._services, self._on_event = runner, services, on_event
-        self._case, self._contained = replace(case, known=()), contained
+        self._case = replace(case, known=())
         self._cells: dict[Setup, PlannedCell] = {}
         self._labels: dict[tuple[str, str, str], str] = {}
         """How each measured toolchain was asked for, by platform, axis and measured value."""
         self._resolved: dict[str, Setup | Blocked] = {}
         self._announced: set[Setup] = set()
-        self._symptom: Symptom = Failure()
+        self._oracle: Oracle = Symptom()
         self._runs: dict[Setup, RunOnce] = {}
 
     def build(self, names: Sequence[str]) -> None:
@@ -96,7 +100,8 @@ class Cells(Experiments):
             plan = self._plan(replace(subject, requires=(name + specifier,)), values, {})
             if self._runner.resolve(plan, plan.cells[0], {}) is None:
                 found = self._runner.environments(plan, plan.cells[0])
-                names += [name] * (isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL)
+                if isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL:
+                    names.append(name)
         return names
 
     def installs_alone(self, setup: Setup, requirement: str) -> bool:
@@ -109,9 +114,9 @@ class Cells(Experiments):
         """Add a package to the script's requirements."""
         self._subject = replace(self._subject, requires=(*self._subject.requires, name))
 
-    def judge_by(self, symptom: Symptom) -> None:
-        """Begin a search for this symptom. It looks at the runs so far before it makes more."""
-        self._symptom, self._runs = symptom, {}
+    def judge_by(self, oracle: Oracle) -> None:
+        """Begin a search with this oracle. It looks at the runs so far before it makes more."""
+        self._oracle, self._runs = oracle, {}
 
     def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
         """Install an environment, and return what was measured of it, or why it failed."""
@@ -139,7 +144,7 @@ class Cells(Experiments):
             freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
             found = self.create(self._describe(freed), request.base)
         is_too_old = isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL
-        if is_too_old and self.varies and (earlier := with_python_of_its_day(request)):
+        if is_too_old and self.clues and (earlier := with_python_at_release_date(request)):
             return self.resolve(earlier)
         return self._setup_or_none(request, found)
 
@@ -168,16 +173,16 @@ class Cells(Experiments):
     def run(self, setup: Setup, purpose: str) -> Sample:
         where = self.difference(next(iter(self.attempts), setup), setup) or "as given"
         runs = len(self.attempts.get(setup, ()))
-        self._on_event(Step(f"{purpose}: {where}" + f", run {runs + 1}" * (runs > 0)))
-        seen = self._symptom.judge(self._runs.setdefault(setup, self.replay(setup)))
+        self._on_event(
+            Step(f"{purpose}: {where}, run {runs + 1}" if runs else f"{purpose}: {where}")
+        )
+        seen = self._oracle.judge(self._runs.setdefault(setup, self.replay(setup)))
         result = self.attempts[setup][-1].result
         if result.status is Status.TIMEOUT and result.evidence is Evidence.EMULATED:
             seen = SKIP  # the emulator is slow, which says nothing about the script
         if setup not in self._announced:
             self._announced.add(setup)
-            word = (
-                "pass" if seen == PASS else "bug" if result.status is Status.PASS else result.status
-            )
+            word = "bug" if seen == BUG else "pass" if seen == PASS else result.status
             self._on_event(Message(f"[{len(self._announced)}] {word:<7} {purpose}: {where}"))
         return Sample(seen, result.seconds)
 
@@ -185,11 +190,16 @@ class Cells(Experiments):
         """Return a function that gives each run of a setup so far, and after those new ones."""
         numbers = itertools.count()
 
-        def run() -> Attempt:
+        def run() -> Observation:
             number, attempts = next(numbers), self.attempts.get(setup, [])
             return attempts[number] if number < len(attempts) else self._attempt(setup)
 
         return run
+
+    def shown(self, setup: Setup) -> Observation:
+        """Return the first run of a setup that failed, or else its first."""
+        first = self.replay(setup)()
+        return next((each for each in self.attempts[setup] if each.failed), first)
 
     def output(self, setup: Setup) -> Output:
         return read_output(*(each.printed for each in self.attempts[setup]))
@@ -198,7 +208,7 @@ class Cells(Experiments):
         """Return the time of its quickest run."""
         return min(each.result.seconds for each in self.attempts[setup])
 
-    def _attempt(self, setup: Setup) -> Attempt:
+    def _attempt(self, setup: Setup) -> Observation:
         """Run the script once. A resumed search takes a cell's first run from the store."""
         plan = self._cells[setup].plan
         stored = None if setup in self.results else self._runner.recall(plan, plan.cells[0])
@@ -209,7 +219,7 @@ class Cells(Experiments):
             attempt, self.results[setup], _ = self._runner.evaluate(plan)[0]
         name = attempt.runs[-1].log if attempt.runs else None
         output = (name and self._runner.log(name)) or ""
-        self.attempts.setdefault(setup, []).append(Attempt(attempt, output))
+        self.attempts.setdefault(setup, []).append(Observation(attempt, output))
         return self.attempts[setup][-1]
 
     def difference(self, base: Setup, setup: Setup) -> str:
@@ -220,7 +230,7 @@ class Cells(Experiments):
             key=lambda axis: (ABSENT in (base[axis], setup[axis]), last[axis] == setup[axis]),
         )
         named = ", ".join(f"{axis.removeprefix('pkg.')} {setup[axis]}" for axis in changed[:4])
-        return named + f" and {len(changed) - 4} more" * (len(changed) > 4)
+        return f"{named} and {len(changed) - 4} more" if len(changed) > 4 else named
 
     def plan_of(self, setup: Setup) -> Plan:
         return self._cells[setup].plan
@@ -261,7 +271,7 @@ class Cells(Experiments):
         return False
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:
-        return variations(setup, contained=self._contained) if self.varies else []
+        return variations(VARIATIONS, setup, self.clues) if self.clues else []
 
     def required(self, setup: Setup, names: Sequence[str]) -> list[str]:
         """Return the axes of what the script itself asks for. `names` are its Python packages."""
@@ -271,16 +281,17 @@ class Cells(Experiments):
         """Return the file, with its name, that a saved case needs to hold a setup's packages."""
         return None
 
-    def needed_by(self, setup: Setup, name: str) -> list[str]:
-        """Return the script's requirements that bring a package with them."""
+    def dependencies(self, setup: Setup, axis: str) -> set[str]:
+        name = axes.python_package(axis)
+        if name is None:
+            return set()
         wanted = self._describe(Request({}, setup))
-        found = []
-        for requirement in self._subject.requires:
-            alone = replace(self._subject, requires=(_bare(requirement),), suite=None)
-            plan = self._plan(alone, self._axis_values(wanted, sources=False), {})
-            if name in (self._runner.resolve(plan, plan.cells[0], wanted.listed) or ()):
-                found.append(_name(requirement))
-        return found
+        asked = next((_bare(it) for it in self._subject.requires if _name(it) == name), name)
+        exact = [f"{name}=={setup[axis]}"] if is_release(axis, setup[axis]) else []
+        alone = replace(self._subject, requires=(asked, *exact), suite=None)
+        plan = self._plan(alone, self._axis_values(wanted, sources=False), {})
+        brought = self._runner.resolve(plan, plan.cells[0], wanted.listed) or {}
+        return {f"pkg.{each}" for each in brought} - {axis}
 
     def _describe(self, request: Request) -> Description:
         """Every package of the base stays installed, so that no more changes than must."""
@@ -293,7 +304,9 @@ class Cells(Experiments):
         names = {axis: axes.python_package(axis) or "" for axis in releases}
         return Description(
             axes=others,
-            required={names[a]: f"=={v}" * (a in request.fixed) for a, v in releases.items()},
+            required={
+                names[a]: f"=={v}" if a in request.fixed else "" for a, v in releases.items()
+            },
             listed={names[axis]: version for axis, version in releases.items()},
             day=request.day if request.day != datetime.now(UTC).date() else None,
         )

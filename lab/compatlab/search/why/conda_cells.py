@@ -18,8 +18,8 @@ from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import CONDA, Blocked
 from compatlab.packages.sources import NEWEST
 from compatlab.search.why.cells import Cells, PlannedCell
+from compatlab.search.why.description import Description
 from compatlab.search.why.experiments import ABSENT, Request, Setup
-from compatlab.search.why.start import Description
 
 
 class CondaCells(Cells):
@@ -55,24 +55,24 @@ class CondaCells(Cells):
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:
         changes = super().variations(setup)
-        if self.varies and (builds := _builds_in(setup)):
-            others = [{BLAS: "openblas"}] * (setup[BLAS] == "mkl")
+        if self.clues and (builds := _builds_in(setup)):
+            others = [{BLAS: "openblas"}] if setup[BLAS] == "mkl" else []
             others += [dict.fromkeys([*builds, BLAS], ABSENT)]
             may_use_mkl = f"{CONDA}.numpy" in setup and host.arch() == "x86_64"
             cheap = [it for it in changes if all(axes.of(axis).kind == "script" for axis in it)]
             others = [*cheap, *others, *(each for each in changes if each not in cheap)]
-            changes = others + [{BLAS: "mkl"}] * (may_use_mkl and setup[BLAS] != "mkl")
+            changes = [*others, {BLAS: "mkl"}] if may_use_mkl and setup[BLAS] != "mkl" else others
         return changes
 
     def required(self, setup: Setup, names: Sequence[str]) -> list[str]:
         builds = [axis for axis in _builds_in(setup) if project_on(axis) in names]
         return [*builds, *super().required(setup, names)]
 
-    def needed_by(self, setup: Setup, name: str) -> list[str]:
-        return [] if _uses_conda(setup) else super().needed_by(setup, name)
+    def dependencies(self, setup: Setup, axis: str) -> set[str]:
+        return set() if _uses_conda(setup) else super().dependencies(setup, axis)
 
     def _describe(self, request: Request) -> Description:
-        """A wheel takes the place of conda's build, and one that is left has its release."""
+        """When a wheel replaces a conda package, keep its version."""
         wanted = super()._describe(request)
         values, listed = dict(wanted.axes), dict(wanted.listed)
         for axis in _builds_in(request.base):

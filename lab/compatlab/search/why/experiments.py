@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple, Protocol
 
-from compatlab.search.boundaries import SKIP, Seen
-from compatlab.search.confirm import Sample, Samples
+from compatlab.search.oracle import SKIP, Seen
+from compatlab.search.sampler import Sample, Sampler
 
 ABSENT = "absent"
 """The value of a package that is not installed, or of a variable that is not set."""
@@ -64,7 +64,10 @@ class Experiments(Protocol):
         """Whether the network withheld the list of a package's releases, or one of `values`."""
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:
-        """Changes to anything but the packages, the cheap and likely ones first."""
+        """Changes to anything but the packages that are worth a cell, the cheap ones first."""
+
+    def dependencies(self, setup: Setup, axis: str) -> set[str]:
+        """The axes of the packages that one package of a setup brings with it."""
 
 
 class BudgetSpent(Exception):
@@ -83,17 +86,12 @@ class Trail:
     """Runs setups within a budget, and remembers each with the reason for which it first ran."""
 
     def __init__(
-        self,
-        experiments: Experiments,
-        budget: int,
-        bug: Seen | None,
-        repeat: int,
-        paid: frozenset[Setup],
+        self, experiments: Experiments, budget: int, repeat: int, already_run: frozenset[Setup]
     ) -> None:
-        """The setups in `paid` are already counted against the budget."""
-        self._paid = paid
+        """The setups that earlier searches ran are already counted against the budget."""
+        self._already_run = already_run
         self.experiments = experiments
-        self.samples = Samples(self._run, bug, repeat)
+        self.samples = Sampler(self._run, repeat)
         self.purpose = ""
         self._budget = budget
         self._purposes: dict[Setup, str] = {}
@@ -116,7 +114,7 @@ class Trail:
         return [Step(why, setup, self.samples.seen(setup)) for setup, why in self._purposes.items()]
 
     def _run(self, setup: Setup) -> Sample:
-        counted = self._paid | self._purposes.keys()
+        counted = self._already_run | self._purposes.keys()
         if setup not in counted and len(counted) >= self._budget:
             raise BudgetSpent
         self._purposes.setdefault(setup, self.purpose)

@@ -1,12 +1,12 @@
 """Hunts for a setup that shows the bug, from one that may not."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 
 from compatlab import axes
 from compatlab.axes.selector import fits_value
-from compatlab.search.boundaries import PASS, Seen
-from compatlab.search.why.candidates import Candidates, Question
+from compatlab.search.oracle import BUG, PASS
+from compatlab.search.why.candidates import Candidates, Leads
 from compatlab.search.why.experiments import (
     BudgetSpent,
     Request,
@@ -15,12 +15,12 @@ from compatlab.search.why.experiments import (
 )
 
 _MOST_DESCRIBED = 8
+_MOST_SUSPECTS = 2
 
 
 class Hunt:
-    def __init__(self, question: Question, trail: Trail, near: Candidates) -> None:
-        self._question, self._trail, self._near = question, trail, near
-        self._lab = trail.experiments
+    def __init__(self, leads: Leads, trail: Trail, near: Candidates) -> None:
+        self._leads, self._trail, self._near = leads, trail, near
         self.budget_spent = False
 
     def first_failing(self, runs: int) -> Setup | None:
@@ -28,133 +28,141 @@ class Hunt:
 
         The start runs at least `runs` times.
         """
-        question, trail = self._question, self._trail
-        start = question.failing or question.start
+        leads, trail = self._leads, self._trail
+        start = leads.failing or leads.start
         trail.purpose = "reproducing"
         trail.samples.repeat(start, runs)
-        if self._shows_bug(trail.test(start)):
-            return self._in_its_day(start) or start
+        if trail.test(start) == BUG:
+            return start
         trail.purpose = "hunting"
         try:
-            for setup in self._hunting_grounds(start):
-                if self._shows_bug(trail.test(setup)):
+            for setup in self._candidates(start):
+                if trail.test(setup) == BUG:
                     return setup
         except BudgetSpent:
             self.budget_spent = True
         trail.samples.insist(start)
-        return start if self._shows_bug(trail.test(start)) else None
+        return start if trail.test(start) == BUG else None
 
-    def _in_its_day(self, start: Setup) -> Setup | None:
-        """The start as of its release, if it fails in the likely way there and today in another.
-
-        An old release often breaks beside today's dependencies before it gets to the reported bug.
-        """
-        is_likely, trail = self._question.is_likely, self._trail
-        if is_likely is None or is_likely(trail.test(start).failure):
-            return None
-        dated = next((request for request in self._near.earlier(start) if request.day), None)
-        setup = dated and self._lab.resolve(dated)
-        return setup if setup and is_likely(trail.test(setup).failure) else None
-
-    def _hunting_grounds(self, start: Setup) -> Iterator[Setup]:
+    def _candidates(self, start: Setup) -> Iterator[Setup]:
         """Setups near the start that might show the bug, the cheap and likely ones first."""
-        question = self._question
+        leads, near = self._leads, self._near
         yield from self._on_their_machine(start)
-        yield from self._near.resolved([*self._in_the_reporters_day(start)])
-        # Unless the bug is known, an old release would be blamed for a failure of its own.
-        is_known = bool(question.bug or question.resembles)
-        if is_known:
-            yield from self._near.resolved([*islice(self._as_described(start), _MOST_DESCRIBED)])
-        earlier = self._near.earlier(start) if is_known else []
-        unpinned = [
-            a for a in self._near.suspects if a in question.required and a not in question.pinned
-        ]
-        for axis in unpinned[:1] if is_known else ():
-            yield from self._other_releases(axis, start)
-        pins = start.values_of(question.pinned)
-        today = [Request(pins, start, question.today)]
-        if self._trail.test(start) != PASS:  # an old release may not work with what is new today
-            pythons = [
-                Request({**pins, **each.fixed}, start)
-                for each in self._near.varied(start)
-                if "python" in each.fixed
-            ]
-            for setup in self._near.resolved(earlier + today + pythons):
+        yield from self._resolved(self._in_the_reporters_day(start))
+        earlier = near.earlier(start) if leads.may_be_fixed else []
+        pins = self._pins(start)
+        if leads.may_be_fixed:
+            # Prose may have called the failing environment the good one.
+            if leads.good and leads.good.values_of(leads.flagged) == leads.flagged:
+                yield leads.good
+            yield from self._resolved(islice(self._as_described(start), _MOST_DESCRIBED))
+            if self._trail.test(start) != PASS:  # an old release may not work with today's others
+                yield from self._resolved(each for each in earlier[:1] if each.day)
+            yield from self._other_releases(start)
+        today = [Request(pins, start, leads.today)]
+        if self._trail.test(start) != PASS:
+            pythons = [each for each in self._varied(start, pins) if "python" in each.fixed]
+            for setup in self._resolved(earlier + today + pythons):
                 yield setup
                 if self._trail.test(setup) == PASS:
                     start = setup
                     break
-        varied = [each._replace(fixed={**pins, **each.fixed}) for each in self._near.varied(start)]
+        varied = self._varied(start, pins)
         cheap = [
-            r for r in varied if {axes.of(a).kind for a in r.fixed.keys() - pins} == {"script"}
+            r for r in varied if all(axes.of(a).kind == "script" for a in r.fixed.keys() - pins)
         ]
-        first = [*today, *cheap, *(() if question.pinned else earlier)]
-        yield from self._near.resolved(
-            [*first, *varied, *earlier, Request({}, start, question.today)]
-        )
+        first = [*today, *cheap, *(() if pins else earlier)]
+        yield from self._resolved([*first, *varied, *earlier, Request({}, start, leads.today)])
+
+    def _resolved(self, requests: Iterable[Request]) -> Iterator[Setup]:
+        """The setups of the requests that go against no flag, with what the flags set."""
+        flagged = self._leads.flagged
+        allowed = [
+            each._replace(fixed={**each.fixed, **flagged})
+            for each in requests
+            if all(flagged.get(axis, value) == value for axis, value in each.fixed.items())
+            if self._is_in_range(each.fixed)
+        ]
+        return filter(self._is_in_range, self._near.resolved(allowed))
+
+    def _is_in_range(self, values: Mapping[str, str]) -> bool:
+        ranges = self._leads.ranges.items()
+        return all(it.contains(values[axis], True) for axis, it in ranges if axis in values)
+
+    def _pins(self, setup: Setup) -> dict[str, str]:
+        return setup.values_of(a for a in self._leads.pinned if a not in self._leads.ranges)
+
+    def _varied(self, setup: Setup, pins: Mapping[str, str]) -> list[Request]:
+        return [each._replace(fixed={**pins, **each.fixed}) for each in self._near.varied(setup)]
 
     def _in_the_reporters_day(self, start: Setup) -> Iterator[Request]:
         """The few releases that were described, with all else as it was when the last came out.
 
         A report of a new dependency rarely names the release of the library that has since adapted.
         """
-        question = self._question
-        given = start.values_of(axis for axis in question.described if axis in start)
-        if len(given) <= _MOST_DESCRIBED and set(question.required) - given.keys():
+        leads = self._leads
+        given = start.values_of(axis for axis in leads.described if axis in start)
+        if len(given) <= _MOST_DESCRIBED and set(leads.required) - given.keys():
             days = (self._near.releases(axis, start)[value] for axis, value in given.items())
             if day := max(filter(None, days), default=None):
-                yield Request(given | start.values_of(question.pinned), start, day)
+                yield Request(given | self._pins(start), start, day)
 
     def _as_described(self, start: Setup) -> Iterator[Request]:
         """The releases that fit what was described and that the start lacks, the oldest first."""
-        for axis, version in self._question.described.items():
+        for axis, version in self._leads.described.items():
             if axis in start and start[axis] != version:
                 for value in self._near.releases(axis, start):
                     if value != start[axis] and fits_value(axis, version, value):
                         yield Request({axis: value}, start)
 
-    def _other_releases(self, axis: str, start: Setup) -> Iterator[Setup]:
-        """Setups with releases that the reporter may have had, within half of the budget."""
-        question = self._question
-        releases, pins = self._near.releases(axis, start), start.values_of(question.pinned)
-        values = _likeliest_releases(axis, [*releases], start[axis], question.mentioned)
-        spent = len(self._trail.steps())
-        for value in values[: question.budget // 2]:
-            if len(self._trail.steps()) - spent >= question.budget // 2:
-                return
-            for day in dict.fromkeys([None, releases[value]]):  # it may need its own day's others
-                if setup := self._lab.resolve(Request(pins | {axis: value}, start, day)):
+    def _other_releases(self, start: Setup) -> Iterator[Setup]:
+        """Setups with releases that the reporter may have had, within half of the budget.
+
+        The suspects take turns. One whose version the report gives gets only those that it names.
+        """
+        leads, near = self._leads, self._near
+        suspects = [a for a in dict.fromkeys(near.suspects) if axes.is_package(a) and a in start]
+        free = [a for a in suspects if a not in self._pins(start) and a not in leads.described]
+        named, others = [], []
+        for axis in suspects:
+            releases = [each for each in near.releases(axis, start) if each != start[axis]]
+            releases = [each for each in releases if self._is_in_range({axis: each})]
+            named += [(axis, value) for value in _mentioned(releases, leads.mentioned)]
+            if axis in free[:_MOST_SUSPECTS]:
+                others.append([(axis, value) for value in _ends_of_series(axis, releases)])
+        in_turns = filter(None, chain.from_iterable(zip_longest(*others)))
+        pins, limit = self._pins(start), len(self._trail.steps()) + leads.budget // 2
+        for axis, value in islice(dict.fromkeys([*named, *in_turns]), leads.budget // 2):
+            day = near.releases(axis, start)[value]  # it may need the others of its own time
+            for each in dict.fromkeys([None, day]):
+                if len(self._trail.steps()) >= limit:
+                    return
+                request = Request(pins | {axis: value}, start, each)
+                if setup := next(self._resolved([request]), None):
                     yield setup
                     if self._trail.test(setup) == PASS:
                         yield from self._on_their_machine(setup)
                         break
 
     def _on_their_machine(self, setup: Setup) -> Iterator[Setup]:
-        pins = setup.values_of(axis for axis in self._question.required if axis in setup)
-        requests = (Request({**pins, **each}, setup) for each in self._question.their_machine)
-        yield from islice(filter(None, map(self._lab.resolve, requests)), 1)
-
-    def _shows_bug(self, seen: Seen) -> bool:
-        bug, resembles = self._trail.samples.bug, self._question.resembles
-        if bug:
-            return seen == bug
-        return seen.kind == "fail" and (resembles is None or resembles(seen.failure))
+        pins = setup.values_of(axis for axis in self._leads.required if axis in setup)
+        requests = (Request({**pins, **each}, setup) for each in self._leads.their_machine)
+        yield from islice(filter(None, map(self._trail.experiments.resolve, requests)), 1)
 
 
-def _likeliest_releases(
-    axis: str, releases: list[str], own: str, mentioned: Sequence[str]
-) -> list[str]:
-    """Those that the report names, then the ends of each series from the newest, then the rest."""
-    named = [
-        value
-        for number in mentioned
-        for fitting in [[each for each in releases if f"{each}.".startswith(f"{number}.")]]
-        for value in fitting[:1] + fitting[-1:]
-    ]
+def _mentioned(releases: Sequence[str], numbers: Sequence[str]) -> Iterator[str]:
+    """The first and the last release that fit each version number of a report."""
+    for number in numbers:
+        fitting = [each for each in releases if f"{each}.".startswith(f"{number}.")]
+        yield from fitting[:1] + fitting[-1:]
+
+
+def _ends_of_series(axis: str, releases: Sequence[str]) -> list[str]:
+    """The ends of each series, from the newest, and then all other releases."""
     series: dict[object, list[str]] = {}
     for value in reversed(releases):
         release = axes.split(axis, value)
         key = release.version.release[:2] if release and release.version else value
         series.setdefault(key, []).append(value)
     ends = [value for each in series.values() for value in (each[-1], each[0])]
-    return [value for value in dict.fromkeys([*named, *ends, *reversed(releases)]) if value != own]
+    return list(dict.fromkeys([*ends, *reversed(releases)]))

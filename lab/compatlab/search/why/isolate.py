@@ -4,12 +4,13 @@ This is delta debugging on setups that a resolver has completed. It reasons only
 installed, never on what was asked for.
 """
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from compatlab import axes
-from compatlab.search.boundaries import PASS, SKIP, Seen, search
+from compatlab.search.bisection import bisect
+from compatlab.search.minimise import isolate
+from compatlab.search.oracle import PASS, SKIP, Seen
 from compatlab.search.why.experiments import ABSENT, Setup, Trail
 
 _FEW = 8
@@ -17,7 +18,6 @@ _MOST_CULPRITS = 4
 _MOST_ENTANGLED = 2
 _MOST_REFINEMENTS = 5
 _MOST_RELEASES = 24
-_RUNS_OF_A_PROOF = 3
 
 
 class Culprit(NamedTuple):
@@ -67,7 +67,8 @@ class Proof:
         """Packages that are present only where another release needs them. They are never held."""
 
     @property
-    def verified(self) -> bool:
+    def holds(self) -> bool:
+        """Whether both swaps held, in repeated runs, between neighbouring values."""
         return self.repeated and not any(culprit.doubts for culprit in self.culprits)
 
     def establish(self) -> None:
@@ -89,9 +90,7 @@ class Proof:
                 return
             self.culprits.append(culprit)
             broken = self._with_culprits(self.good, failing=True)
-            if (
-                broken is None
-            ):  # the passing setup cannot hold it, so the nearest that can stands in
+            if broken is None:  # the passing setup cannot hold it; the nearest that can stands in
                 self.good = self.culprits[0].passing
                 broken = self._with_culprits(self.good, failing=True)
             if broken and trail.test(broken) == PASS:  # it breaks only together with another
@@ -99,14 +98,14 @@ class Proof:
                 continue
             repaired = self._with_culprits(self.bad, failing=False)
             self.cannot_repair = repaired is None
-            if repaired and trail.test(repaired).kind == "fail":  # another breaks it by itself
+            if repaired and trail.test(repaired).fails:  # another breaks it by itself
                 passing, failing = self.good, repaired
                 continue
             if trail.test(broken) not in {each.failure for each in self.culprits}:
                 self.good, broken = culprit.passing, culprit.failing
             if broken and repaired and trail.test(repaired) == PASS:
                 self.broken, self.repaired = broken, repaired
-                self.repeated = self._repeat([(self.good, broken), (repaired, self.bad)])
+                self.repeated = trail.samples.confirm([(self.good, broken), (repaired, self.bad)])
             return
 
     def _brought_by_another(self, culprit: Culprit, *ends: Setup) -> set[str]:
@@ -127,7 +126,8 @@ class Proof:
         return self._trail.change(base, dict.fromkeys(self._followers, ABSENT) | values)
 
     def _differences(self, first: Setup, second: Setup) -> list[str]:
-        return [axis for axis in first.differences(second) if axis not in self._followers]
+        own = [axis for axis in first.differences(second) if axis not in self._followers]
+        return self._likeliest_first(own)
 
     def _with_culprits(self, base: Setup, *, failing: bool) -> Setup | None:
         """`base` with the culprits' failing or passing values. None if others would move too."""
@@ -139,16 +139,6 @@ class Proof:
             return changed
         moved = set(self._differences(base, changed)) - values.keys()
         return changed if all(base[axis] == ABSENT for axis in moved) else None
-
-    def _repeat(self, pairs: list[tuple[Setup, Setup]]) -> bool:
-        """Whether each passing setup and its failing twin differ beyond chance."""
-        samples = self._trail.samples
-        before = samples.outcomes()
-        for setup in itertools.chain(*pairs):
-            samples.repeat(setup, _RUNS_OF_A_PROOF)
-        if samples.outcomes() != before:
-            return False
-        return not samples.flaky or all(samples.differ(*pair) for pair in pairs)
 
     def _culprit(self, passing: Setup, failing: Setup) -> Culprit:
         """Narrows and bisects in turn, since another release may bring other packages with it.
@@ -169,46 +159,33 @@ class Proof:
 
     def _narrow(self, passing: Setup, failing: Setup) -> Culprit:
         """Moves the two setups towards each other, until no mix of them passes or fails alike."""
-        trail = self._trail
-        trail.purpose = "narrowing"
-        failure = trail.test(failing)
-        while True:
-            self.narrowest = passing, failing
-            obscured = False
-            for mix in self._mixes(passing, failing):
-                seen = trail.test(mix)
-                if seen in (PASS, failure):
-                    passing, failing = (mix, failing) if seen == PASS else (passing, mix)
-                    break
-                obscured |= seen != SKIP
-            else:
-                culprit = Culprit(passing, failing, failure)
-                if obscured and len(culprit.axes) > 1:
-                    doubt = "changed one by one they fail in another way, so one may be innocent"
-                    return culprit._replace(doubts=(doubt,))
-                return culprit
-
-    def _mixes(self, passing: Setup, failing: Setup) -> Iterator[Setup]:
-        """Setups between the two: halves of the difference first, then ever smaller parts."""
-        apart = self._likeliest_first(self._differences(passing, failing))
-        offered = {passing, failing}
-        swaps: list[tuple[tuple[Setup, Setup], list[str]]] = []
+        self._trail.purpose = "narrowing"
+        self.narrowest = passing, failing
+        apart = self._differences(passing, failing)
         is_first = (passing, failing) == (self.good, self.bad)
-        if is_first and 0 < len(apart) <= _FEW and apart[0] in self._suspects:
-            swaps.append(((failing, passing), apart[:1]))  # a traceback is often right
-        size = len(apart)
-        while size > 1:
-            size = -(-size // 2)
-            parts = [apart[start : start + size] for start in range(0, len(apart), size)]
-            swaps += itertools.product([(passing, failing), (failing, passing)], parts)
-        for (base, other), part in swaps:
-            mix = self._mix(base, other, part)
-            if mix and mix not in offered:
-                offered.add(mix)
-                if all(len(self._differences(mix, end)) < len(apart) for end in (passing, failing)):
-                    yield mix
+        has_suspect = is_first and 0 < len(apart) <= _FEW and apart[0] in self._suspects
+        found = isolate(
+            passing,
+            failing,
+            differences=self._differences,
+            mix=self._mix,
+            test=self._narrowing_test,
+            try_first=apart[:1] if has_suspect else (),  # a traceback is often right
+        )
+        culprit = Culprit(found.passing, found.failing, self._trail.test(failing))
+        if found.is_obscured and len(culprit.axes) > 1:
+            doubt = "changed one by one they fail in another way, so one may be innocent"
+            return culprit._replace(doubts=(doubt,))
+        return culprit
 
-    def _mix(self, base: Setup, other: Setup, part: list[str]) -> Setup | None:
+    def _narrowing_test(self, setup: Setup) -> Seen:
+        """Tests a mix, and keeps the nearest pair in case the budget ends the search here."""
+        seen, (passing, failing) = self._trail.test(setup), self.narrowest
+        if seen in (PASS, self._trail.test(failing)):
+            self.narrowest = (setup, failing) if seen == PASS else (passing, setup)
+        return seen
+
+    def _mix(self, base: Setup, other: Setup, part: Sequence[str]) -> Setup | None:
         """`base` with a part of `other`, and with whatever of `other` must move with that."""
         mix = self._change(base, other.values_of(part))
         strays = [a for a in mix or () if mix and mix[a] not in (base[a], other[a]) and a in other]
@@ -229,14 +206,14 @@ class Proof:
                 setups[position] = self._change(passing, {axis: values[position]})
             return trail.test(setups[position])
 
-        found = search(len(values), probe, _MOST_RELEASES, bug=failure)
+        found = bisect(len(values), probe, _MOST_RELEASES, bug=failure)
         flips = [each for each in found.boundaries if found.seen[each.low] == PASS]
         low, high = flips[-1] if flips else (0, len(values) - 1)
         inside = {values[p]: found.seen.get(p) for p in range(low + 1, high)}
         skipped = tuple(value for value, seen in inside.items() if seen == SKIP)
         hidden = [value for value in inside if value not in skipped]
         doubt = f"between them lie {', '.join(hidden)}, which fail in another way or were not tried"
-        doubts = (doubt,) * bool(hidden)
+        doubts: tuple[str, ...] = (doubt,) if hidden else ()
         if trail.experiments.was_out_of_reach(axis, skipped):
             doubts += ("the index was out of reach, so a release between them may be the first",)
         return Culprit(setups[low] or passing, setups[high] or failing, failure, doubts, skipped)

@@ -26,19 +26,17 @@ from compatlab.packages.services import Services
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.search.why.cells import Cells, PlannedCell
+from compatlab.search.why.description import Description, is_in_a_lock
 from compatlab.search.why.experiments import ABSENT, Request, Setup
-from compatlab.search.why.start import Description, is_in_a_lock
+from compatlab.search.why.variations import TIME, ZONES
 from compatlab.toolchains.language import RESOLVED_LOCK, Language
 
-_ZONES = ({"env.TZ": "America/Los_Angeles"}, {"env.TZ": "Asia/Kolkata"})
 _SERIES_BACK = (1, 8)
 
 
 class ProjectCells(Cells):
-    def __init__(
-        self, runner: Runner, services: Services, case: Case, on_event: OnEvent, *, contained: bool
-    ) -> None:
-        super().__init__(runner, services, case, on_event, contained=contained)
+    def __init__(self, runner: Runner, services: Services, case: Case, on_event: OnEvent) -> None:
+        super().__init__(runner, services, case, on_event)
         script = self._subject.script or ""
         self._language: Language[Any]
         self._axis, self._language = next(
@@ -98,10 +96,13 @@ class ProjectCells(Cells):
         }
 
     def variations(self, setup: Setup) -> list[dict[str, str]]:
-        if not self.varies:
+        if not self.clues:
             return []
         changes = [{axis: ABSENT} for axis in setup if axes.of(axis).kind == "script"]
-        changes += [*_ZONES, *({f"env.{k}": v} for k, v in self._language.settings.items())]
+        changes += [
+            *(ZONES if self.clues.speak_of(TIME) else ()),
+            *({f"env.{k}": v} for k, v in self._language.settings.items()),
+        ]
         changes += [{self._axis: value} for value in self._other_releases(setup[self._axis])]
         return [each for each in changes if each != setup.values_of(each)]
 
@@ -113,16 +114,13 @@ class ProjectCells(Cells):
         text = self._locks.get(setup)
         return (f"failing-{self._language.lock_name}", File(text.encode())) if text else None
 
-    def needed_by(self, setup: Setup, name: str) -> list[str]:
+    def dependencies(self, setup: Setup, axis: str) -> set[str]:
         lock = self._locks.get(setup)
         graph = self._language.dependencies_in(lock) if lock else {}
-        found = []
-        for own in (axis.partition(".")[2] for axis in self.required(setup)):
-            reached = [own]
-            for each in reached:
-                reached += [other for other in graph.get(each, ()) if other not in reached]
-            found += [own] * (name.partition("@")[0] in reached[1:])
-        return found
+        reached = [_package(axis)]
+        for each in reached:
+            reached += [other for other in graph.get(each, ()) if other not in reached]
+        return {each for each in setup if axes.is_package(each) and _package(each) in reached[1:]}
 
     def _afresh(self, base: Setup, day: date) -> dict[str, str]:
         """Return axes that leave the lock behind, and keep the packages that only it declared."""
@@ -182,3 +180,8 @@ class ProjectCells(Cells):
         later = [each for series, each in last.items() if series > own]
         picks = [each for back in _SERIES_BACK for each in earlier[-back:][:1]]
         return list(dict.fromkeys([*picks[:1], *later[-1:], *picks[1:]]))
+
+
+def _package(axis: str) -> str:
+    """Return `half` of `crate.half@2`."""
+    return axis.partition(".")[2].partition("@")[0]

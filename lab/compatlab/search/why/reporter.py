@@ -8,12 +8,12 @@ from compatlab import host
 from compatlab.agent import machine_info
 from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.analyse.reported import script_of
-from compatlab.authoring.bug_report.observed import Observed, in_output
+from compatlab.authoring.bug_report.quote import Quote, in_output
 from compatlab.config.reported import Reported
 from compatlab.judge.reported import set_up_fault
 from compatlab.model.case import Case
 from compatlab.model.package_list import printable
-from compatlab.search.why.start import Description, of_listing
+from compatlab.search.why.description import Description, of_listing
 
 _VECTOR_UNITS = {"avx", "avx2", "avx512f", "sve", "sve2"}
 """The features by which numerical libraries choose their code."""
@@ -26,14 +26,14 @@ def description_of(reported: Reported) -> Description:
     return own.over(of_listing(reported.listing(), install=False))
 
 
-def seen_in(reported: Reported) -> Observed:
+def quote_of(reported: Reported) -> Quote:
     """Return how the script ended there. Only a failure like that one counts as the bug."""
     run = reported.run
     if set_up_fault(reported) or run.timed_out or run.matched is not None:
-        return Observed()
+        return Quote()
     output = "".join(run.output)
     if run.exit_code == 0:
-        return Observed(output.strip())
+        return Quote(output.strip())
     seen = in_output(output)
     return replace(seen, printed="", crash=run.signal or seen.crash)
 

@@ -8,12 +8,12 @@ from compatlab import axes
 from compatlab.authoring.script import SUBJECT, Draft
 from compatlab.config.case import build_case
 from compatlab.config.forms import CaseForm
+from compatlab.judge import patterns
 from compatlab.judge.output import expectation_of
-from compatlab.search.symptoms import SLOW, WRONG_OUTPUT
 from compatlab.search.why.answer import Answer
 from compatlab.search.why.cells import Cells
-from compatlab.search.why.inquiry import Bug
-from compatlab.search.why.start import is_release
+from compatlab.search.why.description import is_release
+from compatlab.search.why.problem import BugFlags
 
 _REPEATS = 20
 
@@ -26,20 +26,24 @@ class ProofCase(NamedTuple):
     """How often to run each, so that a flaky bug shows as one."""
 
 
-def as_case(draft: Draft, bug: Bug, answer: Answer, cells: Cells) -> ProofCase | str:
+def as_case(draft: Draft, bug: BugFlags, answer: Answer, cells: Cells) -> ProofCase | str:
     """Return the case, or say why the answer makes none."""
     found = answer.findings
     if found.failing is None:
         return "no cell showed the bug"
-    if found.failure == SLOW:
+    if answer.definition.kind == "time":
         return "a case cannot check a time; assert a limit in the script"
     passing, failing = next(iter(answer.pairs()), (found.failing, found.failing))
     expect = bug.expect
-    if found.failure == WRONG_OUTPUT and not expect:
+    if answer.definition.kind == "output" and not expect:
         right, wrong = cells.output(passing), cells.output(failing)
         expect = (passing != failing and expectation_of([right], [wrong], bug.tolerance)) or None
         if not expect:
             return "the right output is not known; give it with --expect"
+
+    shown, fail_on = cells.shown(failing), draft.subject.fail_on
+    if answer.definition.kind == "failure" and shown.passed and shown.warnings:
+        fail_on = patterns.escape(shown.warnings[-1].text)
 
     plan = cells.plan_of(failing)
     subject = plan.subject_of(plan.cells[0])
@@ -57,6 +61,7 @@ def as_case(draft: Draft, bug: Bug, answer: Answer, cells: Cells) -> ProofCase |
         build=list(subject.build),
         as_of=None,
         expect=expect,
+        fail_on=fail_on,
         rtol=bug.tolerance.rtol,
         atol=bug.tolerance.atol,
     )

@@ -1,265 +1,190 @@
-"""Reads the environments that `--good` and `--bad` describe."""
+"""Installs the environments that a problem describes, and gathers the leads of its search."""
 
-import json
-import os
 import re
-import shutil
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import partial
 
-from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from compatlab import axes, host, toolchains
+from compatlab import axes, toolchains
+from compatlab.authoring.bug_report import provider
 from compatlab.authoring.bug_report.summary import listed
-from compatlab.axes.selector import fits_value
-from compatlab.config import lockfile, reported, values
+from compatlab.config import well_known
 from compatlab.config.case import project_on
-from compatlab.config.reported import Reported
-from compatlab.errors import BadInput
-from compatlab.model.package_list import CondaBuild, PackageList
-from compatlab.model.project import ProjectLock
-from compatlab.model.result import Result, is_reported
-from compatlab.plan.select import clean_cell
-from compatlab.store import Store
+from compatlab.errors import BadInput, LabError
+from compatlab.events import Message, OnEvent
+from compatlab.judge.observation import Observation
+from compatlab.model.outcome import Blocked
+from compatlab.model.status import RAN, Reason, Status
+from compatlab.search.why.candidates import Leads
+from compatlab.search.why.cells import Cells
+from compatlab.search.why.definition import QuotedError
+from compatlab.search.why.description import Description, is_in_a_lock
+from compatlab.search.why.experiments import Setup
+from compatlab.search.why.problem import Problem
+from compatlab.search.why.variations import COMPILER, under_wine
 
-_LIST_PACKAGES = """
-import importlib.metadata, json, platform
-packages = {each.metadata["Name"]: each.version for each in importlib.metadata.distributions()}
-packages.pop(None, None)
-print(json.dumps([platform.python_version(), packages]))
-"""
-_STORED_CELL = re.compile(r"(?P<cell>[^/]+/[^/]+\[.*\])(?:@(?P<run>[^\[\]]+))?")
-_MOST_INSTALLED = 60
-"""A longer listing is somebody's whole environment. Only what the script needs is taken from it."""
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_INSTALLERS = {"conda", "pip", "uv"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Description:
-    """An environment as a user describes it. Packages go by their normalised names."""
+class Start:
+    def __init__(
+        self, problem: Problem, cells: Cells, on_event: OnEvent, agree: Callable[[str], None]
+    ) -> None:
+        """`agree` is called before a guessed project is installed, and raises to refuse it."""
+        self._problem, self._cells, self._on_event = problem, cells, on_event
+        self._quoted = QuotedError(problem.quote)
+        self._required = list(problem.required)
+        self.notes: list[str] = []
+        """How the cells differ from what was described."""
+        start = self._first(agree)
+        self.leads = self._leads(start, self._good(start))
 
-    axes: Mapping[str, str] = field(default_factory=dict)
-    """Values of anything but a package's release."""
-    required: Mapping[str, str] = field(default_factory=dict)
-    """Packages that must be installed, each with a specifier such as `==1.0`, or with none."""
-    listed: Mapping[str, str] = field(default_factory=dict)
-    """Versions for whichever of these packages are needed."""
-    named: tuple[str, ...] = ()
-    """The packages that were named one by one, and so are among the script's own requirements."""
-    conda: Mapping[str, CondaBuild] = field(default_factory=dict)
-    """Those of the listed packages that conda installed."""
-    blas: str | None = None
-    """What those link to."""
-    result: Reported | None = None
-    """A bundle's result. It is a stranger's word, so it is followed as a report's listing is."""
-    project_lock: ProjectLock | None = None
-    day: date | None = None
-    is_windows: bool = False
-    """It was seen on Windows, for which Wine can stand in."""
-    remarks: tuple[str, ...] = ()
-    """What of the description cannot be followed."""
+    def _first(self, agree: Callable[[str], None]) -> Setup:
+        """Install the first environment, with what its script turns out to need."""
+        problem, cells = self._problem, self._cells
+        while True:
+            wanted, start = self._install(problem.start, problem.stand_ins)
+            first = cells.replay(start)()
+            project = None if first.passed else self._lacking(start, first)
+            if project is None:
+                break
+            agree(project)
+            self._required.append(project)
+            cells.require(project)
+        if first.result.status not in RAN:
+            raise LabError(f"the script cannot run as given: {first.signature}")
+        undefined = problem.report.undefined if problem.report else ()
+        is_incomplete = any(f"NameError: name '{name}'" in first.signature for name in undefined)
+        if is_incomplete and not self._quoted.shows(first) and not problem.flags.pattern:
+            raise BadInput(
+                f"the report's code never defines {listed(undefined)}, so it cannot run; "
+                "--draft DIR writes it out for you to complete"
+            )
+        if first.result.status is Status.TIMEOUT:
+            self._say(
+                f"it hangs, so each such run takes {first.result.seconds:.0f} s; see --timeout"
+            )
+        may_compile = "python" in start and COMPILER.search(problem.source + first.output)
+        if may_compile and "cc" not in start:
+            with_compiler = cells.create(wanted.over(Description(axes={"cc": "system"})))
+            start = start if isinstance(with_compiler, Blocked) else with_compiler
+        return start
 
-    @property
-    def package_axes(self) -> list[str]:
-        """The axes of all packages that it names or lists."""
-        packages = [f"pkg.{name}" for name in (*self.named, *self.listed)]
-        return [*packages, *filter(axes.is_package, self.axes)]
+    def _lacking(self, start: Setup, first: Observation) -> str | None:
+        """Return a project that an unreported error asks for: an import's, or a reporter's."""
+        problem, quote = self._problem, self._problem.quote
+        if self._quoted.shows(first):
+            return None
+        guesses = [need.name for need in problem.report.needs] if problem.report else []
+        modules = _NO_MODULE.findall(first.output or first.result.detail or "")
+        wanted = [provider(name, guesses) for name in modules]
+        if quote.failed or quote.printed or quote.warning:
+            words = set(map(canonicalize_name, re.findall(r"\w+(?:[.-]\w+)*", first.signature)))
+            absent = problem.start.listed.keys() - set(map(project_on, start))
+            wanted += sorted(words & absent - _INSTALLERS)
+        return next((each for each in wanted if each and each not in self._required), None)
 
-    def over(self, other: "Description") -> "Description":
-        """Return this description, with what it leaves open taken from `other`."""
-        outranked = [a for a, v in other.axes.items() if self.project_lock and is_in_a_lock(a, v)]
-        outranked += [
-            a for a in other.axes if axes.conda_package(a) and project_on(a) in self.named
-        ]
-        builds = self if self.listed or other.conda.keys() & self.named else other
-        return Description(
-            conda=builds.conda,
-            blas=builds.blas,
-            result=self.result or other.result,
-            axes={**{a: v for a, v in other.axes.items() if a not in outranked}, **self.axes},
-            required={
-                **{
-                    name: f"=={self.listed[name]}" if name in self.listed else specifier
-                    for name, specifier in other.required.items()
-                },
-                **self.required,
-            },
-            listed={**({} if self.day else other.listed), **self.listed},
-            named=(*other.named, *self.named),
-            project_lock=self.project_lock or (None if self.day else other.project_lock),
-            day=self.day or (None if self.listed or self.project_lock else other.day),
-            is_windows=self.is_windows or other.is_windows,
-            remarks=(*other.remarks, *self.remarks),
+    def _good(self, start: Setup) -> Setup | None:
+        problem = self._problem
+        if problem.good is None:
+            return None
+        wanted = problem.good.over(Description(axes={"cc": start["cc"]} if "cc" in start else {}))
+        if not problem.good_from_prose:
+            return self._install(wanted)[1]
+        good = self._cells.create(wanted)
+        return None if isinstance(good, Blocked) or good == start else good
+
+    def _install(
+        self, wanted: Description, stand_ins: Sequence[Description] = ()
+    ) -> tuple[Description, Setup]:
+        """Install an environment, or else the first stand-in that can be had, or else build it."""
+        cells = self._cells
+        self._note(wanted.remarks)
+        setup = refusal = cells.create(wanted)
+        if isinstance(refusal, Blocked) and refusal.reason is not Reason.NETWORK:
+            for other in stand_ins:
+                if not isinstance(setup := cells.create(other), Blocked):
+                    self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
+                    return other, setup
+            setup = refusal
+        no_wheel = isinstance(setup, Blocked) and setup.reason is Reason.NO_WHEEL
+        if names := cells.without_wheels(wanted) if no_wheel else ():
+            self._say(f"no wheel of {', '.join(names)} fits, so it is built, as pip would build it")
+            cells.build(names)
+            setup = cells.create(wanted)
+        if isinstance(setup, Blocked):
+            raise LabError(f"cannot set up that environment: {setup.summary}")
+        self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
+        return wanted, setup
+
+    def _leads(self, start: Setup, good: Setup | None) -> Leads:
+        problem, wanted = self._problem, self._problem.start
+        required = self._cells.required(start, self._required)
+        asked = {
+            axis: specifier
+            for name, specifier in problem.demanded.required.items()
+            if (axis := f"pkg.{name}") in start and specifier
+        }
+        exact = [axis for axis, it in asked.items() if re.fullmatch(r"===?[^,*]+", it)]
+        return Leads(
+            start=start,
+            good=good,
+            required=required,
+            pinned={
+                axis: start[axis]
+                for name, specifier in wanted.required.items()
+                if (axis := f"pkg.{name}") in start and specifier
+                if name not in wanted.listed or name in self._required
+            }
+            | start.values_of(a for a in required if is_in_a_lock(a, wanted.axes.get(a, ""))),
+            flagged=start.values_of(a for a in (*problem.demanded.axes, *exact) if a in start),
+            ranges={axis: SpecifierSet(it) for axis, it in asked.items() if axis not in exact},
+            mentioned=problem.report.numbers if problem.report else (),
+            described={f"pkg.{name}": version for name, version in wanted.listed.items()},
+            chosen=[
+                axis
+                for axis in wanted.axes
+                if axes.of(axis).kind not in ("package", "build") and axis not in problem.held
+                if axis not in toolchains.languages()  # a large download, so these come last
+            ],
+            their_machine=under_wine(start) if wanted.is_windows else (),
+            today=datetime.now(UTC).date(),
+            budget=problem.budget,
+            repeat=problem.repeat,
         )
 
-    def unmet_by(self, values: Mapping[str, str], installs: Callable[[str], bool]) -> list[str]:
-        """Say which of the described versions an installed environment does not have.
+    def _note(self, remarks: Iterable[str]) -> None:
+        """Say now, and again in the answer, how the cells differ from what was described."""
+        for remark in remarks:
+            if remark not in self.notes:
+                self.notes.append(remark)
+                self._say(remark)
 
-        `installs` tells whether a requirement can be installed there by itself.
-        """
-        wanted = {f"pkg.{name}": version for name, version in self.listed.items()}
-        wanted |= {axis: value for axis, value in self.axes.items() if axis == "python"}
-        unmet = []
-        for axis, version in wanted.items():
-            is_other = axis in values and not fits_value(axis, version, values[axis])
-            if is_other and axes.split(axis, version):
-                name = axis.removeprefix("pkg.")
-                exists = axis != "python" and installs(f"{name}=={version}")
-                reason = "does not fit with the rest" if exists else "could not be had"
-                unmet.append(f"{name} {version} {reason}, so {values[axis]} stands in")
-        if wheels := [name for name in self.conda if f"pkg.{name}" in values]:
-            unmet.append(f"conda's {listed(wheels)} could not be had, so wheels stand in")
-        present = set(map(project_on, values))
-        if self.result and (others := [name for name in self.listed if name not in present]):
-            unmet.append(f"left out, since the script does not ask for them: {listed(others)}")
-        return unmet
+    def _say(self, text: str) -> None:
+        self._on_event(Message(text))
 
 
-def read_environment(flag: str, parts: Iterable[str], store: Store) -> Description | None:
-    """Read the values of one flag, which together describe one environment."""
-    found = None
-    for part in parts:
-        try:
-            found = _read(part.strip(), store).over(found or Description())
-        except BadInput as error:
-            raise BadInput(f"{flag}: {error}") from None
-    return found
+def suspects(setup: Setup, output: str) -> list[str]:
+    """Return the axes that a failure's output points to, the likeliest first.
 
-
-def of_axes(given: Mapping[str, tuple[str, ...]]) -> Description:
-    """Describe the environment that one value for each axis names."""
-    found = Description()
-    for axis, (value, *more) in given.items():
-        if more or axes.split_range(axis, value):
-            raise BadInput(f"{axis}: give one value; `why` chooses the others itself")
-        name = axes.python_package(axis)
-        if axis == "date":
-            one = Description(day=date.fromisoformat(value))
-        elif axis == "lock":
-            one = of_listing(lockfile.load(Path(value)), install=True)
-        elif name and value == "latest":
-            one = Description(required={name: ""}, named=(name,))
-        elif name and (axes.split(axis, value) or value.endswith(".*")):
-            one = Description(required={name: f"=={value}"}, named=(name,))
-        else:
-            one = Description(axes={axis: value})
-        found = one.over(found) if axis not in ("date", "lock") else found.over(one)
-    return found
-
-
-def of_requirements(requirements: Iterable[str]) -> Description:
-    """Describe the versions that requirements ask for. A URL or a marker is not a version."""
-    parsed = [each for each in map(Requirement, requirements) if not (each.url or each.marker)]
-    return Description(required={canonicalize_name(r.name): str(r.specifier) for r in parsed})
-
-
-def of_listing(listing: PackageList, *, install: bool) -> Description:
-    """Describe a lock file or a pasted listing. With `install`, all of a short one is installed."""
-    versions = {pin.name: pin.version for pin in listing.pins}
-    whole, builds = install and len(versions) <= _MOST_INSTALLED, listing.conda_builds
-    plain = [pin for pin in listing.pins if not pin.marker and pin.name not in builds]
-    pinned = {pin.name: f"=={pin.version}" for pin in plain if whole}
-    remarks = [f"left out {each.text!r}: {each.reason}" for each in listing.skipped if install]
-    remarks += [
-        f"left out {each!r}: it names no release" for each in listing.unpinned if "@" in each
-    ]
-    for theirs, ours in ((listing.system, host.system()), (listing.machine, host.arch())):
-        if theirs and theirs not in (ours, "windows"):
-            remarks.append(f"that environment is on {theirs}, and these cells run on {ours}")
-    return Description(
-        axes={"python": listing.python} if listing.python else {},
-        required={**of_requirements(listing.unpinned if whole else ()).required, **pinned},
-        listed=versions,
-        conda=builds,
-        blas=listing.blas,
-        project_lock=listing.project_lock,
-        is_windows=listing.system == "windows",
-        remarks=tuple(remarks),
-    )
-
-
-def of_result(result: Result) -> Description:
-    """Describe the environment that a stored cell was measured to have."""
-    kinds = {key: axes.of(key).kind for key in (*result.axes, *result.measured)}
-    own = {
-        axis: value
-        for axis, value in result.axes.items()
-        if kinds[axis] != "resolver"
-        and (kinds[axis] != "package" or _source_key(axis) in result.measured)
+    Those are Python if it lacks a name, the packages from the last named back, and the CPU.
+    """
+    text = output.lower().replace("_", "-")
+    places = {
+        axis: found[-1].start()
+        for axis in setup
+        if axes.of(axis).kind in ("package", "build")
+        if (name := axis.partition(".")[2].partition("@")[0].lower().replace("_", "-"))
+        if (found := [*re.finditer(rf"\b{re.escape(name)}\b", text)])
     }
-    own |= {
-        key: version
-        for key, version in result.measured.items()
-        if is_in_a_lock(key, version) and _source_key(key) not in result.measured
-    }
-    if not is_reported(result):  # which lists native libraries under the same prefix
-        own |= {key: value for key, value in result.measured.items() if axes.conda_package(key)}
-    measured = {k: v for k, v in result.measured.items() if kinds[k] in ("toolchain", "build")}
-    versions = {
-        name: version
-        for key, version in result.measured.items()
-        if (name := axes.python_package(key)) and f"source.{name}" not in result.measured
-    }
-    pinned = {name: f"=={version}" for name, version in versions.items()}
-    return Description(axes=own | measured, required=pinned, listed=versions)
-
-
-def is_release(axis: str, value: str) -> bool:
-    """Whether an axis is a Python package at a version, and not at a path or a URL."""
-    return bool(axes.python_package(axis) and axes.split(axis, value))
-
-
-def is_in_a_lock(axis: str, value: str) -> bool:
-    """Whether an axis is a crate or a Julia package at a version."""
-    prefixes = tuple(f"{each.prefix}." for each in toolchains.languages().values())
-    return axis.startswith(prefixes) and axes.split(axis, value) is not None
-
-
-def _source_key(axis: str) -> str:
-    return f"source.{axis.partition('.')[2]}"
-
-
-def _read(text: str, store: Store) -> Description:
-    if text == "here":
-        return _here()
-    if "\n" in text:
-        return of_listing(lockfile.parse(text, "the pasted text"), install=True)
-    if reported.is_result(Path(text)):
-        return Description(result=reported.load(Path(text)))
-    if os.path.exists(text):
-        return of_listing(lockfile.load(Path(text)), install=True)
-    if re.fullmatch(r"\d{4}-\d+-\d+", text):
-        return Description(day=date.fromisoformat(values.as_of(text) or ""))
-    if found := _STORED_CELL.fullmatch(text):
-        return of_result(_stored(store, clean_cell(found["cell"]).id, found["run"]))
-    if re.match(r"[\w.-]+(\[.*\])? *(==|[<>~!]=?)", text):
-        one = of_requirements([values.requirement(text)])
-        return replace(one, named=tuple(one.required))
-    if "=" in text:
-        return of_axes(values.axis_flags(re.split(r",(?=[\w.-]+=)", text)))
-    raise BadInput(
-        f"{text!r} is not a file; give a lock file, a date such as 2025-01-15, AXIS=VALUE, "
-        "the id of a stored cell, or `here`"
-    )
-
-
-def _stored(store: Store, cell: str, run_id: str | None) -> Result:
-    for each in [run_id] if run_id else reversed(store.run_ids()):
-        for result in store.run(each).results:
-            if result.cell == cell and result.measured:
-                return result
-    where = f"the run {run_id}" if run_id else f"the store {store.root}"
-    raise BadInput(f"{where} has no result of {cell}")
-
-
-def _here() -> Description:
-    """Describe the `python3` on the caller's PATH, which may be that of a virtual environment."""
-    python = shutil.which("python3")
-    printed = python and host.output_of([python, "-c", _LIST_PACKAGES])
-    if not printed:
-        raise BadInput("`here` needs a python3 on PATH that starts")
-    version, packages = json.loads(printed.splitlines()[-1])
-    versions: dict[str, str] = {canonicalize_name(name): each for name, each in packages.items()}
-    return Description(axes={"python": version}, listed=versions)
+    found_axes = sorted(places, key=lambda axis: -places[axis])
+    modules = re.findall(r"(?:module|module named|' from) '(\w+)", output)
+    if well_known.STANDARD_MODULES.intersection(modules[-1:]):
+        found_axes.insert(0, "python")
+    if "illegal instruction" in text or "sigill" in text:
+        found_axes.append("platform")
+    return found_axes

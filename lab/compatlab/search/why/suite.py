@@ -10,22 +10,24 @@ from compatlab.config.pyproject import read_project
 from compatlab.model.case import Subject, Suite
 from compatlab.model.result import measured_here
 from compatlab.packages.services import Services
-from compatlab.search.why.start import Description, of_result
+from compatlab.search.why.description import Description, of_result
 from compatlab.store import Store
 
 
 def with_dependencies(subject: Subject, suite: Suite, services: Services) -> Subject:
     """Count the project's dependencies as the subject's own, so that the search varies them."""
+    if not suite.project:
+        return subject
     declared = read_project(Path(suite.project).expanduser(), services).dependencies
     lines = (*subject.requires, *(each.line for each in declared))
     return replace(subject, requires=tuple(dict.fromkeys(lines)))
 
 
 def stored_sides(
-    store: Store, cell: str, suite: Suite
+    store: Store, cell: str, suite: Suite, run_id: str | None
 ) -> tuple[Description, Description | None] | None:
-    """Describe the cell as it last ran, and the nearest one in which its failing test passed."""
-    for run in map(store.run, reversed(store.run_ids())):
+    """Describe the cell in that run or its last, and the nearest in which its test passed."""
+    for run in map(store.run, [run_id] if run_id else reversed(store.run_ids())):
         results = [] if run.is_search else measured_here(run.results)
         if own := next((it for it in results if it.cell == cell and it.test_counts), None):
             failed = (each.id for each in own.failed_tests)

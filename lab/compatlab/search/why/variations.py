@@ -1,7 +1,8 @@
 """The changes that `why` tries beside other packages: variables, toolchains and CPUs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from compatlab import axes, host, toolchains
 from compatlab.errors import BadInput
@@ -10,43 +11,105 @@ from compatlab.packages.services import Services
 from compatlab.search.why.cause import HASH_SEED
 from compatlab.search.why.experiments import ABSENT, Request, Setup
 
-_FOR_ANY_SCRIPT = (
-    {HASH_SEED: "1"},
-    {HASH_SEED: "2"},
-    {"env.TZ": "America/Los_Angeles"},
-    {"env.TZ": "Asia/Kolkata"},
-    {"env.TZ": "Europe/Berlin"},
-    {"env.LC_ALL": "C", "env.PYTHONUTF8": "0"},  # under C alone, Python turns UTF-8 on
-)
-_FOR_PACKAGES = (
-    {"env.OMP_NUM_THREADS": "1", "env.OPENBLAS_NUM_THREADS": "1"},
-    {"env.OMP_NUM_THREADS": "4", "env.OPENBLAS_NUM_THREADS": "4"},
-)
-_ON_X86 = (
-    {"env.OPENBLAS_CORETYPE": "Haswell"},
-    {"env.OPENBLAS_CORETYPE": "Nehalem"},
-    {"env.NPY_DISABLE_CPU_FEATURES": "AVX2 FMA3 AVX512F AVX512_SKX X86_V3 X86_V4"},
-)
+COMPILER = re.compile(r"\b(?:clang|gcc|cc1|g\+\+|c\+\+|cc|ld)\b|\bC(?:C|XX)\b")
+ZONES = ({"env.TZ": "America/Los_Angeles"}, {"env.TZ": "Asia/Kolkata"})
+
+TIME = re.compile(r"(?i)time|date|zone|\btz|\butc\b|\bdst\b|cron|\d{4}-\d\d-\d\d")
+_TEXT = re.compile(r"(?i)codec|unicode|encod|decod|locale|\bopen\(|read_text|[^\x00-\x7f]")
+_NUMERICAL = ("numpy", "scipy", "torch", "jaxlib", "tensorflow", "numba", "onnxruntime")
+"""The packages that heed the variables of threads, BLAS kernels and SIMD levels."""
 _OLDEST_PYTHON, _NEWEST_PYTHON = 9, 14
 _COMPILERS = ("clang-14", "clang-19", "gcc-14", "system")
 _CPUS = ("qemu-x86_64:kvm64", "qemu-aarch64:cortex-a72")
 
+Change = dict[str, str]
 
-def variations(setup: Setup, *, contained: bool) -> list[dict[str, str]]:
-    """Return changes to a setup, the cheap ones first. A `contained` one stays on its platform."""
-    changes = [{axis: ABSENT} for axis in setup if axes.of(axis).kind == "script"]
-    changes += _FOR_ANY_SCRIPT
-    if any(map(axes.is_package, setup)):
-        changes += [*_FOR_PACKAGES, *(_ON_X86 if host.arch() == "x86_64" else ())]
-    changes += [{"python": value} for value in _pythons(setup["python"])]
-    if "cc" in setup:
-        same_family = sorted(_COMPILERS, key=lambda each: each[:3] != setup["cc"][:3])
-        changes += [{"cc": value} for value in same_family if not setup["cc"].startswith(value)]
-    if setup["device"] not in (ABSENT, "cpu"):
-        changes.append({"device": "cpu"})
-    if not contained:
-        changes += [{"platform": value} for value in _platforms(setup["platform"])]
-    return [each for each in changes if each != setup.values_of(each)]
+
+class Clues(NamedTuple):
+    """What is known of a bug. It chooses which changes are worth a cell, and decides nothing."""
+
+    kind: Literal["interface", "behaviour", "unseen"] = "unseen"
+    """`interface`: a name or an argument is refused. `unseen`: no run or quote has shown it."""
+    source: str = ""
+    symptom: str = ""
+    """The output that shows it."""
+    has_other_cpu: bool = False
+    """Something points to the processor, such as an illegal instruction."""
+    contained: bool = False
+    """Every cell must stay on the given platform."""
+    held: frozenset[str] = frozenset()
+    """The variables that the lab set only to see the bug."""
+
+    def speak_of(self, words: re.Pattern[str]) -> bool:
+        if self.kind == "behaviour":
+            return bool(words.search(self.source) or words.search(self.symptom))
+        return self.kind == "unseen"
+
+
+class Variation(NamedTuple):
+    changes: Callable[[Setup], Iterable[Change]]
+    is_worth_it: Callable[[Clues, Setup], bool] = lambda clues, setup: True
+
+
+def _computes(clues: Clues, setup: Setup) -> bool:
+    has_numerics = any(
+        f"{kind}.{name}" in setup for kind in ("pkg", "conda") for name in _NUMERICAL
+    )
+    return has_numerics and clues.kind != "interface"
+
+
+def _compiles(clues: Clues, setup: Setup) -> bool:
+    return "cc" in setup and (clues.kind != "interface" or bool(COMPILER.search(clues.symptom)))
+
+
+def _other_compilers(setup: Setup) -> Iterator[Change]:
+    same_family_first = sorted(_COMPILERS, key=lambda each: each[:3] != setup["cc"][:3])
+    return ({"cc": value} for value in same_family_first if not setup["cc"].startswith(value))
+
+
+def _threads(count: str) -> Change:
+    return {"env.OMP_NUM_THREADS": count, "env.OPENBLAS_NUM_THREADS": count}
+
+
+VARIATIONS = (
+    Variation(lambda setup: [{axis: ABSENT} for axis in setup if axes.of(axis).kind == "script"]),
+    Variation(
+        lambda _: [{HASH_SEED: "1"}, {HASH_SEED: "2"}], lambda clues, _: clues.kind == "unseen"
+    ),
+    Variation(
+        lambda _: [*ZONES, {"env.TZ": "Europe/Berlin"}], lambda clues, _: clues.speak_of(TIME)
+    ),
+    Variation(  # under C alone, Python turns UTF-8 on
+        lambda _: [{"env.LC_ALL": "C", "env.PYTHONUTF8": "0"}],
+        lambda clues, _: clues.speak_of(_TEXT),
+    ),
+    Variation(lambda _: [_threads("1"), _threads("4")], _computes),
+    Variation(
+        lambda _: [
+            {"env.OPENBLAS_CORETYPE": "Haswell"},
+            {"env.OPENBLAS_CORETYPE": "Nehalem"},
+            {"env.NPY_DISABLE_CPU_FEATURES": "AVX2 FMA3 AVX512F AVX512_SKX X86_V3 X86_V4"},
+        ],
+        lambda clues, setup: _computes(clues, setup) and host.arch() == "x86_64",
+    ),
+    Variation(lambda setup: ({"python": value} for value in _pythons(setup["python"]))),
+    Variation(_other_compilers, _compiles),
+    Variation(lambda _: [{"device": "cpu"}], lambda _, setup: "device" in setup),
+    Variation(
+        lambda setup: ({"platform": value} for value in _platforms(setup["platform"])),
+        lambda clues, setup: (
+            not clues.contained and (clues.has_other_cpu or setup["platform"] != "host")
+        ),
+    ),
+)
+"""Each kind of change, the cheapest first, with the condition under which it is worth a cell."""
+
+
+def variations(table: Iterable[Variation], setup: Setup, clues: Clues) -> list[Change]:
+    """Return the changes to a setup that the clues point to."""
+    worthwhile = (each for each in table if each.is_worth_it(clues, setup))
+    changes = (change for each in worthwhile for change in each.changes(setup))
+    return [it for it in changes if it != setup.values_of(it) and clues.held.isdisjoint(it)]
 
 
 def under_wine(setup: Setup) -> list[dict[str, str]]:
@@ -64,7 +127,7 @@ def _pythons(value: str) -> Iterator[str]:
     if not (release and release.version):
         return
     minor = release.version.release[1]
-    minors = [minor] * bool(release.family) + [minor - 1, minor + 1, _OLDEST_PYTHON, _NEWEST_PYTHON]
+    minors = [minor, minor - 1, minor + 1, _OLDEST_PYTHON, _NEWEST_PYTHON]
     for each in dict.fromkeys(minors):
         if _OLDEST_PYTHON <= each <= _NEWEST_PYTHON and (each != minor or release.family):
             yield f"3.{each}"
@@ -77,7 +140,7 @@ def _platforms(value: str) -> tuple[str, ...]:
     return ("qemu-aarch64", "host") if value.startswith("qemu-aarch64:") else ("host",)
 
 
-def with_python_of_its_day(request: Request) -> Request | None:
+def with_python_at_release_date(request: Request) -> Request | None:
     """Return a dated request with the Python that its releases have wheels for, if that is older.
 
     That is the series of the autumn before the day's year, or else 3.8.

@@ -14,9 +14,10 @@ from compatlab.model.result import Result
 from compatlab.model.status import Status
 from compatlab.report.outputs import changed_rows
 from compatlab.report.text import plural, printable
-from compatlab.search.bisect import Bisection, outcome_word
-from compatlab.search.boundaries import PASS, SKIP, Boundary
-from compatlab.search.confirm import CONFIDENCE
+from compatlab.search.bisect.run import Bisection, outcome_word
+from compatlab.search.bisection import Boundary
+from compatlab.search.oracle import PASS, SKIP
+from compatlab.search.sampler import CONFIDENCE
 
 _MOST_DIFFERENCES = 8
 
@@ -148,7 +149,7 @@ def _stretches(bisection: Bisection) -> Iterator[str]:
         reason = f" ({result.reason})" if result.reason else ""
         said = f": {printable(result.signature)}" if result.signature else ""
         spanned = rest[-1] - first + 1 if rest else 1
-        share = f" ({len(rest) + 1} of {spanned} tried)" * (spanned > len(rest) + 1)
+        share = f" ({len(rest) + 1} of {spanned} tried)" if spanned > len(rest) + 1 else ""
         if result.status is Status.FLAKY:
             reason = f" ({_failed([results[each] for each in (first, *rest)])})"
         rows.append((" .. ".join(names) + share, f"{outcome_word(result)}{reason}{said}"))
@@ -238,7 +239,7 @@ def _doubts(bisection: Bisection, boundary: Boundary) -> str:
     counts = {
         "cannot run here": inside.count(SKIP),
         "failed in another way, which may hide the bug": sum(
-            each is not None and each.kind == "fail" for each in inside
+            each is not None and each.fails for each in inside
         ),
         "not tried": inside.count(None),
     }
@@ -249,7 +250,7 @@ def _has_other_failure(bisection: Bisection) -> bool:
     """Whether a failure was seen that is at neither side of any boundary."""
     seen, boundaries = bisection.found.seen, bisection.found.boundaries
     told = {seen[end] for boundary in boundaries for end in boundary}
-    return bool(told) and any(each.kind == "fail" for each in set(seen.values()) - told)
+    return bool(told) and any(each.fails for each in set(seen.values()) - told)
 
 
 def _conclusion(bisection: Bisection, budget: int) -> str:

@@ -6,16 +6,17 @@ import random
 import pytest
 
 from compatlab.analyse.rules.chance import chance
-from compatlab.search.boundaries import PASS, SKIP, Seen
-from compatlab.search.confirm import CONFIDENCE, Sample, confirmed_search
+from compatlab.search.bisection import bisect_and_confirm
+from compatlab.search.oracle import PASS, SKIP, Seen
+from compatlab.search.sampler import CONFIDENCE, Sample
 
-BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")
+BUG, OTHER = Seen("other", "bug"), Seen("other", "other")
 
 
 def simulate(rates, seed, otherwise=PASS, **keywords):
     """Each value shows the bug at its rate."""
     toss = random.Random(seed).random
-    return confirmed_search(
+    return bisect_and_confirm(
         len(rates), lambda p: Sample(BUG if toss() < rates[p] else otherwise), 40, **keywords
     )
 
@@ -54,19 +55,19 @@ def test_a_steady_bug_costs_ten_repeats_and_no_more_values():
 
 
 def test_a_hang_is_repeated_less_often_than_a_quick_pass():
-    answer = confirmed_search(2, lambda p: Sample(BUG, 120) if p else Sample(PASS, 0.2), 40)
+    answer = bisect_and_confirm(2, lambda p: Sample(BUG, 120) if p else Sample(PASS, 0.2), 40)
     assert answer.found.boundaries == [(0, 1)] and len(answer.runs[1]) == 4
 
 
 def test_a_failure_that_never_comes_back_is_no_boundary():
     once = [BUG]
-    answer = confirmed_search(2, lambda p: Sample(once.pop() if p and once else PASS), 40)
+    answer = bisect_and_confirm(2, lambda p: Sample(once.pop() if p and once else PASS), 40)
     assert (answer.found.boundaries, answer.unconfirmed) == ([], [(0, 1)])
 
 
 def test_a_value_that_stops_running_confirms_nothing():
     once = [PASS]
-    answer = confirmed_search(2, lambda p: Sample(BUG if p else once.pop() if once else SKIP), 40)
+    answer = bisect_and_confirm(2, lambda p: Sample(BUG if p else once.pop() if once else SKIP), 40)
     assert (answer.found.boundaries, answer.unconfirmed) == ([], [(0, 1)])
 
 

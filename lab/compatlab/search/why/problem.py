@@ -1,4 +1,4 @@
-"""Makes one question of a report, the flags, and the environments of `--good` and `--bad`."""
+"""Makes one problem of a report, the flags, and the environments of `--good` and `--bad`."""
 
 import dataclasses
 import re
@@ -12,18 +12,24 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compatlab.authoring.bug_report import BugReport, provider
-from compatlab.authoring.bug_report.observed import Observed
+from compatlab.authoring.bug_report.quote import Quote, class_of
 from compatlab.judge.output import Tolerance
 from compatlab.model.case import Case, Subject
 from compatlab.search.why import reporter
-from compatlab.search.why.start import Description, of_listing, of_requirements
+from compatlab.search.why.description import Description, of_listing, of_requirements
 
 _OTHER_PYTHONS = ("system", "3.12", "3.10", "3.9", "3.13", "3.14")
+_CHECKS = re.compile(
+    r"(?m)^[^#\n]*(?:\bassert|\braise\b|\bexit\b|\bpytest\b|\bunittest\b"
+    r"|\bpanic!|@test\b|(?<![\w.])error\()"
+)
+_HIDDEN_WARNINGS = ("DeprecationWarning", "PendingDeprecationWarning", "ResourceWarning")
+_SHOW_WARNINGS = {"env.PYTHONWARNINGS": "default"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bug:
-    """What the flags say that the bug is. By default it is the script's failure."""
+class BugFlags:
+    """What the flags say that the bug is."""
 
     pattern: str | None = None
     expect: str | None = None
@@ -33,36 +39,30 @@ class Bug:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inquiry:
+class Problem:
+    """How to run the reproducer, its environments, and all that is known of the bug."""
+
     case: Case
     """It has one subject."""
-    bug: Bug
+    flags: BugFlags
+    demanded: Description
+    """What flags say of the failing environment. A flag always wins."""
     start: Description
+    """That, with what the report adds."""
     stand_ins: tuple[Description, ...] = ()
-    """What may replace `start` if that cannot be installed. They keep all that the user said."""
+    """What may replace `start` if that cannot be installed. They keep all that is demanded."""
     is_bad: bool
     """The user said that the start shows the bug."""
     good: Description | None
-    good_is_hearsay: bool = False
-    """`good` comes from the report's prose, so it may be of no use."""
-    good_is_assumed: bool = False
-    """The report shows `good`, and does not say that it is the right one."""
+    good_from_prose: bool = False
+    """Then `good` is only a candidate."""
     required: tuple[str, ...]
     """The names of the script's own requirements."""
-    guesses: tuple[str, ...] = ()
-    """Projects for imports that the given packages may or may not provide."""
-    reported: Observed = field(default_factory=Observed)
-    """What the reporter saw."""
-    is_vague: bool = False
-    """The report tells of a run, but neither it nor a flag says how that failed."""
-    expected: str = ""
-    """What the reporter expected, which may be prose."""
-    mentioned: tuple[str, ...] = ()
-    """The versions in the report's prose."""
-    errors: tuple[str, ...] = ()
-    """The exception classes in the report's prose."""
-    undefined: tuple[str, ...] = ()
-    """Names that the report's code never defines."""
+    report: BugReport | None = None
+    quote: Quote = field(default_factory=Quote)
+    """What the report or a bundle's result shows of the run."""
+    held: frozenset[str] = frozenset()
+    """The axes that are set only so that the bug can be seen."""
     budget: int = 60
     repeat: int = 1
 
@@ -72,25 +72,46 @@ class Inquiry:
         return subject
 
     @property
+    def has_report(self) -> bool:
+        """Whether someone tells of a run, beyond handing over a script."""
+        return bool(self.report and not self.report.is_script) or self.quote != Quote()
+
+    @property
+    def is_own_script(self) -> bool:
+        """Whether the user gave the reproducer itself, so that its failure is the one meant."""
+        return not (self.report and self.report.is_from_markdown) and self.quote == Quote()
+
+    @property
+    def checks_itself(self) -> bool:
+        """Whether the script seems to hold an assertion."""
+        return bool(self.subject.suite or self.subject.fail_on or _CHECKS.search(self.source))
+
+    @property
     def source(self) -> str:
         subject = self.subject
         script = self.case.files.get(subject.script or "")
         return script.content.decode(errors="replace") if script else " ".join(subject.command)
 
 
-def make_inquiry(
+def make_problem(
     case: Case,
     report: BugReport | None,
-    bug: Bug,
+    flags: BugFlags,
     flagged: Description,
     bad: Description | None,
     good: Description | None,
-) -> Inquiry:
+) -> Problem:
     """Lay the flags over the report, and each of the two environments over both."""
     (subject,) = case.subjects.values()
     base = flagged.over(of_requirements(subject.requires))
     if subject.as_of and subject.as_of != "release" and not base.day:
         base = dataclasses.replace(base, day=date.fromisoformat(subject.as_of))
+    result = bad.result if bad else None
+    quote = reporter.quote_of(result) if result else report.quote if report else Quote()
+    # Python shows these only where the script itself is to blame; test runners show them all.
+    held = _SHOW_WARNINGS if class_of(quote.warning) in _HIDDEN_WARNINGS else {}
+    held = {axis: value for axis, value in held.items() if axis not in flagged.axes}
+    base = base.over(Description(axes=held))
     told = Description()
     if report:
         variables = {f"env.{name}": value for name, value in report.variables.items()}
@@ -102,7 +123,6 @@ def make_inquiry(
         passing = _with_report(*_laid_over(good, base, Description()))
     else:
         passing = good and good.over(dataclasses.replace(_with_report(base, told), remarks=()))
-    result = bad.result if bad else None
 
     said = [each for each in (flagged, bad, good) if each]
     listed = [name for each in said for name in each.listed]
@@ -114,32 +134,24 @@ def make_inquiry(
     has_run = bool(result or (report and report.shows_a_run))
     if result:
         start = dataclasses.replace(start, remarks=(*reporter.doubts(result, case), *start.remarks))
-    inquiry = Inquiry(
+    good_from_prose = bool(good is None and report and (report.good.pins or report.good.python))
+    if report and good_from_prose:
+        passing = dataclasses.replace(
+            of_listing(report.good, install=False).over(start), remarks=()
+        )
+    return Problem(
         case=replace(case, subjects={subject.name: subject}),
-        bug=bug,
+        flags=flags,
+        demanded=own,
         start=start,
         stand_ins=tuple(_stand_ins(own, theirs, prefers_wheels=has_run)),
         is_bad=bad is not None,
         good=passing,
+        good_from_prose=good_from_prose,
         required=(*names, *more),
-        reported=reporter.seen_in(result) if result else report.seen if report else Observed(),
-    )
-    if report is None:
-        return inquiry
-    if good is None and (report.good.pins or report.good.python):
-        works = dataclasses.replace(of_listing(report.good, install=False).over(start), remarks=())
-        inquiry = dataclasses.replace(
-            inquiry, good=works, good_is_hearsay=True, good_is_assumed=report.good_is_assumed
-        )
-    guesses = tuple(need.name for need in report.needs if need.name not in inquiry.required)
-    return dataclasses.replace(
-        inquiry,
-        is_vague=report.is_from_markdown and not (bad or report.seen.failed or bug != Bug()),
-        expected=report.expected,
-        guesses=guesses,
-        mentioned=report.numbers,
-        errors=report.errors,
-        undefined=report.undefined,
+        report=report,
+        quote=quote,
+        held=frozenset(held),
     )
 
 
@@ -163,13 +175,19 @@ def _laid_over(
 
 def _with_report(own: Description, told: Description) -> Description:
     """Give the reporter's version to each requirement that leaves room for it."""
+    exact = {name for name, it in own.required.items() if re.fullmatch(r"===?[^,*]+", it)}
     listed = {
         name: version
         for name, version in told.listed.items()
+        if name not in exact or own.required[name].lstrip("=") == version
         if SpecifierSet(own.required.get(name, "")).contains(version.removesuffix(".*"), True)
     }
     whole = own.over(dataclasses.replace(told, listed=listed))
-    pinned = {name: f"=={whole.listed[name]}" for name in own.required if name in whole.listed}
+    pinned = {
+        name: f"=={version},{specifier}" if specifier and "*" in version else f"=={version}"
+        for name, specifier in own.required.items()
+        if (version := whole.listed.get(name)) and name not in exact
+    }
     return dataclasses.replace(whole, required={**whole.required, **pinned})
 
 

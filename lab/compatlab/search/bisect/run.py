@@ -12,6 +12,7 @@ from compatlab import axes
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, Step
+from compatlab.judge.observation import Observation
 from compatlab.judge.output import Comparison, label_of
 from compatlab.judge.printed import tolerance_of
 from compatlab.model.case import AxisValues, Profile, Subject
@@ -23,10 +24,20 @@ from compatlab.packages.services import Services
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.runner.worker import BISECT
-from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen
-from compatlab.search.confirm import Sample, confirmed_search
-from compatlab.search.span import Span
-from compatlab.search.symptoms import SLOW, Attempt, Failure, OutputGroups, Slowdown, Symptom
+from compatlab.search.bisect.span import Span
+from compatlab.search.bisection import Boundary, Found, bisect_and_confirm
+from compatlab.search.oracle import (
+    BUG,
+    PASS,
+    SKIP,
+    Oracle,
+    OutputGroups,
+    Seen,
+    Slowdown,
+    Symptom,
+    matches,
+)
+from compatlab.search.sampler import Sample
 
 _MOST_TO_TIME = 10
 _ADDABLE = ("toolchain", "package", "build", "resolver")
@@ -122,22 +133,22 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wante
     once = replace(plan, profile=BISECT, repeat=1)
     runs: dict[int, list[Result]] = {}
     """For each value, one result for each time that it was judged."""
-    latest: dict[int, Result] = {}
+    latest: dict[int, Observation] = {}
     totals: dict[int, Result] = {}
 
     def say(text: str) -> None:
         runner.on_event(Message(text))
 
-    def attempt(position: int) -> Attempt:
+    def attempt(position: int) -> Observation:
         ((result, totals[position], logs),) = runner.evaluate(once, [plan.cells[position]])
-        latest[position] = result
         steps = result.runs if wanted.compare else result.runs[-1:]
-        return Attempt(result, "".join(logs.get(step.log or "", "") for step in steps))
+        latest[position] = Observation(result, "".join(logs.get(s.log or "", "") for s in steps))
+        return latest[position]
 
     def run(position: int) -> Sample:
         runner.on_event(_step(span, position, runs))
-        seen = symptom.judge(partial(attempt, position))
-        result = _as_seen(latest[position], seen, symptom)
+        seen = oracle.judge(partial(attempt, position))
+        result = _as_seen(latest[position], seen, oracle)
         previous = runs.setdefault(position, [])
         if not previous:
             say(f"[{len(runs)}] {outcome_word(result):<11} {span.name(position)}")
@@ -150,24 +161,26 @@ def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wante
 
     if wanted.slower:
         runner.on_event(Step("timing both ends"))
-    symptom = _symptom(wanted, plan, attempt)
-    found, unconfirmed, seen = confirmed_search(
+    oracle = _oracle(wanted, plan, attempt)
+    found, unconfirmed, seen = bisect_and_confirm(
         len(plan.cells),
         run,
         budget,
-        bug=symptom.bug,
+        bug=BUG if wanted.bug or wanted.slower else None,
         suspects=span.suspects,
         repeat=plan.repeat,
         every_change=wanted.compare,
     )
     results = {}
     for position, outcome in found.seen.items():
-        total = _counted(runs[position]) if wanted.slower else totals[position]
+        total = totals[position]
+        if wanted.slower or (outcome == BUG and latest[position].passed):
+            total = _counted(runs[position])
         results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
     differences = {
-        boundary: symptom.difference(*(found.seen[end] for end in boundary))
+        boundary: oracle.difference(*(found.seen[end] for end in boundary))
         for boundary in found.boundaries
-        if isinstance(symptom, OutputGroups) and all(results[end].output_group for end in boundary)
+        if isinstance(oracle, OutputGroups) and all(results[end].output_group for end in boundary)
     }
     return Bisection(span, found, results, unconfirmed, differences, runs)
 
@@ -188,15 +201,15 @@ def _step(span: Span, position: int, runs: Mapping[int, Sequence[Result]]) -> St
     return Step(f"trying {name}", ends + (above - below - 1).bit_length())
 
 
-def _symptom(wanted: Wanted, plan: Plan, attempt: Callable[[int], Attempt]) -> Symptom:
+def _oracle(wanted: Wanted, plan: Plan, attempt: Callable[[int], Observation]) -> Oracle:
     if wanted.compare:
-        others = (Seen("fail", label_of(number)) for number in count(1))
+        others = (Seen("other", label_of(number)) for number in count(1))
         return OutputGroups(tolerance_of(plan.subject_of(plan.cells[0])), chain([PASS], others))
     if not wanted.slower:
-        return Failure(wanted.bug)
+        return Symptom(matches(wanted.bug) if wanted.bug else None)
     positions = range(len(plan.cells))
     ends = [
-        next((p for p in order if attempt(p).result.status is Status.PASS), None)
+        next((p for p in order if attempt(p).passed), None)
         for order in (positions[:_MOST_TO_TIME], positions[::-1][:_MOST_TO_TIME])
     ]
     timed = [
@@ -209,16 +222,17 @@ def _symptom(wanted: Wanted, plan: Plan, attempt: Callable[[int], Attempt]) -> S
     return min(timed, key=lambda each: each.seconds)
 
 
-def _as_seen(result: Result, seen: Seen, symptom: Symptom) -> Result:
-    """Return a passing result with what the search made of it: its group, or that it is slow."""
+def _as_seen(run: Observation, seen: Seen, oracle: Oracle) -> Result:
+    """Return a passing result with what the search made of it: its group, or that it is the bug."""
+    result = run.result
     if result.status is not Status.PASS:
         return result
-    if isinstance(symptom, OutputGroups):
-        return replace(result, output_group=seen.failure or label_of(0))
-    if isinstance(symptom, Slowdown) and seen == SLOW:
-        took = f"slow: {result.seconds:.2f} s, where the faster end takes {symptom.seconds:.2f} s"
+    if isinstance(oracle, OutputGroups):
+        return replace(result, output_group=seen.behaviour or label_of(0))
+    if isinstance(oracle, Slowdown) and seen == BUG:
+        took = f"slow: {result.seconds:.2f} s, where the faster end takes {oracle.seconds:.2f} s"
         return replace(result, status=Status.FAIL, signature=took)
-    return result
+    return replace(result, status=Status.FAIL, signature=run.behaviour) if seen == BUG else result
 
 
 def _counted(runs: Sequence[Result]) -> Result:

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compatlab.search.boundaries import PASS, SKIP, Seen, search
+from compatlab.search.bisection import bisect
+from compatlab.search.oracle import PASS, SKIP, Seen
 
-BUG, OTHER = Seen("fail", "bug"), Seen("fail", "other")
+BUG, OTHER = Seen("other", "bug"), Seen("other", "other")
 MEANING = {".": PASS, "B": BUG, "o": OTHER, "_": SKIP}
 
 
@@ -19,7 +20,7 @@ def run(history, budget=70, **keywords):
         tried.append(position)
         return MEANING[history[position]]
 
-    return search(len(history), probe, budget, **keywords)
+    return bisect(len(history), probe, budget, **keywords)
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([".B", "B.", "oB"]), st.data())

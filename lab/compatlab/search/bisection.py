@@ -1,4 +1,4 @@
-"""The search behind `bisect`. It is pure: releases are positions, and a probe tries one.
+"""Bisection over any sequence: releases, commits or values. It is pure: a probe tries a position.
 
 No assumption is made that it cannot check. Each boundary that it reports lies between two
 positions that it tried, and it says whether anything between those is in doubt.
@@ -6,22 +6,14 @@ positions that it tried, and it says whether anything between those is in doubt.
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-__all__ = ["PASS", "SKIP", "Boundary", "Found", "Seen", "search"]
+from compatlab.search.oracle import PASS, SKIP, Seen
+from compatlab.search.sampler import Sample, Sampler
 
 _SKIPS_PER_CELL = 5
 """A release that cannot be installed costs little, so the budget holds that many more of them."""
-
-
-class Seen(NamedTuple):
-    """What came of one position. Failures that are equal are the same failure."""
-
-    kind: Literal["pass", "fail", "skip"]
-    failure: str = ""
-
-
-PASS, SKIP = Seen("pass"), Seen("skip")
+_VALUES_BEFORE_THE_ENDS = 8
 
 
 class Boundary(NamedTuple):
@@ -38,7 +30,7 @@ class Found(NamedTuple):
     """False if the budget ended the search."""
 
 
-def search(
+def bisect(
     count: int,
     probe: Callable[[int], Seen],
     budget: int,
@@ -64,6 +56,62 @@ def search(
         if position is None or spent:
             return Found(seen, state.boundaries(), position is None)
         seen[position] = probe(position)
+
+
+class Confirmed(NamedTuple):
+    found: Found
+    """With the confirmed boundaries alone."""
+    unconfirmed: list[Boundary]
+    """Those whose sides the repeats could not tell apart."""
+    runs: dict[int, list[Seen]]
+    """What came of each run, by position."""
+
+
+def bisect_and_confirm(
+    count: int,
+    run: Callable[[int], Sample],
+    budget: int,
+    *,
+    bug: Seen | None = None,
+    suspects: Sequence[int] = (),
+    repeat: int = 1,
+    every_change: bool = False,
+) -> Confirmed:
+    """Bisect, and confirm the answer.
+
+    Each value runs at least `repeat` times. Repeats do not count against the budget.
+    """
+    sampler = Sampler(run, repeat, has_oracle=bug is not None)
+    limit = min(budget, _VALUES_BEFORE_THE_ENDS)
+    while True:
+        known = sampler.outcomes()
+        found = bisect(
+            count,
+            sampler.probe,
+            limit,
+            bug=bug,
+            suspects=suspects,
+            known=known,
+            every_change=every_change,
+        )
+        ran = [position for position, seen in found.seen.items() if seen != SKIP]
+        if len(ran) > 1 and all(found.seen[position] == PASS for position in ran):
+            sampler.insist(ran[-1])
+            sampler.insist(ran[0])
+        if sampler.outcomes() != found.seen:
+            continue
+        if not found.finished and limit < budget:
+            limit = budget
+            continue
+        confirmed = [
+            boundary
+            for boundary in found.boundaries
+            if sampler.outcomes() == found.seen and sampler.differ(*boundary)
+        ]
+        if sampler.outcomes() == found.seen:
+            unconfirmed = [each for each in found.boundaries if each not in confirmed]
+            runs = {position: sampler.seen(position) for position in found.seen}
+            return Confirmed(found._replace(boundaries=confirmed), unconfirmed, runs)
 
 
 class _State:

@@ -9,9 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from compatlab.analyse.rules.chance import CHANCE, chance
-from compatlab.search.boundaries import PASS, SKIP, Boundary, Found, Seen, search
-
-__all__ = ["CONFIDENCE", "Confirmed", "Sample", "Samples", "confirmed_search"]
+from compatlab.search.oracle import BUG, PASS, SKIP, Seen
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -23,7 +21,8 @@ _PASSES_IF_FLAKY = 6
 """Runs before the search builds on a pass. A mistake here costs time, and is caught later."""
 _PASSES_TO_INSIST = 14
 """A bug that shows 30% of the time gets through as many runs in under 1% of searches."""
-_VALUES_BEFORE_THE_ENDS = 8
+RUNS_OF_A_PROOF = 3
+"""How often each cell of a proof runs, if nothing is flaky."""
 _MOST_REPEATS = 200
 _RUNS_TO_SEE_IT_AGAIN = 40
 
@@ -35,67 +34,14 @@ class Sample(NamedTuple):
     seconds: float = 1.0
 
 
-class Confirmed(NamedTuple):
-    found: Found
-    """With the confirmed boundaries alone."""
-    unconfirmed: list[Boundary]
-    """Those whose sides the repeats could not tell apart."""
-    runs: dict[int, list[Seen]]
-    """What came of each run, by position."""
-
-
-def confirmed_search(
-    count: int,
-    run: Callable[[int], Sample],
-    budget: int,
-    *,
-    bug: Seen | None = None,
-    suspects: Sequence[int] = (),
-    repeat: int = 1,
-    every_change: bool = False,
-) -> Confirmed:
-    """Searches as `search` does, and confirms the answer.
-
-    Each value runs at least `repeat` times. Repeats do not count against the budget.
-    """
-    samples = Samples(run, bug, repeat)
-    limit = min(budget, _VALUES_BEFORE_THE_ENDS)
-    while True:
-        known = samples.outcomes()
-        found = search(
-            count,
-            samples.probe,
-            limit,
-            bug=bug,
-            suspects=suspects,
-            known=known,
-            every_change=every_change,
-        )
-        ran = [position for position, seen in found.seen.items() if seen != SKIP]
-        if len(ran) > 1 and all(found.seen[position] == PASS for position in ran):
-            samples.insist(ran[-1])
-            samples.insist(ran[0])
-        if samples.outcomes() != found.seen:
-            continue
-        if not found.finished and limit < budget:
-            limit = budget
-            continue
-        confirmed = [
-            boundary
-            for boundary in found.boundaries
-            if samples.outcomes() == found.seen and samples.differ(*boundary)
-        ]
-        if samples.outcomes() == found.seen:
-            unconfirmed = [each for each in found.boundaries if each not in confirmed]
-            runs = {position: samples.seen(position) for position in found.seen}
-            return Confirmed(found._replace(boundaries=confirmed), unconfirmed, runs)
-
-
-class Samples(Generic[_Key]):
+class Sampler(Generic[_Key]):
     """Every run of every value so far, and the decisions to make more."""
 
-    def __init__(self, run: Callable[[_Key], Sample], bug: Seen | None, repeat: int = 1) -> None:
-        self.bug = bug
+    def __init__(
+        self, run: Callable[[_Key], Sample], repeat: int = 1, *, has_oracle: bool = True
+    ) -> None:
+        """Without an oracle that names the bug, any failure counts against a pass."""
+        self._has_oracle = has_oracle
         self.flaky = False
         """Some value has disagreed with itself."""
         self._run, self._repeat = run, repeat
@@ -132,7 +78,7 @@ class Samples(Generic[_Key]):
         """Runs two values until they differ beyond chance. Stops if an outcome changes."""
         failing, other = sorted((first, second), key=lambda key: self._rank(self.outcome(key)))
         sides = failure, otherwise = self.outcome(failing), self.outcome(other)
-        any_failure = otherwise == PASS and self.bug is None
+        any_failure = otherwise == PASS and not self._has_oracle
         # The runs that made these two look different are no evidence that they are.
         so_far = len(self.seen(failing)), len(self.seen(other))
         old = self._selected_by.setdefault((failing, other), so_far if self.flaky else (1, 1))
@@ -153,6 +99,16 @@ class Samples(Generic[_Key]):
             self._add(failing if not shown or len(again) * ratio <= others else other)
         return False
 
+    def confirm(self, pairs: Sequence[tuple[_Key, _Key]]) -> bool:
+        """Repeats the pairs of a proof. Returns whether each still differs, and beyond chance."""
+        before = self.outcomes()
+        for pair in pairs:
+            for key in pair:
+                self.repeat(key, RUNS_OF_A_PROOF)
+        if self.outcomes() != before:
+            return False
+        return not self.flaky or all(self.differ(*pair) for pair in pairs)
+
     def _repeat_while_it_passes(self, key: _Key, runs: int) -> None:
         while self.outcome(key) == PASS and len(self.seen(key)) < runs:
             self._add(key)
@@ -163,8 +119,8 @@ class Samples(Generic[_Key]):
         self.flaky |= len(set(self.seen(key)) - {SKIP}) > 1
 
     def _rank(self, seen: Seen) -> tuple[bool, bool, bool, str]:
-        """The named bug first, then other failures, then a pass."""
-        return seen != self.bug, seen == SKIP, seen == PASS, seen.failure
+        """The bug first, then other failures, then a pass."""
+        return seen != BUG, seen == SKIP, seen == PASS, seen.behaviour
 
     def _cost(self, key: _Key) -> float:
         return max(min(sample.seconds for sample in self._samples[key]), 0.1)

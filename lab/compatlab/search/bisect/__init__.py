@@ -1,0 +1,1 @@
+"""`compatlab bisect`: reads the range, runs its cells, and words the answer."""
