@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from compatlab import processes
 from compatlab.errors import LabError
@@ -21,15 +21,7 @@ if TYPE_CHECKING:
 _TIMEOUT = 1800
 
 
-class BuildSystem(NamedTuple):
-    """A `[build-system]` table. The defaults are those for a project without one."""
-
-    requires: Sequence[str] = ("setuptools>=40.8.0",)
-    backend: str = "setuptools.build_meta:__legacy__"
-    path: Sequence[str] = ()
-
-
-def metadata_of(services: "Services", project: Path, system: object = None) -> str:
+def metadata_of(services: "Services", project: Path) -> str:
     """Return the text of a project's METADATA file. Raises `BuildFailed` with what was printed."""
     snapshot = services.snapshots.take(project, "tests")
     key = ("metadata", snapshot.path.name, sys.version)
