@@ -113,6 +113,7 @@ def saved_line(saved: "SavedCase") -> str:
 )
 @options.test
 @options.script
+@options.pass_env
 @options.outputs
 @options.as_json
 def bisect(as_json: bool, **flags: Any) -> int:
