@@ -7,6 +7,7 @@ the command and the dashboard's paste box only show the first clue of each case 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -136,7 +137,9 @@ def why_clues(store: Store, runs: Iterable[Run]) -> Iterator[Clue]:
             continue
         failing = (each for each in run.results if each.cell == answer.failing)
         for result in single_failures(failing):
-            clue = Clue(answer.case, answer.headline, " ".join(answer.lines), run=run.id)
+            said = " ".join(dropwhile(answer.headline.__ne__, answer.lines)) or answer.headline
+            title = f"What why found in run {run.id}"
+            clue = Clue(answer.case, title, said.removeprefix("Cause: "), run=run.id)
             if answer.outcome != "verified":
                 clue = clue._replace(doubt=_NOT_VERIFIED)
             yield from _signature_clues(clue, result.signature or "")

@@ -69,9 +69,9 @@ def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
     """Return what differs between two cells, as measured: axes, then packages, then the rest."""
     asked = _changed_axes(failing, passing)
     bad, good = ({"host": each.host} | each.axes | each.measured for each in (failing, passing))
-    for axis in asked:
-        if bad.get(axis) == good.get(axis):  # two commits, say, that carry one version
-            bad[axis], good[axis] = failing.axes.get(axis, ""), passing.axes.get(axis, "")
+    for axis in asked & failing.axes.keys() & passing.axes.keys():
+        if bad[axis] == good[axis]:  # two commits, say, that carry one version
+            bad[axis], good[axis] = failing.axes[axis], passing.axes[axis]
     found = [
         Difference(key, bad.get(key), good.get(key), key in asked)
         for key in sorted(bad.keys() | good.keys())

@@ -231,7 +231,7 @@ def test_diagnose_knows_what_why_found(nights, verdict, strength):
     )
     Writer(nights.root, run.id).add_why(replace(answer, headline="Cause: lib 2."))
     (match,) = diagnose(f"oops\n{error}", [], more=why_clues(nights.store, [run]))
-    assert (match.cause, match.strength) == ("Cause: lib 2.", strength)
+    assert (match.cause, match.strength) == ("lib 2.", strength)
 
 
 @pytest.mark.parametrize(
