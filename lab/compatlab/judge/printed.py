@@ -1,22 +1,26 @@
 """Reads what a cell printed in the light of its result and its subject's settings."""
 
 from collections.abc import Callable
-from datetime import tzinfo
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from compatlab.judge.cause import shortened
-from compatlab.judge.output import Comparison, Printed, Tolerance, check_expected, read_output
+from compatlab.judge.output import (
+    Comparison,
+    Likeness,
+    Printed,
+    Tolerance,
+    check_expected,
+    read_output,
+)
 from compatlab.model.case import Subject
 from compatlab.model.result import Result
 from compatlab.model.status import RAN, Status
 
 
 def printed_by(result: Result, text: str) -> Printed:
-    """Return a cell's output with the time and the versions that tell its noise."""
-    finished = result.finished.astimezone(_zone(result.axes.get("env.TZ", "")))
-    return Printed(text, finished, result.seconds, result.measured)
+    """Return a cell's output with the versions that the lab gave it."""
+    return Printed(text, measured=result.measured)
 
 
 def printed_in_all_runs(result: Result, log: Callable[[str], str | None]) -> Printed:
@@ -41,6 +45,18 @@ def wrong_output(subject: Subject, text: str) -> Comparison | None:
     return None if found.agrees else found
 
 
+def rounding_notes(subject: Subject, text: str) -> tuple[str, ...]:
+    """Return a note if an output is as expected only within rounding."""
+    if subject.expect is None:
+        return ()
+    found = check_expected(read_output(text), subject.expect, tolerance_of(subject))
+    if found.likeness is not Likeness.ROUNDING:
+        return ()
+    change = next(each for each in found.lines if each.gap == found.gap)
+    printed, expected = _one_line(change.second), _one_line(change.first)
+    return (f"it printed {printed} for {expected}: set aside as {change.excuse}",)
+
+
 def with_wrong_output(result: Result, subject: Subject, text: str) -> Result:
     """Return the result with the signature of its wrong output, if that is wrong.
 
@@ -51,6 +67,8 @@ def with_wrong_output(result: Result, subject: Subject, text: str) -> Result:
     change = found.lines[0]
     signature = f"wrong output: expected {_one_line(change.first)}"
     detail = f"it printed {_one_line(change.second)}"
+    if change.second and _one_line(change.second) == _one_line(change.first):
+        detail = f"it printed {shortened(repr(change.second))}"  # to show its white space
     if change.gap:
         detail += f", which is off by {change.gap}"
     if found.partial:
@@ -66,11 +84,3 @@ def with_wrong_output(result: Result, subject: Subject, text: str) -> Result:
 
 def _one_line(text: str | None) -> str:
     return "nothing" if text is None else shortened(" ".join(text.split()))
-
-
-def _zone(name: str) -> tzinfo | None:
-    """Return the time zone of that name, or None for this machine's."""
-    try:
-        return ZoneInfo(name.removeprefix(":"))
-    except (KeyError, ValueError, OSError):
-        return None

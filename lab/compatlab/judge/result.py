@@ -12,7 +12,7 @@ from compatlab.judge.cause import shortened
 from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.normalise import without_places
 from compatlab.judge.prereleases import with_prereleases
-from compatlab.judge.printed import with_wrong_output, wrong_output
+from compatlab.judge.printed import rounding_notes, with_wrong_output, wrong_output
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import build_signature, cause_of_outcome, frames
 from compatlab.judge.tests import with_tests
@@ -136,7 +136,7 @@ def _ran(
     failed = [each for each in counted if each[0] in FAILING]
     status, shown = (failed or counted)[0]
     last = shown[-1]
-    notes = result.notes
+    notes = result.notes if failed else (*result.notes, *rounding_notes(subject, last.output))
     if declined := len(every) - len(counted):
         notes += (f"{declined} of {len(every)} attempts declined with exit 77 and do not count",)
     result = replace(

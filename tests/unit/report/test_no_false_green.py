@@ -13,7 +13,9 @@ from compatlab.analyse.rules.explain import explain
 from compatlab.api import stores
 from compatlab.config.lab import Lab
 from compatlab.judge.prereleases import with_prereleases
-from compatlab.model.case import Case
+from compatlab.model.case import Case, Subject, Suite
+from compatlab.model.cell import parse_cell
+from compatlab.model.plan import Plan
 from compatlab.model.why import Cause, WhyRecord
 from compatlab.report import changes
 from compatlab.report.dashboard.site import render
@@ -246,3 +248,14 @@ def test_a_symptom_of_everyday_words_is_a_weak_match(text, strength):
     own = Case(name="own", title="", subjects={}, symptoms=("could not open input file",))
     (match,) = diagnose(text, [*Lab.of_package().cases().values(), own])
     assert match.strength == strength
+
+
+def test_a_failure_on_a_python_that_the_project_has_given_up_does_not_stand(nights):
+    failed = outcome("fail", measured={"python": "3.9.20"})
+    nights.add({OTHER: failed}, profile="check", overrides="-a python=3.9")
+    subject = Subject(name="lib", suite=Suite(project="/p"), requires_python=">=3.10")
+    case = Case(name="bug", title="", subjects={"lib": subject})
+    assert OTHER in matrix(nights)
+    plan = Plan(profile="check", cases={"bug": case}, cells=(parse_cell(CELL),))
+    Writer(nights.root, "raised").add_plan(plan, "linux")
+    assert OTHER not in matrix(nights)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from compatlab.analyse.affected_versions import Line, affected_versions
 from compatlab.analyse.nearest import Nearest, nearest_pair
 from compatlab.analyse.output_groups import OutputGroup, output_groups
-from compatlab.analyse.reference import ErrorTable, error_table
+from compatlab.analyse.reference import ErrorTable, error_table, scripts_in_run
 from compatlab.analyse.rules.explain import Explanation, explain, subjects
 from compatlab.model.case import Case
 from compatlab.model.result import Result
@@ -106,7 +106,8 @@ class CaseView:
         return self._groups.get(id(result)) if self.outputs[1:] else None
 
     def errors(self, store: Store) -> ErrorTable | None:
-        find = partial(error_table, self.case, self.results, store.log)
+        scripts = partial(scripts_in_run, store, self.name)
+        find = partial(error_table, self.case, self.results, store.log, scripts)
         return optional(f"the errors of {self.name}", find)
 
     def explanation_of(self, result: Result) -> Explanation | None:

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +11,7 @@ from compatlab.analyse.diff import key_of
 from compatlab.analyse.history import History
 from compatlab.axes import sort_key
 from compatlab.judge.exit import AS_EXPECTED
+from compatlab.model.bounds import FalseBound
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
 from compatlab.report.terminal import failures, summary
@@ -19,16 +19,13 @@ from compatlab.report.terminal.failures import ExplainedFailure
 from compatlab.report.text import code_span, plural, printable
 from compatlab.store import Store
 
-if TYPE_CHECKING:
-    from compatlab.search.bounds import FalseBound
-
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _MOST_LISTED = 10
 
 
 def show_check(
     results: Sequence[Result],
-    bounds: Sequence["FalseBound"],
+    bounds: Sequence[FalseBound],
     remarks: Sequence[str],
     *,
     allowed: Collection[Reason],
@@ -46,7 +43,7 @@ def show_check(
     summary.show([_headline(results, exit_code)])
 
 
-def bounds_as_markdown(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> str:
+def bounds_as_markdown(bounds: Sequence[FalseBound], remarks: Sequence[str]) -> str:
     lines = [
         f"- {code_span(it.text)}; {_what_to_do(it)} {code_span(it.corrected)}" for it in bounds
     ]
@@ -54,7 +51,7 @@ def bounds_as_markdown(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -
     return "\n".join(["", "### Declared bounds", "", *lines, ""]) if lines else ""
 
 
-def _decided(failure: ExplainedFailure, bounds: Sequence["FalseBound"]) -> ExplainedFailure:
+def _decided(failure: ExplainedFailure, bounds: Sequence[FalseBound]) -> ExplainedFailure:
     """Replace a rule's guesses by what the search for bounds has shown, if it covers every cell."""
     for bound in bounds:
         key = "python" if bound.name == "python" else f"pkg.{bound.name}"
@@ -69,7 +66,7 @@ def _decided(failure: ExplainedFailure, bounds: Sequence["FalseBound"]) -> Expla
     return failure
 
 
-def _bounds(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> list[str]:
+def _bounds(bounds: Sequence[FalseBound], remarks: Sequence[str]) -> list[str]:
     lines = []
     for bound in bounds:
         where = "" if bound.name == "python" else f"on Python {bound.python}, "
@@ -83,7 +80,7 @@ def _bounds(bounds: Sequence["FalseBound"], remarks: Sequence[str]) -> list[str]
     return [click.style("Declared bounds", bold=True), *map(printable, lines)] if lines else []
 
 
-def _what_to_do(bound: "FalseBound") -> str:
+def _what_to_do(bound: FalseBound) -> str:
     place = "" if bound.name == "python" else f"in {bound.origin}, "
     return place + ("add" if bound.adds else "write")
 

@@ -53,7 +53,14 @@ function ruleOf(cell, rule) {
 function groupOf({ output_group: group, output_difference: found, output_varies: varies }) {
   if (!group) return [];
   const side = (tag, sign, text) => (text ?? "").split("\n").filter(Boolean).map((row) => el(tag, {}, `${sign} ${row}`));
-  const rows = (found?.lines ?? []).flatMap(([old, own]) => [...side("span.old", "-", old), ...side("span.new", "+", own)]);
+  const pair = ([old, own]) => [...side("span.old", "-", old), ...side("span.new", "+", own)];
+  const captioned = (caption, lines) => [el("span", {}, caption), ...pair(lines)];
+  const aside = found?.set_aside ?? [];
+  const rows = [
+    ...(found?.onset ? [...captioned(`the values first part here, within ${found.onset[0]}:`, found.onset.slice(1)), el("span", {}, "and differ by more here:")] : []),
+    ...(found?.kind === "different" || !aside.length ? (found?.lines ?? []).flatMap(pair) : []),
+    ...aside.flatMap(([reason, ...lines]) => captioned(`set aside (${reason}):`, lines)),
+  ];
   return [
     el("p", {}, `Output ${group}.`, found && [" Against ", el("code", {}, found.against), `: ${found.text}.`]),
     found?.confirmed === false && el("p.doubt", {}, "The repeats could not tell this from chance."),
