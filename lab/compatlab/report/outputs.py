@@ -80,7 +80,9 @@ def varying(group: OutputGroup) -> list[str]:
     if found and found.set_aside:
         deciding = {new for _, new in found.lines} if found.kind == "different" else set()
         lines = [line for line in lines if line in deciding]
-    return [readable_log(line).partition("\n")[0] for line in lines[:_MOST_VARYING]]
+    return [
+        readable_log(line).partition("\n")[0] for line in [*dict.fromkeys(lines)][:_MOST_VARYING]
+    ]
 
 
 def as_blocks(groups: Sequence[OutputGroup]) -> list[list[str]]:

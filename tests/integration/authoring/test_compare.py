@@ -83,3 +83,12 @@ def test_bisect_reports_each_change_of_group_and_not_rounding(lab, releases):
 def test_bisect_finds_where_the_expected_output_ends(lab, releases):
     (found,) = changes(lab, "--expect", "total: 120 <any>", "--rtol", "0.01")
     assert (found["to"], found["after"]) == ("1.4", "fail")
+
+
+def test_the_middle_of_a_long_output_is_compared_and_can_be_expected(lab):
+    script = "import os; print('line\\n' * 30_000 + os.environ['V'] + '\\nline' * 30_000)"
+    lab.write("long.py", script)
+    cells = ["long.py", "-a", "env.V=right,wrong"]
+    assert "+ wrong" in lab.cli("try", *cells, "--compare", code=1).stdout
+    lab.cli("try", *cells, "--expect", "right", code=1)
+    assert [each.status for each in lab.results().values()] == ["pass", "fail"]

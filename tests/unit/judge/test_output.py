@@ -189,6 +189,7 @@ NEW |= {"pkg.numpy": "2.2.6", "pkg.a": "2.0", "pkg.b": "3.0.1"}
         ("a.cpython-39-x86_64-linux-gnu.so", "a.cp311-win_amd64.pyd", True),
         ("/usr/lib/python3.9/os.py", "/usr/lib/python3.11/re.py", False),
         ("/usr/lib/python3.9/os.py", "/usr/lib/python3.12/os.py", False),
+        ("(3, 9) cpython-39", "(3, 11) cpython-311", True),
         ("sum 1.0", "sum 2.0", False),
         ("area 1.0", "area 2.0", False),
         ("3.9", "3.11", False),

@@ -11,7 +11,7 @@ from compatlab.analyse.output_groups import output_groups
 from compatlab.judge import Judged
 from compatlab.judge.output import check_expected, expectation_of, read_output
 from compatlab.model.case import Case, Subject
-from compatlab.model.result import Step
+from compatlab.model.result import OutputDifference, Step
 from compatlab.model.status import Status
 from compatlab.report import outputs
 from compatlab.runner.confirm import BUDGET
@@ -137,3 +137,22 @@ def test_an_expectation_has_a_wildcard_where_the_output_has_noise():
     assert expected == "{'job': 'id <any>', 'total': 120}"
     assert check_expected(output(120), expected).agrees
     assert check_expected(output(7), expected).lines[0].first == expected
+
+
+def test_a_group_shows_where_the_values_part_and_all_that_was_set_aside():
+    rng = random.Random(4)
+    texts = ["dot 251.14285\nsin 0.51\n a", "dot 251.14287\nsin 0.53\na"]
+    results = grouped(2, lambda n: f"{texts[n]}\nid {rng.getrandbits(60)}")
+    rows = outputs.diff(output_groups(results)[1])
+    assert rows[0].startswith("the values first part here, within rounding, by 2e-05")
+    assert rows[1:-2] == [
+        *("- dot 251.14285", "+ dot 251.14287", "and differ by more here:"),
+        *("- sin 0.51", "+ sin 0.53", "- ' a'", "+ 'a'"),
+        "set aside (it changes from run to run):",
+    ]
+
+
+def test_a_result_of_an_earlier_release_shows_the_lines_that_it_has():
+    stored = OutputDifference(against="a", kind="noise", text="", lines=(("pid 1", "pid 2"),))
+    results = [replace(each, output_difference=stored) for each in grouped(2, lambda n: "1")]
+    assert outputs.diff(output_groups(results)[0]) == ["- pid 1", "+ pid 2"]

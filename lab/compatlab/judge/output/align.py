@@ -36,6 +36,16 @@ def align(rows: Sequence[Sequence[_Item]]) -> Iterator[Sequence[Sequence[_Item]]
             starts = [end + 1 for end in ends]
 
 
+def changed_columns(rows: Sequence[Sequence[_Item]]) -> Iterator[Sequence[Sequence[_Item]]]:
+    """Yield the columns of `align` in which not all rows have the same text."""
+    if len(set(map(len, rows))) == 1:  # most lines of a long output are the very same objects
+        unequal = [each for each in zip(*rows, strict=True) if each.count(each[0]) < len(rows)]
+        rows = [*zip(*unequal, strict=True)] or [()]
+    for column in align(rows):
+        if len({tuple(item.text for item in part) for part in column}) > 1:
+            yield column
+
+
 def _partners(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
     """Map each index of `first` to its partner in `second`, and the end to the end."""
     found = {len(first): len(second)}

@@ -33,9 +33,11 @@ class CellFacts:
             if not _NOT_VERBATIM.fullmatch(value)
         ]
         if python := self._versions.get("python"):
-            major, minor = re.findall(r"\d+", python)[:2]
+            major, minor, micro, *_ = re.findall(r"\d+", f"{python}.0")
             patterns += [
                 ("installation", _INSTALLATION.format(path=_PATH, major=major, minor=minor)),
+                ("python", rf"\b(?:cpython-|cp){major}{minor}\b"),
+                ("python", rf"(?<!\w)\({major}, {minor}(?:, {micro}(?:, 'final', 0)?)?\)"),
                 ("python", rf"sys\.version_info\(major={major}, minor={minor}, [^()]*\)"),
             ]
         self._patterns = [(key, re.compile(pattern)) for key, pattern in patterns]

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from compatlab.judge.output.align import align
+from compatlab.judge.output.align import align, changed_columns
 from compatlab.judge.output.matching import FORM, SAME, Likeness, Match, Matcher, largest, worst
 from compatlab.judge.output.noise import (
     MOST_RUNS,
@@ -172,17 +172,30 @@ class _Changes:
             reason = "the order of the lines changes from run to run"
             yield LineChange(old, new, Likeness.NOISE, reason=reason)
             rows = [sorted(row, key=lambda line: line.text) for row in rows]
-        for column in align(rows):
-            if len({tuple(line.text for line in part) for part in column}) > 1:
-                yield from self._changes_in(column)
-        if lines := self._inventory.difference(self._matcher):
-            yield LineChange(*lines, Likeness.DIFFERENT, runs_needed=NOISY_RUNS)
+        changes = [change for column in changed_columns(rows) for change in self._in(column)]
+        yield from self._with_inventory(changes)
         ends = [_NO_LINE_END if lines.text[-1:].strip("\n") else "" for lines in every]
         if all(lines.text for lines in every) and (match := self._texts(ends)).likeness:
             old, new = self._shown(ends, match)
             yield LineChange(old or None, new or None, *match[:4])
 
-    def _changes_in(self, column: Sequence[Sequence[Line]]) -> Iterator[LineChange]:
+    def _with_inventory(self, changes: list[LineChange]) -> list[LineChange]:
+        """Make a difference of a line that varies, if one cell always has more of something."""
+        if not (lines := self._inventory.difference(self._matcher)):
+            return changes
+        old, new = lines
+        at = next(
+            (n for n, c in enumerate(changes) if (c.first == old if old else c.second == new)), None
+        )
+        if at is not None:
+            if changes[at].likeness is Likeness.DIFFERENT:
+                return changes
+            varied = changes.pop(at)
+            old, new = old or varied.first, new or varied.second
+        changes.insert(at or 0, LineChange(old, new, Likeness.DIFFERENT, runs_needed=NOISY_RUNS))
+        return changes
+
+    def _in(self, column: Sequence[Sequence[Line]]) -> Iterator[LineChange]:
         if all(len(part) == 1 for part in column):
             match = self._line([part[0] for part in column])
         else:
@@ -190,7 +203,11 @@ class _Changes:
             for run, part in enumerate(column) if match.reason == VARIES.reason else ():
                 for line in part:
                     self._inventory.add(run, line.text, line.tokens, line.tokens)
-        old, new = ([line.text for line in part] for part in self._shown(column, match))
+        texts = [[line.text for line in part] for part in column]
+        old, new = self._shown(texts, match)
+        if old == new:  # then another run shows it
+            ours, theirs = self._split(texts)
+            old, new = next((a, b) for a in ours for b in theirs if a != b)
         for pair in itertools.zip_longest(old, new):
             yield LineChange(pair[0], pair[1], *match[:4])
 
@@ -214,10 +231,7 @@ class _Changes:
             aligns = any(excused[max(n - 1, 0) : n + 1]) and not "".join(spaces).strip(" ")
             if len(set(spaces)) > 1 and not aligns:
                 matches.append(self._texts(spaces))
-        if (found := worst(matches)).likeness:
-            return found
-        other = next(n for n, line in enumerate(lines) if line.text != lines[0].text)
-        return FORM._replace(runs=(other, 0) if other < self._count else (0, other - self._count))
+        return worst([*matches, FORM])
 
     def _texts(self, texts: Sequence[str]) -> Match:
         """Judge a place that is compared letter by letter."""

@@ -119,10 +119,8 @@ def _missing(
     candidates = [each for each in rest if each.text.strip()]
     if not candidates:
         return LineChange(line.text, None, Likeness.DIFFERENT)
-    nearest = max(
-        candidates if words else candidates[::-1],
-        key=lambda each: sum(word in each.text for word in words),
-    )
+    parts = [*words, *line.text.split()]
+    nearest = max(candidates[::-1], key=lambda each: sum(part in each.text for part in parts))
     gap = _tokens(line.tokens[:-1], nearest.tokens[:-1], matcher).gap
     return LineChange(line.text, nearest.text, Likeness.DIFFERENT, gap)
 

@@ -56,7 +56,7 @@ def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
             return found
         if all(wobbles) and _lie_apart(sides, matcher):
             return found._replace(runs_needed=NOISY_RUNS)
-        return VARIES._replace(runs=(0, int(first[0].text == second[0].text)))
+        return VARIES
     if found.likeness is not Likeness.DIFFERENT:
         return found
     side = int(not _varies(first) or (wobbles[0] and _varies(second)))

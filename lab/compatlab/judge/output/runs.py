@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from compatlab.judge.output.align import align
+from compatlab.judge.output.align import changed_columns
 from compatlab.judge.output.tokens import Lines, Printed, read_lines
 
 
@@ -21,10 +21,9 @@ class Output(NamedTuple):
     @property
     def varying(self) -> list[str]:
         """The lines that change from run to run, each as the first run that has it prints it."""
-        distinct = {lines.text: lines for lines in self.each}
-        columns = align([lines.lines for lines in distinct.values()]) if len(distinct) > 1 else ()
-        texts = (["\n".join(line.text for line in part) for part in column] for column in columns)
-        return [next(filter(None, each)) for each in texts if len(set(each)) > 1]
+        distinct = {lines.text: lines for lines in self.each}.values()
+        columns = changed_columns([each.lines for each in distinct]) if len(distinct) > 1 else ()
+        return ["\n".join(line.text for line in next(filter(None, each))) for each in columns]
 
 
 def read_output(*runs: Printed | str) -> Output:

@@ -43,6 +43,7 @@ _RESIDUAL = lazy_regex(
 _FLOAT = lazy_regex(rf"(?<![\w.:])\d+\.\d*{_EXPONENT}?(?![\d.])")
 _LEFT_OUT = lazy_regex(r"\n\[\.\.\. [\d,]+ bytes left out")
 _MOST_FOR_A_SCALE = 10_000
+_MOST_SHARED = 1_000_000
 
 
 class Printed(NamedTuple):
@@ -104,7 +105,11 @@ class Lines:
         }
         ends = [match.start() for match in re.finditer("\n", text) if match.start() not in joined]
         bounds = itertools.pairwise([-1, *ends, len(text)] if self.text else [])
-        return tuple(Line(text[start + 1 : end], self._facts) for start, end in bounds)
+        texts = (text[start + 1 : end] for start, end in bounds)
+        known = _lines_of(self._facts)
+        if len(known) > _MOST_SHARED:
+            known.clear()
+        return tuple(known.get(t) or known.setdefault(t, Line(t, self._facts)) for t in texts)
 
     @cached_property
     def scale(self) -> Scale:
@@ -136,6 +141,12 @@ def _read(text: str, measured: tuple[tuple[str, str], ...]) -> Lines:
 @lru_cache(maxsize=128)
 def _facts_of(measured: tuple[tuple[str, str], ...]) -> CellFacts:
     return CellFacts(dict(measured))
+
+
+@lru_cache(maxsize=8)
+def _lines_of(facts: CellFacts) -> dict[str, Line]:
+    """Return the lines read so far, so that the runs of a cell share those that they repeat."""
+    return {}
 
 
 def numbers_in(text: str) -> list[float]:
