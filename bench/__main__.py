@@ -18,6 +18,7 @@ PARTS = (
     "long_store",
     "outputs",
     "causes",
+    "reports",
 )
 
 

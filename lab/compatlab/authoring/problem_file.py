@@ -43,8 +43,6 @@ class EnvironmentForm(Struct, omit_defaults=True):
     machine: str = ""
     conda: list[CondaBuild] = []
     blas: str = ""
-    assumed: bool = False
-    """The report shows it, and does not say that it passes."""
 
 
 class QuoteForm(Struct, omit_defaults=True):
@@ -185,7 +183,7 @@ def _form(drafted: Draft, flags: FlagsForm) -> ProblemForm:
         requires=[n.requirement for n in report.needs if n.requirement in subject.requires],
         axes=dict(report.axes),
         failing=_environment_form(report.bad),
-        passing=structs.replace(_environment_form(report.good), assumed=report.good_is_assumed),
+        passing=_environment_form(report.good),
         quote=msgspec.convert(dataclasses.asdict(report.quote), QuoteForm),
         hints=HintsForm(list(report.hints), list(report.numbers), list(report.undefined)),
         flags=flags,
@@ -276,7 +274,6 @@ def _report(form: ProblemForm) -> BugReport:
         quote=msgspec.convert(structs.asdict(form.quote), Quote),
         bad=_environment("failing", form.failing),
         good=_environment("passing", form.passing),
-        good_is_assumed=form.passing.assumed,
         numbers=tuple(form.hints.versions),
         hints=tuple(form.hints.errors),
         undefined=tuple(form.hints.undefined),

@@ -332,10 +332,10 @@ def test_a_second_output_much_like_the_first_is_of_another_run():
 def test_of_two_pythons_with_two_outputs_the_newer_is_the_start():
     runs = "$ python3.9 test.py\nhello A\n$ python3.11 test.py\nhello E.A"
     found = read(block(CODE, "python"), block(runs))
-    assert (found.bad.python, found.good.python, found.good_is_assumed) == ("3.11", "3.9", True)
+    assert (found.bad.python, found.good.python) == ("3.11", "3.9")
     assert not found.skipped
     found = read("It works on Python 3.11.", block(CODE, "python"), block(runs))
-    assert (found.good.python, found.good_is_assumed) == ("3.11", False)
+    assert found.good.python == "3.11"
 
 
 def test_an_import_in_a_sentence_is_the_reproducer_of_a_quoted_error():

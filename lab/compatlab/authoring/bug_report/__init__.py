@@ -192,14 +192,17 @@ def _reproducer(
     if program := document.program:
         code = program.code.encode()
         return BugReport(form=form, name=program.name, script=code, axes=program.axes), Sources("")
-    if (line := document.command_line) and not unbuilt:
-        packages = [frame.package for frame in frames.read(quoted.traceback) if frame.module]
+    line, shown = document.command_line, frames.reproducer(quoted, log)
+    packages = [frame.package for frame in frames.read(quoted.traceback)]
+    lacks_input = line and (line.lacks_input or ("" in packages and not line.files))
+    if line and not unbuilt and not (lacks_input and shown):
+        packages = list(filter(None, packages))
         projects = [line.project, *(well_known.providers(each)[0] for each in packages[:1])]
         known = [each for each in projects if each in well_known.PROJECTS]
         guessed = known[:1] or ([] if sources.installs else projects[-1:])
         report = BugReport(form=form, name="repro.sh", script=line.script.encode())
         return report, sources._replace(guesses=[(each, "its command") for each in guessed])
-    if not unbuilt and (shown := frames.reproducer(quoted)):
+    if shown and not unbuilt:
         replayed = replay.build([Input(shown.code)])
         remark = f"the report has no code, so this runs what its traceback shows: {shown.code}"
         report = _replayed(form, replayed)

@@ -22,6 +22,8 @@ class CommandLine(NamedTuple):
     command: Command
     """The last of the script, which shows the bug."""
     files: dict[str, str]
+    lacks_input: bool
+    """Whether it needs files or tests that the report does not give."""
 
     @property
     def project(self) -> str:
@@ -67,14 +69,15 @@ def choose(
             and (not needs_input or (named and not lacking))
         ):
             given = {**files, **dict.fromkeys(stand_in, f"{unnamed}\n")}
+            lacks_input = bool(lacking) or (program_of(command) == "pytest" and not given)
             rank = (fails, bool(command.output.strip()), index)
-            found.append((rank, CommandLine(script, command, given)))
+            found.append((rank, CommandLine(script, command, given, lacks_input)))
     return max(found, key=lambda each: each[0])[1] if found else None
 
 
 def not_run(commands: Sequence[Command], run: Collection[str]) -> list[str]:
     """Return the commands to name as left out. Installs are followed, and so are not named."""
-    silent = {"pip", "pip3", "cd", "source", "pytest"}
+    silent = {"pip", "pip3", "venv", "cd", "source", ".", "pytest"}
     texts = (each.text for each in commands if each.words and not silent & {*each.words[:3]})
     return [text for text in dict.fromkeys(texts) if text not in run]
 

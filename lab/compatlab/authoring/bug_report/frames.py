@@ -16,7 +16,8 @@ _FRAME = re.compile(
 """As Python, pytest and IPython write one."""
 _MARKED_LINE = re.compile(r"-*> *\d+ (.*)")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([\w/]+?)(?:/__init__)?\.pyx?$")
-_STANDARD = re.compile(r"(?i)/lib/python[\d.]+t?/|/python\d*/lib/|^<frozen")
+_OF_PYTHON = re.compile(r"(?i)/lib/python[\d.]+t?/|/python\d*/lib/|^<frozen|/bin/[^./]+$|\.exe/")
+"""The standard library, and the launchers of installed programs."""
 _MISSING_NAME = re.compile(r"ImportError: cannot import name '(\w+)' from '([\w.]+)'")
 
 
@@ -48,7 +49,7 @@ def read(traceback: str) -> list[Frame]:
         marked = [each[1] for line in below if (each := _MARKED_LINE.match(line))]
         source = "".join(marked[:1] or [line for line in below[:1] if line.startswith(" ")])
         installed = _INSTALLED.match(path)
-        if installed or not _STANDARD.search(path):
+        if installed or not _OF_PYTHON.search(path):
             module = installed[1].replace("/", ".") if installed else ""
             frames.append(Frame(module, found["function"] or "", source.strip()))
     return frames
@@ -64,13 +65,17 @@ def projects(failure: Quote) -> list[str]:
     return list(dict.fromkeys(well_known.providers(each)[0] for each in outside if each))
 
 
-def reproducer(failure: Quote) -> Reproducer | None:
-    """Return the import or the call that a failure shows, if it can run by itself."""
+def reproducer(failure: Quote, text: str) -> Reproducer | None:
+    """Return the import or the call that a failure shows, if it can run by itself.
+
+    A name in a call stands for a module if `text`, the report, gives a version for it.
+    """
+    released = re.findall(r"(?<![\w.-])(\w{2,40})(?:[ =]+| version )v?\d+\.\d", text.lower())
     frames = read(failure.traceback)
     last_own = max((i for i, frame in enumerate(frames) if not frame.module), default=-1)
     inner = frames[last_own + 1 :]
     packages = list(dict.fromkeys(frame.package for frame in inner))
-    if last_own >= 0 and (code := _standalone(frames[last_own].source, packages)):
+    if last_own >= 0 and (code := _standalone(frames[last_own].source, packages, released)):
         return Reproducer(code, packages)
     for index, frame in enumerate(inner):
         if frame.function == "<module>" and not frame.module.endswith("__main__"):
@@ -81,7 +86,7 @@ def reproducer(failure: Quote) -> Reproducer | None:
     return None
 
 
-def _standalone(source: str, packages: list[str]) -> str:
+def _standalone(source: str, packages: list[str], released: list[str]) -> str:
     """Return a line of the reporter's code with its imports, unless it needs their variables."""
     source = re.sub(r"^return\b *| *\($", "", source)
     if re.fullmatch(r"from \w[\w.]* import", source):  # the names were on further lines
@@ -92,7 +97,7 @@ def _standalone(source: str, packages: list[str]) -> str:
     calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
     functions = {each.id for each in calls if isinstance(each, ast.Name)}
     missing = snippets.names(source).missing
-    modules = sorted(missing & {*packages, *well_known.PROJECTS} - functions)
+    modules = sorted(missing & {*packages, *released, *well_known.PROJECTS} - functions)
     unknown = {name for name in missing - {*modules} if not snippets.usual_import(name)}
     if not missing or not unknown <= (functions if packages else set()):
         return ""

@@ -25,8 +25,8 @@ _CLAUSE_END = re.compile(r"(?i)[.;,!?]\s|\b(?:but|while|whereas|however|and|now)
 _HINTS = {
     **quote.SIGNALS,
     "SIGSEGV": rf"{quote.SIGNALS['SIGSEGV']}|\bseg ?fault",
-    "timeout": r"\b(?:hangs?|hanging|hung|freezes?|deadlock\w*|(?:infinite|endless) loop|forever"
-    r"|never (?:returns|ends|finishes|terminates))\b",
+    "timeout": r"\b(?:hangs?|hanging|hung|(?<!pip )freezes?|deadlock\w*|forever"
+    r"|(?:infinite|endless) loop|never (?:returns|ends|finishes|terminates))\b",
 }
 
 

@@ -68,8 +68,6 @@ class BugReport:
     """The reporter's environment, as far as it is told. It may list much that is not needed."""
     good: PackageList = field(default_factory=PackageList)
     """What to try first for a pass, such as an older release. Nothing has checked it."""
-    good_is_assumed: bool = False
-    """`good` is only the older of the versions that it shows, and is not said to work."""
     numbers: tuple[str, ...] = ()
     """The versions in its prose, of whichever package."""
     hints: tuple[str, ...] = ()

@@ -99,7 +99,6 @@ def with_requirements(
         modules=tuple(modules),
         bad=bad,
         good=good,
-        good_is_assumed=told.good_is_assumed and bool(good.pins or good.python),
         numbers=told.numbers,
         skipped=tuple(dict.fromkeys((*report.skipped, *unfollowed))),
     )

@@ -37,6 +37,7 @@ _STARTED = re.compile(
 )
 _BANNER = re.compile(r"(?<![\d.])([23]\.\d+\.\d+)\w*\+? (?:\((?:main|default|tags|v\d)|\| ?\w)")
 _IN_PATH = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
+_UNTICKED = re.compile(r"(?m)^[ \t]*[-*] \[ \].*")
 _TEXT = "the text"
 
 
@@ -86,8 +87,9 @@ def read(
     forms: list[PackageList] = []
     mentions: dict[tuple[str, str], bool] = {}
     known = well_known.PROJECTS | {"python", *names, *others}
+    passages = [each._replace(text=_UNTICKED.sub("", each.text)) for each in passages]
     for passage in passages:
-        text = re.sub(r"(?m)^[ \t]*[-*] \[ \].*", "", passage.text)  # a box that was left unticked
+        text = passage.text
         works = says_it_works(passage.lead_in) or says_it_works(passage.heading)
         listed[works].append(listings.read(text, [*names, *others]))
         (listed[True] if works else forms).extend(_under_heading(passage, known, names))
@@ -196,12 +198,12 @@ def _in_sentences(
             elif _REFERS_BACK.search(before):
                 words = map(well_known.project_called, re.findall(r"[A-Za-z][\w-]*", before))
                 subject = next((w for w in reversed(list(words)) if w in names), subject)
-                if not _OF_A_RELEASE.search(clause):
+                if not (_OF_A_RELEASE.search(clause) or is_remedy(clause)):
                     continue
             else:
                 continue
             if subject and (subject != "python" or listings.python_version(found[1])):
-                yield subject, found[1], says_it_works(clause)
+                yield subject, found[1], is_remedy(clause)
 
 
 def _clauses(text: str) -> list[str]:
