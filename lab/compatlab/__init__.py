@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from compatlab.api.causes import why
     from compatlab.api.checking import CheckedRun, check
     from compatlab.api.known_cases import diagnose
+    from compatlab.api.operators import OpsRun, ops
     from compatlab.api.results import CompletedRun, Interrupted, explain, load
     from compatlab.api.running import run, try_script
     from compatlab.api.searching import bisect
@@ -21,12 +22,14 @@ __all__ = [
     "CompletedRun",
     "Interrupted",
     "LabError",
+    "OpsRun",
     "Result",
     "bisect",
     "check",
     "diagnose",
     "explain",
     "load",
+    "ops",
     "run",
     "try_script",
     "why",
@@ -38,12 +41,14 @@ _MODULES = {
     "CompletedRun": "api.results",
     "Interrupted": "api.results",
     "LabError": "errors",
+    "OpsRun": "api.operators",
     "Result": "model.result",
     "bisect": "api.searching",
     "check": "api.checking",
     "diagnose": "api.known_cases",
     "explain": "api.results",
     "load": "api.results",
+    "ops": "api.operators",
     "run": "api.running",
     "try_script": "api.running",
     "why": "api.causes",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from compatlab.analyse.rules.explain import subjects
 from compatlab.analyse.rules.space import dependencies_of
-from compatlab.authoring import suite_case, toml_edit
+from compatlab.authoring import operator_case, suite_case, toml_edit
 from compatlab.authoring.accept_tests import rejudged, with_tests_accepted
 from compatlab.authoring.known import (
     fixed_axes,
@@ -26,7 +26,7 @@ from compatlab.config.limits import TOML_BYTES
 from compatlab.errors import BadInput
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.verdict import applicable, facts_of, hits_in, verdict_of
-from compatlab.model.case import Case, Known
+from compatlab.model.case import AxisValues, Case, Known
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import is_suite, surprising_tests, without_tests
@@ -42,8 +42,8 @@ class Amendment(NamedTuple):
     accepted: list[Result]
     left: list[Result]
     """Surprises that remain, because no selector separates them from the other cells."""
-    other_files: Mapping[Path, str] = {}
-    """What a new lab needs beside its first case, whose `before` is empty."""
+    other_files: Mapping[Path, str | bytes] = {}
+    """What a new lab or subject needs beside the case. A new case's `before` is empty."""
 
 
 def amendments(lab: Lab, store: Store, run: Run, names: Sequence[str]) -> Iterator[Amendment]:
@@ -61,11 +61,7 @@ def first_amendment(lab: Lab, store: Store, run: Run, case: Case) -> Amendment |
     assert subject.suite
     project = Path(subject.suite.project).expanduser()
     results = [result for result in run.results if result.case == case.name]
-    places = [{"platform": "host"} | result.axes for result in results]
-    values = {
-        axis: tuple(dict.fromkeys(place[axis] for place in places if axis in place))
-        for axis in sorted({axis for result in results for axis in result.axes})
-    }
+    values = _values_of(results)
     has_profile = bool(lab.profile_paths())
     settings = suite_case.settings_of(subject, project, values if has_profile else {})
     text = suite_case.case_text(case.name, project, lab.root, settings)
@@ -73,6 +69,36 @@ def first_amendment(lab: Lab, store: Store, run: Run, case: Case) -> Amendment |
     edit = _amendment(replace(case, known=()), path, text, store, run, [])
     profile = {lab.root / suite_case.LOCAL_PROFILE: suite_case.profile_text(values)}
     return edit and edit._replace(before="", other_files={} if has_profile else profile)
+
+
+def operators_amendment(lab: Lab, store: Store, run: Run, case: Case) -> Amendment | None:
+    """Return the lab's case of operators, with the libraries and the failures that `ops` found."""
+    path = lab.case_paths().get(case.name) or lab.root / suite_case.case_file(case.name)
+    before = decode(path.read_bytes()) if path.exists() else ""
+    kept = lab.case(case.name) if before else replace(case, subjects={}, known=())
+    if any(not (each.suite and each.suite.library) for each in kept.subjects.values()):
+        raise BadInput(f"{path}: `compatlab ops` needs this case's name; rename its folder")
+    added = {name: each for name, each in case.subjects.items() if name not in kept.subjects}
+    values = {name: _values_of([r for r in run.results if r.subject == name]) for name in added}
+    text = operator_case.with_subjects(before, added, values)
+    whole = replace(kept, subjects=kept.subjects | added)
+    edit = _amendment(whole, path, text, store, run, _recent(store, [case.name]))
+    programs = {each.script for each in case.subjects.values()}
+    others = {
+        path.parent / name: it.content for name, it in case.files.items() if name not in programs
+    }
+    if not lab.profile_paths():
+        others[lab.root / suite_case.LOCAL_PROFILE] = suite_case.profile_text({}).encode()
+    new = {file: content for file, content in others.items() if not file.exists()}
+    return edit and edit._replace(before=before, other_files=new)
+
+
+def _values_of(results: Sequence[Result]) -> AxisValues:
+    places = [{"platform": "host"} | result.axes for result in results]
+    return {
+        axis: tuple(dict.fromkeys(place[axis] for place in places if axis in place))
+        for axis in sorted({axis for result in results for axis in result.axes})
+    }
 
 
 def _recent(store: Store, names: Sequence[str]) -> list[Result]:

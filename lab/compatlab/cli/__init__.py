@@ -15,12 +15,13 @@ from compatlab.cli import (
     investigate,
     matrix,
     nightly,
+    ops,
     stores,
     why,
 )
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Test a project": check.COMMANDS,
+    "Test a project": [*check.COMMANDS, ops.ops],
     "Investigate a bug": [why.why, *investigate.COMMANDS, bundle.bundle],
     "Run a lab of cases": matrix.COMMANDS,
     "Read stored results": stores.COMMANDS,

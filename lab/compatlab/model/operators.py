@@ -40,6 +40,8 @@ class OpCheck(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     call: int | None = None
     element: int | None = None
     """With `call`, where `input` lies among the check's inputs."""
+    place: str = ""
+    """That place in words, if the same input gives the right result in another."""
 
     @property
     def id(self) -> str:
@@ -49,10 +51,12 @@ class OpCheck(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 class Dialect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a cell's library is called, as templates for the script that repeats a check."""
 
+    language: str = "python"
     setup: str = ""
-    array: str = "{values}"
-    show: str = "{result}"
-    types: dict[str, str] = {}
+    arrays: dict[str, str] = {}
+    """For each type, the source of an array of `{values}`, or of `{data}` and `{shape}`."""
+    shows: dict[str, str] = {}
+    """For each type, the source of the flat elements of `result`."""
     whole_axis: int | None = 0
     """The `axis` with which a vector is reduced."""
 
