@@ -50,6 +50,25 @@ def test_try_saves_a_case_that_runs_once_the_variable_is_set(lab, name, flags):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "search",
+    [
+        ["bisect", "--over", "pkg.flip=1..2"],
+        ["why", "--good", "pkg.flip=1", "--bad", "pkg.flip=2"],
+    ],
+    ids=lambda it: it[0],
+)
+def test_a_search_passes_the_variable_to_every_cell(lab, search):
+    lab.use_wheels(("flip", "1", ""), ("flip", "2", ""))
+    lab.env["PLAIN"] = SECRET
+    script = "import flip, os\nkey = os.environ['PLAIN']\nassert flip.VERSION == '1', key"
+    flags = ["--pass-env", "PLAIN", "--store", lab.store]
+    done = lab.cli(*search, lab.write("repro.py", script), *flags)
+    assert "AssertionError: <secret>" in done.stdout
+    assert_not_leaked(lab, done)
+
+
+@pytest.mark.slow
 def test_a_result_is_not_reused_for_another_value(lab):
     lab.case("c", "import os; assert os.environ['PIN'] == 'right'", top='pass_env = ["PIN"]')
     for value, code in (("right", 0), ("wrong", 1)):
