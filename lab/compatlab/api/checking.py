@@ -28,6 +28,7 @@ from compatlab.config.pyproject import (
 from compatlab.errors import BadInput, LabError
 from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
 from compatlab.model.availability import Unavailable
+from compatlab.model.bounds import FalseBound
 from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
 from compatlab.model.plan import CHECK
 from compatlab.model.result import Result
@@ -36,7 +37,7 @@ from compatlab.report.terminal import tests
 from compatlab.runner.confirm import Repeats
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
-from compatlab.search.bounds import BoundSearch, FalseBound, untested_floors
+from compatlab.search.bounds import BoundSearch, untested_floors
 from compatlab.store import Store
 
 SUBJECT = "tests"
