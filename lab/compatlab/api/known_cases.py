@@ -61,10 +61,10 @@ def accept(
 ) -> "list[Amendment]":
     """Edit the cases' known failures so that a run's surprises are expected. Return the edits.
 
-    After `check`, a project that has no case yet gets one.
+    After `check` or `ops`, what has no case yet gets one.
     """
     from compatlab.authoring import toml_edit
-    from compatlab.authoring.accept import amendments, first_amendment
+    from compatlab.authoring.accept import amendments, first_amendment, operators_amendment
 
     found, opened = arguments.find_lab(lab), arguments.open_store(store, lab)
     run = opened.run(run_id) if run_id else opened.latest() if opened.run_ids() else None
@@ -74,10 +74,11 @@ def accept(
     if found.bundled or toml_edit.is_installed(found.root):
         raise BadInput("accept edits a lab of your own; run it in one, or name one with --lab")
     run = run or opened.latest()
-    if checked and checked.name not in found.case_paths():
+    is_ops = checked and not _project_of(checked)
+    if checked and (is_ops or checked.name not in found.case_paths()):
         for name in cases:
             choose("case", name, [checked.name])
-        first = first_amendment(found, opened, run, checked)
+        first = (operators_amendment if is_ops else first_amendment)(found, opened, run, checked)
         return _written([first] if first else [], dry_run)
     if run.profiles == (TRY,) and TRY not in found.profile_paths():
         raise BadInput(
@@ -93,20 +94,24 @@ def accept(
 
 
 def _checked_case(run: Run, store: Store) -> Case | None:
-    """Return the case that `check` made up for its run, if the run is one of those."""
+    """Return the case that `check` or `ops` made up for its run, if the run is one of those."""
     plans = [plan for plan in run.plans if plan.profile == CHECK]
     if len({key for plan in plans for key in plan.cases.values()}) != 1:
         return None
     plan = relocated(store.plan(plans[-1]), plans[-1].relative_paths, store.root)
     case = next(iter(plan.cases.values()), None)
-    return (
-        case if case and [bool(each.suite) for each in case.subjects.values()] == [True] else None
-    )
+    return case if case and all(each.suite for each in case.subjects.values()) else None
+
+
+def _project_of(checked: Case) -> str:
+    """Return the folder whose tests ran. It is empty after `ops`."""
+    return next(each.suite.project for each in checked.subjects.values() if each.suite)
 
 
 def _lab_of(checked: Case, here: Lab) -> Lab:
     """Return the lab in which `check` looks for a project's known failures, or a new one there."""
-    (folder,) = (each.suite.project for each in checked.subjects.values() if each.suite)
+    if not (folder := _project_of(checked)):
+        return Lab.in_project(Path.cwd()) if here.bundled else here
     if not Path(folder).expanduser().is_dir():
         raise BadInput(f"the project that was checked, {folder}, is no longer there")
     own = Lab.in_project(Path(folder).expanduser())
@@ -118,9 +123,10 @@ def _written(edits: "list[Amendment]", dry_run: bool) -> "list[Amendment]":
 
     for edit in () if dry_run else edits:
         try:
+            for path, text in edit.other_files.items():
+                write_atomically(path, text.encode() if isinstance(text, str) else text)
             if not edit.before:
-                for path, text in {**edit.other_files, edit.path: edit.after}.items():
-                    write_atomically(path, text.encode())
+                write_atomically(edit.path, edit.after.encode())
             elif edit.after != edit.before:
                 toml_edit.rewrite(edit.path, edit.after)
         except OSError as error:

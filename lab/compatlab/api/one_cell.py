@@ -3,6 +3,7 @@
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike
 from compatlab.api.planning import new_services
+from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.events import OnEvent, ignore
 from compatlab.model.case import Case
@@ -63,10 +64,14 @@ def repro_commands(
     learn the exact versions.
     """
     stored = _stored(arguments.open_store(store, lab), clean_cell(cell).id)
-    if stored and test is None:
+    if stored and test is None and not stored[0].ops:
         return standalone.commands_for(*stored)
     runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
     (planned,) = plan.cells
+    if (suite := plan.subject_of(planned).suite) and suite.library:
+        from compatlab.api.operators import script_for  # slow to import
+
+        return script_for(runner, plan, stored[0] if stored else None, Cache())
     case = public_case(plan.cases[planned.case])
     if stored:
         return standalone.commands(planned, case, [stored[0].measured])
