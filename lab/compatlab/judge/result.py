@@ -11,6 +11,7 @@ from compatlab.agent.capture import Capture
 from compatlab.judge.cause import shortened
 from compatlab.judge.known_tests import judge_tests
 from compatlab.judge.normalise import without_places
+from compatlab.judge.operators import with_operators
 from compatlab.judge.prereleases import with_prereleases
 from compatlab.judge.printed import rounding_notes, with_wrong_output, wrong_output
 from compatlab.judge.scripts import Scripts
@@ -67,7 +68,7 @@ def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
         result, ended = with_tests(result, attempts, Scripts(case.files), logs)
         if subject.suite.only or subject.suite.partial:
             result = replace(result, test_selection=digest(subject.args, subject.suite.only))
-        result = with_prereleases(result)
+        result = with_prereleases(with_operators(result, attempts))
         return Judged(judge_tests(result, case.known, ended, attempts[0].hits), logs)
     else:
         result, last = _ran(result, trial, subject, Scripts(case.files), logs)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab.model.case import digest
+from compatlab.model.operators import OpsOutcome
 from compatlab.model.project import Project, ProjectLock
 from compatlab.model.status import Evidence, Reason, Status
 from compatlab.model.tests import Ended
@@ -27,6 +28,8 @@ class Needs(Struct, frozen=True, kw_only=True, cache_hash=True):
     device: str = "cpu"
     device_named: bool = False
     """Whether the cell has a `device` axis. Without one, a script may use any device it finds."""
+    reads_device: bool = False
+    """Whether the script reports the device that computed."""
     options: tuple[tuple[str, str], ...] = ()
     """The `opt` axes by their short names, where the device is a GPU."""
     packages: tuple[tuple[str, str], ...] = ()
@@ -191,6 +194,8 @@ class SuiteOutcome(Struct, frozen=True, kw_only=True):
     """Why each test was skipped, or is expected to fail."""
     empty: tuple[str, ...] = ()
     """The files and folders that pytest was given, and in which it found no test to run."""
+    ops: OpsOutcome | None = None
+    """Of a suite of operators."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -53,6 +53,10 @@ def commands(
     reproduce.
     """
     subject = case.subjects[cell.subject]
+    if subject.suite and subject.suite.library:
+        tests = [word for test in subject.suite.only[:1] for word in ("--test", test)]
+        words = shlex.join(["compatlab", "repro", cell.id, *tests, "--print"])
+        return f"# This prints a script that needs only the library:\n{printable(words)}\n"
     lines = ["set -e", "top=$(mktemp -d)", 'mkdir "$top/home" "$top/tmp"']
     if subject.suite:
         remarks = [*remarks, "Run these commands in the project's top folder."]

@@ -34,7 +34,7 @@ def write(run: Run, store: Store) -> str:
     has_suite = any(result.test_counts for result in run.results)
     tests = [*(f"test_counts.{each}" for each in _COUNTS), "failed_tests"] if has_suite else []
     measured = [f"measured.{fact}" for fact in facts]
-    table.writerow(map(_inert, [*fields, "finished", *axes, *measured, *tests, *caveats]))
+    table.writerow(map(inert, [*fields, "finished", *axes, *measured, *tests, *caveats]))
     for result in run.results:
         row = [getattr(result, field) for field in fields]
         row.append(result.finished.isoformat())
@@ -45,11 +45,11 @@ def write(run: Run, store: Store) -> str:
             row.append("\n".join(each.id for each in result.failed_tests))
         if caveats:
             row.append("\n".join(result.caveats))
-        table.writerow(map(_inert, row))
+        table.writerow(map(inert, row))
     return text.getvalue()
 
 
-def _inert(value: object) -> str:
+def inert(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from taking text for a formula."""
     text = "" if value is None else printable(str(value))
     live = text.startswith(("\t", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
