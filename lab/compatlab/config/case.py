@@ -53,6 +53,8 @@ def build_case(name: str, form: CaseForm, files: dict[str, File], folder: Path =
             subjects[subject_name] = _subject(subject_name, subject, form, files)
             if subject.suite:
                 subjects[subject_name] = _with_suite(subjects[subject_name], subject, form, folder)
+            if subject.ops:
+                subjects[subject_name] = _with_ops(subjects[subject_name], subject, form, files)
     known = known_of(form, subjects)
     with inside("symptoms"):
         symptoms = tuple(filter(None, map(values.pattern, form.symptoms)))
@@ -99,8 +101,10 @@ def read_files(base: Path, paths: Iterable[Path]) -> dict[str, File]:
 def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File]) -> Subject:
     if not name or "/" in name:
         raise BadInput("a subject's name must not be empty or contain a slash")
-    if sum(map(bool, (form.script, form.command, form.suite))) != 1:
-        raise BadInput("give either `script` or `command`, or `suite` for a project's tests")
+    if sum(map(bool, (form.script, form.command, form.suite, form.ops))) != 1:
+        raise BadInput(
+            "give either `script` or `command`, or `suite` for a project's tests, or `ops`"
+        )
     if any("\0" in word for word in form.command + form.args):
         raise BadInput("an argument contains a NUL character")
     with inside("axes"):
@@ -169,6 +173,20 @@ def _with_suite(subject: Subject, form: SubjectForm, case: CaseForm, folder: Pat
         requires=tuple(yield_to_axis(each, own.axes) for each in own.requires),
         requires_python=own.requires_python,
         suite=own.suite,
+    )
+
+
+def _with_ops(
+    subject: Subject, form: SubjectForm, case: CaseForm, files: dict[str, File]
+) -> Subject:
+    """Add what a library's operator checks need to what the case says of the subject."""
+    from compatlab.config import operators  # slow to import
+
+    given = values.axis_values(case.axes) | values.axis_values(form.values)
+    subject = replace(subject, timeout=form.timeout or case.timeout or operators.TIMEOUT)
+    subject = operators.with_operators(subject, form.ops or "", given, files)
+    return replace(
+        subject, requires=tuple(yield_to_axis(r, subject.axes) for r in subject.requires)
     )
 
 

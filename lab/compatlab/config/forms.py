@@ -49,6 +49,7 @@ class SubjectForm(RunForm, kw_only=True):
     script: Annotated[str | None, _about("A file in the case's folder.")] = None
     command: Annotated[list[str], _about("In place of `script`, for any language.")] = []
     suite: Annotated[str | None, _about("In place of `script`: a project's folder.")] = None
+    ops: Annotated[str | None, _about("In place of `script`: a library to check.")] = None
     args: Annotated[list[str], _about("Arguments for the script, or a suite's for pytest.")] = []
     axes: Annotated[list[str], _about("The axes along which it varies.")] = []
     values: Annotated[AxisTable, _about("Values for axes that the profile leaves open.")] = {}

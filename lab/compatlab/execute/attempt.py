@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab import axes
+from compatlab import axes, operators
 from compatlab.agent_client import Agent, Journal
+from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.execute import suite
 from compatlab.execute.scrub import Scrubber, hide
@@ -33,6 +34,8 @@ class Work(NamedTuple):
     echo: Callable[[bytes], None] | None = None
     whole_output: bool = False
     """Whether to keep the middle of a long output too, since it may be compared."""
+    cache: Cache | None = None
+    """Holds the expected values of a suite of operators."""
 
     @property
     def subject(self) -> Subject:
@@ -55,6 +58,8 @@ def passed_to(subject: Subject) -> dict[str, str]:
 
 def command_of(subject: Subject) -> list[str]:
     """Return the command, or for a Python script the arguments of the interpreter."""
+    if subject.suite and subject.suite.library:
+        return [operators.SCRIPT]
     script = suite.SCRIPT if subject.suite else subject.script
     return [*(subject.command or [script or ""]), *subject.args]
 
@@ -110,7 +115,12 @@ def run_attempt(
     try:
         for changes, environment in zip(subject.steps, environments, strict=True):
             start = partial(run, changes, environment)
-            if subject.suite:
+            if subject.suite and subject.suite.library and work.cache:
+                from compatlab.execute.operators import run_checks  # slow to import
+
+                device, scrub = work.cell.axes.get("device", "cpu"), partial(clean, environment)
+                outcomes.append(run_checks(subject, work.cache, device, start, scrub))
+            elif subject.suite:
                 outcome = suite.run_suite(subject.suite, start, partial(clean, environment))
                 outcomes.append(_without_secrets_in_ids(outcome, passed_to(subject)))
             else:

@@ -118,7 +118,8 @@ def _with_conditions(environment: Environment, needs: Needs, conditions: Conditi
 
 def _doubt_about_device(needs: Needs, conditions: Conditions) -> str | None:
     """Return a note if the lab cannot know which device a script used."""
-    if not needs.device_named or needs.compile_only or follows_device_axis(needs.requires):
+    is_known = needs.reads_device or follows_device_axis(needs.requires)
+    if not needs.device_named or needs.compile_only or is_known:
         return None
     if needs.device != "cpu":
         return (

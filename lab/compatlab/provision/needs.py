@@ -54,7 +54,7 @@ def _with_project(needs: Needs, suite: Suite) -> Needs:
     if suite.package and suite.package not in dict(needs.packages):
         packages = (*needs.packages, (suite.package, suite.project))
         needs = replace(needs, packages=packages, project=suite.package)
-    return replace(needs, never_lowered=suite.never_lowered)
+    return replace(needs, never_lowered=suite.never_lowered, reads_device=bool(suite.library))
 
 
 def _with_script(

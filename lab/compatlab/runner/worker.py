@@ -20,7 +20,7 @@ from compatlab.execute.suite import files_of
 from compatlab.execute.trial import Executor
 from compatlab.judge import Judged, Origin, judge
 from compatlab.memo import Memo
-from compatlab.model.case import Case, File, Suite, digest
+from compatlab.model.case import Case, File, digest
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Blocked, Environment, Needs, Trial
 from compatlab.model.plan import TRY, Plan
@@ -72,7 +72,7 @@ class Worker:
         self._snapshots = services.snapshots
         self._digests: dict[str, tuple[Case, str]] = {}
         self._needs: tuple[Plan | None, dict[str, tuple[Needs, ...]]] = (None, {})
-        self._projects: Memo[Suite, tuple[dict[str, File], str]] = Memo()
+        self._projects: Memo[object, tuple[dict[str, File], str]] = Memo()
 
     @classmethod
     def for_job(cls, job: Job) -> "Worker":
@@ -133,7 +133,7 @@ class Worker:
         """Return a hash of all that the cell's result depends on."""
         places = [(each.identity, each.measured, each.evidence) for each in environments]
         content = self._digest(plan.cases[cell.case])
-        if suite := plan.subject_of(cell).suite:
+        if (suite := plan.subject_of(cell).suite) and suite.project:
             content += self._snapshots.current_state(Path(suite.project).expanduser()) or ""
         for name, value in passed_to(plan.subject_of(cell)).items():
             content += fingerprint(value, name)
@@ -163,13 +163,20 @@ class Worker:
     def _work(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Work:
         case = plan.cases[cell.case]
         key = self._digest(case)
-        if suite := plan.subject_of(cell).suite:
+        subject = plan.subject_of(cell)
+        if (suite := subject.suite) and suite.library:
+            from compatlab.execute import operators  # slow to import
+
+            make = partial(operators.files_of, subject, self.cache)
+            files, own = self._projects.get((suite, subject.args), make)
+            case, key = replace(case, files=case.files | files), key + own
+        elif suite:
             files, key = self._projects.get(suite, partial(files_of, suite, self._snapshots))
             case = replace(case, files=files)
         whole = (
             plan.profile in (TRY, BISECT, REPRO, WHY) or plan.subject_of(cell).expect is not None
         )
-        return Work(cell, case, key, self.settings.settings.urls, echo, whole)
+        return Work(cell, case, key, self.settings.settings.urls, echo, whole, self.cache)
 
     def _digest(self, case: Case) -> str:
         """Hash a case's content, once for as long as its name stands for the same object."""
