@@ -22,6 +22,7 @@ def releases(lab):
 
 
 def test_without_the_flag_it_passes_and_says_that_outputs_differ(lab, releases):
+    lab.write("repro.py", "import thing; print('total:', thing.TOTAL)")
     printed = lab.cli("try", *releases).stdout
     assert "The outputs differ" in printed and "+ total: 119.0" in printed
     assert {each["output_group"] for each in lab.exported()} == {None}
@@ -45,7 +46,7 @@ def test_groups_reach_every_format_and_the_saved_case_keeps_checking(lab, releas
 
     assert [each.status for each in lab.run("total").values()] == ["pass", "pass", "fail"]
     saved = lab.root / "cases/total/repro.py"
-    saved.write_text(saved.read_text().replace("thing.TOTAL", "120"))
+    saved.write_text(saved.read_text().replace("thing.TOTAL", "120.0"))
     assert [each.verdict for each in lab.run("total", code=1).values()][2] == "fixed"
 
 
@@ -85,6 +86,7 @@ def test_bisect_finds_where_the_expected_output_ends(lab, releases):
     assert (found["to"], found["after"]) == ("1.4", "fail")
 
 
+@pytest.mark.slow
 def test_the_middle_of_a_long_output_is_compared_and_can_be_expected(lab):
     script = "import os; print('line\\n' * 30_000 + os.environ['V'] + '\\nline' * 30_000)"
     lab.write("long.py", script)

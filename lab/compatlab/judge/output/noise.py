@@ -52,11 +52,7 @@ def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
     found = worst([*across[0], *across[1]])
     wobbles = [*map(_only_wobbles, sides)]
     if _varies(first) and _varies(second) and wobbles[0] == wobbles[1]:
-        if all(wobbles) and found.likeness is not Likeness.DIFFERENT:
-            return found
-        if all(wobbles) and _lie_apart(sides, matcher):
-            return found._replace(runs_needed=NOISY_RUNS)
-        return VARIES
+        return found if all(wobbles) and _lie_apart(sides, matcher) else VARIES
     if found.likeness is not Likeness.DIFFERENT:
         return found
     side = int(not _varies(first) or (wobbles[0] and _varies(second)))

@@ -50,8 +50,6 @@ class Printed(NamedTuple):
     """What one run printed."""
 
     text: str
-    finished: object = None
-    seconds: float = 0.0
     measured: Mapping[str, str] = {}
     """The cell's real versions, as in its result."""
 
