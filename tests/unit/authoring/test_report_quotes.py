@@ -114,3 +114,21 @@ def test_values_in_comments():
     text = "```python\nimport yaml\nprint(yaml.f())  # prints 7, expected 8\nprint(1)  # 1\n```"
     found = bug_report.read("issue.md", text.encode()).quote
     assert (found.values, found.expected) == (("7",), ("8",))
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Collecting a\n    first\n    it is invalid\n    [end of output]",
+        "× Failed to build `a==1`\n    [stderr]\n    first\n    it is invalid\n\n    hint: ask",
+        "thread 'main' panicked at src/main.rs:3:5:\nit is invalid\nnote: run again",
+        "   Compiling a\nerror[E0425]: it is invalid\n --> src/main.rs:3:11",
+    ],
+)
+def test_a_failure_without_an_exception_is_quoted_by_the_line_that_tells_it(output):
+    assert in_output(output) == Quote(printed="it is invalid", traceback=output)
+
+
+def test_output_that_starts_with_a_projects_name_is_no_command():
+    found = read("Output:", "```\nrequests is broken\n```")
+    assert (found.quote.printed, found.skipped) == ("requests is broken", ())

@@ -33,7 +33,10 @@ _PLAIN = {"", "text", "txt", "plaintext", "plain", "none", "log", "output", "pyt
 _ONE_LINER = r"(?m)^ *(?:\d+[.)]|[-*]) +`?python3? -c "
 _NAMES_A_RUN = re.compile(r"(?i)\d\.\d|\b(?:before|after|old(?:er)?|new(?:er)?|previous\w*|now)\b")
 _COMMAND = re.compile(r"(?:\w+=\S+ )*([a-z][\w.-]*)(?: (?![ :=(]|v?\d+\.\d)|$)")
+_UNMISTAKABLE = re.compile(rf"^(?:\w+=\S+ )*(?:pip3? |uv |[\w.-]+ (?:--?[a-z]|{FILE}))")
+"""A command even where output is announced: an install, or a program with an option or a file."""
 _MOST_BLOCKS = 500
+_MOST_COMMANDS = 100
 
 
 @dataclass
@@ -192,13 +195,12 @@ class _Sorter:
         if shell.PROMPT.search(block.text):
             return True
         lines = [line for line in block.text.split("\n") if line and not line.startswith("#")]
-        is_output = block.role in ("output", "expected")
-        if block.language in _SHELL and not is_output and lines and _COMMAND.match(lines[0]):
-            return True
-        lines = lines[:1] if is_output else lines
-        is_listing = len(lines) > 1 and all(" " not in line for line in lines)
-        is_text = block.language in _SHELL | _PLAIN and not is_listing
-        return is_text and any(map(self._is_known_program, lines))
+        if block.language not in _SHELL | _PLAIN or not lines:
+            return False
+        is_shell = block.language in _SHELL and _COMMAND.match(lines[0])
+        if block.role in ("output", "expected") or listings.read(block.text).pins:
+            lines, is_shell = [line for line in lines if _UNMISTAKABLE.search(line)], False
+        return bool(is_shell) or any(map(self._is_known_program, lines))
 
     def _add_commands(self, block: Block) -> None:
         """Without prompts, a failure's start tells where the commands end."""
@@ -299,7 +301,9 @@ class _Sorter:
         others = [each for each in self.commands if not (chosen and "pytest" in each.words[:3])]
         unnamed = next((piece.code for piece in self.pieces if not piece.name), "")
         needs_input = bool(chosen) and not document.name
-        line = command_lines.choose(others, files, unnamed, needs_input=needs_input)
+        line = command_lines.choose(
+            others[:_MOST_COMMANDS], files, unnamed, needs_input=needs_input
+        )
         if line and not (command and (command.output or not line.command.output)):
             document.command_line, document.files = line, line.files
             run = [each.text for each in self.commands if each.text in line.script]

@@ -36,6 +36,7 @@ def completed(
     """Add to the reproducer's own output what other blocks, the prose and comments quote."""
     comments = re.findall(r"(?m)(?:^|\s)# ?(.*)", code)
     prose = [each.text for each in passages if role_of(each.heading) not in ("expected", "aside")]
+    prose.sort(key=lambda each: "\n" not in each)  # titles last, since they paraphrase
     text = "\n".join([*prose, *comments])
     if not pasted.failed:
         quoted = [*map(quote.in_output, [*outputs, *_pasted_in(prose)])]

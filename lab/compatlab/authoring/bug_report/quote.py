@@ -30,8 +30,12 @@ _HEADER = re.compile(r"(?m)^(?:-{20,}\n)?.{0,100}Traceback \(most recent call la
 _FRAME = re.compile(
     r"(?m)^ *File \".+\", line \d|^Fatal Python error|^[~./A-Z]\S+\.pyx? in [\w<]"
     r"|^File \S+:\d+, in |^Cell In ?\[|^\S+\.py:\d+: in \S+$"
-    r"|^thread '.*' (?:\(\d+\) )?panicked at |^error\[E\d+\]"
 )
+_MESSAGE = re.compile(
+    r"(?m)^ *(\S.*)\n.*\[end of output\]|^ *\[stderr\]\n(?:.*\S.*\n)*? *(\S.*)$(?!\n.*\S)"
+    r"|^thread '.*panicked at .*:\n(.+)|^error\[E\d+\]: (.+)"
+)
+"""The line that tells a failure which is no exception: of pip's or uv's build, a panic, rustc."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Quote:
     """What a report spells out about a run. Nothing here is inferred from its wording."""
 
     printed: str = ""
-    """The pasted output, up to any traceback and without warnings."""
+    """The pasted output, up to any traceback and without warnings. Of a failure that has no
+    exception, such as a build's or a panic, only the line that tells it."""
     traceback: str = ""
     """The pasted failure, whole."""
     exception: str = ""
@@ -89,6 +94,9 @@ def in_output(output: str) -> Quote:
     before = list(_without_warnings(pasted[:start]))
     printed = "\n".join(line for line in before if not _signal_in(line)).rstrip()
     crash = _signal_in("\n".join(pasted))
+    if start is None and (message := _MESSAGE.search("\n".join(pasted))):
+        line = _split(message[message.lastindex or 0]).text.strip()
+        return Quote(line, "\n".join(pasted), crash=crash)
     if start is None:
         return Quote(
             printed, warning="" if crash else "".join(warnings_in(output)[:1]), crash=crash
@@ -143,7 +151,7 @@ def _failure_line(lines: list[_Line]) -> int | None:
     text = "\n".join(line.text for line in lines)
     if header := _HEADER.search(text):
         return text.count("\n", 0, header.start())
-    starts = [text.count("\n", 0, found.start()) for found in _FRAME.finditer(text)][:1]
+    starts = [text.count("\n", 0, frame.start())] if (frame := _FRAME.search(text)) else []
     errors = (i for i, line in enumerate(lines) if _EXCEPTION.match(line.text.strip()))
     return min(
         [*starts, *(i for i in errors if not _WARNING.match(lines[i].text.strip()))], default=None

@@ -6,7 +6,6 @@ from compatlab.authoring.bug_report.record import BugReport, Dependency
 from compatlab.model.package_list import PackageList, printable
 
 _MOST_NAMES = 5
-_TRACEBACK = "Traceback (most recent call last):"
 
 
 def summarise(
@@ -48,7 +47,6 @@ def _details(report: BugReport, projects: Sequence[str]) -> Iterator[str]:
         yield f"with its arguments: {' '.join(report.args)}"
     quote = report.quote
     failure = quote.exception.partition("\n")[0] or quote.crash or quote.warning
-    failure = failure or quote.traceback.partition("\n")[0].removeprefix(_TRACEBACK)
     if shown := failure or quote.printed.strip().rpartition("\n")[2] or listed(quote.values):
         yield f"the report quotes: {shown[:200]}"
     elif quote.unlabelled_outputs:
