@@ -38,17 +38,17 @@ class OpsRun(CompletedRun):
 
     def checks(self) -> "pd.DataFrame":
         """Return a row for each check of each cell."""
-        from compatlab.operator_report.frames import checks_frame
+        from compatlab.report.operators.frames import checks_frame
 
         return checks_frame(self.results)
 
     def to_csv(self) -> str:
-        from compatlab.operator_report.frames import as_csv
+        from compatlab.report.operators.frames import as_csv
 
         return as_csv(self.results)
 
     def to_markdown(self) -> str:
-        from compatlab.operator_report.frames import as_markdown
+        from compatlab.report.operators.frames import as_markdown
 
         return as_markdown(self.results)
 
@@ -120,7 +120,7 @@ def ops(
 
 def script_for(runner: Runner, plan: Plan, stored: Result | None, cache: Cache) -> str:
     """Return a script that shows a finding of a plan's one cell. It runs if none is stored."""
-    from compatlab.operator_report import script
+    from compatlab.report.operators import script
 
     suite = plan.subject_of(plan.cells[0]).suite
     only = suite.only if suite else ()

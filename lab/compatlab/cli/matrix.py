@@ -146,13 +146,20 @@ def run(as_json: bool, **flags: Any) -> int:
     with options.resumable(), ProgressDisplay() as progress:
         done = running.run(**flags, on_event=progress)
     is_empty_part = not done.results and flags["part"] is not None
+    has_operators = any(result.ops for result in done.results)
     if not (as_json or is_empty_part):
         tests = Store(done.store).tests
+        if has_operators:
+            from compatlab.report.operators.terminal import show_tables
+
+            show_tables(done.results)
         summary.show_run(done.results, done.allowed, done.exit_code, len(done.advisory), tests)
     page = None if is_empty_part else done.render()
     if as_json:
         click.echo(done.to_json())
     elif page:
+        if has_operators:
+            click.echo(f"Operators: {page.with_name('ops.html')}")
         click.echo(f"Matrix: {page}")
     return done.exit_code
 

@@ -45,7 +45,7 @@ def ops(libraries: tuple[str, ...], csv: bool, markdown: bool, as_json: bool, **
     known failures, 1 if one is, 2 on bad input, and 3 if some cell could not run.
     """
     from compatlab.api import operators
-    from compatlab.operator_report.terminal import show_operators
+    from compatlab.report.operators.terminal import show_operators
     from compatlab.report.terminal.progress import ProgressDisplay
 
     if csv + markdown + as_json > 1:
@@ -60,6 +60,6 @@ def ops(libraries: tuple[str, ...], csv: bool, markdown: bool, as_json: bool, **
         where = ["--store", str(run.store)] if flags["store"] else []
         show_operators(run.results, run.allowed, run.exit_code, where)
     page = run.render()
-    if not as_json:
+    if not as_json and any(result.ops for result in run.results):
         click.echo(f"Table: {page.with_name('ops.html')}", err=csv or markdown)
     return run.exit_code

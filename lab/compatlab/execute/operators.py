@@ -174,9 +174,8 @@ class _Reader:
             assert record.call is not None
             printed = f"--- Captured output ---\n{answers[record.call].report}"
             return ["end", check.id, Ended.FAILED, f"E   {record.reason}", printed]
-        where = f", as {record.place}" if record.place else ""
-        values = f"{check.op}({record.input}) gives {record.got}{where}; want {record.want}"
-        return ["end", check.id, Ended.FAILED, f"{values}\nE   WrongResult: {record.reason}", ""]
+        rule = record.reason.replace(" 754", "")  # a signature has no numbers
+        return ["end", check.id, Ended.FAILED, f"{record.finding}\nE   WrongResult: {rule}", ""]
 
     def _keep(self, record: OpCheck, code: str) -> None:
         code = code if record.input is not None else ""

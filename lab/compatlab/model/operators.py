@@ -41,11 +41,19 @@ class OpCheck(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     element: int | None = None
     """With `call`, where `input` lies among the check's inputs."""
     place: str = ""
-    """That place in words, if the same input gives the right result in another."""
+    """That place in words, unless the input may be at fault wherever it lies."""
 
     @property
     def id(self) -> str:
         return check_id(self.op, self.types)
+
+    @property
+    def finding(self) -> str:
+        """The one line that says what is amiss."""
+        if self.got is None:
+            return self.reason
+        where = f" as {self.place}" if self.place else ""
+        return f"{self.op}({self.input}){where} is {self.got}, not {self.want}"
 
 
 class Dialect(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -78,7 +78,9 @@ def blank(check: Check, status: Accuracy, reason: str = "") -> OpCheck:
 def stopped_at(check: Check, calls: Sequence[Call], number: int, reason: str) -> OpCheck:
     """Return the record of a check in which a call raised, crashed or hung."""
     record = blank(check, Accuracy.ERROR, reason)
-    return replace(record, input=input_text(check, calls[number], 0), call=number, element=0)
+    call = calls[number]
+    text, place = input_text(check, call, 0), _place(call, 0)
+    return replace(record, input=text, call=number, element=0, place=place)
 
 
 def judged(
@@ -90,11 +92,12 @@ def judged(
         if len(raised) == len(decided) and all(decided[n].refused for n in raised):
             return blank(check, Accuracy.UNSUPPORTED, decided[raised[0]].error)
         smallest = min(raised, key=lambda n: calls[n].operands[0].size)
-        return stopped_at(check, calls, smallest, decided[smallest].error)
+        record = stopped_at(check, calls, smallest, decided[smallest].error)
+        return replace(record, place="") if len(raised) == len(decided) else record
     for number, answer in decided.items():
         if misfit := _misfit(check, calls[number], answer, rules):
             record = stopped_at(check, calls, number, "the result has another type or shape")
-            return replace(record, status=Accuracy.WRONG, got=misfit[0], want=misfit[1])
+            return replace(record, status=Accuracy.WRONG, got=misfit[0], want=misfit[1], place="")
     with np.errstate(all="ignore"):
         record = _of_values(check, calls, decided, rules)
         left_open = [
@@ -174,9 +177,11 @@ def _summary(check: Check, calls: Sequence[Call], elements: _Elements, graded: G
     if worst is Grade.CLOSE:
         candidates &= ulp == largest
     at = _simplest(check, calls, elements, np.flatnonzero(candidates))
-    number, element = int(elements.call[at]), int(elements.element[at])
     same_input = np.logical_and.reduce([_bits(x) == _bits(x)[at] for x in elements.given])
     positional = bool(elements.given) and bool((grades[same_input] == Grade.EXACT).any())
+    if positional:
+        at = int(_by_effort(calls, elements, np.flatnonzero(candidates))[0])
+    number, element = int(elements.call[at]), int(elements.element[at])
     is_curve = len(elements.given) == 1 and limit_of(check.op, on_gpu=True) is not None
     return OpCheck(
         op=check.op,
@@ -204,10 +209,15 @@ def _place(call: Call, element: int) -> str:
     return f"element {element} of {call.operands[0].size}{layout}"
 
 
+def _by_effort(calls: Sequence[Call], elements: _Elements, among: Array) -> Array:
+    """Return some elements with those of the smallest and plainest calls first."""
+    effort = np.array([call.operands[0].size + 300 * bool(call.view) for call in calls])
+    return np.asarray(among[np.argsort(effort[elements.call[among]], kind="stable")])
+
+
 def _simplest(check: Check, calls: Sequence[Call], elements: _Elements, among: Array) -> int:
     """Return the element with the plainest operands, in the plainest call."""
-    effort = np.array([call.operands[0].size + 300 * bool(call.view) for call in calls])
-    among = among[np.argsort(effort[elements.call[among]], kind="stable")]
+    among = _by_effort(calls, elements, among)
     if not elements.given:
         return int(among[0])
     cost = sum(_complexity(x[among].astype(float)) for x in elements.given)

@@ -92,6 +92,10 @@ class Dashboard:
             SuiteView(own, self.store, self.history) for own in groups if any(map(is_suite, own))
         ]
 
+    @cached_property
+    def has_operators(self) -> bool:
+        return any(result.ops for result in self.results)
+
     def suites_of(self, case: str | None) -> list[SuiteView]:
         return [suite for suite in self.suites if case in (None, suite.case)]
 

@@ -102,6 +102,10 @@ def _documents(dashboard: Dashboard, links: object) -> Iterator[tuple[str, str]]
         yield f"environments/{place.id}.html", page("environment.html", "../", place=place)
     for why in dashboard.whys:
         yield why.path, page("why.html", "../", why=why)
+    if dashboard.has_operators:
+        from compatlab.report.operators.page import documents  # slow to import
+
+        yield from documents(map(dashboard.store.run, dashboard.history.runs))
     yield "environments.html", page("environments.html", "")
     yield "index.html", page("index.html", "")
 

@@ -13,15 +13,14 @@ from msgspec.structs import replace
 from compatlab import __version__, axes
 from compatlab.model.operators import OpCheck
 from compatlab.model.result import Result, measured_here
-from compatlab.operator_report import marks
-from compatlab.operator_report.frames import as_csv, as_markdown, checks_frame, pivoted
 from compatlab.operators import plots
 from compatlab.operators.table import OPERATORS, TYPES, limit_of
-from compatlab.report import dashboard
+from compatlab.report.operators import marks
+from compatlab.report.operators.frames import as_csv, as_markdown, checks_frame, pivoted
 from compatlab.store import Run
 
 _HERE = Path(__file__).parent
-_SHARED = Path(dashboard.__file__).parent / "assets"
+_SHARED = _HERE.parent / "dashboard" / "assets"
 
 
 def documents(runs: Iterable[Run]) -> Iterator[tuple[str, str]]:

@@ -48,11 +48,3 @@ def label_of(result: Result) -> str:
     """Return a cell in words, such as `tinygrad 0.14.0 on cpu, clang-19.1.7`."""
     library = f"{result.subject} {release_of(result)}".strip()
     return ", ".join([f"{library} on {device_of(result)}", *settings_of(result)])
-
-
-def finding_of(check: OpCheck) -> str:
-    """Return the one line that says what is amiss."""
-    if check.got is None:
-        return check.reason
-    where = f" as {check.place}" if check.place else ""
-    return f"{check.op}({check.input}){where} is {check.got}, not {check.want}"

@@ -11,11 +11,11 @@ from compatlab.cache import Cache
 from compatlab.errors import BadInput, LabError
 from compatlab.model.operators import FAILING_CHECK, Accuracy, Dialect, OpCheck
 from compatlab.model.result import Result
-from compatlab.operator_report.marks import checks_in, finding_of, label_of
 from compatlab.operators.arrays import Array, numbers, text_of
 from compatlab.operators.calls import Call, calls_of, in_memory
 from compatlab.operators.judging import input_text, rows_of
 from compatlab.operators.table import Check
+from compatlab.report.operators.marks import checks_in, label_of
 from compatlab.report.text import printable
 
 _VIEWS = {"": "", "step": "[::2]", "transpose": ".T"}
@@ -52,12 +52,12 @@ def script_of(result: Result, record: OpCheck, cache: Cache) -> str:
     place = "" if result.axes.get("device") != "cpu" else result.measured.get("cpu", "")
     comments = [
         ", ".join(filter(None, [label_of(result), place, result.measured.get("os")])),
-        f"{'-'.join(record.types)}: {finding_of(record)}",
+        f"{'-'.join(record.types)}: {record.finding}",
         *([record.reason] if record.got is not None and record.reason else []),
     ]
     if dialect.language == "rust":
         return _in_rust(check, call, record, dialect, comments)
-    is_uniform = check.operator.group != "reductions" and not record.place and record.got
+    is_uniform = not record.place and (check.operator.group != "reductions" or record.got is None)
     lines = []
     for name, type, operand in zip("xyz", check.operand_types, call.operands, strict=False):
         bad = np.full_like(operand, operand.flat[min(element, operand.size - 1)])

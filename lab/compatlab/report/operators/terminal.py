@@ -10,8 +10,8 @@ from compatlab.model.operators import FAILING_CHECK, Accuracy, OpCheck
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
 from compatlab.model.tests import is_of_session
-from compatlab.operator_report.marks import MARKS, ROWS, checks_in, finding_of, label_of, row_of
 from compatlab.operators.table import TYPES
+from compatlab.report.operators.marks import MARKS, ROWS, checks_in, label_of, row_of
 from compatlab.report.terminal import summary
 from compatlab.report.terminal.table import clipped
 from compatlab.report.text import plural, printable
@@ -33,22 +33,23 @@ def show_operators(
     results: Sequence[Result], allowed: Collection[Reason], code: int, store_flags: Sequence[str]
 ) -> None:
     """Print the summary of `ops`. `store_flags` make another command find the run."""
-    checked = [result for result in results if checks_in(result)]
-    if len(checked) <= _MOST_TABLES:
-        summary.show(*(list(table_of(result)) for result in checked))
-    else:
-        summary.show([f"{_title(result)}: {_tally(result)}" for result in checked])
-    summary.show([legend()] if 0 < len(checked) <= _MOST_TABLES else [])
+    show_tables(results)
     summary.show(list(_other_failures(results)), summary.unsupported(results))
     summary.show(summary.not_run(results, allowed), summary.notes(results))
     summary.show(list(_advice(results, store_flags)), [_headline(results, code)])
 
 
-def legend() -> str:
-    return "   ".join(f"{_mark(status)} {status}" for status in Accuracy)
+def show_tables(results: Sequence[Result]) -> None:
+    """Print the table of each cell that has checks. Of many cells, it prints only the counts."""
+    checked = [result for result in results if checks_in(result)]
+    if len(checked) > _MOST_TABLES:
+        summary.show([f"{_title(result)}: {_tally(result)}" for result in checked])
+    elif checked:
+        legend = "   ".join(f"{_mark(status)} {status}" for status in Accuracy)
+        summary.show(*(list(_table(result)) for result in checked), [legend])
 
 
-def table_of(result: Result) -> Iterator[str]:
+def _table(result: Result) -> Iterator[str]:
     """Yield the lines of one cell: operators down, types across, and each row's worst finding."""
     rows: dict[str, dict[str, OpCheck]] = {}
     for check in checks_in(result):
@@ -68,7 +69,7 @@ def table_of(result: Result) -> Iterator[str]:
             for type in types
         ]
         worst = next((it for status in _AMISS for it in row.values() if it.status is status), None)
-        said = f" {worst.types[0]}: {printable(finding_of(worst))}" if worst else ""
+        said = f" {worst.types[0]}: {printable(worst.finding)}" if worst else ""
         line = f"  {name:{width}} {' '.join(marks)} "
         plain = click.unstyle(line)
         yield (line + clipped(plain + said)[len(plain) :]).rstrip()

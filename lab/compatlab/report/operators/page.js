@@ -159,7 +159,7 @@ function showDetail(row, column) {
     ["Why", record.reason],
     ["Call", code(record.code)],
     ["Input", code(record.input)],
-    ["Only as", record.place],
+    ["Place", record.place],
     ["Got", code(record.got)],
     ["Want", code(record.want)],
     ["Largest error", record.max_ulp > 0 && `${numeral(record.max_ulp)} ULP${limit && isFloat ? `; close is up to ${limit}` : ""}`],

@@ -6,9 +6,9 @@ import pandas as pd
 
 from compatlab.model.operators import Accuracy
 from compatlab.model.result import Result
-from compatlab.operator_report import marks
 from compatlab.operators.table import TYPES
 from compatlab.report.exports.csv import inert
+from compatlab.report.operators import marks
 from compatlab.report.text import code_span
 
 _OF_A_CELL = ["library", "release", "device", "settings", "host", "cell"]
@@ -55,7 +55,7 @@ def as_markdown(results: Sequence[Result]) -> str:
         lines += [_row(*each) for each in table.itertuples()]
         lines.append("")
         lines += [
-            f"- {it.status} in {'-'.join(it.types)}: {code_span(marks.finding_of(it))}"
+            f"- {it.status} in {'-'.join(it.types)}: {code_span(it.finding)}"
             if it.got is not None
             else f"- {it.op}, error in {'-'.join(it.types)}: {code_span(it.reason)}"
             for it in marks.checks_in(result)
