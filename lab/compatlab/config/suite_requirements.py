@@ -149,7 +149,7 @@ class Sources:
         try:
             return resolve_dependency_groups(self._groups, name) if name in self._groups else ()
         except ExceptionGroup as errors:
-            cause = str(errors.exceptions[0]).partition("\n")[0]
+            cause = ": ".join(map(str.strip, str(errors.exceptions[0]).splitlines()[:2]))
             raise BadInput(f"the group {name}: {cause}") from None
 
     def _declared(

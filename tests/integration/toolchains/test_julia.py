@@ -82,6 +82,22 @@ def test_a_packages_own_code_runs_without_the_credentials_of_the_download(packag
         assert f'"ALL_PROXY" => "{address}"' in variables and "hunter2" not in variables
 
 
+def test_a_cells_manifest_has_no_login_of_a_repository(packages, lab, tried):
+    tried(
+        "using Chips", "-a", f"julia={JULIA}", "-a", "jl.Chips=1.7.0", name="a.jl"
+    )  # downloads it
+    manifest = packages.manifest(JULIA, {"Chips": "1.7.0"}, {})
+    lab.write("app/Project.toml", f'[deps]\nChips = "{uuid_of("Chips")}"\n')
+    lab.write(
+        "app/main.jl", 'print(read(dirname(Base.active_project()) * "/Manifest.toml", String))'
+    )
+    with Index(lab.root / "server").served() as server:
+        url = server.url.replace("//", "//me:hunter2@")
+        lab.write("app/Manifest.toml", f'{manifest}repo-rev = "main"\nrepo-url = "{url}"\n')
+        lab.cli("try", "app", "-a", f"julia={JULIA}")
+    assert f'repo-url = "{server.url}"' in lab.output(*lab.results().values())
+
+
 def test_juliaups_julia_is_found_where_a_mac_has_it(packages, lab):
     real = Provisioner(Services()).get(Needs().with_toolchain("julia", JULIA))
     inside = "juliaup/julia-1.10.4+0.aarch64.apple.darwin14/Julia-1.10.app/Contents/Resources/julia"

@@ -17,6 +17,7 @@ from compatlab.cache import Entry
 from compatlab.errors import BadInput, LabError
 from compatlab.model.availability import BuildFailed, Unavailable, Unsupported
 from compatlab.model.case import File
+from compatlab.model.cell import without_credentials
 from compatlab.model.outcome import Needs
 from compatlab.model.semver import SEMVER
 from compatlab.model.status import Reason
@@ -166,7 +167,9 @@ def _complete(
         if done.returncode:
             raise _error(done.stdout.replace(f"{folder}/", ""), tool, bool(registries))
         written = [name for name in (PROJECT, MANIFEST) if (folder / name).exists()]
-        tree = tree | {name: File((folder / name).read_bytes()) for name in written}
+        # Pkg records a repository's URL with its login, which only the download needed.
+        texts = {name: without_credentials((folder / name).read_text("utf-8")) for name in written}
+        tree = tree | {name: File(text.encode()) for name, text in texts.items()}
     return tree, tuple(map(Path, re.findall(r"(?m)^package: (.+)$", done.stdout)))
 
 
