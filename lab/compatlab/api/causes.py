@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import logging
-import os
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,40 +10,42 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from compatlab import toolchains
+from compatlab import interrupts, toolchains
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.drafting import Ask, ask, read_script
+from compatlab.api.drafting import Ask
 from compatlab.api.planning import new_services
 from compatlab.api.problem_files import takes_drafts
+from compatlab.api.problems import (
+    Question,
+    Request,
+    bug_flags,
+    read_question,
+    started,
+    with_folders,
+)
 from compatlab.api.results import SavedCase
 from compatlab.api.running import runner_options, save_case
-from compatlab.authoring.consent import Consent
 from compatlab.authoring.save import check_free
-from compatlab.authoring.script import SUBJECT, check_requirements, with_files, with_requirements
-from compatlab.config import values
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent, ignore
-from compatlab.judge.output import Tolerance
 from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 from compatlab.model.why import WHY, Behaviour, Cause, Fix, MatchesReport, WhyOutcome, WhyRecord
 from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
-from compatlab.provision.catalog import check_known
 from compatlab.report.standalone import commands_for
 from compatlab.report.text import code_block
-from compatlab.runner.planning import plan_cases, plan_cell
+from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
-from compatlab.search.why import description, suite
+from compatlab.search.shrink.run import Shrunk, with_source
 from compatlab.search.why.answer import Answer
-from compatlab.search.why.conda_cells import CondaCells
-from compatlab.search.why.problem import BugFlags, Problem, make_problem
-from compatlab.search.why.project_cells import ProjectCells
+from compatlab.search.why.cells import Cells
+from compatlab.search.why.problem import Problem
 from compatlab.search.why.saving import ProofCase, as_case
-from compatlab.search.why.start import Start
+from compatlab.search.why.shrinking import Pair, shrinker_for
 from compatlab.store import Store, Writer, new_run_id
 
 log = logging.getLogger(__name__)
@@ -149,6 +150,7 @@ def why(
     jobs: int | None = None,
     resume: bool = True,
     save: str | None = None,
+    shrink: bool = False,
     draft: PathLike | None = None,
     yes: bool | Ask = False,
     on_event: OnEvent | None = None,
@@ -159,95 +161,56 @@ def why(
     The keywords are the flags of `compatlab why`; `requires` is `--with`. With `draft`, it writes
     that folder, runs nothing, and returns the folder's path.
     """
-    target, given = arguments.text("script", script), arguments.axis_values(axes)
-    symptom = _bug(bug, expect, compare, rtol, atol, slower)
-    flags = arguments.script_flags(
-        args=args,
-        requires=requires,
-        build=build,
-        runs=runs,
-        timeout=timeout,
-        memory=memory,
-        fail_on=fail_on,
-        as_of=as_of,
-        pass_env=pass_env,
+    request = Request(
+        target=arguments.text("script", script),
+        flags=arguments.script_flags(
+            args=args,
+            requires=requires,
+            build=build,
+            runs=runs,
+            timeout=timeout,
+            memory=memory,
+            fail_on=fail_on,
+            as_of=as_of,
+            pass_env=pass_env,
+        ),
+        bug=bug_flags(bug, expect, compare, rtol, atol, slower),
+        axes=arguments.axis_values(axes),
+        bad=arguments.texts("bad", bad),
+        good=arguments.texts("good", good),
+        files=arguments.paths("files", files),
+        requirement_files=arguments.paths("requirement_files", requirement_files),
+        yes=yes,
+        test=arguments.optional_text("test", test),
     )
-    name = arguments.optional_text("save", save)
+    name, notify = arguments.optional_text("save", save), on_event or ignore
     own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
     opened = arguments.open_store(store or (own_lab.default_store if name else None), lab)
-    said_bad = description.read_environment("--bad", arguments.texts("bad", bad), opened)
-    said_good = description.read_environment("--good", arguments.texts("good", good), opened)
-    services, notify = new_services(wheels, on_event), on_event or ignore
-    extra_files = arguments.paths("files", files)
-    listings = arguments.paths("requirement_files", requirement_files)
-
-    drafted, stored, test = None, description.Description(), arguments.optional_text("test", test)
-    if (named := description.STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
-        if name:
+    question = read_question(request, new_services(wheels, on_event), opened, lab, notify)
+    drafted, services = question.draft, question.services
+    if name is not None:
+        if drafted is None:
             raise BadInput("--save keeps a script as a case, and a cell has one already")
-        plan = plan_cell(services, arguments.find_lab(lab), opened, named["cell"], test)
-        cell, services = plan.cells[0], services.with_urls(plan.credentials)
-        flags, remarks = with_requirements(flags, listings, given)
-        subject, own_axes = flags.applied_to(plan.subject_of(cell)), cell.axes
-        if tests := subject.suite:
-            subject = suite.with_dependencies(subject, tests, services)
-            if sides := suite.stored_sides(opened, cell.id, tests, named["run"]):
-                stored, said_good, own_axes = sides[0], said_good or sides[1], {}
-        elif named["run"]:
-            stored, own_axes = description.of_stored(opened, cell.id, named["run"]), {}
-        case = replace(
-            with_files(plan.cases[cell.case], extra_files), subjects={cell.subject: subject}
-        )
-        given = {axis: (value,) for axis, value in own_axes.items()} | given
-    elif test is not None:
-        raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
-    else:
-        said = [each for each in (description.of_axes(given), said_bad, said_good) if each]
-        drafted, given = read_script(
-            Path(target),
-            given,
-            flags,
-            more_axes=dict.fromkeys(axis for each in said for axis in each.package_axes),
-            files=extra_files,
-            requirement_files=listings,
-            yes=yes,
-            searching=True,
-            notify=notify,
-        )
-        case, remarks = drafted.case, drafted.remarks
-        check_requirements(services, case.subjects[SUBJECT])
-        if name is not None:
-            check_free(own_lab.root, name, drafted)
-    for remark in remarks:
-        notify(Message(remark))
-    report = drafted.report if drafted else None
-    flagged = description.of_axes(given).over(stored)
-    problem = make_problem(case, report, symptom, flagged, said_bad, said_good)
-    run_id, resumed = _run_for(problem, opened, resume, notify)
+        check_free(own_lab.root, name, drafted)
+    run_id, resumed = _run_for(question.problem, opened, resume, notify)
     problem = dataclasses.replace(
-        problem,
+        question.problem,
         budget=arguments.count("budget", budget, 1, 10_000),
         repeat=arguments.optional_count("repeat", repeat, 10_000) or 1,
     )
 
-    def agree(project: str) -> None:
-        assert drafted
-        ask(yes, drafted, Consent(projects=(project,)))
-        check_known(services, project)
-
     options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=resumed)
-    options = dataclasses.replace(options, folders={"<lab>": drafted.folder} if drafted else {})
     with services.cache.in_use():  # so that saving finds what the search fetched
-        with Runner(services, options, notify) as runner:
-            kind = ProjectCells if toolchains.language_of(problem.subject.script) else CondaCells
-            cells = kind(runner, services, problem.case, notify)
-            start = Start(problem, cells, notify, agree)
+        with started(question._replace(problem=problem), options, notify) as (cells, start):
             answer = Answer(problem, start.leads, cells, start.notes)
-            record = answer.record(run_id)
+            small, more = _shrunk(question, answer, cells, notify) if shrink else (None, [])
+            record = replace(answer.record(run_id, more), smallest_script=small and small.source)
         Writer(opened.root, run_id).add_why(record)
         saved = None
         if name and drafted:
-            saved = _save(own_lab.root, name, as_case(drafted, symptom, answer, cells), services)
+            proof = as_case(drafted, request.bug, answer, cells, small and small.content)
+            saved = _save(own_lab.root, name, proof, services)
+    cases = {r.cell: public_case(cells.plan_of(s).cases[r.case]) for s, r in cells.results.items()}
     return WhyAnswer(
         outcome=record.outcome,
         tried=record.tried,
@@ -259,37 +222,37 @@ def why(
         record=record,
         store=opened.root,
         results=list(cells.results.values()),
-        cases={
-            r.cell: public_case(cells.plan_of(s).cases[r.case]) for s, r in cells.results.items()
-        },
+        cases={cell: with_source(it, small.source) if small else it for cell, it in cases.items()},
         saved=saved,
     )
 
 
-def _bug(
-    pattern: str | None,
-    expect: str | None,
-    compare: bool,
-    rtol: float | None,
-    atol: float | None,
-    slower: float | None,
-) -> BugFlags:
-    if slower is not None and not (isinstance(slower, int | float) and 1 < slower < 1e6):
-        raise BadInput(f"--slower takes a factor above 1, not {slower!r}")
-    said = {"--bug": pattern, "--expect": expect, "--slower": slower}
-    if len(both := [flag for flag, value in said.items() if value]) > 1 or (
-        compare and (pattern or slower)
-    ):
-        raise BadInput(
-            f"{both[0]} and {[*both, '--compare'][1]} each say what the bug is; give one"
-        )
-    return BugFlags(
-        pattern=values.pattern(arguments.optional_text("bug", pattern)),
-        expect=arguments.optional_text("expect", expect),
-        compare=compare,
-        tolerance=Tolerance(rtol, atol),
-        slower=slower,
-    )
+def _shrunk(
+    question: Question, answer: Answer, cells: Cells, notify: OnEvent
+) -> tuple[Shrunk | None, list[str]]:
+    """Return the smallest script for the cells of the proof, and the lines that tell of it."""
+    problem, failing, kind = question.problem, answer.findings.failing, answer.definition.kind
+    if failing is None:
+        return None, []
+    if kind == "time" or problem.subject.script not in problem.case.files:
+        return None, ["Not shrunk: that takes a script, and a failure or a wrong output."]
+    pair = Pair(None, failing, kind == "output")
+    for passing, failing in answer.pairs()[:1]:
+        pair = pair._replace(passing=passing, failing=failing)
+    options = with_folders(runner_options(None, jobs=1), question.draft)
+    with Runner(question.services, options, notify) as runner:
+        shrinker = shrinker_for(runner, cells, pair, problem.flags)
+        if isinstance(shrinker, str):
+            return None, [f"Not shrunk: {shrinker}."]
+        try:
+            best = shrinker.shrink()
+        except KeyboardInterrupt:
+            interrupts.heard()
+            return shrinker.best, [
+                f"{shrinker.best.summary}, when interrupted",
+                *shrinker.best.excerpt,
+            ]
+    return best, [best.summary, *best.excerpt]
 
 
 def _run_for(problem: Problem, store: Store, resume: bool, notify: OnEvent) -> tuple[str, bool]:

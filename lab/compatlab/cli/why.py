@@ -10,15 +10,21 @@ from compatlab.cli import options
 from compatlab.errors import BadInput
 
 _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Several add up to one."
+environments = options.together(
+    click.option("--bad", multiple=True, metavar="ENV", help=f"Where it fails: {_ENVIRONMENT}"),
+    click.option(
+        "--good", multiple=True, metavar="ENV", help="Where it passes, in the same forms."
+    ),
+    click.option("--bug", metavar="REGEX", help="Matches the failure that is meant."),
+    click.option("--expect", metavar="TEXT", help="The right output; any other is the bug."),
+)
+"""Where a bug shows and where it does not, and what it is."""
 
 
 @click.command(epilog=options.example("why repro.py --with typer==0.15.1"))
 @click.argument("script", metavar="REPORT")
 @options.test
-@click.option("--bad", multiple=True, metavar="ENV", help=f"Where it fails: {_ENVIRONMENT}")
-@click.option("--good", multiple=True, metavar="ENV", help="Where it passes, in the same forms.")
-@click.option("--bug", metavar="REGEX", help="Matches the failure that is meant.")
-@click.option("--expect", metavar="TEXT", help="The right output; any other is the bug.")
+@environments
 @click.option("--compare", is_flag=True, help="What it prints as given is the bug.")
 @click.option(
     "--rtol", type=click.FloatRange(0), metavar="X", help="Relative tolerance of numbers."
@@ -45,6 +51,7 @@ _ENVIRONMENT = "a date, a lock file, AXIS=VALUE, a stored cell, or `here`. Sever
     default=True,
     help="Go on with the same search if Ctrl-C stopped it, as is the default, or start afresh.",
 )
+@click.option("--shrink", is_flag=True, help="Then make the script as small as it can be.")
 @click.option("--save", metavar="NAME", help="Keep the proof as a case, in --lab or this folder.")
 @click.option(
     "--draft",

@@ -13,12 +13,26 @@ WhyOutcome = Literal["verified", "likely", "not-reproduced", "unexplained"]
 MatchesReport = Literal["yes", "related", "no"]
 
 
-class Cause(Struct, frozen=True):
+class Commit(Struct, frozen=True):
+    id: str
+    subject: str
+
+
+class Hunk(Struct, frozen=True):
+    file: str
+    line: int
+    diff: str
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
     """One axis, with the nearest values at which the script passes and fails."""
 
     axis: str
     good: str
     bad: str
+    """Of a variable that holds flags, the one flag."""
+    commit: Commit | None = None
+    hunks: tuple[Hunk, ...] = ()
 
 
 class Fix(Struct, frozen=True, omit_defaults=True):
@@ -79,5 +93,7 @@ class WhyRecord(Struct, frozen=True, kw_only=True):
     """The line that names the first cause, or that says that there is none."""
     lines: tuple[str, ...]
     """The answer in words."""
+    smallest_script: str | None = None
+    """With `--shrink`."""
     proof: tuple[ProofPair, ...]
     trail: tuple[TrailStep, ...]

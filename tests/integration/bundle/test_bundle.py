@@ -130,7 +130,7 @@ def test_why_starts_from_a_result_and_says_what_it_could_not_match(lab):
 
     other = lab.write("other.py", "raise KeyError('unrelated')")
     printed = lab.cli("why", other, "--bad", path, "--budget", "1", code=3).stdout
-    assert "another script" in printed and "something other than the bug" in printed
+    assert "another script" in printed and "Cause:" not in printed
 
 
 def test_bundle_overwrites_only_a_bundle(lab):

@@ -37,7 +37,8 @@ class Answer:
         self._problem, self._leads, self._cells, self._notes = problem, leads, cells, notes
         self._is_guess = self.definition.origin is None
 
-    def record(self, run_id: str) -> WhyRecord:
+    def record(self, run_id: str, more: Sequence[str] = ()) -> WhyRecord:
+        """`more` are lines on what followed the search."""
         found, results = self.findings, self._cells.results
         first = next(iter(results.values()))
         return WhyRecord(
@@ -45,9 +46,10 @@ class Answer:
             tried=self._tried,
             run=run_id,
             causes=tuple(
-                Cause(axis, each.passing[axis], each.failing[axis])
+                Cause(axis, ABSENT if each.flags else each.passing[axis], bad)
                 for each in found.culprits
                 for axis in each.axes
+                for bad in each.flags or [each.failing[axis]]
             ),
             fixes=tuple(found.fixes),
             matches_report=self._matches_report,
@@ -60,7 +62,7 @@ class Answer:
             symptom=self._symptom(found.failing, BUG),
             failing=results[found.failing].cell if found.failing else None,
             headline=printable(self._headline()),
-            lines=tuple(map(printable, self._lines())),
+            lines=tuple(map(printable, self._lines(more))),
             proof=tuple(
                 ProofPair(results[passing].cell, results[failing].cell)
                 for passing, failing in self.pairs()
@@ -90,7 +92,7 @@ class Answer:
         label = "Cause" if self.outcome == "verified" else "Likely cause"
         return f"{label}: {self._change(self.findings.culprits[0])}"
 
-    def _lines(self) -> Iterator[str]:
+    def _lines(self, more: Sequence[str]) -> Iterator[str]:
         found = self.findings
         if found.failing is None:
             yield from self._not_reproduced()
@@ -115,6 +117,7 @@ class Answer:
             yield f"Note: releases of {_listed(cut_off)} were out of reach; run it again online."
         if found.budget_spent:
             yield f"The budget of {self._leads.budget} cells is spent; --budget raises it."
+        yield from more
         yield f"Tried {plural(self._tried, 'cell')}."
 
     def _about_windows(self) -> Iterator[str]:
@@ -194,7 +197,8 @@ class Answer:
             named = [axis for culprit in proof.culprits for axis in culprit.axes]
             moved = proof.bad.differences(proof.repaired or proof.bad)
             forced = [_name(axis) for axis in moved if axis not in named]
-            changed = f"changing only {_listed([*map(_name, named)])}"
+            words = [it for each in proof.culprits for it in each.flags or map(_name, each.axes)]
+            changed = f"changing only {_listed(words)}"
             claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
             if self._is_guess:
                 what = "output" if self.definition.kind == "output" else "outcome"
@@ -235,6 +239,11 @@ class Answer:
     def _change(self, culprit: Culprit) -> str:
         """`click 8.2.0, a dependency of typer. 8.1.8 passes.`"""
         passing, failing, (axis, *others) = culprit.passing, culprit.failing, culprit.axes
+        if culprit.flags:
+            them = "them" if culprit.flags[1:] else "it"
+            return (
+                f"{_listed(culprit.flags)} in {_name(axis)}. The other flags pass without {them}."
+            )
         if others:
             bad, good = (_values(setup, culprit.axes) for setup in (failing, passing))
             return f"{bad}, which cannot be changed one at a time. It passes with {good}."

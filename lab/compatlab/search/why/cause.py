@@ -18,6 +18,7 @@ from compatlab.search.why.experiments import (
     Step,
     Trail,
 )
+from compatlab.search.why.flags import narrow_flags
 from compatlab.search.why.hunt import Hunt
 from compatlab.search.why.isolate import Culprit, Proof
 
@@ -244,6 +245,8 @@ class _Search:
         proof = Proof(self._trail, good, bad, self._near.suspects)
         self.findings.proofs.append(proof)
         proof.establish()
+        if proof.holds:
+            narrow_flags(proof, self._trail)
 
     def _find_fixes(self, bad: Setup) -> None:
         self._trail.purpose = "looking for a fix"

@@ -30,6 +30,8 @@ class Culprit(NamedTuple):
     """What keeps it from being a proof."""
     skipped: tuple[str, ...] = ()
     """Values between the two that cannot be installed."""
+    flags: tuple[str, ...] = ()
+    """Of a variable that holds flags, those that decide."""
 
     @property
     def axes(self) -> list[str]:

@@ -9,7 +9,7 @@ from compatlab.authoring.script import SUBJECT, Draft
 from compatlab.config.case import build_case
 from compatlab.config.forms import CaseForm
 from compatlab.judge import patterns
-from compatlab.judge.output import expectation_of
+from compatlab.judge.output import compare, expectation_of
 from compatlab.search.why.answer import Answer
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.description import is_release
@@ -26,8 +26,10 @@ class ProofCase(NamedTuple):
     """How often to run each, so that a flaky bug shows as one."""
 
 
-def as_case(draft: Draft, bug: BugFlags, answer: Answer, cells: Cells) -> ProofCase | str:
-    """Return the case, or say why the answer makes none."""
+def as_case(
+    draft: Draft, bug: BugFlags, answer: Answer, cells: Cells, small: bytes | None
+) -> ProofCase | str:
+    """Return the case, or say why the answer makes none. `small` replaces the script."""
     found = answer.findings
     if found.failing is None:
         return "no cell showed the bug"
@@ -37,7 +39,12 @@ def as_case(draft: Draft, bug: BugFlags, answer: Answer, cells: Cells) -> ProofC
     expect = bug.expect
     if answer.definition.kind == "output" and not expect:
         right, wrong = cells.output(passing), cells.output(failing)
-        expect = (passing != failing and expectation_of([right], [wrong], bug.tolerance)) or None
+        if small and passing != failing:  # it need only print the line that it was shrunk for
+            expect = compare(right, wrong, bug.tolerance).lines[0].first
+        else:
+            expect = (
+                passing != failing and expectation_of([right], [wrong], bug.tolerance)
+            ) or None
         if not expect:
             return "the right output is not known; give it with --expect"
 
@@ -50,6 +57,8 @@ def as_case(draft: Draft, bug: BugFlags, answer: Answer, cells: Cells) -> ProofC
     varied = [axis for axis in passing.differences(failing) if axis in failing and axis in passing]
     kept = {a: v for a, v in plan.cells[0].axes.items() if a in failing and not is_release(a, v)}
     files = dict(draft.files)
+    if small and (name := draft.subject.script):
+        files[name] = replace(files[name], content=small)
     if lock := cells.lock_file(failing):
         kept[axes.LOCK], files[lock[0]] = lock
     shared = [a for a in failing if passing[a] == failing[a] and is_release(a, failing[a])]
