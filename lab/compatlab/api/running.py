@@ -198,7 +198,7 @@ def try_script(
     case = drafted.case
     whole = plan_cases(services, Profile(name=TRY), {case.name: case}, given, Path.cwd())
     own = sampled(whole, sample, repeat)
-    check_requirements(services, case.subjects[SUBJECT])
+    check_requirements(services, case.subjects[SUBJECT], given.get("python", ()))
     for remark in drafted.remarks:
         notify(Message(remark))
 

@@ -20,6 +20,7 @@ from compatlab.config.document import decode
 from compatlab.config.forms import SubjectForm
 from compatlab.config.lab import DEFAULT_PROFILE, Lab
 from compatlab.config.profile import load_profile
+from compatlab.config.values import anchored
 from compatlab.errors import BadInput
 from compatlab.files import new_folder
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
@@ -99,8 +100,9 @@ def _as_saved(result: Result, name: str, root: Path) -> Result:
     """Renames a result for the saved case, with paths relative to the lab's folder."""
     values = dict(result.axes)
     for axis, value in result.axes.items():
-        if axes.is_package(axis) and is_path(value) and not value.startswith("/"):
-            moved = os.path.relpath(Path(value).resolve(), root.resolve())
+        path = anchored({axis: [value]}, Path.cwd()).get((axis, value))
+        if path and not value.startswith("/"):
+            moved = os.path.relpath(path, root.resolve())
             values[axis] = moved if is_path(moved) else f"./{moved}"
     cell = make_cell(name, SUBJECT, values)
     return replace(result, cell=cell.id, case=name, axes=cell.axes)

@@ -26,8 +26,10 @@ from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.limits import CASE_BYTES
 from compatlab.errors import BadInput
 from compatlab.model.case import Case, CopiedFrom, File, Subject
+from compatlab.model.existing import Existing, is_existing
 from compatlab.packages.services import Services
 from compatlab.provision.catalog import check_known
+from compatlab.toolchains.python import existing
 
 _LOOK_UPS_AT_ONCE = 8
 SUBJECT = "script"
@@ -97,12 +99,13 @@ def draft(
     *,
     requirement_files: Iterable[Path] = (),
     searching: bool = False,
+    pythons: Sequence[str] = (),
     read: Callable[..., BugReport] = bug_report.read,
 ) -> Draft:
     """Reads a script or a report, or standard input for `-`, as a case with these axes.
 
     With `searching`, every import counts as a requirement, and the reporter's versions are left
-    to the search.
+    to the search. `pythons` are the values of that axis.
     """
     axes = [axis for axis in axes if axis != "platform"]
     flags.applied_to(Subject(name=SUBJECT))  # so that an error speaks of the flag, not of a table
@@ -116,6 +119,10 @@ def draft(
     report = read(path.name, _content(path), folder=folder, given=given)
     axes += [axis for axis in report.axes if axis not in axes]
 
+    had: Collection[str] = ()
+    if pythons and all(map(is_existing, pythons)):
+        environment = existing.read(pythons[0])
+        report, had = _in_existing(report, environment, searching), environment.by_name
     needs = report.needs
     if report.is_script and not searching:
         has_others = any(all_axes.is_package(a) and not project_on(a) for a in axes)
@@ -124,9 +131,10 @@ def draft(
     elif searching and (given or report.installs_unfamiliar):
         # Those may provide the module, which only a run can tell.
         needs = tuple(need for need in needs if need.is_trusted or not need.is_guess)
-    pins = not (searching or report.is_script or {"lock", "date"} & {*axes} or flags.as_of)
+    pins = not (searching or had or report.is_script or {"lock", "date"} & {*axes} or flags.as_of)
     guessed = [report.at_reported_version(need) if pins else need.requirement for need in needs]
-    remarks = [*summarise(report, needs, guessed), *about_requirements]
+    new = {need: line for need, line in zip(needs, guessed, strict=True) if need.name not in had}
+    remarks = [*summarise(report, [*new], [*new.values()]), *about_requirements]
 
     with inside(path):
         source = script.read(report.name, report.script)
@@ -179,10 +187,13 @@ def with_files(case: Case, paths: Iterable[Path]) -> Case:
     return replace(case, files=files)
 
 
-def check_requirements(services: Services, subject: Subject) -> None:
-    """Refuses a requirement that no index knows, before anything is installed for it."""
+def check_requirements(services: Services, subject: Subject, pythons: Iterable[str] = ()) -> None:
+    """Refuses a requirement that no index knows, nor an environment among `pythons` has."""
     requirements = [Requirement(each) for each in (*subject.requires, *subject.build)]
     elsewhere = {canonicalize_name(each.name) for each in requirements if each.url or each.marker}
+    if requirements:
+        found = existing.read_all([*pythons, *subject.values.get("python", ())])
+        elsewhere.update(canonicalize_name(name) for each in found for name in each.by_name)
     on_axes = set(map(project_on, subject.axes))
     names = dict.fromkeys(canonicalize_name(each.name) for each in requirements)
     asked = [name for name in names if name not in {*elsewhere, *on_axes}]
@@ -236,6 +247,15 @@ def _content(path: Path) -> bytes:
     if len(content) > CASE_BYTES:
         raise BadInput(f"standard input: larger than the limit of {CASE_BYTES >> 20} MiB")
     return content
+
+
+def _in_existing(report: BugReport, environment: Existing, searching: bool) -> BugReport:
+    """Guess no package for the user's own environment. A search gets those that it imports."""
+    needs = {need.name: need for need in report.needs if not need.is_guess}
+    for module in report.modules if searching else ():
+        for name in environment.providers(module.partition(".")[0]):
+            needs.setdefault(name, Dependency(name, name, f"import {module}", is_trusted=True))
+    return dataclasses.replace(report, needs=tuple(needs.values()))
 
 
 def _certain(report: BugReport, on_axes: Collection[str]) -> tuple[Dependency, ...]:

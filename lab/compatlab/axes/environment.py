@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from compatlab.axes.axis import Axis, Catalog, Kind
 from compatlab.errors import BadInput, choose
+from compatlab.model.existing import is_existing
 from compatlab.model.outcome import Needs
 from compatlab.model.versions import Release, Scheme
 
@@ -38,7 +39,10 @@ class ToolchainAxis(Axis):
         return "system" if value.strip().lower() == "system" else self.scheme.clean(value.strip())
 
     def is_floating(self, value: str) -> bool:
-        return value == "system"
+        return value == "system" or is_existing(value)
+
+    def pin(self, value: str, day: str | None, catalog: Catalog) -> str | None:
+        return catalog.pin(self.name, value, day) if is_existing(value) else None
 
     def releases(
         self, first: str, last: str, day: str | None, catalog: Catalog

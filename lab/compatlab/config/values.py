@@ -47,12 +47,15 @@ def _refuse_extra(name: str, listed: str) -> None:
 
 
 def anchored(values: Mapping[str, Iterable[str]], base: Path) -> dict[tuple[str, str], Path]:
-    """Return where each path among the values of package axes leads, seen from `base`."""
+    """Return where each path among the values of axes leads, seen from `base`.
+
+    A link to an interpreter is not followed, since that would leave its virtual environment.
+    """
     return {
-        (axis, value): (base / value).resolve()
+        (axis, value): base / value if axis == "python" else (base / value).resolve()
         for axis, listed in values.items()
         for value in listed
-        if axes.is_package(axis) and is_path(value)
+        if (axes.is_package(axis) or axis == "python") and is_path(value)
     }
 
 

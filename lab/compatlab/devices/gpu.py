@@ -9,14 +9,18 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.requirements import Requirement
 
 from compatlab import host
+from compatlab.agent_client import source_of
 from compatlab.devices.base import Device, Environments
 from compatlab.errors import LabError
 from compatlab.model.availability import Capability, Unavailable
 from compatlab.model.outcome import Environment, Needs, Outcome
 from compatlab.model.status import Evidence, Reason
+from compatlab.packages import layers
 from compatlab.packages.bundled import RUNTIME, follows_device_axis
+from compatlab.toolchains.python import existing
 from compatlab.toolchains.site import Site
 
 _ABSENT = 77
@@ -32,7 +36,7 @@ class DeviceReport(Struct):
     driver: str
     kind: Literal["hardware", "software", "virtual"]
     advertised: dict[str, Any]
-    probed: dict[str, bool]
+    probed: dict[str, bool] = {}
 
 
 class SoftwareDriver(Struct, frozen=True, kw_only=True):
@@ -64,6 +68,8 @@ class Gpu(Device):
     inherited: tuple[str, ...] = ()
     """The user's variables that say where the host's driver is."""
     software: SoftwareDriver | None = None
+    plain_probe: str | None = None
+    """A module of `compatlab.agent` that describes the device where the binding is not at hand."""
 
     def binding_for(self, site: Site, needs: Needs) -> tuple[str, ...]:
         """Return the binding for a machine. Raises `Unavailable` if it cannot have the device."""
@@ -77,10 +83,7 @@ class Gpu(Device):
     def add_to(
         self, environment: Environment, site: Site, needs: Needs, environments: Environments
     ) -> Environment:
-        probing = environment
-        if not self.requirements(site, needs):
-            own = Needs(platform=needs.platform, requires=(RUNTIME, *self.binding_for(site, needs)))
-            probing = environments.build(own.with_toolchain("python", "system"))
+        probing, arguments = self._prober(environment, site, needs, environments)
         options = {
             f"COMPATLAB_OPT_{name.upper()}": value
             for name, value in needs.options
@@ -90,13 +93,12 @@ class Gpu(Device):
         def probe(variables: Mapping[str, str]) -> DeviceReport:
             place = replace(probing, variables={**probing.variables, **variables, **options})
             assert place.python
-            argv = [place.python, "-m", RUNTIME, "probe", needs.device]
+            argv = [place.python, *arguments]
             return _report(
                 needs.device, environments.run_once(place, argv, f"probing {needs.device}")
             )
 
-        names = ("LD_LIBRARY_PATH", *self.inherited) if site.is_host and self.inherited else ()
-        variables = {name: os.environ[name] for name in names if name in os.environ}
+        variables = self.variables_on(site)
         try:
             report = probe(variables)
         except Unavailable:
@@ -115,6 +117,32 @@ class Gpu(Device):
                 environment = replace(environment, path=(*environment.path, str(prefix / "bin")))
             report = probe(variables)
         return _with_report(environment, report, variables)
+
+    def variables_on(self, site: Site) -> dict[str, str]:
+        """Return the variables that lead a cell to the machine's driver."""
+        names = ("LD_LIBRARY_PATH", *self.inherited) if site.is_host and self.inherited else ()
+        return {name: os.environ[name] for name in names if name in os.environ}
+
+    def _prober(
+        self, environment: Environment, site: Site, needs: Needs, environments: Environments
+    ) -> tuple[Environment, Sequence[str]]:
+        """Return where to probe the device, and the arguments of that environment's Python."""
+        through_runtime = ("-m", RUNTIME, "probe", needs.device)
+        if self.requirements(site, needs):
+            return environment, through_runtime
+        binding, own = self.binding_for(site, needs), existing.of(site, needs)
+        has_binding = own and all(layers.meets(own, Requirement(each)) for each in binding)
+        python = needs.toolchain("python") if has_binding else None
+        if has_binding or not (own and self.plain_probe):
+            probing = Needs(platform=needs.platform, requires=(RUNTIME, *binding))
+            try:
+                probing = probing.with_toolchain("python", python or "system")
+                return environments.build(probing), through_runtime
+            except Unavailable:
+                if not self.plain_probe:
+                    raise
+        assert self.plain_probe
+        return environment, ("-c", source_of(self.plain_probe))
 
     def driver_capability(self, name: str, here: Site, drivers: Sequence[str]) -> Capability:
         """Return the line of `doctor`, given the drivers that the host has registered."""

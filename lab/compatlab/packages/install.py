@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 
 from compatlab.agent.fingerprint import make_room_for_bytecode
-from compatlab.agent_client import startup_files
+from compatlab.agent_client import source_of, startup_files
 from compatlab.errors import LabError
 from compatlab.memo import Memo
 from compatlab.model.availability import BuildFailed, NoWheel
 from compatlab.model.case import digest
 from compatlab.model.outcome import Needs
 from compatlab.model.versions import PEP440
-from compatlab.packages import builds, bundled, downloads
+from compatlab.packages import builds, bundled, downloads, layers
 from compatlab.packages.builds import BuiltWheel
 from compatlab.packages.lock import BuildTools, Lock, Package, Target
 from compatlab.packages.resolve import Fresh, Resolver
@@ -56,10 +56,16 @@ class Installer:
         wanted = (needs.packages, needs.requires, needs.locked, needs.constraints)
         choice = (needs.as_of, needs.resolution, needs.never_lowered, frozenset(preferred.items()))
         building = (needs.build, needs.build_pins, needs.build_variables, tools and tools.identity)
-        return self._locks.get(
-            (wanted, choice, building, target),
-            lambda: Resolver(self._services, needs, target, tools, preferred, self._fresh).lock(),
-        )
+
+        def run(needs: Needs, target: Target) -> Lock:
+            return Resolver(self._services, needs, target, tools, preferred, self._fresh).lock()
+
+        def lock() -> Lock:
+            if target.over:
+                return layers.resolve(self._services.cache, needs, target, preferred, run)
+            return run(needs, target)
+
+        return self._locks.get((wanted, choice, building, target), lock)
 
     def install(
         self, lock: Lock, target: Target, *, venv: bool = True, private: str | None = None
@@ -71,6 +77,8 @@ class Installer:
             for each in lock.packages
         ]
         identity = digest(contents, lock.measured, target.identity, startup_files())
+        if target.over:
+            identity = digest(identity, source_of("layer"))
         entry = self._services.cache.obtain(
             "env",
             (identity, target, venv),
@@ -129,6 +137,11 @@ class Installer:
                     cache.share(folder, _site(folder, venv), interpreter)
         for program in map(Path, target.base.programs if target.base else ()):
             _adopt(program, folder / "bin")
+        if target.over:
+            replaced = [each.name for each in lock.packages]
+            layers.link(folder, _site(folder, venv), target.over, replaced)
+            for program in layers.programs(target.over, replaced):
+                _adopt(program, folder / "bin")
         for name in lock.bundled:
             bundled.copy_into(_site(folder, venv), name)
         for name, text in startup_files().items():

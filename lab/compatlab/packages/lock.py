@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compatlab.model.cell import without_credentials
+from compatlab.model.existing import Existing
 from compatlab.packages.uv_settings import Table
 
 
@@ -32,6 +33,8 @@ class Target(NamedTuple):
     version: str = ""
     """The interpreter's version, such as 3.12.4. It tells `unsupported` from `no-wheel`."""
     base: Base | None = None
+    over: Existing | None = None
+    """The user's environment that the packages are laid over."""
 
 
 class BuildTools(NamedTuple):

@@ -19,6 +19,7 @@ from compatlab.packages.services import Services
 from compatlab.packages.sources import PackageSource
 from compatlab.provision.needs import needs_of
 from compatlab.toolchains import TOOLCHAINS
+from compatlab.toolchains.python import existing
 
 
 class LiveCatalog:
@@ -42,6 +43,9 @@ class LiveCatalog:
         return None
 
     def pin(self, axis: str, value: str, day: str | None) -> str | None:
+        if axis == "python":
+            path = self._paths.get((axis, value)) or self._base / Path(value).expanduser()
+            return existing.pin(path)
         if is_path(value):
             value = str(self._paths.get((axis, value)) or (self._base / value).resolve())
         source, name = _source(axis, value)

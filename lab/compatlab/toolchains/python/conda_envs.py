@@ -96,7 +96,7 @@ def _create(site: Site, needs: Needs) -> CondaEnvironment:
     found = interpreters.measure(site, [str(entry.path / "bin/python")])
     if not (found and found.matches(needs.toolchain("python") or "system")):
         raise Unavailable(Reason.NO_TOOL, f"the Python that came with {label} does not start")
-    variables = _activated(site, entry.path, found)
+    variables = activated(site, entry.path, found)
     provided = _distributions(entry.path)
     records = _installed(entry.path)
     measured = _versions(records, specs) | _blas(site, entry.path, found, variables, blas)
@@ -253,16 +253,17 @@ def _site_folders(prefix: Path) -> list[str]:
     return sorted({str(each.resolve()) for each in prefix.glob("lib/*/site-packages")})
 
 
-def _activated(site: Site, prefix: Path, python: Interpreter) -> dict[str, str]:
+def activated(site: Site, prefix: Path, python: Interpreter) -> dict[str, str]:
     """Return the variables that `conda activate` would set."""
     variables = {"CONDA_PREFIX": str(prefix)}
     scripts = sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh")))
     if not scripts:
         return variables
     lines = [f". {shlex.quote(script)}" for script in scripts]
-    lines += ["echo", shlex.join([python.executable, "-I", "-c", _ASK_VARIABLES])]
+    lines += ["echo", shlex.join([python.executable, "-I", "-B", "-c", _ASK_VARIABLES])]
     clean = ["env", "-i", f"CONDA_PREFIX={prefix}", f"PATH={prefix}/bin:/usr/bin:/bin"]
-    answer = site.prober.ask(Probe([*clean, "bash", "-c", "\n".join(lines)]), [python.executable])
+    probe = Probe([*clean, "bash", "-c", "\n".join(lines)])
+    answer = site.prober.ask(probe, [python.executable, *scripts])
     if not answer.ok:
         raise Unavailable(Reason.NO_TOOL, "conda's activation scripts failed", answer.output)
     found: dict[str, str] = json.loads(answer.last_line)

@@ -16,12 +16,14 @@ from packaging.version import Version
 from compatlab.agent_client import source_of
 from compatlab.errors import BadInput
 from compatlab.model.availability import Unavailable
+from compatlab.model.existing import is_existing
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
 from compatlab.model.versions import Release, Series
 from compatlab.toolchains.base import not_installed
 from compatlab.toolchains.guest import SUBDIRS, Guest
 from compatlab.toolchains.prober import Answer, Probe
+from compatlab.toolchains.python import existing
 from compatlab.toolchains.site import Site
 
 OLDEST = Version("3.8")
@@ -64,9 +66,9 @@ def facts():
 
 
 class PythonScheme(Series):
-    """3.12, 3.12.4, 3.14t, pypy3.9, conda-3.12."""
+    """3.12, 3.12.4, 3.14t, pypy3.9, conda-3.12, or the path of an environment."""
 
-    example = "3.12, 3.12.4, 3.14t, pypy3.9, conda-3.12 or system"
+    example = "3.12, 3.12.4, 3.14t, pypy3.9, conda-3.12, system or ./.venv"
 
     def parse(self, value: str) -> Release[Version] | None:
         found = _PYTHON.fullmatch(value.lower())
@@ -80,9 +82,15 @@ class PythonScheme(Series):
     def spell(self, release: Release[Version]) -> str:
         return _PYTHON_FAMILIES[release.family].format(release.version)
 
+    def split_range(self, value: str) -> tuple[str, str] | None:
+        return None if "/" in value else super().split_range(value)
+
     def clean(self, text: str) -> str:
         release = self.parse(text)
         if release is None or release.version is None or len(release.version.release) < 2:
+            if "/" in text or os.path.exists(f"{text}/bin/python") or text.startswith("."):
+                path = os.path.normpath(text)
+                return path if is_existing(path) else f"./{path}"
             raise BadInput(f"{text!r} is not a Python version; write one like {self.example}")
         return self.spell(release)
 
@@ -132,6 +140,8 @@ class Interpreter(Struct, frozen=True):
 
 def find(site: Site, value: str) -> Interpreter:
     """Return the interpreter that a value names. A remote machine must already have it."""
+    if is_existing(value):
+        return _of_existing(site, value)
     if site.guest:
         return _find_for_guest(site, site.guest, value)
     if site.is_windows:
@@ -150,6 +160,12 @@ def find(site: Site, value: str) -> Interpreter:
             return found
     own = site.once(find, "system")
     return own if own.matches(value) else _fetch(site, value, release)
+
+
+def _of_existing(site: Site, value: str) -> Interpreter:
+    if found := measure(site, [existing.on(site, value).executable]):
+        return found
+    raise Unavailable(Reason.NO_TOOL, f"the interpreter behind {value} does not start by itself")
 
 
 def installed(site: Site, pattern: str = _PROGRAMS) -> list[Interpreter]:
@@ -189,7 +205,7 @@ def probe_script(*, with_facts: bool) -> str:
 
 def _describe(site: Site, command: Sequence[str]) -> Answer:
     """Run the probe. The host's answers are kept on disk, so they leave out what may change."""
-    probe = Probe([*command, "-I", "-c", probe_script(with_facts=not site.is_host)])
+    probe = Probe([*command, "-I", "-B", "-c", probe_script(with_facts=not site.is_host)])
     real = site.prober.real_binary(command[0]) if site.is_host else None
     return site.prober.ask(probe, [real] if real else [])
 

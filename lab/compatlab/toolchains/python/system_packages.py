@@ -4,7 +4,6 @@ The resolver is held to an empty wheel with the real name, version and requireme
 is taken only where its version satisfies everything, and links then lead to its real files.
 """
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from compatlab.model.case import digest
 from compatlab.model.versions import version_or_none
+from compatlab.packages import stubs
 from compatlab.toolchains.prober import Probe
 from compatlab.toolchains.python.interpreters import Interpreter
 from compatlab.toolchains.site import Site
@@ -34,7 +34,6 @@ for package in importlib.metadata.distributions():
         found.append([name, package.version, package.requires or [], tops, stamp])
 print(json.dumps(found))
 """
-_MARK = "system-package"
 
 
 class Package(Struct, frozen=True, array_like=True):
@@ -45,13 +44,10 @@ class Package(Struct, frozen=True, array_like=True):
     """Its entries in site-packages, and their paths."""
     stamp: list[int]
 
-    @property
-    def stem(self) -> str:
-        return f"{canonicalize_name(self.name).replace('-', '_')}-{version_or_none(self.version)}"
-
     def is_among(self, installed: Path) -> bool:
         """Whether the resolver chose this package's stub for a folder of packages."""
-        return (installed / f"{self.stem}.dist-info" / _MARK).exists()
+        stem = stubs.stem_of(self.name, self.version)
+        return (installed / f"{stem}.dist-info" / stubs.MARK).exists()
 
 
 def compiled(site: Site, python: Interpreter) -> dict[str, Package]:
@@ -71,20 +67,9 @@ def constraints(site: Site, packages: Sequence[Package]) -> tuple[str, ...]:
 
 
 def _stub_wheel(site: Site, package: Package) -> Path:
-    name = f"{package.stem}-py3-none-any.whl"
-
     def build(folder: Path) -> None:
-        needs = "".join(f"Requires-Dist: {each}\n" for each in package.requires)
-        about = f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n"
-        files = {
-            "METADATA": about + needs,
-            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            "RECORD": "",
-            _MARK: digest(package),
-        }
-        with zipfile.ZipFile(folder / name, "w") as wheel:
-            for file, text in files.items():
-                wheel.writestr(f"{package.stem}.dist-info/{file}", text)
+        stubs.write(folder, package.name, package.version, package.requires, digest(package))
 
     label = f"stub for a machine's own {package.name}"
-    return site.services.cache.obtain("stub", (package, _MARK), label, build).path / name
+    folder = site.services.cache.obtain("stub", (package, stubs.MARK), label, build).path
+    return stubs.path_in(folder, package.name, package.version)

@@ -14,13 +14,14 @@ from packaging.version import Version
 
 from compatlab.model.availability import BuildFailed, NoWheel, Unavailable
 from compatlab.model.case import File, digest
+from compatlab.model.existing import Existing
 from compatlab.model.outcome import Environment, Folder, Needs
 from compatlab.model.status import Reason
 from compatlab.packages import resolve, uv_errors
 from compatlab.packages.install import Installed
 from compatlab.packages.lock import BuildTools, Target
 from compatlab.toolchains.cc import compilers
-from compatlab.toolchains.python import conda_envs, interpreters, system_packages, windows
+from compatlab.toolchains.python import conda_envs, existing, interpreters, system_packages, windows
 from compatlab.toolchains.python.interpreters import Interpreter
 from compatlab.toolchains.site import Link, Parcel, Site, Tree, script
 
@@ -35,6 +36,8 @@ def add_to(environment: Environment, site: Site, needs: Needs, python: Interpret
     target, tools = install_target(environment, site, needs, python)
     if conda := conda_envs.of(site, needs):
         environment, python = conda.add_to(environment), conda.python
+    if target.over:
+        environment = _in_existing(environment, site, target.over, python)
     if site.is_host:
         try:
             installed = _install_on_host(site, needs, target, tools)
@@ -61,12 +64,16 @@ def install_target(
     environment: Environment, site: Site, needs: Needs, python: Interpreter
 ) -> tuple[Target, BuildTools | None]:
     """Return what packages are chosen for, and what builds them if the cell asks for a build."""
+    own = existing.of(site, needs)
     from_source, conda = resolve.builds_from_source(needs), conda_envs.of(site, needs)
     if site.is_host:
         identity = digest(python.measured, site.stamp(python.executable))
         target = Target(python.executable, identity, version=python.version)
         if conda:
             environment, target = conda.add_to(environment), conda.target
+        if own:
+            environment = _in_existing(environment, site, own, python)
+            target = target._replace(over=own, variables=tuple(existing.NO_BYTECODE.items()))
         variables = environment.variables | {"PATH": os.pathsep.join(environment.path)}
         return target, BuildTools(environment.identity, variables) if from_source else None
     if needs.build and site.is_sandbox:
@@ -78,6 +85,16 @@ def install_target(
     )
     # A source that the user names is built on the host, and used if it comes out pure Python.
     return target, BuildTools("pure", {}) if from_source else None
+
+
+def _in_existing(
+    environment: Environment, site: Site, own: Existing, python: Interpreter
+) -> Environment:
+    environment, prefix = existing.add_to(environment, site, own), Path(own.prefix)
+    if not (prefix / "conda-meta").is_dir():
+        return environment
+    variables = conda_envs.activated(site, prefix, python)
+    return environment.extended(variables=variables, identity=variables)
 
 
 def cross_install(
