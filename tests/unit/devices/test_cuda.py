@@ -9,6 +9,13 @@ from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import Needs
 
 
+@pytest.fixture(autouse=True)
+def toolkit(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    (tmp_path / "lib64").mkdir()
+    return tmp_path / "lib64"
+
+
 def wheels(monkeypatch, listed, platform="host"):
     site = SimpleNamespace(is_host=platform == "host", info=SimpleNamespace(nvidia=True))
     monkeypatch.setattr(cuda, "_listed_gpus", lambda: listed)
@@ -35,6 +42,21 @@ def test_the_wheels_suit_the_driver_and_every_gpu(monkeypatch, listed, major):
 def test_a_machine_that_no_wheel_suits_is_told_the_requirement(monkeypatch, listed):
     with pytest.raises(Unavailable, match=f"driver 525 or later .* has driver {listed[:3]}"):
         wheels(monkeypatch, listed)
+
+
+@pytest.mark.parametrize(
+    ("driver", "installed", "wanted"),
+    [
+        ("580.1, 9.0", 13, ("cuda-bindings>=13,<14",)),
+        ("580.1, 9.0", 12, ("cuda-bindings>=12,<13",)),
+        ("550.1, 9.0", 13, ("cuda-bindings>=12,<13", "nvidia-cuda-nvrtc-cu12")),
+    ],
+)
+def test_a_toolkit_that_the_driver_can_run_replaces_the_compilers_wheel(
+    monkeypatch, toolkit, driver, installed, wanted
+):
+    (toolkit / f"libnvrtc.so.{installed}").touch()
+    assert wheels(monkeypatch, driver) == wanted
 
 
 def test_another_machine_is_not_judged_by_this_ones_driver(monkeypatch):
