@@ -220,7 +220,7 @@ def why(
         matches_report=record.matches_report,
         behaviours=record.behaviours,
         record=record,
-        store=opened.root,
+        store=opened.root.absolute(),
         results=list(cells.results.values()),
         cases={cell: with_source(it, small.source) if small else it for cell, it in cases.items()},
         saved=saved,

@@ -37,7 +37,7 @@ def test_python_loses_statements_blocks_imports_and_values_but_not_its_bug():
 
 def test_a_script_that_lacks_a_name_is_never_run():
     def holds(source):
-        assert "import math" in source or "math." not in source
+        assert "math" in source.partition("\n")[0] or "math." not in source
         return raises(source)
 
     assert raises(shrink_tree(ast.parse(SCRIPT), holds))
