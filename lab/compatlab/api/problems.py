@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compatlab import toolchains
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike
 from compatlab.api.drafting import Ask, ask, read_script
@@ -33,10 +32,8 @@ from compatlab.runner.planning import plan_cell
 from compatlab.runner.runner import Options, Runner
 from compatlab.search.why import description, suite
 from compatlab.search.why.cells import Cells
-from compatlab.search.why.conda_cells import CondaCells
 from compatlab.search.why.description import STORED_CELL, Description
 from compatlab.search.why.problem import BugFlags, Problem, make_problem
-from compatlab.search.why.project_cells import ProjectCells
 from compatlab.search.why.start import Start
 from compatlab.store import Store
 
@@ -143,8 +140,7 @@ def started(question: Question, options: Options, notify: OnEvent) -> Iterator[t
         check_known(services, project)
 
     with Runner(services, with_folders(options, drafted), notify) as runner:
-        kind = ProjectCells if toolchains.language_of(problem.subject.script) else CondaCells
-        cells = kind(runner, services, problem.case, notify)
+        cells = Cells(runner, services, problem.case, notify)
         yield cells, Start(problem, cells, notify, agree)
 
 

@@ -279,7 +279,7 @@ class Answer:
 
     def _fix(self, fix: Fix) -> str:
         brought = _listed([f"{_name(axis)} {value}" for axis, value in fix.brings.items()])
-        remarks = ["yanked"] if self._cells.is_yanked(fix.axis, fix.value) else []
+        remarks = ["yanked"] if self._cells.ecosystem.is_yanked(fix.axis, fix.value) else []
         remarks += [f"it brings {brought}"] if brought else []
         return f"{_name(fix.axis)} {fix.value}" + (f" ({'; '.join(remarks)})" if remarks else "")
 
@@ -303,7 +303,7 @@ class Answer:
         if axes.python_package(axis) or not axes.is_package(axis):
             if bad.startswith(f"{good}+"):  # which `==` would allow too
                 return f"==={good}"
-            if "+" in good + bad or self._cells.is_yanked(axis, good):
+            if "+" in good + bad or self._cells.ecosystem.is_yanked(axis, good):
                 return f"=={good}"
         return f"<={good}" if culprit.skipped else f"<{bad}"
 
@@ -332,7 +332,8 @@ class Answer:
         if self._problem.start.result:
             yield "Next: look at what differs from the reporter's machine; `merge` shows all of it."
         else:
-            yield f"Next: ask the reporter for {self._cells.listing}, and give those to --bad."
+            listing = self._cells.ecosystem.listing
+            yield f"Next: ask the reporter for {listing}, and give those to --bad."
 
     def _other_output(self) -> Iterator[str]:
         """Say where a script that always passed printed something else."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
+from typing import TypeVar
 
 from compatlab import axes
 from compatlab.axes.selector import fits_value
@@ -14,6 +15,7 @@ from compatlab.search.why.experiments import (
     Trail,
 )
 
+_Item = TypeVar("_Item")
 _MOST_DESCRIBED = 8
 _MOST_SUSPECTS = 2
 
@@ -123,21 +125,21 @@ class Hunt:
         leads, near = self._leads, self._near
         suspects = [a for a in dict.fromkeys(near.suspects) if axes.is_package(a) and a in start]
         free = [a for a in suspects if a not in self._pins(start) and a not in leads.described]
+        python = {"python": start["python"]} if "python" in leads.chosen else {}  # the reporter's
         named, others = [], []
         for axis in suspects:
             releases = [each for each in near.releases(axis, start) if each != start[axis]]
             releases = [each for each in releases if self._is_in_range({axis: each})]
             named += [(axis, value) for value in _mentioned(releases, leads.mentioned)]
             if axis in free[:_MOST_SUSPECTS]:
-                others.append([(axis, value) for value in _ends_of_series(axis, releases)])
-        in_turns = filter(None, chain.from_iterable(zip_longest(*others)))
+                others.append([(axis, value) for value in _newest_first(axis, releases)])
         pins, limit = self._pins(start), len(self._trail.steps()) + leads.budget // 2
-        for axis, value in islice(dict.fromkeys([*named, *in_turns]), leads.budget // 2):
+        for axis, value in islice(dict.fromkeys([*named, *_in_turns(others)]), leads.budget // 2):
             day = near.releases(axis, start)[value]  # it may need the others of its own time
             for each in dict.fromkeys([None, day]):
                 if len(self._trail.steps()) >= limit:
                     return
-                request = Request(pins | {axis: value}, start, each)
+                request = Request(pins | python | {axis: value}, start, each)
                 if setup := next(self._resolved([request]), None):
                     yield setup
                     if self._trail.test(setup) == PASS:
@@ -157,12 +159,16 @@ def _mentioned(releases: Sequence[str], numbers: Sequence[str]) -> Iterator[str]
         yield from fitting[:1] + fitting[-1:]
 
 
-def _ends_of_series(axis: str, releases: Sequence[str]) -> list[str]:
-    """The ends of each series, from the newest, and then all other releases."""
+def _newest_first(axis: str, releases: Sequence[str]) -> list[str]:
+    """The releases from the newest back, in turns with the ends of each series."""
     series: dict[object, list[str]] = {}
     for value in reversed(releases):
         release = axes.split(axis, value)
         key = release.version.release[:2] if release and release.version else value
         series.setdefault(key, []).append(value)
     ends = [value for each in series.values() for value in (each[-1], each[0])]
-    return list(dict.fromkeys([*ends, *reversed(releases)]))
+    return list(dict.fromkeys(_in_turns([ends, releases[::-1]])))
+
+
+def _in_turns(lists: Iterable[Sequence[_Item]]) -> Iterator[_Item]:
+    return filter(None, chain.from_iterable(zip_longest(*lists)))

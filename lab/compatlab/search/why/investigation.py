@@ -311,7 +311,7 @@ class Investigation:
     def _clues(self, seen: Observation | None, symptom: str) -> Clues:
         problem = self._problem
         error = (seen.exception or next(iter(seen.warnings), None)) if seen else self._quoted.error
-        is_build = bool(seen and seen.result.phase == "build")
+        is_build = seen.result.phase == "build" if seen else problem.is_install
         is_interface = is_build or bool(error and _ABOUT_AN_INTERFACE.fullmatch(error.name))
         is_warning = bool(error and "Deprecation" in error.name)
         machine = problem.report.bad.machine if problem.report else None

@@ -82,6 +82,10 @@ class Problem:
         return not (self.report and self.report.is_from_markdown) and self.quote == Quote()
 
     @property
+    def is_install(self) -> bool:
+        return bool(self.report and self.report.is_install)
+
+    @property
     def checks_itself(self) -> bool:
         """Whether the script seems to hold an assertion."""
         return bool(self.subject.suite or self.subject.fail_on or _CHECKS.search(self.source))

@@ -59,7 +59,7 @@ def as_case(
     files = dict(draft.files)
     if small and (name := draft.subject.script):
         files[name] = replace(files[name], content=small)
-    if lock := cells.lock_file(failing):
+    if lock := cells.ecosystem.lock_file(failing):
         kept[axes.LOCK], files[lock[0]] = lock
     shared = [a for a in failing if passing[a] == failing[a] and is_release(a, failing[a])]
     pins = {axis: f"{axes.python_package(axis)}=={failing[axis]}" for axis in shared}

@@ -54,7 +54,7 @@ class Start:
                 break
             agree(project)
             self._required.append(project)
-            cells.require(project)
+            cells.setups.require(project)
         if first.result.status not in RAN:
             raise LabError(f"the script cannot run as given: {first.signature}")
         undefined = problem.report.undefined if problem.report else ()
@@ -70,7 +70,7 @@ class Start:
             )
         may_compile = "python" in start and COMPILER.search(problem.source + first.output)
         if may_compile and "cc" not in start:
-            with_compiler = cells.create(wanted.over(Description(axes={"cc": "system"})))
+            with_compiler = cells.ecosystem.create(wanted.over(Description(axes={"cc": "system"})))
             start = start if isinstance(with_compiler, Blocked) else with_compiler
         return start
 
@@ -95,7 +95,7 @@ class Start:
         wanted = problem.good.over(Description(axes={"cc": start["cc"]} if "cc" in start else {}))
         if not problem.good_from_prose:
             return self._install(wanted)[1]
-        good = self._cells.create(wanted)
+        good = self._cells.ecosystem.create(wanted)
         return None if isinstance(good, Blocked) or good == start else good
 
     def _install(
@@ -104,26 +104,28 @@ class Start:
         """Install an environment, or else the first stand-in that can be had, or else build it."""
         cells = self._cells
         self._note(wanted.remarks)
-        setup = refusal = cells.create(wanted)
+        setup = refusal = cells.ecosystem.create(wanted)
         if isinstance(refusal, Blocked) and refusal.reason is not Reason.NETWORK:
             for other in stand_ins:
-                if not isinstance(setup := cells.create(other), Blocked):
-                    self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
+                if not isinstance(setup := cells.ecosystem.create(other), Blocked):
+                    self._note(
+                        wanted.unmet_by(setup, partial(cells.ecosystem.installs_alone, setup))
+                    )
                     return other, setup
             setup = refusal
         no_wheel = isinstance(setup, Blocked) and setup.reason is Reason.NO_WHEEL
-        if names := cells.without_wheels(wanted) if no_wheel else ():
+        if names := cells.ecosystem.without_wheels(wanted) if no_wheel else ():
             self._say(f"no wheel of {', '.join(names)} fits, so it is built, as pip would build it")
-            cells.build(names)
-            setup = cells.create(wanted)
+            cells.setups.build(names)
+            setup = cells.ecosystem.create(wanted)
         if isinstance(setup, Blocked):
             raise LabError(f"cannot set up that environment: {setup.summary}")
-        self._note(wanted.unmet_by(setup, partial(cells.installs_alone, setup)))
+        self._note(wanted.unmet_by(setup, partial(cells.ecosystem.installs_alone, setup)))
         return wanted, setup
 
     def _leads(self, start: Setup, good: Setup | None) -> Leads:
         problem, wanted = self._problem, self._problem.start
-        required = self._cells.required(start, self._required)
+        required = self._cells.ecosystem.required(start, self._required)
         asked = {
             axis: specifier
             for name, specifier in problem.demanded.required.items()

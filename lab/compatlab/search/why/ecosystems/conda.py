@@ -17,13 +17,15 @@ from compatlab.config.case import project_on
 from compatlab.model.availability import Unavailable
 from compatlab.model.outcome import CONDA, Blocked
 from compatlab.packages.sources import NEWEST
-from compatlab.search.why.cells import Cells, PlannedCell
 from compatlab.search.why.description import Description
+from compatlab.search.why.ecosystems.python import Python
 from compatlab.search.why.experiments import ABSENT, Request, Setup
+from compatlab.search.why.setups import PlannedCell
+from compatlab.search.why.variations import Change, Clues
 
 
-class CondaCells(Cells):
-    """The cells of a Python script. Without any of conda's packages, they are plain `Cells`."""
+class Conda(Python):
+    """conda's packages, with wheels beside them. With none of the former, it is `Python`."""
 
     def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
         """Take conda's builds where a listing shows them, and wheels if those cannot be had."""
@@ -32,30 +34,34 @@ class CondaCells(Cells):
                 return found
         return super().create(self._completed(wanted), base)
 
-    def resolve(self, request: Request) -> Setup | None:
+    def resolve(self, request: Request) -> Setup | Blocked:
         found = super().resolve(request)
         kept = [a for a in _builds_in(self._describe(request).axes) if a not in request.fixed]
-        if found is None and kept:  # they may have to move with it
+        if isinstance(found, Blocked) and kept:  # they may have to move with it
             freed = {**dict.fromkeys(kept, NEWEST), **request.fixed}
             found = super().resolve(request._replace(fixed=freed))
         return found
 
-    def prepare(self, requests: Sequence[Request]) -> None:
+    def prepare(self, request: Request) -> None:
         """conda's environments are too large to install on a guess."""
-        super().prepare([each for each in requests if not _uses_conda(each.base)])
+        if not _uses_conda(request.base):
+            super().prepare(request)
 
     def releases(self, axis: str, value: str) -> dict[str, date | None]:
         if not (name := axes.conda_package(axis)):
             return super().releases(axis, value)
+        days = self._services.conda.releases(name)
+        return {each: date.fromisoformat(day) if day else None for each, day in days.items()}
+
+    def _known_releases(self, axis: str) -> dict[str, date | None]:
+        """Return no release if conda is out of reach, so that wheels stand in."""
         with contextlib.suppress(Unavailable):
-            days = self._services.conda.releases(name)
-            return {each: date.fromisoformat(day) if day else None for each, day in days.items()}
-        self.out_of_reach.add((axis, None))
+            return self.releases(axis, "")
         return {}
 
-    def variations(self, setup: Setup) -> list[dict[str, str]]:
-        changes = super().variations(setup)
-        if self.clues and (builds := _builds_in(setup)):
+    def variations(self, setup: Setup, clues: Clues) -> list[Change]:
+        changes = super().variations(setup, clues)
+        if builds := _builds_in(setup):
             others = [{BLAS: "openblas"}] if setup[BLAS] == "mkl" else []
             others += [dict.fromkeys([*builds, BLAS], ABSENT)]
             may_use_mkl = f"{CONDA}.numpy" in setup and host.arch() == "x86_64"
@@ -95,7 +101,7 @@ class CondaCells(Cells):
 
     def _register(self, cell: PlannedCell, wanted: Description, facts: Mapping[str, str]) -> Setup:
         if builds := _builds_in(facts):
-            self._labels.setdefault(("host", "python", facts["python"]), facts["python"])
+            self._setups.labels.setdefault(("host", "python", facts["python"]), facts["python"])
             given = {axis: value for axis, value in wanted.axes.items() if axis not in builds}
             wanted = replace(wanted, axes=given)
         return super()._register(cell, wanted, facts)
@@ -110,9 +116,7 @@ class CondaCells(Cells):
         for project in sorted(needed & wanted.conda.keys()):
             axis = f"{CONDA}.{wanted.conda[project].name}"
             version = _version(wanted, project) or (wanted.day and self._on(wanted.day, axis))
-            if version and any(
-                fits_value(axis, version, it) for it in self.releases(axis, version)
-            ):
+            if version and any(fits_value(axis, version, it) for it in self._known_releases(axis)):
                 values[axis] = version
         if not _builds_in({**values, **wanted.axes}):
             return
@@ -143,7 +147,7 @@ class CondaCells(Cells):
 
     def _on(self, day: date, axis: str) -> str | None:
         """Return the newest release that was out by a day."""
-        out = [each for each, then in self.releases(axis, "").items() if not then or then <= day]
+        out = [each for each, then in self._known_releases(axis).items() if not then or then <= day]
         return out[-1] if out else None
 
 

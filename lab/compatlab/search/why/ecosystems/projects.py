@@ -1,4 +1,4 @@
-"""Carries out the experiments of a search for a Rust or Julia script.
+"""The packages of a language with projects and lock files: Rust's crates, or Julia's.
 
 A cell takes the lock of the setup that it starts from, and an axis for each package that changes.
 cargo or Pkg then moves only what it must.
@@ -7,58 +7,53 @@ cargo or Pkg then moves only what it must.
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
-from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from compatlab import axes, toolchains
 from compatlab.errors import BadInput, LabError
-from compatlab.events import OnEvent
 from compatlab.machines.local import HostSite
-from compatlab.model.availability import Unavailable
-from compatlab.model.case import AxisValues, Case, File, Profile, digest
+from compatlab.model.case import File, digest
 from compatlab.model.outcome import Blocked
 from compatlab.model.plan import Plan
 from compatlab.model.semver import SEMVER, semver
-from compatlab.model.why import WHY
-from compatlab.packages.services import Services
-from compatlab.runner.planning import plan_cases
-from compatlab.runner.runner import Runner
-from compatlab.search.why.cells import Cells, PlannedCell
 from compatlab.search.why.description import Description, is_in_a_lock
+from compatlab.search.why.ecosystems.base import Ecosystem
 from compatlab.search.why.experiments import ABSENT, Request, Setup
-from compatlab.search.why.variations import TIME, ZONES
+from compatlab.search.why.setups import PlannedCell, Setups
+from compatlab.search.why.variations import TIME, ZONES, Change, Clues
 from compatlab.toolchains.language import RESOLVED_LOCK, Language
 
 _SERIES_BACK = (1, 8)
 
 
-class ProjectCells(Cells):
-    def __init__(self, runner: Runner, services: Services, case: Case, on_event: OnEvent) -> None:
-        super().__init__(runner, services, case, on_event)
-        script = self._subject.script or ""
+class Projects(Ecosystem):
+    def __init__(self, setups: Setups) -> None:
+        self._setups, self._runner, self._services = setups, setups.runner, setups.services
+        self._resolved: dict[str, Setup | Blocked] = {}
+        script = self._setups.subject.script or ""
         self._language: Language[Any]
         self._axis, self._language = next(
             pair for pair in toolchains.languages().items() if pair[1].runs(script)
         )
-        self._project = self._language.project_of(script, case.files)
+        self._project = self._language.project_of(script, setups.case.files)
         self._locks: dict[Setup, str] = {}
         self.listing = f"their {self._language.lock_name} and {self._language.title} release"
 
     def create(self, wanted: Description, base: Setup | None = None) -> Setup | Blocked:
         if wanted.listed:
             name = self._language.lock_name
-            raise BadInput(f"that lists Python packages; for {self._subject.script}, give a {name}")
+            raise BadInput(
+                f"that lists Python packages; for {self._setups.subject.script}, give a {name}"
+            )
         dated = {"date": wanted.day.isoformat()} if wanted.day else {}
         lock = wanted.project_lock.text if wanted.project_lock else None
-        return self._build(self._axis_values(wanted) | dated, lock)
+        return self._build(self._setups.axis_values(wanted) | dated, lock)
 
-    def resolve(self, request: Request) -> Setup | None:
+    def resolve(self, request: Request) -> Setup | Blocked:
         base = request.base
         every = {a: v for a, v in {**base, **request.fixed}.items() if v != ABSENT}
         others = {a: v for a, v in every.items() if not is_in_a_lock(a, v)}
-        values = self._axis_values(Description(axes=others))
+        values = self._setups.axis_values(Description(axes=others))
         fixed = {a: v for a, v in request.fixed.items() if a in every and a not in others}
         lock = None if request.day else self._locks.get(base)
         if request.day:
@@ -67,27 +62,16 @@ class ProjectCells(Cells):
             values |= {a: v for a, v in fixed.items() if a in base}
         else:  # the search made this base up
             values |= {a: v for a, v in every.items() if a not in others}
-        try:
-            if newcomers := fixed.keys() - values.keys():  # they count if something brings them
-                brought = self._versions(self._planned(values, lock)) or {}
-                values |= {axis: fixed[axis] for axis in newcomers if axis in brought}
-            found = self._build(values, lock)
-        except BadInput:  # such as a day before a package's first release
-            return None
-        return self._setup_or_none(request, found)
-
-    def prepare(self, requests: Sequence[Request]) -> None:
-        """Nothing is built ahead, since one build takes the whole machine."""
+        if newcomers := fixed.keys() - values.keys():  # they count if something brings them
+            brought = self._versions(self._planned(values, lock)) or {}
+            values |= {axis: fixed[axis] for axis in newcomers if axis in brought}
+        return self._build(values, lock)
 
     def releases(self, axis: str, value: str) -> dict[str, date | None]:
         if not is_in_a_lock(axis, value):
             return {}
         name, _, series = axis.partition(".")[2].partition("@")
-        try:
-            published = self._services.registries[self._language.prefix].releases(name)
-        except Unavailable:
-            self.out_of_reach.add((axis, None))
-            return {}
+        published = self._services.registries[self._language.prefix].releases(name)
         return {
             str(each.version): date.fromisoformat(each.day) if each.day else None
             for each in published
@@ -95,12 +79,10 @@ class ProjectCells(Cells):
             if not series or SEMVER.matches(series, str(each.version))
         }
 
-    def variations(self, setup: Setup) -> list[dict[str, str]]:
-        if not self.clues:
-            return []
+    def variations(self, setup: Setup, clues: Clues) -> list[Change]:
         changes = [{axis: ABSENT} for axis in setup if axes.of(axis).kind == "script"]
         changes += [
-            *(ZONES if self.clues.speak_of(TIME) else ()),
+            *(ZONES if clues.speak_of(TIME) else ()),
             *({f"env.{k}": v} for k, v in self._language.settings.items()),
         ]
         changes += [{self._axis: value} for value in self._other_releases(setup[self._axis])]
@@ -130,15 +112,8 @@ class ProjectCells(Cells):
         return values | ({"date": day.isoformat()} if is_past else {"resolution": "latest"})
 
     def _planned(self, values: Mapping[str, str], lock: str | None) -> Plan:
-        flags: AxisValues = {axis: (value,) for axis, value in values.items()}
-        files = dict(self._case.files)
-        if lock:
-            flags["lock"] = (f"{digest(lock)[:6]}-{self._language.lock_name}",)
-            files[flags["lock"][0]] = File(lock.encode())
-        used = tuple(axis for axis in flags if axis != "platform")
-        subject = replace(self._subject, axes=used, values={}, only={}, as_of=None)
-        case = replace(self._case, subjects={subject.name: subject}, files=files)
-        return plan_cases(self._services, Profile(name=WHY), {case.name: case}, flags, Path.cwd())
+        file = (f"{digest(lock)[:6]}-{self._language.lock_name}", lock) if lock else None
+        return self._setups.plan(self._setups.subject, values, file)
 
     def _versions(self, plan: Plan) -> dict[str, str] | None:
         try:
@@ -155,7 +130,10 @@ class ProjectCells(Cells):
             facts = self._versions(cell.plan) or {}
             text = facts.pop(RESOLVED_LOCK, None)
             is_whole = facts and all(a in facts for a in values if axes.is_toolchain(a))
-            found = self._register(cell, given, facts) if is_whole else self._measure(cell, given)
+            known = facts if is_whole else self._setups.measure(cell)
+            found = (
+                known if isinstance(known, Blocked) else self._setups.register(cell, given, known)
+            )
             self._resolved[key] = found
             if isinstance(found, Setup) and text:
                 self._locks.setdefault(found, text)
