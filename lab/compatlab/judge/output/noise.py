@@ -143,9 +143,11 @@ class Inventory:
         items = re.findall(r"[^,()\[\]{}]+", text) + re.findall(r"\([^()]*\)", text)
         parts = [f"item {item.strip()}" for item in (text, *items)]
         for token in varying:
-            parts.append(token.text if _is_float(token) else _key(token))
             if _is_float(token):
+                parts.append(token.text)
                 self._floats[token.text] = token
+            else:
+                parts += _key(token).split("_")  # a random name may have a steady part
         self._counts[run].update(parts)
         if run in (0, self._first_runs):
             self._lines |= {(min(run, 1), part): line for part in parts}

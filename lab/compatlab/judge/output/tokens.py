@@ -29,7 +29,7 @@ _TOKEN = lazy_regex(
     rf"np\.(?P<dtype>{_SCALAR_TYPE})\((?P<value>b?'[^'\n]*'|b?\"[^\"\n]*\"|[\w.+-]+)\)"
     r"|np\.(?P<bool>True|False)_"
     r"|\d+(?:\.\d+){2,}|(?<=\d:)\d\d(?:\.\d+)?"  # a version, or a part of a clock, is no float
-    rf"|(?<!_)(?P<number>{_NUMBER})|{ANY}|[^\W_]+|\S|$"
+    rf"|(?P<number>{_NUMBER})|{ANY}|\w+|\S|$"
 )
 _SPACE = lazy_regex(r"\s*")
 _ARRAY = lazy_regex(
