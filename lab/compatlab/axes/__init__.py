@@ -26,6 +26,7 @@ from compatlab.axes.environment import (
     ToolchainAxis,
     VariableAxis,
 )
+from compatlab.axes.source import SOURCE, SourceAxis
 from compatlab.errors import BadInput
 from compatlab.model import versions
 from compatlab.model.cell import without_credentials
@@ -39,6 +40,7 @@ __all__ = [
     "DATE",
     "IMPLIED",
     "LOCK",
+    "SOURCE",
     "Axis",
     "Catalog",
     "add_needs",
@@ -72,6 +74,7 @@ AXES: dict[str, Callable[[str], Axis]] = {
     DATE: DateAxis,
     LOCK: LockAxis,
     BLAS: BlasAxis,
+    SOURCE: SourceAxis,
     "build.": BuildAxis,
     "env.": VariableAxis,
     "opt.": OptionAxis,

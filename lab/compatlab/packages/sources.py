@@ -315,7 +315,11 @@ class GitRepository(PackageSource):
 
     def locate(self, services: "Services", name: str, value: str, tools: str) -> Location:
         url = services.repositories.pin(urls.with_credentials(value, services.settings.urls))
-        return Location(f"{name} @ {url}", urls.split_git_url(url).ref)
+        commit = urls.split_git_url(url).ref
+        if tree := services.repositories.own_checkout(url):
+            copy = services.snapshots.take(tree, tools).path / urls.subdirectory(url)
+            return Location(f"{name} @ {copy.as_uri()}", commit)
+        return Location(f"{name} @ {url}", commit)
 
 
 @contextmanager

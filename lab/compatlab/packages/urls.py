@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit, urlunsplit
+from urllib.parse import parse_qs, unquote, urlsplit, urlunsplit
 
 
 class GitUrl(NamedTuple):
@@ -20,6 +20,11 @@ def split_git_url(url: str) -> GitUrl:
     path, _, ref = parts.path.partition("@")
     repository = urlunsplit(parts._replace(path=path, fragment=""))
     return GitUrl(repository, ref or None, f"#{parts.fragment}" if parts.fragment else "")
+
+
+def subdirectory(url: str) -> str:
+    """Returns the folder that a URL's `#subdirectory=` names, which is empty without one."""
+    return parse_qs(url.partition("#")[2]).get("subdirectory", [""])[0].strip("/")
 
 
 def is_archive(url: str) -> bool:

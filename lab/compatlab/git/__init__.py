@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compatlab import host, processes
@@ -33,6 +33,19 @@ def run(
     *arguments: str, folder: Path | None = None, settings: Sequence[str] = (), timeout: int = 120
 ) -> str:
     """Returns what git prints. `settings` are `NAME=VALUE` pairs for its configuration."""
+    printed = run_bytes(*arguments, folder=folder, settings=settings, timeout=timeout)
+    return printed.decode(errors="replace")
+
+
+def run_bytes(
+    *arguments: str,
+    folder: Path | None = None,
+    settings: Sequence[str] = (),
+    timeout: int = 120,
+    stdin: bytes = b"",
+    environ: Mapping[str, str] = {},
+) -> bytes:
+    """As `run`, for input and output that need not be text."""
     program = host.which("git")
     if program is None:
         raise GitMissing("git is not on PATH; install it")
@@ -42,8 +55,8 @@ def run(
     try:
         done: subprocess.CompletedProcess[bytes] = processes.run(
             [program, *options, *arguments],
-            env=variables | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
+            env=variables | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **environ},
+            input=stdin,
             capture_output=True,
             timeout=timeout,
         )
@@ -52,7 +65,7 @@ def run(
     if done.returncode:
         stderr = without_credentials(done.stderr.decode(errors="replace"))
         raise GitError(f"git {arguments[0]} failed: {' '.join(stderr.split())}", stderr)
-    return done.stdout.decode(errors="replace")
+    return done.stdout
 
 
 def output(*arguments: str, folder: Path | None = None) -> str | None:
