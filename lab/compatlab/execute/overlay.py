@@ -35,7 +35,7 @@ def of_source(folder: Path) -> Overlay:
 
 
 def compiler_cache(folder: Path) -> Overlay:
-    """Return what has compilers run through ccache, if it is installed, with a cache in `folder`."""
+    """Return what runs compilers through ccache, if it is installed, with a cache in `folder`."""
     program, links = host.which("ccache"), folder / "compilers"
     if program is None:
         return Overlay({})
