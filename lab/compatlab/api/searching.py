@@ -121,7 +121,7 @@ def bisect(
     cell = base.cells[0]
     span = read_span(services, over, day_of(base.as_of or base.subject_of(cell).as_of))
     plan = replace(bisection.plan_span(services, base, given, span), repeat=repeat)
-    check_requirements(services, plan.subject_of(cell))
+    check_requirements(services, plan.subject_of(cell), given.get("python", ()))
 
     for remark in remarks:
         notify(Message(remark))

@@ -145,8 +145,11 @@ class WheelBuilder:
     ) -> tuple[Path, BuildRecord]:
         table, cache = dict(package.table), folder / "cache"
         if "directory" in table:
-            source = snapshots.fresh_copy(Path(table["directory"]["path"]), folder / "source")
-            table["directory"] = {"path": str(source)}
+            project = Path(table["directory"]["path"])  # a snapshot, or a folder within one
+            sources = self._cache.downloads("sources")
+            root = next((it for it in project.parents if it.parent == sources), project)
+            source = snapshots.fresh_copy(root, folder / "source")
+            table["directory"] = {"path": str(source / project.relative_to(root))}
         arguments = ["pip", "install", "--requirements=pylock.toml", f"--target={folder}/installed"]
         arguments += [f"--python={target.python}", *target.flags, *plan.cutoff.flags]
         variables = {**dict(target.variables), "UV_CACHE_DIR": str(cache)}

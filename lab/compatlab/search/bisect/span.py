@@ -9,12 +9,14 @@ from packaging.version import Version
 from compatlab import axes, toolchains
 from compatlab.config import values
 from compatlab.errors import BadInput, LabError
+from compatlab.git.history import History
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 from compatlab.model.versions import is_path, is_url, version_or_none
 from compatlab.packages.services import Services
+from compatlab.packages.urls import split_git_url
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.report.text import printable
 
@@ -66,8 +68,9 @@ def _read(services: Services, axis: str, text: str, day: str | None) -> Span:
     if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
         place, first, last, fragment = found.groups("")
         repository = Path(place).resolve().as_uri() if is_path(place) else place
-        history = services.repositories.commits_between(repository, first, last)
-        labels = {f"{each.url}{fragment}": f"{each.id[:10]} {each.subject}" for each in history}
+        line = History(services.repositories.clone(repository)).between(first, last)[0]
+        url = f"git+{split_git_url(repository).repository}"
+        labels = {f"{url}@{each.id}{fragment}": each.label for each in line}
         return Span(axis, list(labels), labels, [])
 
     listed: list[str] = []
