@@ -237,6 +237,7 @@ def test_the_onset_is_the_first_line_whose_values_differ_at_all():
         (["id a-b_c ok", "id xyz ok"], ["id q bad", "id r bad"], False),
         (["a-b sum 5 in 0.1", "c sum 5 in 0.2"], ["d sum 6 in 0.3", "e-f sum 6 in 0.4"], False),
         (["run_17_ok", "run_4_ok"], ["run_9_bad", "run_23_bad"], False),
+        (["0.120", "0.121"], ["0.150"] * 12 + ["0.151"], True),
         (["sort: 3 ms", "sort: 4 ms"], ["sort: 5 ms", "sort: 5 ms"], True),
         (["0.002"], ["0.004", "0.005"], True),
         (["<A at 0x4000a0>"], ["<A at 0x7f01>", "<A at 0x7fe2>"], True),

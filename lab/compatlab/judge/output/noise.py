@@ -60,7 +60,10 @@ def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
     shown = worst(unlike)
     if _could_not_vary(sides[1 - side][0], sides[side], context):
         return _VARIES_IN_ONE._replace(runs=shown.runs)
-    return _one_sided(shown, len(unlike), len(sides[side]), len(sides[1 - side]))
+    found = _one_sided(shown, len(unlike), len(sides[side]), len(sides[1 - side]))
+    if found.likeness is Likeness.DIFFERENT and _barely_varies(sides[side]):
+        return found._replace(runs_needed=MOST_RUNS)  # the other may long be steady by luck
+    return found
 
 
 def _varies(tokens: Sequence[Token]) -> bool:
@@ -73,6 +76,15 @@ def _only_wobbles(tokens: Sequence[Token]) -> bool:
     if len(values) < len(tokens) or not all(map(math.isfinite, values)):
         return False
     return math.isclose(min(values), max(values), rel_tol=RTOL_F32)
+
+
+def _barely_varies(tokens: Sequence[Token]) -> bool:
+    """Whether these are decimals that differ only by a little in their last digit."""
+    numbers = [token.number for token in tokens if token.number and token.number.decimals]
+    if len(numbers) < len(tokens):
+        return False
+    values = [number.value for number in numbers]
+    return max(values) - min(values) < 5 * min(number.last_digit for number in numbers)
 
 
 def _lie_apart(sides: Sides, matcher: Matcher) -> bool:
