@@ -1,6 +1,6 @@
 """Reads the script or report of a call, and gets consent for what is a stranger's."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +26,7 @@ def read_script(
     requirement_files: Iterable[Path] = (),
     yes: bool | Ask = False,
     searching: bool = False,
+    pythons: Sequence[str] = (),
     notify: OnEvent,
 ) -> tuple[Draft, AxisValues]:
     """Return the draft, and `given` with a chosen container, or with the report's conda builds.
@@ -34,7 +35,13 @@ def read_script(
     """
     names = [*given, *more_axes]
     drafted = read_draft(
-        path, names, flags, files, requirement_files=requirement_files, searching=searching
+        path,
+        names,
+        flags,
+        files,
+        requirement_files=requirement_files,
+        searching=searching,
+        pythons=pythons or given.get("python", ()),
     )
     given = {a: (value,) for a, value in drafted.report.axes.items() if a not in names} | given
     needed = consent.needed(drafted, given.get("platform", ()))
@@ -55,9 +62,10 @@ def read_draft(
     *,
     requirement_files: Iterable[Path],
     searching: bool,
+    pythons: Sequence[str] = (),
 ) -> Draft:
     """Read a script, a report, or the folder that `why --draft` wrote. Nothing is asked or run."""
-    read = partial(draft, requirement_files=requirement_files, searching=searching)
+    read = partial(draft, requirement_files=requirement_files, searching=searching, pythons=pythons)
     if not (problem := problem_file.find(path)):
         return read(path, axes, flags, files)
     if not searching and problem.form.flags != problem_file.FlagsForm():
