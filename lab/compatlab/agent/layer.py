@@ -26,6 +26,7 @@ def start(sites: "list[str]", hidden: "list[str]") -> None:
     if sites and sites[0] in sys.path:  # some releases read each `.pth` file twice
         return
     sys.dont_write_bytecode = True  # also under -I, which ignores the variable
+    vars(sys.modules["_compatlab"])["READ_ONLY"] = tuple(each + os.sep for each in sites)
     # numba's own cache would go beside the sources, and heeds no setting of Python's.
     os.environ.setdefault("NUMBA_CACHE_DIR", os.path.expanduser("~/.cache/numba"))
     _FinderWithout.hidden = frozenset(hidden)

@@ -11,7 +11,7 @@ import os
 import sys
 from _thread import get_ident
 from io import BufferedWriter, FileIO
-from marshal import loads
+from marshal import dumps, loads
 from os import access, getpid, link, replace, stat, symlink, unlink, write
 
 TYPE_CHECKING = False
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _SIGXCPU = 24
 _WINDOWS = sys.platform == "win32"
+READ_ONLY: "tuple[str, ...]" = ()
+"""Set by `compatlab.agent.layer`: the folders of packages beside which no bytecode is written."""
 
 
 class _Replacement:
@@ -119,13 +121,23 @@ class _SharedBytecode:
         if not self._header:  # another cell may have compiled it meanwhile
             self.load()
         if self._header != data[:16]:  # which holds the source's time
-            spare = f"{self._path}.{getpid()}-{get_ident()}"
-            with BufferedWriter(FileIO(spare, "x")) as file:
-                file.write(data)
-            replace(spare, self._path)
+            self._write(data)
         if access(path, os.F_OK):
             unlink(path)
         link(self._path, path)
+
+    def keep(self, code: "Any") -> None:
+        """Store the code of a module that gets no `.pyc` file of its own."""
+        try:
+            self._write(_sealed(bytes(16) + dumps(code)))
+        except OSError:
+            return
+
+    def _write(self, data: bytes) -> None:
+        spare = f"{self._path}.{getpid()}-{get_ident()}"
+        with BufferedWriter(FileIO(spare, "x")) as file:
+            file.write(data)
+        replace(spare, self._path)
 
 
 def _save_sealed(loader: "Any", path: str, data: bytes, **mode: int) -> None:
@@ -164,7 +176,7 @@ def _manage_bytecode() -> None:
         return content
 
     def source_to_code(self: "Any", *arguments: object, **keywords: object) -> object:
-        if not str(getattr(self, "path", "")).startswith(shared):
+        if not str(getattr(self, "path", "")).startswith(shared + READ_ONLY):
             return compile_source(self, *arguments, **keywords)
         vars(self).pop("set_data", None)  # of an earlier import that failed
         # An import hook's code, or code that it will change, must stay in this process.
@@ -173,7 +185,7 @@ def _manage_bytecode() -> None:
         source = arguments[0] if is_plain else None
         if is_plain and not sys.dont_write_bytecode:
             self.set_data = lambda *given, **mode: _save_sealed(self, *given, **mode)
-        is_in_venv = str(self.path).startswith(sys.prefix + os.sep)
+        is_in_venv, file = str(self.path).startswith((sys.prefix + os.sep, *READ_ONLY)), None
         if is_in_venv and isinstance(source, bytes) and _SharedBytecode.suits(source):
             file = _SharedBytecode(self, source)
             if not sys.dont_write_bytecode:
@@ -189,7 +201,10 @@ def _manage_bytecode() -> None:
         entry = ("default", spy, Warning, None, 0)
         filters.insert(0, entry)
         try:
-            return compile_source(self, *arguments, **keywords)
+            code = compile_source(self, *arguments, **keywords)
+            if READ_ONLY and file and not spy.asked:
+                file.keep(code)
+            return code
         finally:
             if entry in filters:
                 filters.remove(entry)

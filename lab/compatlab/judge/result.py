@@ -189,6 +189,7 @@ def _step(
         signal=outcome.signal,
         log=_keep(outcome.output, logs),
         set=changes,
+        gpu=outcome.gpu,
         measured=environment.measured if several else {},
         evidence=environment.evidence if several else None,
     )

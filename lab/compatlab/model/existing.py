@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from compatlab.model.versions import is_path
 
+LAID_OVER = "python.laid_over"
+"""The measured key that names the packages which a cell got besides the environment's own."""
+
 
 class Distribution(Struct, frozen=True):
     name: str

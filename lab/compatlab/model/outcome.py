@@ -211,6 +211,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """A module of a package under test that came from outside the environment, and its file."""
     unavailable: str | None = None
     """What the process asked of an emulated system, and did not get."""
+    gpu: str | None = None
+    """The kind of driver of a GPU that it was seen to open; see `compatlab.agent.gpu_use`."""
     output: str = ""
     hits: dict[str, str] = {}
     """Each watched pattern that occurred anywhere in the output, with its first line."""

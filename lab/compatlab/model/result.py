@@ -23,6 +23,8 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     measured: dict[str, str] = {}
     """Filled where a cell has several runs. Otherwise the result's own `measured` holds."""
     evidence: Evidence | None = None
+    gpu: str | None = None
+    """The driver of a GPU that it was seen to open: `cuda`, `rocm`, `wsl` or `dri`."""
 
 
 class Control(Struct, frozen=True, kw_only=True, gc=False):

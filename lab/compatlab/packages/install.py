@@ -13,6 +13,7 @@ from compatlab.errors import LabError
 from compatlab.memo import Memo
 from compatlab.model.availability import BuildFailed, NoWheel
 from compatlab.model.case import digest
+from compatlab.model.existing import LAID_OVER
 from compatlab.model.outcome import Needs
 from compatlab.model.versions import PEP440
 from compatlab.packages import builds, bundled, downloads, layers
@@ -89,6 +90,8 @@ class Installer:
         measured = _versions(_site(entry.path, venv)) | dict(lock.measured)
         _check_versions(lock, measured)
         measured |= _build_dependencies(built)
+        if target.over:
+            measured[LAID_OVER] = " ".join(it.name for it in lock.packages) or "nothing"
         notes = lock.notes + _build_notes(lock, built)
         return Installed(entry.path, entry.fingerprint, identity, measured, notes)
 
@@ -138,6 +141,8 @@ class Installer:
         for program in map(Path, target.base.programs if target.base else ()):
             _adopt(program, folder / "bin")
         if target.over:
+            if shares and not lock.packages:  # for the bytecode of the user's packages
+                self._services.cache.share(folder, _site(folder, venv), target.identity)
             replaced = [each.name for each in lock.packages]
             layers.link(folder, _site(folder, venv), target.over, replaced)
             for program in layers.programs(target.over, replaced):

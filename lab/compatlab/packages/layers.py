@@ -58,6 +58,13 @@ def closure(existing: Existing, names: Iterable[str]) -> list[str]:
     return found
 
 
+def optional(existing: Existing, names: Iterable[str]) -> list[str]:
+    """Return the installed packages that these can use through any extra."""
+    installed = existing.by_name
+    lines = (it for name in names if name in installed for it in _requirements(installed[name]))
+    return [name for name in dict.fromkeys(map(name_of, lines)) if name in installed]
+
+
 def resolve(
     cache: Cache, needs: Needs, target: Target, preferred: Mapping[str, str], run: Resolve
 ) -> Lock:

@@ -19,7 +19,7 @@ from compatlab.model.plan import Plan
 log = logging.getLogger(__name__)
 
 _STORE, _CWD = "<store>", "<cwd>"
-_MANIFESTS = (*PROJECT_FILES, "Cargo.toml", "Project.toml")
+_MANIFESTS = (*PROJECT_FILES, "Cargo.toml", "Project.toml", "pyvenv.cfg", "conda-meta/history")
 
 
 def relative_paths(plan: Plan, store: Path) -> dict[str, str]:

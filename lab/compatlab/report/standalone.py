@@ -14,6 +14,7 @@ from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.config.lockfile import name_in_case
 from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import Cell, parse_cell
+from compatlab.model.existing import LAID_OVER
 from compatlab.model.outcome import CONDA
 from compatlab.model.result import Result
 from compatlab.model.status import Status
@@ -26,6 +27,7 @@ from compatlab.toolchains.language import Recipe
 
 Facts = Mapping[str, str]
 """What was measured of one run's environment, as in `Result.measured`."""
+_AS_PTH = "import site; print(f'import site; [*map(site.addsitedir, {site.getsitepackages()!a})]')"
 
 
 def commands_for(result: Result, case: Case, *, with_files: bool = True) -> str:
@@ -76,6 +78,8 @@ def commands(
         if folder is None:
             folder = f"$top/env{len(folders) + 1 if folders else ''}"
             folders.append((measured, folder))
+            if LAID_OVER in measured:
+                lines += _find_existing(values["python"], with_files or bool(subject.suite))
             lines += _set_up(folder, subject, values, measured)
         recipe = _recipe(case, subject, values, measured)
         if recipe:
@@ -119,10 +123,22 @@ def _write_file(name: str, file: File) -> Iterator[str]:
         yield f"chmod +x {path}"
 
 
+def _find_existing(path: str, has_left: bool) -> list[str]:
+    """Return the commands that set `own` to the interpreter of the user's environment."""
+    start = '"$OLDPWD"/' if has_left and path.startswith(".") else ""
+    if path.startswith("~/"):
+        start, path = '"$HOME"/', path.removeprefix("~/")
+    return [f"own={start}{shlex.quote(path)}", 'if [ -d "$own" ]; then own=$own/bin/python; fi']
+
+
 def _set_up(folder: str, subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
     """Yield the commands that put the interpreter, compiler and packages into `folder`."""
     python = measured.get("python")
-    if python and (specs := _conda_specs(python, measured)):
+    if LAID_OVER in measured:
+        yield f'uv venv -q --no-project --python "$own" "{folder}"'
+        yield f'site=$(echo "{folder}"/lib/*/site-packages)'
+        yield f'"$own" -B -c {shlex.quote(_AS_PTH)} > "$site/own.pth"'
+    elif python and (specs := _conda_specs(python, measured)):
         base = f"{folder}-conda"
         channel = "--override-channels -c conda-forge"
         yield f'micromamba create -q -y -p "{base}" {channel} {shlex.join(specs)}'
@@ -174,6 +190,8 @@ def _requirements(subject: Subject, values: Facts, measured: Facts) -> list[str]
     exact = {name: f"{name}=={version}" for name, version in _named("pkg", measured).items()}
     provided = set(map(canonicalize_name, _named(CONDA, measured)))
     exact = {name: pin for name, pin in exact.items() if name not in {*states, *provided}}
+    if LAID_OVER in measured:
+        exact = {name: pin for name, pin in exact.items() if name in measured[LAID_OVER].split()}
     for name, place in places.items():
         commit = states.get(name, "")
         if is_url(place) and re.fullmatch("[0-9a-f]{40}", commit):
@@ -208,6 +226,8 @@ def _run_line(
     variables = {"LANG": FIXED_VARIABLES["LANG"]}
     if values.get("cc"):
         variables |= {"CC": "cc", "CXX": "c++"}
+    if LAID_OVER in measured:
+        variables |= {"PYTHONDONTWRITEBYTECODE": "1"}
     variables |= axes.variables(values)
     base = f"{folder}-conda/bin:" * bool(_named("library", measured))
     fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:{base}$PATH"'
@@ -233,7 +253,9 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
         yield f"the platform {values['platform']}. Run these commands there."
     if (device := values.get("device", "cpu")) != "cpu":
         yield f"the device {measured.get('device.name', device)} and its driver."
-    if _named("library", measured):
+    if LAID_OVER in measured:
+        yield f"the environment {values['python']}. These commands use it, and do not make it."
+    elif _named("library", measured):
         yield "the variables that activating conda's environment sets. Also install micromamba."
     elif measured.get("python.origin") == "conda":
         yield f"conda-forge's build of Python {measured.get('python')}. uv picks its own."

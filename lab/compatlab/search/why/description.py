@@ -1,6 +1,5 @@
 """Reads the environments that `--good` and `--bad` describe."""
 
-import json
 import os
 import re
 import shutil
@@ -19,18 +18,14 @@ from compatlab.config import lockfile, reported, values
 from compatlab.config.case import project_on
 from compatlab.config.reported import Reported
 from compatlab.errors import BadInput
+from compatlab.model.existing import is_existing
 from compatlab.model.package_list import CondaBuild, PackageList
 from compatlab.model.project import ProjectLock
 from compatlab.model.result import Result, is_reported
 from compatlab.plan.select import clean_cell
 from compatlab.store import Store
+from compatlab.toolchains.python import existing
 
-_LIST_PACKAGES = """
-import importlib.metadata, json, platform
-packages = {each.metadata["Name"]: each.version for each in importlib.metadata.distributions()}
-packages.pop(None, None)
-print(json.dumps([platform.python_version(), packages]))
-"""
 STORED_CELL = re.compile(r"(?P<cell>[^/]+/[^/]+\[.*\])(?:@(?P<run>[^\[\]]+))?")
 _MOST_INSTALLED = 60
 """A longer listing is somebody's whole environment. Only what the script needs is taken from it."""
@@ -99,7 +94,11 @@ class Description:
 
         `installs` tells whether a requirement can be installed there by itself.
         """
-        wanted = {f"pkg.{name}": version for name, version in self.listed.items()}
+        wanted = {
+            f"pkg.{name}": version
+            for name, version in self.listed.items()
+            if name not in self.named or not is_existing(self.axes.get("python"))
+        }
         wanted |= {axis: value for axis, value in self.axes.items() if axis == "python"}
         unmet = []
         for axis, version in wanted.items():
@@ -202,6 +201,9 @@ def of_result(result: Result) -> Description:
         for key, version in result.measured.items()
         if (name := axes.python_package(key)) and f"source.{name}" not in result.measured
     }
+    if is_existing(result.axes.get("python")) and not is_reported(result):
+        del measured["python"]
+        versions = {name: it for name, it in versions.items() if is_release(f"pkg.{name}", it)}
     pinned = {name: f"=={version}" for name, version in versions.items()}
     return Description(axes=own | measured, required=pinned, listed=versions)
 
@@ -228,6 +230,8 @@ def _read(text: str, store: Store) -> Description:
         return of_listing(lockfile.parse(text, "the pasted text"), install=True)
     if reported.is_result(Path(text)):
         return Description(result=reported.load(Path(text)))
+    if os.path.exists(f"{text}/bin/python") or re.fullmatch(r"[^=]*/python[\d.]*t?", text):
+        return _of_existing(axes.clean_value("python", text))
     if os.path.exists(text):
         return of_listing(lockfile.load(Path(text)), install=True)
     if re.fullmatch(r"\d{4}-\d+-\d+", text):
@@ -238,10 +242,12 @@ def _read(text: str, store: Store) -> Description:
         one = of_requirements([values.requirement(text)])
         return replace(one, named=tuple(one.required))
     if "=" in text:
-        return of_axes(values.axis_flags(re.split(r",(?=[\w.-]+=)", text)))
+        found_axes = of_axes(values.axis_flags(re.split(r",(?=[\w.-]+=)", text)))
+        python = found_axes.axes.get("python", "")
+        return found_axes.over(_of_existing(python)) if is_existing(python) else found_axes
     raise BadInput(
         f"{text!r} is not a file; give a lock file, a date such as 2025-01-15, AXIS=VALUE, "
-        "the id of a stored cell, or `here`"
+        "the id of a stored cell, the folder of an environment, or `here`"
     )
 
 
@@ -255,12 +261,34 @@ def of_stored(store: Store, cell: str, run_id: str | None) -> Description:
     raise BadInput(f"{where} has no result of {cell}")
 
 
+def sharing_environment(
+    bad: Description | None, good: Description | None
+) -> tuple[Description | None, Description | None]:
+    """Where one is the user's own environment, lay the other over it, unless it is a whole one."""
+
+    def laid_over(own: Description, other: Description) -> Description:
+        python = other.axes.get("python", "")
+        is_whole = own.listed or own.day or own.result or "python" in own.axes
+        if is_whole or not is_existing(python):
+            return own
+        return own.over(Description(axes={"python": python}))
+
+    return (laid_over(bad, good), laid_over(good, bad)) if bad and good else (bad, good)
+
+
 def _here() -> Description:
     """Describe the `python3` on the caller's PATH, which may be that of a virtual environment."""
     python = shutil.which("python3")
-    printed = python and host.output_of([python, "-c", _LIST_PACKAGES])
-    if not printed:
-        raise BadInput("`here` needs a python3 on PATH that starts")
-    version, packages = json.loads(printed.splitlines()[-1])
-    versions: dict[str, str] = {canonicalize_name(name): each for name, each in packages.items()}
-    return Description(axes={"python": version}, listed=versions)
+    if not python:
+        raise BadInput("`here` needs a python3 on PATH")
+    pinned = existing.pin(Path(python))
+    path = Path(pinned).expanduser()
+    is_below = Path.cwd() in path.parents and Path.cwd().name
+    return _of_existing(f"./{path.relative_to(Path.cwd())}" if is_below else pinned)
+
+
+def _of_existing(python: str) -> Description:
+    """Describe an environment of the user's. Its versions outrank a report's."""
+    installed = existing.read(python).distributions
+    versions = {it.name: it.version for it in installed if is_release(f"pkg.{it.name}", it.version)}
+    return Description(axes={"python": python}, listed=versions)

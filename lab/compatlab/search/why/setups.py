@@ -35,6 +35,8 @@ class Setups:
         self.cells: dict[Setup, PlannedCell] = {}
         self.labels: dict[tuple[str, str, str], str] = {}
         """How each measured toolchain was asked for, by platform, axis and measured value."""
+        self.compares_existing = False
+        """Whether both the failing and the passing environment are the user's own."""
 
     def build(self, names: Sequence[str]) -> None:
         """Have these packages built from source from now on."""

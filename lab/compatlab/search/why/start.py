@@ -16,6 +16,7 @@ from compatlab.config.case import project_on
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
 from compatlab.judge.observation import Observation
+from compatlab.model.existing import is_existing
 from compatlab.model.outcome import Blocked
 from compatlab.model.status import RAN, Reason, Status
 from compatlab.search.why.candidates import Leads
@@ -40,8 +41,18 @@ class Start:
         self._required = list(problem.required)
         self.notes: list[str] = []
         """How the cells differ from what was described."""
+        self._prepare_comparison()
         start = self._first(agree)
         self.leads = self._leads(start, self._good(start))
+
+    def _prepare_comparison(self) -> None:
+        """Learn which packages of the user's own environment the passing one may differ in."""
+        start, good = self._problem.start, self._problem.good
+        if good and is_existing(python := start.axes.get("python")):
+            if is_existing(good.axes.get("python")):
+                self._cells.setups.compares_existing = good.axes["python"] != python
+            else:
+                self._cells.ecosystem.create(good)
 
     def _first(self, agree: Callable[[str], None]) -> Setup:
         """Install the first environment, with what its script turns out to need."""

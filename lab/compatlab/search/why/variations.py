@@ -1,12 +1,15 @@
-"""The changes that `why` tries beside other packages: variables, toolchains and CPUs."""
+"""The changes that `why` tries beside other packages: variables, devices, toolchains, CPUs."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from compatlab import axes, host, toolchains
+from compatlab.devices import DEVICES
+from compatlab.devices.switches import gpu_switches
 from compatlab.errors import BadInput
 from compatlab.machines.local import HostSite
+from compatlab.model.existing import is_existing
 from compatlab.packages.services import Services
 from compatlab.search.why.cause import HASH_SEED
 from compatlab.search.why.experiments import ABSENT, Request, Setup
@@ -37,6 +40,8 @@ class Clues(NamedTuple):
     """Something points to the processor, such as an illegal instruction."""
     contained: bool = False
     """Every cell must stay on the given platform."""
+    gpu: str | None = None
+    """The kind of GPU driver that a run was seen to open."""
     held: frozenset[str] = frozenset()
     """The variables that the lab set only to see the bug."""
 
@@ -58,6 +63,14 @@ def _computes(clues: Clues, setup: Setup) -> bool:
     return has_numerics and clues.kind != "interface"
 
 
+def _gpu_of(clues: Clues, setup: Setup) -> str | None:
+    """Return the driver that a run opened, or else the GPU that the script is told to use."""
+    device = DEVICES.get(setup["device"])
+    if device is None:
+        return clues.gpu
+    return (clues.gpu or setup["device"]) if device.is_gpu else None
+
+
 def _compiles(clues: Clues, setup: Setup) -> bool:
     return "cc" in setup and (clues.kind != "interface" or bool(COMPILER.search(clues.symptom)))
 
@@ -73,6 +86,7 @@ def _threads(count: str) -> Change:
 
 VARIATIONS = (
     Variation(lambda setup: [{axis: ABSENT} for axis in setup if axes.of(axis).kind == "script"]),
+    Variation(lambda _: [{"device": "cpu"}], lambda clues, setup: bool(_gpu_of(clues, setup))),
     Variation(
         lambda _: [{HASH_SEED: "1"}, {HASH_SEED: "2"}], lambda clues, _: clues.kind == "unseen"
     ),
@@ -98,7 +112,8 @@ VARIATIONS = (
     Variation(
         lambda setup: ({"platform": value} for value in _platforms(setup["platform"])),
         lambda clues, setup: (
-            not clues.contained and (clues.has_other_cpu or setup["platform"] != "host")
+            not (clues.contained or is_existing(setup["python"]))
+            and (clues.has_other_cpu or setup["platform"] != "host")
         ),
     ),
 )
@@ -108,14 +123,23 @@ VARIATIONS = (
 def variations(table: Iterable[Variation], setup: Setup, clues: Clues) -> list[Change]:
     """Return the changes to a setup that the clues point to."""
     worthwhile = (each for each in table if each.is_worth_it(clues, setup))
-    changes = (change for each in worthwhile for change in each.changes(setup))
-    return [it for it in changes if it != setup.values_of(it) and clues.held.isdisjoint(it)]
+    changes = [change for each in worthwhile for change in each.changes(setup)]
+    distinct = {frozenset(it.items()): it for it in (*switches(setup, clues), *changes)}.values()
+    return [it for it in distinct if it != setup.values_of(it) and clues.held.isdisjoint(it)]
+
+
+def switches(setup: Setup, clues: Clues) -> list[Change]:
+    """Return the changes to how a GPU computes. They install nothing, so they come first."""
+    gpu = _gpu_of(clues, setup)
+    if not gpu or clues.kind == "interface":
+        return []
+    return gpu_switches(setup, gpu, is_hunt=clues.kind == "unseen")
 
 
 def under_wine(setup: Setup) -> list[dict[str, str]]:
     """Return the changes that take a setup to Wine: with its own Python, or else its series."""
     series = re.search(r"3\.\d+", setup["python"])
-    if setup["platform"] != "host" or not series:
+    if setup["platform"] != "host" or not series or is_existing(setup["python"]):
         return []
     wine = {"platform": "wine", "cc": ABSENT}
     return [wine, wine | {"python": series[0]}]

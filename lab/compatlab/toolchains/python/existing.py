@@ -91,8 +91,7 @@ def add_to(environment: Environment, site: Site, existing: Existing) -> Environm
     return environment.extended(
         path=existing.scripts,
         variables=variables | NO_BYTECODE,
-        measured={"python.environment": "existing"}
-        | {f"pkg.{each.name}": each.version for each in existing.distributions},
+        measured={f"pkg.{each.name}": each.version for each in existing.distributions},
         identity=[site.once(_state, existing), variables],
     )
 
