@@ -232,7 +232,7 @@ def _item(value: Any) -> tomlkit.items.Item:
         array.extend(map(_item, value))
         return array.multiline(len(array.as_string()) > 80)
     if isinstance(value, str) and "\n" in value and not re.search(r"'''|'$|[^\n -~]", value):
-        return tomlkit.string(f"\n{value}", literal=True, multiline=True)
+        return tomlkit.value(f"'''\n{value}'''")
     plain: tomlkit.items.Item = tomlkit.item(value)
     return plain
 

@@ -26,7 +26,7 @@ print(yaml.load(open("data.yml")))
 $ TZ=UTC python bug.py --fast
 Traceback (most recent call last):
   File "C:\\bug.py", line 2, in <module>
-TypeError: load() missing 'Loader'
+TypeError: load() missing 'Loader' here
 ```
 """
 
@@ -81,7 +81,7 @@ def test_a_draft_of_ones_own_script_has_its_files_and_needs_no_consent():
 def test_edits_are_followed_as_powershell_saves_them():
     why("issue.md", draft="out")
     edit('"odd"', '"python-other<2"')
-    edit("exception = \"TypeError: load() missing 'Loader'\"", 'exception = "KeyError: 1"')
+    edit("exception = \"TypeError: load() missing 'Loader' here\"", 'exception = "KeyError: 1"')
     path = Path("out/problem.toml")
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))
     Path("out/repro.py").write_text("import odd, yaml, rich\n")
