@@ -27,6 +27,7 @@ from compatlab.model.outcome import Conditions, Environment, Outcome
 _AGENT = Path(__file__).parent / "agent"
 _MODULES = (
     *("fingerprint", "patterns", "capture", "whole_output", "processes", "reports"),
+    "gpu_use",
     *("supervise", "scratch", "clean_path", "inherited", "server"),
 )
 """Each comes after those that it imports."""

@@ -13,7 +13,7 @@ _KILL_SECONDS = 2.0
 _UNRELATED_SECONDS = 2.0
 _HAS_PROC = os.path.exists("/proc/self/stat")
 _unrelated: set[int] = set()
-"""Processes that are not descendants, and so never will be. `exceeds` skips them."""
+"""Processes that are not descendants, and so never will be. `descendants` skips them."""
 
 
 def adopt_orphans() -> bool:
@@ -59,13 +59,18 @@ def end_all(adopting: bool) -> None:
         time.sleep(0.001)
 
 
-def exceeds(limit: int) -> bool:
-    """Whether the descendants together hold more memory than `limit` bytes."""
+def descendants() -> dict[int, int]:
+    """Return the resident bytes of each descendant."""
     if time.monotonic() % _UNRELATED_SECONDS < 0.2:  # in case an id was reused, or a parent missed
         _unrelated.clear()
     table = _table(_unrelated)
     resident = {pid: table[pid][1] for pid in _descendants(table)}
     _unrelated.update(pid for pid in table if pid not in resident)
+    return resident
+
+
+def exceeds(resident: dict[int, int], limit: int) -> bool:
+    """Whether these processes together hold more memory than `limit` bytes."""
     if sum(resident.values()) <= limit:
         return False
     return sum(_proportional(pid) or size for pid, size in resident.items()) > limit

@@ -12,8 +12,9 @@ import time
 from typing import Any, Callable
 
 from compatlab.agent.capture import Capture
+from compatlab.agent.gpu_use import driver_opened_by
 from compatlab.agent.patterns import Abandoned, LimitedSearch
-from compatlab.agent.processes import end_all, exceeds, reap
+from compatlab.agent.processes import descendants, end_all, exceeds, reap
 from compatlab.agent.reports import collect, delay_of, variables
 from compatlab.agent.whole_output import WholeOutput
 
@@ -68,6 +69,7 @@ class Supervisor:
         self._group = group
         self._searching = 0.0
         """Seconds that this run's patterns have taken, while the script may have had to wait."""
+        self._gpu: str | None = None
         self._wakeup, write_end = os.pipe()
         os.set_blocking(write_end, False)
         signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
@@ -82,7 +84,7 @@ class Supervisor:
     ) -> dict[str, Any]:
         capture = Capture(request["watch"], LimitedSearch(request["timeout"]))
         whole = WholeOutput() if request.get("whole_output") else None
-        self._searching = 0.0
+        self._searching, self._gpu = 0.0, None
 
         def receive(chunk: bytes) -> None:
             began = time.monotonic()
@@ -130,6 +132,7 @@ class Supervisor:
         if whole and status == 0:
             text = whole.finish(text)
         reply = {**ending, "output": text, "hits": capture.hits, "seconds": seconds}
+        reply["gpu"] = self._gpu
         collect(request, root, reply)
         return reply
 
@@ -181,7 +184,9 @@ class Supervisor:
             if now >= deadline + self._searching:
                 return None, "time"
             if now >= next_check:
-                if exceeds(request["memory"]):
+                resident = descendants()
+                self._gpu = self._gpu or driver_opened_by(resident)
+                if exceeds(resident, request["memory"]):
                     return None, "memory"
                 next_check = time.monotonic() + _TICK
 
