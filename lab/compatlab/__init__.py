@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from compatlab.api.results import CompletedRun, Interrupted, explain, load
     from compatlab.api.running import run, try_script
     from compatlab.api.searching import bisect
+    from compatlab.api.shrinking import shrink
     from compatlab.errors import LabError
     from compatlab.model.result import Result
 
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "ops",
     "run",
+    "shrink",
     "try_script",
     "why",
 ]
@@ -50,6 +52,7 @@ _MODULES = {
     "load": "api.results",
     "ops": "api.operators",
     "run": "api.running",
+    "shrink": "api.shrinking",
     "try_script": "api.running",
     "why": "api.causes",
 }

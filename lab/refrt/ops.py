@@ -109,6 +109,12 @@ def reduction(
 def convert(value: Value, dtype: DType) -> Value:
     if value.type == "f32" and dtype.register != "f32":
         return value.call(f"f32_to_{dtype.name}").bitcast(dtype.name)
+    if value.type != "f32" and dtype.name == "bf16":
+        # Fold the bits that f32 has no room for into one, so that only the last step rounds.
+        bits = value.bitcast("u32")
+        folded = (bits | ((bits & 0xFF) + 0xFF)) & 0xFFFFFF00
+        is_small = absolute(value).bitcast("u32") < 2**24
+        value = is_small.select(bits, folded).bitcast(value.type)
     return value.convert(dtype.register)
 
 

@@ -42,8 +42,10 @@ class Catalog:
 
 
 def plan_of(name, overrides=None, **system):
+    """The plan of a profile's scripts. Nothing is predicted of a library's operators."""
     profile = LAB.profile(name)
-    return make_plan(profile, LAB.cases(profile), overrides or {}, Catalog(**system))
+    cases = {n: case for n, case in LAB.cases(profile).items() if not n.startswith("operators")}
+    return make_plan(profile, cases, overrides or {}, Catalog(**system))
 
 
 def judged(plan, cell, measured, failure):

@@ -95,7 +95,7 @@ def ops(
 
     def completed_subject(subject: Subject) -> Subject:
         assert subject.suite
-        check_requirements(services, subject)
+        check_requirements(services, subject, given.get("python", ()))
         return replace(
             subject,
             pass_env=arguments.variable_names(pass_env, subject.axes),

@@ -1,6 +1,7 @@
 """Makes the case of `compatlab ops` from its arguments, and writes it into a lab for `accept`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -15,6 +16,7 @@ from compatlab.config.forms import CaseForm, SubjectForm
 from compatlab.config.operators import CASE, TIMEOUT
 from compatlab.errors import BadInput, suggest
 from compatlab.model.case import DEFAULT_MEMORY, AxisValues, Case, File, Subject
+from compatlab.model.existing import is_existing
 from compatlab.model.versions import is_path, is_url
 from compatlab.operators.libraries import LIBRARIES, OF_THE_USER, usual_name
 from compatlab.packages.services import Services
@@ -41,7 +43,6 @@ def case_of(libraries: Iterable[str], given: AxisValues, flags: Flags, services:
         subjects[label] = SubjectForm(
             ops=library,
             axes=used,
-            values={axis: list(given[axis]) for axis in used if axis == "device"},
             args=list(flags.args),
             requires=requires,
             timeout=flags.timeout,
@@ -70,28 +71,29 @@ def _of_the_user(
 ) -> tuple[str, list[str], dict[str, File]]:
     """Return what a case calls a module or a file, with its requirements and its files."""
     top, requires = name.partition(".")[0], list(flags.requires)
+    pythons = given.get("python", ())
+    read = partial(draft, axes=used, flags=Flags(requires=flags.requires), pythons=pythons)
     is_file = name.endswith(".py") or "/" in name
     path = Path(name if is_file else f"{top}.py")
     package = Path(name if is_file else top)
     is_installed = top.replace("_", "-") in _projects(requires, used)
     if (package / "__init__.py").is_file() and (is_file or not is_installed):
-        found = draft(
-            package / "__init__.py", used, Flags(requires=flags.requires)
-        ).subject.requires
+        found = read(package / "__init__.py").subject.requires
         whole = package.resolve()
         own = [each for each in found if Requirement(each).name != canonicalize_name(whole.name)]
         return whole.name if is_file else name, own, read_files(whole.parent, [whole])
     if is_file or (path.is_file() and not is_installed):
         if path.suffix != ".py":
             raise BadInput(f"{path} is neither an adapter's .py file nor a package's folder")
-        drafted = draft(path, used, Flags(requires=flags.requires))
+        drafted = read(path)
         return path.name, drafted.subject.requires, dict(drafted.files)
     name = name.replace("-", "_")
     project = well_known.providers(name)[0]
     from_elsewhere = any(Requirement(values.requirement(each)).url for each in requires) or any(
         is_path(value) or is_url(value) for axis in used for value in given[axis]
     )
-    if not (is_installed or from_elsewhere):
+    in_own_environment = pythons and all(map(is_existing, pythons))
+    if not (is_installed or from_elsewhere or in_own_environment):
         try:
             check_known(services, project)
         except BadInput:

@@ -16,13 +16,14 @@ from compatlab.cli import (
     matrix,
     nightly,
     ops,
+    shrink,
     stores,
     why,
 )
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Test a project": [*check.COMMANDS, ops.ops],
-    "Investigate a bug": [why.why, *investigate.COMMANDS, bundle.bundle],
+    "Investigate a bug": [why.why, shrink.shrink, *investigate.COMMANDS, bundle.bundle],
     "Run a lab of cases": matrix.COMMANDS,
     "Read stored results": stores.COMMANDS,
     "Run every night": nightly.COMMANDS,

@@ -44,8 +44,6 @@ def with_operators(
         files[library.program] = File((CELL / library.program).read_bytes())
         defaults[library.axis] = ("latest",)
     values = defaults | given
-    if "cuda" in values["device"]:
-        requires += library.for_cuda
     used = tuple(dict.fromkeys([*subject.axes, *defaults]))
     return replace(
         subject,

@@ -49,6 +49,6 @@ def text_of(value: float, type: str) -> str:
         return str(bool(value) if type == "bool" and value in (0, 1) else value)
     shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
     exact = float(value)
-    if exact.is_integer() and abs(exact) < 1e7:
+    if exact.is_integer() and abs(exact) < 1e10:
         return repr(exact)
     return repr(next((each for each in shorter if FORMATS[type].nearest(each) == exact), exact))

@@ -158,8 +158,9 @@ def _allow_flushing(
     source, result = FORMATS[check.types[0]], FORMATS[check.result]
     smallest = result.smallest_normal if result.kind == "f" else 0
     suspect = grades > Grade.CLOSE
-    if smallest:
-        grades[suspect & (got == 0) & (want != 0) & (np.abs(want) <= smallest)] = Grade.FLUSHED
+    if smallest:  # a step may be denormal where the result is just above that
+        near = smallest * (4 if limit else 1)
+        grades[suspect & (got == 0) & (want != 0) & (np.abs(want) <= near)] = Grade.FLUSHED
     denormal = [(x != 0) & (np.abs(x) < source.smallest_normal) for x in given]
     at = np.flatnonzero(suspect & np.logical_or.reduce(denormal))
     if check.op == "cast":
@@ -178,6 +179,8 @@ def _allow_flushing(
         if any(sign is not None for sign in signs):
             fits |= (got[at] == 0) & (np.abs(other) <= smallest)
             grades[at[fits & ((other != want[at]) | (got[at] != other))]] = Grade.FLUSHED
+    if (grades[at] == Grade.FLUSHED).sum() > 1:  # then one step may see a denormal, and one zero
+        grades[at] = Grade.FLUSHED
 
 
 def _coarse(form: Format) -> float:

@@ -87,9 +87,10 @@ def judged(
     check: Check, calls: Sequence[Call], answers: Mapping[int, Answer], rules: Rules
 ) -> OpCheck:
     """Return a check's record. `answers` has one for each call that was made."""
+    answers = {n: it for n, it in answers.items() if not (it.refused and calls[n].view)}
     decided = {n: answer for n, answer in answers.items() if calls[n].want is not None}
     if raised := [n for n, answer in decided.items() if answer.error]:
-        if len(raised) == len(decided) and all(decided[n].refused for n in raised):
+        if raised[0] == 0 and all(decided[n].refused for n in raised):
             return blank(check, Accuracy.UNSUPPORTED, decided[raised[0]].error)
         smallest = min(raised, key=lambda n: calls[n].operands[0].size)
         record = stopped_at(check, calls, smallest, decided[smallest].error)

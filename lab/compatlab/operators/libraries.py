@@ -1,5 +1,6 @@
 """The libraries that the lab has an adapter for, and what a cell needs for each."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ class Library(NamedTuple):
     axis: str | None = None
     """The axis of its releases."""
     requires: tuple[str, ...] = ()
-    for_cuda: tuple[str, ...] = ()
-    """What it also needs on that device."""
+    backends: Mapping[str, str] = {}
+    """What it also needs on each device, unless the environment is the user's own."""
     compiler: str | None = None
     """The default of the `cc` axis, if it compiles kernels for the CPU."""
     program: str | None = None
@@ -24,9 +25,11 @@ class Library(NamedTuple):
 LIBRARIES = {
     "numpy": Library("namespaces", "pkg.numpy", ("numpy",)),
     "torch": Library("namespaces", "pkg.torch", ("torch",)),
-    "jax": Library("namespaces", "pkg.jax", ("jax",), for_cuda=("jax[cuda12]",)),
-    "cupy": Library("namespaces", "pkg.cupy-cuda12x", for_cuda=("cupy-cuda12x",)),
-    "mlx": Library("namespaces", "pkg.mlx", ("mlx", 'mlx[cpu]; sys_platform == "linux"', "numpy")),
+    "jax": Library("namespaces", "pkg.jax", ("jax",), {"cuda": "jax[cuda12]"}),
+    "cupy": Library("namespaces", "pkg.cupy-cuda12x", (), {"cuda": "cupy-cuda12x[ctk]"}),
+    "mlx": Library(
+        "namespaces", "pkg.mlx", ("mlx", "numpy"), {"cpu": "mlx[cpu]", "cuda": "mlx[cuda]"}
+    ),
     "tinygrad": Library("on_tinygrad", "pkg.tinygrad", ("tinygrad",), compiler="clang"),
     "refrt": Library("on_refrt", requires=("refrt",), compiler="system"),
     "candle": Library("on_candle", "crate.candle-core", program="candle.rs"),

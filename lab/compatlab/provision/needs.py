@@ -9,8 +9,10 @@ from compatlab.devices import DEVICES
 from compatlab.errors import BadInput
 from compatlab.model.case import File, Subject, Suite
 from compatlab.model.cell import Cell
+from compatlab.model.existing import is_existing
 from compatlab.model.outcome import Needs
 from compatlab.model.plan import Plan
+from compatlab.operators.libraries import LIBRARIES, OF_THE_USER
 from compatlab.packages.resolve import builds_from_source
 from compatlab.plan.pins import pinned_values
 from compatlab.toolchains import TOOLCHAINS, language_of, languages
@@ -32,6 +34,9 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
     needs = axes.add_needs(declared, values)
     if subject.suite:
         needs = _with_project(needs, subject.suite)
+    if subject.suite and subject.suite.library and not is_existing(values.get("python", "")):
+        backend = LIBRARIES.get(subject.suite.library, OF_THE_USER).backends.get(needs.device)
+        needs = replace(needs, requires=(*needs.requires, backend)) if backend else needs
     needs = _with_script(needs, subject, plan.cases[cell.case].files, values)
     on_gpu = DEVICES[needs.device].is_gpu
     for axis, toolchain in TOOLCHAINS.items():

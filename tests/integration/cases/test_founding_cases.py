@@ -65,7 +65,7 @@ def local(tmp_path_factory):
 
 def test_refrt_passes_every_cell_that_runs(local):
     ran = [each for each in local if each.subject.startswith("refrt") and each.evidence]
-    assert {each.case for each in ran} == set(CASES)
+    assert {each.case for each in ran} == {*CASES, "operators-slice"}
     assert {each.status for each in ran} == {"pass"}
 
 
