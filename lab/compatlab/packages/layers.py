@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from compatlab.agent_client import source_of
 from compatlab.cache import Cache
-from compatlab.model.availability import Unavailable
+from compatlab.model.availability import Unavailable, Unsupported
 from compatlab.model.existing import Distribution, Existing
 from compatlab.model.outcome import Needs
 from compatlab.model.status import Reason
@@ -71,6 +71,8 @@ def resolve(
     """Return the lock of what must lie over `target.over`. `run` resolves, and may not be used."""
     existing = target.over
     assert existing
+    if needs.resolution != "latest":
+        raise Unsupported(f"an existing environment is used as it is, not at {needs.resolution}")
     installed = existing.by_name
     on_axes = {name: value for name, value in needs.packages if not _is_at(existing, name, value)}
     lines = [each for each in written(needs) if not bundled.is_bundled(each.name)]
@@ -81,7 +83,8 @@ def resolve(
     if not (unmet or on_axes or needs.build):
         own = tuple(filter(bundled.is_bundled, needs.requires))
         lock = run(Needs(requires=own), target)
-        return lock._replace(notes=(*lock.notes, *_idle(needs)))
+        idle = ("the date had no effect: the environment has every package",)
+        return lock._replace(notes=idle) if needs.as_of else lock
     free |= {
         name
         for each in unmet
@@ -150,13 +153,6 @@ def _conflicts(existing: Existing, lock: Lock) -> Iterator[str]:
             if version and _applies(existing, line) and not _allows(line, version):
                 asked = f"{line.name}{line.specifier}"
                 yield f"the environment's {each.name} asks for {asked}, and ran with {version}"
-
-
-def _idle(needs: Needs) -> Iterator[str]:
-    if needs.resolution != "latest":
-        yield f"resolution={needs.resolution} had no effect: the environment has every package"
-    if needs.as_of:
-        yield "the date had no effect: the environment has every package"
 
 
 def _is_at(existing: Existing, name: str, value: str) -> bool:

@@ -11,6 +11,7 @@ from compatlab.analyse.rules.moves import Move, axis_of
 from compatlab.analyse.rules.space import dependencies_of
 from compatlab.judge import Judged
 from compatlab.model.cell import Cell, make_cell
+from compatlab.model.existing import LAID_OVER
 from compatlab.model.result import Control, Result
 from compatlab.model.status import Status
 from compatlab.runner.confirm import outcome_of
@@ -86,5 +87,7 @@ def _pins(base: Result, other: Result) -> Iterator[tuple[str, str]]:
         name = axes.python_package(axis)
         chosen = axis in base.axes or f"source.{name}" in other.measured
         differs = base.measured.get(key) != version
-        if name and differs and not chosen and axes.split(axis, version):
+        # A user's own environment may hold gigabytes that the script never imports.
+        is_spare = LAID_OVER in other.measured and key not in base.measured
+        if name and differs and not (chosen or is_spare) and axes.split(axis, version):
             yield axis, version

@@ -4,6 +4,7 @@ On the host, uv makes it. uv cannot start an emulated interpreter or another mac
 it installs into a plain folder on the host, and a virtual environment is delivered around that.
 """
 
+import contextlib
 import os
 import re
 import shlex
@@ -165,6 +166,29 @@ def _install_on_host(
         if needs.toolchain("cc") is None:  # without a compiler, it says nothing about the package
             site.once(compilers.find, "system")
         raise
+    except Unavailable as failure:
+        if target.over and tools and failure.reason in (Reason.NETWORK, Reason.NO_RELEASE):
+            with contextlib.suppress(BuildFailed, Unavailable):
+                return _install_with_own_tools(site, needs, target, tools)
+        raise
+
+
+def _install_with_own_tools(
+    site: Site, needs: Needs, target: Target, tools: BuildTools
+) -> Installed:
+    """Build with the backend in the user's environment, as `pip --no-build-isolation` would."""
+    installer = site.services.installer
+    empty = installer.install(installer.resolve(Needs(), target, None), target)
+    target = target._replace(
+        python=f"{empty.folder}/bin/python",
+        identity=digest(target.identity, tools.identity),
+        variables=(*target.variables, ("UV_NO_BUILD_ISOLATION", "1")),
+    )
+    lock = installer.resolve(needs, target, tools)
+    note = "its build requirements were out of reach, so the environment's own packages built it"
+    return installer.install(
+        lock._replace(notes=(*lock.notes, note)), target, private=needs.private
+    )
 
 
 def _install_wheels(
