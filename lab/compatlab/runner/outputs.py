@@ -49,6 +49,8 @@ class Grouping:
         self._stopped: set[str] = set()
         """Cells that could not run again."""
         self._seconds_left = BUDGET
+        self._last_round = dict.fromkeys(self._runs, 0)
+        """When each cell last ran, counted in rounds of repeats."""
 
     def settle(self, least_runs: int = 1) -> None:
         """Run cells again until the groups are beyond chance, or the time for that is spent."""
@@ -129,7 +131,14 @@ class Grouping:
         for pair in pairs:
             runs = self._compare(*pair).runs_wanted
             wanted |= {cell: max(wanted[cell], runs) for cell in pair}
-        return wanted
+        if self._affordable(wanted, 2):
+            return wanted
+        # If one of two cells stopped earlier, they may differ only in the time of day.
+        at_odds = [pair for pair in pairs if not self._agree(*pair)]
+        once_more = {cell: len(self._runs[cell]) + 1 for pair in at_odds for cell in pair}
+        in_step = len({self._last_round[cell] for cell in once_more}) <= 1
+        can_run = set(self._affordable(wanted | once_more, 2)) == set(once_more)
+        return wanted | once_more if can_run and not in_step else wanted
 
     def _affordable(self, wanted: Mapping[str, int], free: int) -> list[str]:
         return [
@@ -143,6 +152,7 @@ class Grouping:
         return self._stored[cell].seconds / max(self._stored[cell].attempts, 1)
 
     def _repeat(self, cells: Sequence[str]) -> None:
+        self._last_round |= dict.fromkeys(cells, max(self._last_round.values()) + 1)
         stored = [self._stored[cell] for cell in cells]
         planned = [make_cell(each.case, each.subject, each.axes) for each in stored]
         for cell, beside_others in zip(planned, self._run(planned), strict=True):

@@ -1,5 +1,6 @@
 """Output groups, against simulated scripts that print noise, rounding and wrong values."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -156,3 +157,13 @@ def test_a_result_of_an_earlier_release_shows_the_lines_that_it_has():
     stored = OutputDifference(against="a", kind="noise", text="", lines=(("pid 1", "pid 2"),))
     results = [replace(each, output_difference=stored) for each in grouped(2, lambda n: "1")]
     assert outputs.diff(output_groups(results)[0]) == ["- pid 1", "+ pid 2"]
+
+
+@pytest.mark.parametrize("runs_a_second", range(20, 36))
+@pytest.mark.parametrize("before_the_tick", [2, 3])
+def test_a_clock_that_ticks_while_only_some_cells_run_is_no_difference(
+    runs_a_second, before_the_tick
+):
+    clock = itertools.count(runs_a_second - before_the_tick)
+    results = grouped(4, lambda n: "12:00:{:02} [{}]".format(*divmod(next(clock), runs_a_second)))
+    assert letters(results) == "AAAA"
