@@ -192,7 +192,7 @@ def suspects(setup: Setup, output: str) -> list[str]:
         for axis in setup
         if axes.of(axis).kind in ("package", "build")
         if (name := axis.partition(".")[2].partition("@")[0].lower().replace("_", "-"))
-        if (found := [*re.finditer(rf"\b{re.escape(name)}\b", text)])
+        if (found := [*re.finditer(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)])
     }
     found_axes = sorted(places, key=lambda axis: -places[axis])
     modules = re.findall(r"(?:module|module named|' from) '(\w+)", output)
