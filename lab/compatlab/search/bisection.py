@@ -30,6 +30,10 @@ class Found(NamedTuple):
     """False if the budget ended the search."""
 
 
+def middle(low: int, high: int) -> int:
+    return (low + high) // 2
+
+
 def bisect(
     count: int,
     probe: Callable[[int], Seen],
@@ -39,18 +43,20 @@ def bisect(
     suspects: Sequence[int] = (),
     known: Mapping[int, Seen] | None = None,
     every_change: bool = False,
+    split: Callable[[int, int], int] = middle,
 ) -> Found:
     """Finds where the bug comes and goes among `count` positions.
 
     Unless `bug` says which failure it is, it is the one at either end; if both ends pass, any.
     While no boundary is in sight, the `suspects` are tried first, and then the widest gaps.
     It goes on from the positions that are `known`. With `every_change`, all outcomes count alike.
+    `split` chooses the position to try between two that differ.
     """
     seen = dict(known or {})
     while True:
         seen = dict(sorted(seen.items()))
         state = (_EveryChange if every_change else _State)(count, seen, bug)
-        position = next(state.next_positions(suspects), None)
+        position = next(state.next_positions(suspects, split), None)
         skipped = sum(each == SKIP for each in seen.values())
         spent = len(seen) - skipped >= budget or skipped >= budget * _SKIPS_PER_CELL
         if position is None or spent:
@@ -122,17 +128,19 @@ class _State:
         self.bugs = {bug} if bug else ends or {seen[position] for position in self.ran} - {PASS}
         self.telling = [p for p in self.ran if seen[p] == PASS or seen[p] in self.bugs]
 
-    def next_positions(self, suspects: Sequence[int]) -> Iterator[int]:
+    def next_positions(
+        self, suspects: Sequence[int], split: Callable[[int, int], int]
+    ) -> Iterator[int]:
         yield from (end for end in (0, self.count - 1) if end not in self.seen)
         gaps = [(low, high) for low, high in itertools.pairwise(self.seen) if high - low > 1]
         urgent = [(rank, *gap) for gap in gaps if (rank := self._urgency(*gap))]
         if urgent:
             _, low, high = max(urgent, key=lambda each: (each[0], each[2] - each[1]))
-            yield (low + high) // 2
+            yield split(low, high)
         if gaps and not self.boundaries():
             yield from (position for position in suspects if position not in self.seen)
             low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
-            yield (low + high) // 2
+            yield middle(low, high)
 
     def _urgency(self, low: int, high: int) -> int:
         """How much the untried positions between two tried ones matter. 0 if they do not."""

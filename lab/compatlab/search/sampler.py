@@ -5,7 +5,7 @@ both sides of each boundary run again. If that changes what a value stands for, 
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from compatlab.analyse.rules.chance import CHANCE, chance
@@ -94,8 +94,7 @@ class Sampler(Generic[_Key]):
             )
             if spent or (not shown and len(again) >= _RUNS_TO_SEE_IT_AGAIN):
                 break
-            # A side that is slow, as a hang is, runs less often than the other.
-            ratio = min(max(math.sqrt(self._cost(failing) / self._cost(other)), 0.25), 4)
+            ratio = self._cost_ratio(failing, other)
             self._add(failing if not shown or len(again) * ratio <= others else other)
         return False
 
@@ -108,6 +107,29 @@ class Sampler(Generic[_Key]):
         if self.outcomes() != before:
             return False
         return not self.flaky or all(self.differ(*pair) for pair in pairs)
+
+    def differ_together(self, passing: Collection[_Key], failing: Collection[_Key]) -> bool:
+        """Runs two groups of steady values until they differ beyond chance, as `differ` does two.
+
+        The runs of a group count together, so a proof of four cells needs no more than one of two.
+        """
+        before = self.outcomes()
+        while self.outcomes() == before and not self.flaky:
+            passes, failures = (
+                sum(seen != SKIP for key in group for seen in self.seen(key)[1:])
+                for group in (passing, failing)
+            )
+            if chance(failures, failures, passes) <= CHANCE:
+                return True
+            good, bad = (min(it, key=lambda key: len(self.seen(key))) for it in (passing, failing))
+            if len(self.seen(good)) + len(self.seen(bad)) >= _MOST_REPEATS:
+                break
+            self._add(bad if failures * self._cost_ratio(bad, good) <= passes else good)
+        return False
+
+    def _cost_ratio(self, key: _Key, other: _Key) -> float:
+        """How many runs of `other` go with one of `key`. A slow side, as a hang is, runs less."""
+        return min(max(math.sqrt(self._cost(key) / self._cost(other)), 0.25), 4)
 
     def _repeat_while_it_passes(self, key: _Key, runs: int) -> None:
         while self.outcome(key) == PASS and len(self.seen(key)) < runs:

@@ -4,14 +4,15 @@ This is delta debugging on setups that a resolver has completed. It reasons only
 installed, never on what was asked for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from compatlab import axes
-from compatlab.search.bisection import bisect
+from compatlab.search.bisection import bisect, middle
 from compatlab.search.minimise import isolate
 from compatlab.search.oracle import PASS, SKIP, Seen
-from compatlab.search.why.experiments import ABSENT, Setup, Trail
+from compatlab.search.why.experiments import ABSENT, BudgetSpent, Setup, Trail
 
 _FEW = 8
 _MOST_CULPRITS = 4
@@ -74,6 +75,20 @@ class Proof:
         return self.repeated and not any(culprit.doubts for culprit in self.culprits)
 
     def establish(self) -> None:
+        """Finds the culprits and proves them. One that is not proved must still beat chance."""
+        try:
+            self._add_culprits()
+        except BudgetSpent:
+            self._drop_chance()
+            raise
+        if not self.repeated:
+            self._drop_chance()
+
+    def _drop_chance(self) -> None:
+        differ = self._trail.samples.differ
+        self.culprits = [*takewhile(lambda it: differ(it.passing, it.failing), self.culprits)]
+
+    def _add_culprits(self) -> None:
         """Adds culprits until together they break the passing setup and repair the failing one."""
         trail = self._trail
         passing, failing = self.good, self.bad
@@ -88,7 +103,7 @@ class Proof:
             if not self.culprits:
                 trail.prepare(self.good, culprit.failing.values_of(culprit.axes))
                 trail.prepare(self.bad, culprit.passing.values_of(culprit.axes))
-            if not trail.samples.differ(culprit.passing, culprit.failing):
+            if trail.samples.flaky and not trail.samples.differ(culprit.passing, culprit.failing):
                 return
             self.culprits.append(culprit)
             broken = self._with_culprits(self.good, failing=True)
@@ -107,8 +122,18 @@ class Proof:
                 self.good, broken = culprit.passing, culprit.failing
             if broken and repaired and trail.test(repaired) == PASS:
                 self.broken, self.repaired = broken, repaired
-                self.repeated = trail.samples.confirm([(self.good, broken), (repaired, self.bad)])
+                self.repeated = self._repeat([(self.good, broken), (repaired, self.bad)])
             return
+
+    def _repeat(self, pairs: list[tuple[Setup, Setup]]) -> bool:
+        """Whether the swaps, and each culprit of several, hold beyond chance."""
+        samples = self._trail.samples
+        if not samples.confirm(pairs):
+            return False
+        if samples.flaky or self.culprits[1:]:
+            return all(samples.differ(each.passing, each.failing) for each in self.culprits)
+        passing, failing = (dict.fromkeys(side) for side in zip(*pairs, strict=True))
+        return samples.differ_together(passing, failing)
 
     def _brought_by_another(self, culprit: Culprit, *ends: Setup) -> set[str]:
         """The culprit's packages that only come or go, and that one of `ends` cannot be without.
@@ -203,12 +228,19 @@ class Proof:
         values = trail.experiments.between(axis, passing[axis], failing[axis])
         setups: dict[int, Setup | None] = {0: passing, len(values) - 1: failing}
 
+        split = _at_series(axis, values)
+
         def probe(position: int) -> Seen:
             if position not in setups:
+                below = max(each for each in setups if each < position)
+                above = min(each for each in setups if each > position)
                 setups[position] = self._change(passing, {axis: values[position]})
+                for low, high in ((below, position), (position, above)):
+                    if high - low > 1 and not self._followers:  # one of the two comes next
+                        trail.prepare(passing, {axis: values[split(low, high)]})
             return trail.test(setups[position])
 
-        found = bisect(len(values), probe, _MOST_RELEASES, bug=failure)
+        found = bisect(len(values), probe, _MOST_RELEASES, bug=failure, split=split)
         flips = [each for each in found.boundaries if found.seen[each.low] == PASS]
         low, high = flips[-1] if flips else (0, len(values) - 1)
         inside = {values[p]: found.seen.get(p) for p in range(low + 1, high)}
@@ -223,6 +255,20 @@ class Proof:
     def _likeliest_first(self, names: list[str]) -> list[str]:
         rank = {axis: place for place, axis in enumerate(dict.fromkeys(self._suspects))}
         return sorted(names, key=lambda axis: rank.get(axis, len(rank)))
+
+
+def _at_series(axis: str, values: Sequence[str]) -> Callable[[int, int], int]:
+    """Return a way to split releases that first tries where a series ends, as most breaks do."""
+    releases = (axes.split(axis, value) for value in values)
+    series = [each.version.release[:2] if each and each.version else () for each in releases]
+    firsts = [at for at in range(1, len(values)) if series[at] != series[at - 1]]
+
+    def split(low: int, high: int) -> int:
+        if inside := [at for at in firsts if low < at < high]:
+            return inside[(len(inside) - 1) // 2]
+        return high - 1 if high in firsts else middle(low, high)
+
+    return split
 
 
 def _is_older(axis: str, first: str, second: str) -> bool:

@@ -35,6 +35,7 @@ class Ecosystem(Protocol):
 
     def prepare(self, request: Request) -> None:
         """Begin to install a likely next setup, if that is cheap."""
+        return
 
     def is_yanked(self, axis: str, value: str) -> bool:
         return False
