@@ -1,4 +1,7 @@
-"""Whether `why` finds the true cause of fifteen real bugs, and how long it takes."""
+"""Whether `why` finds the true cause of fifteen real bugs, and how long it takes.
+
+If COMPATLAB_BASELINE is the path of another release's `compatlab`, the two take turns at each bug.
+"""
 
 import json
 import os
@@ -64,10 +67,15 @@ class Score(NamedTuple):
     outcome: str
     is_true: bool
     seconds: float
+    cells: int = 0
 
 
 def measure(folder: Path, rounds: int) -> list[Row]:
-    scores = [solve(folder, name, CASES / name / "check.py") for name in BUGS]
+    baseline = os.environ.get("COMPATLAB_BASELINE")
+    scores, before = [], []
+    for name in BUGS:
+        scores.append(solve(folder / name, name, COMPATLAB))
+        before += [solve(folder / f"{name}-baseline", name, baseline)] if baseline else []
     true = sum(each.is_true for each in scores)
     verified = [each.is_true for each in scores if each.outcome == "verified"]
     median = statistics.median(each.seconds for each in scores)
@@ -80,16 +88,29 @@ def measure(folder: Path, rounds: int) -> list[Row]:
             sum(verified) >= 13 and all(verified),
         ),
         Row("median time, each with an empty cache", f"{median:.0f} s", "120 s", median < 120),
+        *(against_baseline(scores, before) if before else ()),
         against_bare_uv(folder, rounds),
     ]
 
 
-def solve(folder: Path, name: str, script: Path) -> Score:
+def against_baseline(scores: list[Score], before: list[Score]) -> list[Row]:
+    now, then = (statistics.median(each.seconds for each in side) for side in (scores, before))
+    cells, old_cells = (sum(each.cells for each in side) for side in (scores, before))
+    ratio = f"{now / then:.2f}x ({now:.0f} s and {then:.0f} s)"
+    return [
+        Row("that median against the baseline's", ratio, "0.6x", now <= 0.6 * then),
+        Row(
+            "cells, against the baseline's", f"{cells} and {old_cells}", "fewer", cells < old_cells
+        ),
+    ]
+
+
+def solve(work: Path, name: str, program: str) -> Score:
     """Run `why` on one bug, with a cache and a store of its own."""
-    bug, work = BUGS[name], folder / name
+    bug = BUGS[name]
     work.mkdir()
-    shutil.copy(script, work / "repro.py")
-    command = [COMPATLAB, "why", "repro.py", *bug.failing.split(), "--json", "-j", JOBS]
+    shutil.copy(CASES / name / "check.py", work / "repro.py")
+    command = [program, "why", "repro.py", *bug.failing.split(), "--json", "-j", JOBS]
     variables = {**os.environ, "COMPATLAB_CACHE": str(work / "cache")}
     started = time.perf_counter()
     done = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True)
@@ -99,12 +120,14 @@ def solve(folder: Path, name: str, script: Path) -> Score:
         print(name, done.stderr, file=sys.stderr)
         return Score("error", False, seconds)
     answer = json.loads(done.stdout)
-    print(f"{name}, {seconds:.0f} s", *answer["lines"], sep="\n  ", file=sys.stderr)
+    print(f"{work.name}, {seconds:.0f} s", *answer["lines"], sep="\n  ", file=sys.stderr)
     found = {cause["axis"]: cause["bad"] for cause in answer["causes"]}
     all_true = all(
         axis in bug.causes and found[axis].startswith(bug.causes[axis]) for axis in found
     )
-    return Score(answer["outcome"], all_true and next(iter(bug.causes)) in found, seconds)
+    return Score(
+        answer["outcome"], all_true and next(iter(bug.causes)) in found, seconds, answer["tried"]
+    )
 
 
 def against_bare_uv(folder: Path, rounds: int) -> Row:
