@@ -90,6 +90,7 @@ def read_question(
     target, given, test = request.target, request.axes, request.test
     bad = description.read_environment("--bad", request.bad, store)
     good = description.read_environment("--good", request.good, store)
+    bad, good = description.sharing_environment(bad, good)
     drafted, stored = None, Description()
     if (named := STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
         plan = plan_cell(services, arguments.find_lab(lab), store, named["cell"], test)
@@ -109,6 +110,7 @@ def read_question(
         raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
     else:
         said = [each for each in (description.of_axes(given), bad, good) if each]
+        pythons = [it.axes["python"] for it in (bad, *said) if it and "python" in it.axes]
         drafted, given = read_script(
             Path(target),
             given,
@@ -118,10 +120,11 @@ def read_question(
             requirement_files=request.requirement_files,
             yes=request.yes,
             searching=True,
+            pythons=pythons[:1],
             notify=notify,
         )
         case, remarks = drafted.case, drafted.remarks
-        check_requirements(services, case.subjects[SUBJECT])
+        check_requirements(services, case.subjects[SUBJECT], pythons)
     for remark in remarks:
         notify(Message(remark))
     report, flagged = drafted and drafted.report, description.of_axes(given).over(stored)

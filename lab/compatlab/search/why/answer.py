@@ -291,11 +291,17 @@ class Answer:
             + ("" if axes.is_package(axis) else " for the build")
             for culprit, axis in named
             if axes.of(axis).kind in ("package", "build") and culprit.is_regression(axis)
+            if not self._follows_another(culprit, axis)
         ]
         repaired = proof.repaired or proof.bad
         moved = {*proof.bad.differences(repaired)} - {axis for _, axis in named}
         along = [a for a in self._leads.pinned if a in moved and a in repaired and pins]
         return pins + [f"{_name(a)}=={repaired[a]}" for a in filter(axes.python_package, along)]
+
+    def _follows_another(self, culprit: Culprit, axis: str) -> bool:
+        """Whether a package only moves in step with one that needs it, whose pin is enough."""
+        others = (each for each in culprit.axes if each != axis and each in self._leads.required)
+        return any(axis in self._cells.dependencies(culprit.passing, each) for each in others)
 
     def _bound(self, culprit: Culprit, axis: str) -> str:
         """The specifier under which a resolver takes the passing release."""
@@ -392,6 +398,8 @@ def _values(setup: Setup, names: Sequence[str]) -> str:
 def _value(axis: str, value: str) -> str:
     if axes.of(axis).kind == "script":
         return f"{_name(axis)} unset" if value == ABSENT else f"{_name(axis)}={value}"
+    if axis == "device" and value == ABSENT:
+        return "the GPU that the script chooses"
     return f"no {_name(axis)}" if value == ABSENT else f"{_name(axis)} {value}"
 
 

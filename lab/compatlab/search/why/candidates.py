@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from packaging.specifiers import SpecifierSet
 
 from compatlab import axes
+from compatlab.model.existing import is_existing
 from compatlab.search.why.experiments import (
     Experiments,
     Request,
@@ -16,6 +17,7 @@ from compatlab.search.why.experiments import (
 _DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
 _RELEASES_BACK = (1, 4, 16, 64)
 MOST_PACKAGES = 4
+_MOST_LAID_OVER = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,8 @@ class Leads:
     """The versions that were given for packages. The start may have another, or one of a series."""
     suspects: Sequence[str] = ()
     """Axes that the traceback points to, the likeliest first."""
+    switches: Sequence[Mapping[str, str]] = ()
+    """Changes to how a GPU computes, which are tried before anything is installed."""
     their_machine: Sequence[Mapping[str, str]] = ()
     """Changes that bring a setup closer to the reporter's machine. The first that works counts."""
     today: date
@@ -74,6 +78,8 @@ class Candidates:
 
     def earlier(self, setup: Setup) -> list[Request]:
         """The days on which its requirements came out, ever earlier days, and older releases."""
+        if is_existing(setup["python"]):
+            return self._one_at_a_time(setup)
         required = [axis for axis in self.suspects if axis in self._leads.required]
         released = {
             axis: day
@@ -93,13 +99,21 @@ class Candidates:
             older = self._older(axis, setup)
             picks = older[-1:] if axis in released else older[-1:] + older[-4:][:1] + older[:1]
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
-        return requests
+        # A manifest may hold a package to one series, which no day then leaves.
+        return requests + [each for axis in list(released)[:1] for each in self.older(axis, setup)]
 
     def older(self, axis: str, setup: Setup) -> list[Request]:
         """Ever older releases of one package."""
         older = self._older(axis, setup)
         picks = [value for back in _RELEASES_BACK[:3] for value in older[-back:][:1]]
         return [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
+
+    def _one_at_a_time(self, setup: Setup) -> list[Request]:
+        """Ever older releases of each package, over an environment that has no day."""
+        names = [*self.packages(setup), *filter(axes.is_package, setup)]
+        older = {a: self._older(a, setup) for a in list(dict.fromkeys(names))[:_MOST_LAID_OVER]}
+        picks = ((a, it[-back:][0]) for back in _RELEASES_BACK for a, it in older.items() if it)
+        return [Request({axis: value}, setup) for axis, value in dict.fromkeys(picks)]
 
     def _all_older(self, setup: Setup) -> Iterator[Request]:
         """Stands in for days where none are known: every package goes back, ever further."""

@@ -154,7 +154,8 @@ class _Search:
     def _look_for_passing(self, bad: Setup, chosen: Sequence[str]) -> None:
         """A regression comes first, then what is special about the setup, then all the rest."""
         varied = self._near.varied(bad)
-        if self._near.suspects[:1] == ["python"]:
+        self._prove_first((Request(each, bad) for each in self._leads.switches), bad, "switches")
+        if self._near.suspects[:1] == ["python"] and not self.findings.is_proved:
             self._prove_first(
                 (each for each in varied if "python" in each.fixed), bad, "other axes"
             )

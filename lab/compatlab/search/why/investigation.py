@@ -33,7 +33,7 @@ from compatlab.search.why.definition import Definition, Origin, QuotedError
 from compatlab.search.why.experiments import Experiments, Setup, Step
 from compatlab.search.why.problem import Problem
 from compatlab.search.why.start import suspects
-from compatlab.search.why.variations import Clues
+from compatlab.search.why.variations import Clues, switches
 
 _ABOUT_AN_INTERFACE = re.compile(r"(?:Import|ModuleNotFound|Attribute|Name|Syntax|Type)Error")
 _RUNS_TO_SEE_A_FAILURE = 5
@@ -293,16 +293,18 @@ class Investigation:
             [problem.quote.traceback, problem.quote.exception, problem.quote.warning]
         )
         symptom = f"{quoted}\n{shown.output}" if failing else f"{shown.output}\n{quoted}"
+        clues = self._clues(shown if failing else None, symptom) if varies else None
         leads = replace(
             self._leads,
             failing=failing,
             may_be_fixed=problem.has_report or definition.origin is Origin.FLAG,
             suspects=suspects(setup, symptom),
+            switches=switches(setup, clues) if clues else (),
             budget=min(self._leads.budget, len(self.steps) + budget),
             already_run=frozenset(self.steps),
         )
         cells.judge_by(definition.oracle)
-        cells.clues = self._clues(shown if failing else None, symptom) if varies else None
+        cells.clues = clues
         found = search(leads, cells)
         for step in found.steps:
             self.steps[step.setup] = step._replace(purpose=self.steps.get(step.setup, step).purpose)
@@ -317,6 +319,7 @@ class Investigation:
         machine = problem.report.bad.machine if problem.report else None
         is_illegal = "SIGILL" in (problem.quote.crash, *self._hints) or "SIGILL" in symptom
         is_numerical = not (seen or error) and self._checks_itself
+        steps = (step for result in self._cells.results.values() for step in result.runs)
         return Clues(
             kind="interface"
             if is_interface or is_warning
@@ -329,6 +332,7 @@ class Investigation:
             or is_numerical
             or (not (seen or is_interface) and machine not in (None, host.arch())),
             contained=problem.start.axes.get("platform", "").startswith("docker:"),
+            gpu=next(filter(None, (step.gpu for step in steps)), None),
             held=problem.held,
         )
 

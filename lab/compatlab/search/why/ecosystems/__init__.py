@@ -2,11 +2,13 @@
 
 from compatlab import toolchains
 from compatlab.search.why.ecosystems.base import Ecosystem
-from compatlab.search.why.ecosystems.conda import Conda
+from compatlab.search.why.ecosystems.existing import OverExisting
 from compatlab.search.why.ecosystems.projects import Projects
 from compatlab.search.why.setups import Setups
 
 
 def ecosystem_for(setups: Setups) -> Ecosystem:
-    """Return the ecosystem of a script's language. A Python script may use conda's packages."""
-    return Projects(setups) if toolchains.language_of(setups.subject.script) else Conda(setups)
+    """Return the ecosystem of a script's language. That of Python includes conda's packages."""
+    return (
+        Projects(setups) if toolchains.language_of(setups.subject.script) else OverExisting(setups)
+    )
