@@ -63,7 +63,8 @@ def _race(folder: Path, script: Path, pair: tuple[str, str], picire: Path) -> Ro
     ratio = seconds / their_seconds
     return Row(
         f"`shrink` of {work.name}, {found['original_lines']} lines, against picire",
-        f"{found['lines']} lines to {their_lines}; {ratio:.2f}x ({seconds:.1f} s, {their_seconds:.1f} s)",
+        f"{found['lines']} lines to {their_lines}; "
+        f"{ratio:.2f}x ({seconds:.1f} s and {their_seconds:.1f} s)",
         "as small, 0.5x",
         found["lines"] <= their_lines and ratio <= 0.5,
     )
