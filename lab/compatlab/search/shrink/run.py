@@ -60,14 +60,15 @@ class Shrunk(NamedTuple):
 
 
 def fails_as(model: Observation) -> Shows:
-    """Return the test for the same failure or warning, from the same library.
+    """Return the test for the same failure or warning, exit code and library.
 
     A signature may quote source, whose layout and numbering change as the script does.
     """
 
     def identity(seen: Observation) -> object:
         libraries = seen.exception.libraries[-1:] if seen.exception else ()
-        return seen.passed, re.sub(r" #\d+$|[\s'\"(),]", "", seen.behaviour), libraries
+        codes = [step.exit_code for step in seen.result.runs]
+        return codes, re.sub(r" #\d+$|[\s'\"(),]", "", seen.behaviour), libraries
 
     return lambda seen: identity(seen) == identity(model)
 
