@@ -18,6 +18,7 @@ from compatlab.authoring.known import (
     table_of,
     when_table,
 )
+from compatlab.config import native
 from compatlab.config.case import known_of
 from compatlab.config.document import convert, decode, inside, parse
 from compatlab.config.forms import CaseForm
@@ -60,6 +61,8 @@ def first_amendment(lab: Lab, store: Store, run: Run, case: Case) -> Amendment |
     (subject,) = case.subjects.values()
     assert subject.suite
     project = Path(subject.suite.project).expanduser()
+    if subject.suite.tool:  # the folder may hold a Python project too
+        project /= native.MANIFESTS[subject.suite.tool]
     results = [result for result in run.results if result.case == case.name]
     values = _values_of(results)
     has_profile = bool(lab.profile_paths())

@@ -105,7 +105,8 @@ def _project_with_tests(folder: Path) -> tuple[Project | None, str | None]:
     """Return the project whose suite becomes the case, or else the reason why there is none."""
     try:
         project = read_project(folder)
-        if has_tests(project, project_files(project.folder, Services().cache.root).taken):
+        names = project_files(project.folder, Services().cache.root).taken
+        if not project.tool and has_tests(project, names):
             return project, None
         reason = "no file is named test_*.py or *_test.py"
     except LabError as error:

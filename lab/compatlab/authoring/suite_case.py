@@ -7,7 +7,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from compatlab.authoring.toml_edit import assignment
-from compatlab.config.pyproject import AXES, read_project, subject_of
+from compatlab.config import native
+from compatlab.config.pyproject import read_project, subject_of
 from compatlab.model.case import DEFAULT_MEMORY, DEFAULT_TIMEOUT, AxisValues, Subject
 
 __all__ = ["LOCAL_PROFILE", "case_file", "case_text", "profile_text", "settings_of"]
@@ -53,9 +54,11 @@ def profile_text(values: AxisValues) -> str:
 def settings_of(checked: Subject, project: Path, values: AxisValues) -> dict[str, object]:
     """Return the keys with which a case runs the tests as `check` did, but all of them."""
     usual = subject_of(read_project(project), checked.name)
+    tool = checked.suite and checked.suite.tool
     declared = {Requirement(each).name for each in usual.requires}
     settings = {
-        "axes": [axis for axis in checked.axes if axis not in AXES],
+        "axes": [axis for axis in checked.axes if axis not in usual.axes],
+        "args": tool and native.split_arguments(tool, checked.args).build,
         "requires": [each for each in checked.requires if Requirement(each).name not in declared],
         "timeout": checked.timeout != DEFAULT_TIMEOUT and checked.timeout,
         "memory": checked.memory != DEFAULT_MEMORY and checked.memory,

@@ -168,6 +168,8 @@ def _with_suite(subject: Subject, form: SubjectForm, case: CaseForm, folder: Pat
     given = own.values | values.axis_values(case.axes) | values.axis_values(form.values)
     return replace(
         subject,
+        script=own.script,
+        command=own.command,
         axes=own.axes,
         values={axis: given[axis] for axis in (*own.axes, "platform") if axis in given},
         requires=tuple(yield_to_axis(each, own.axes) for each in own.requires),

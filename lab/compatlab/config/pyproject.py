@@ -1,4 +1,4 @@
-"""Reads what a Python project declares, and makes the subject that runs its tests."""
+"""Reads what a project declares, and makes the subject that runs its tests."""
 
 import os
 import re
@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compatlab import toolchains
-from compatlab.config import values
+from compatlab.config import native, values
 from compatlab.config.document import inside
 from compatlab.config.project_layout import is_project, settings_text
 from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
@@ -20,7 +21,7 @@ from compatlab.errors import BadInput
 from compatlab.files import text_or_empty
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import BuildFailed
-from compatlab.model.case import Subject, Suite
+from compatlab.model.case import Subject, Suite, Tool
 from compatlab.packages.backend import metadata_of
 from compatlab.packages.services import Services, Settings
 from compatlab.toolchains.python.interpreters import OLDEST
@@ -42,6 +43,8 @@ class Project(NamedTuple):
     dependencies: tuple[Declared, ...]
     test_requirements: tuple[Declared, ...]
     """With pytest, and the plugins that its settings need."""
+    tool: Tool | None = None
+    """Set for a CMake or cargo project, which has none of Python's declarations."""
 
     @property
     def name(self) -> str:
@@ -59,12 +62,14 @@ def read_project(
     """Read a project, or a folder that holds only tests. Raises `BadInput`.
 
     `groups` are the dependency groups or extras that the tests need, if not the usual ones.
+    A CMake or cargo project that is also Python's is read as that, unless its manifest is named.
     """
+    if tool := _native_tool(folder):
+        start = folder.parent if folder.is_file() else folder
+        return Project(native.top_of(start.resolve(), tool), None, None, (), (), tool)
     folder = _checked(folder)
     table = read_toml(folder / "pyproject.toml")
-    own = table_at(table, "project")
-    builds = "build-system" in table or "poetry" in table_at(table, "tool")
-    builds |= bool(re.search(r"(?m)\bsetup\s*\(|^\[metadata\]", settings_text(folder)))
+    own, builds = table_at(table, "project"), _builds(folder, table)
     with inside(folder / "pyproject.toml"):
         if own.get("name") and _READ.isdisjoint(listed(own, "dynamic")):
             fields, origin = _static(own), "pyproject.toml"
@@ -93,12 +98,16 @@ def subject_of(
     project: Project, name: str, requires: Iterable[str] = (), axes: Iterable[str] = ()
 ) -> Subject:
     """Return the subject that runs a project's tests, with further requirements and axes."""
+    home = Path.home()  # plans are stored and may be published, so they hide the user's name
+    inside_home = home in project.folder.parents
+    folder = f"~/{project.folder.relative_to(home)}" if inside_home else str(project.folder)
+    if project.tool:
+        subject = native.subject_of(project.tool, folder, name, [*axes])
+        return replace(subject, requires=tuple(map(values.requirement, requires)))
     added = [Declared(values.requirement(each), "") for each in requires]
     tests = [*project.test_requirements, *added]
     own = () if project.package else project.dependencies
     lowered = {it.name for it in tests if it.has_floor} | {it.name for it in project.dependencies}
-    home = Path.home()  # plans are stored and may be published, so they hide the user's name
-    inside_home = home in project.folder.parents
     return Subject(
         name=name,
         axes=tuple(dict.fromkeys([*AXES, *axes])),
@@ -106,7 +115,7 @@ def subject_of(
         requires=tuple(dict.fromkeys(each.line for each in (*own, *tests))),
         requires_python=project.requires_python,
         suite=Suite(
-            project=f"~/{project.folder.relative_to(home)}" if inside_home else str(project.folder),
+            project=folder,
             package=project.package,
             never_lowered=tuple(sorted({each.name for each in tests} - lowered)),
         ),
@@ -144,6 +153,32 @@ class _Fields(NamedTuple):
     extras: dict[str, list[str]]
 
 
+def _builds(folder: Path, table: dict[str, Any]) -> bool:
+    """Whether a folder has a Python package to build. `table` is its pyproject.toml."""
+    if "build-system" in table or "poetry" in table_at(table, "tool"):
+        return True
+    return bool(re.search(r"(?m)\bsetup\s*\(|^\[metadata\]", settings_text(folder)))
+
+
+def _native_tool(path: Path) -> Tool | None:
+    """Return the tool whose tests a path stands for. None if they are pytest's."""
+    if path.is_file():
+        return next((tool for tool, name in native.MANIFESTS.items() if name == path.name), None)
+    if not (tool := native.tool_of(path)):
+        return None
+    table = read_toml(path / "pyproject.toml")
+    if "project" in table or _builds(path, table):
+        return None
+    manifest = text_or_empty(path / native.MANIFESTS[tool])
+    has_own_tests = tool == "cargo" or re.search(r"(?i)enable_testing|\(\s*CTest\b", manifest)
+    return tool if has_own_tests or not _has_test_files(path) else None
+
+
+def _has_test_files(folder: Path) -> bool:
+    files = [*folder.glob("*.py"), *folder.glob("tests/*.py")]
+    return any(_TEST_FILE.fullmatch(path.name) for path in files)
+
+
 def _checked(folder: Path) -> Path:
     if not folder.is_dir():
         what = "is a file; give the project's folder" if folder.exists() else "does not exist"
@@ -151,13 +186,16 @@ def _checked(folder: Path) -> Path:
     folder = folder.resolve()
     if is_project(folder):
         return folder
-    files = [*folder.glob("*.py"), *folder.glob("tests/*.py")]
     above = next(filter(is_project, folder.parents), None)
     is_its_tests = above and folder.relative_to(above).parts[0] in ("test", "tests", "src")
-    if any(_TEST_FILE.fullmatch(path.name) for path in files) and not is_its_tests:
+    if _has_test_files(folder) and not is_its_tests:
         return folder
+    above = above or next(filter(native.tool_of, folder.parents), None)
     advice = f"did you mean {above}?" if above else "run this in a project's top folder, or name it"
-    raise BadInput(f"no project in {folder}: no pyproject.toml, setup.cfg or setup.py; {advice}")
+    raise BadInput(
+        f"no project in {folder}: no pyproject.toml, setup.cfg or setup.py, and no "
+        f"CMakeLists.txt or Cargo.toml; {advice}"
+    )
 
 
 def _static(own: dict[str, Any]) -> _Fields:

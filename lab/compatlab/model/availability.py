@@ -19,6 +19,10 @@ class Unavailable(Exception):
         self.output = output
 
 
+class Lacking(Unavailable):
+    """A build within a cell needs a library, a tool or a download that it cannot have."""
+
+
 class NoWheel(Unavailable):
     """Some releases have no wheel for the cell, and the lab does not build them."""
 

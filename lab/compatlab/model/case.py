@@ -1,6 +1,7 @@
 """A case and a profile, as the lab holds them once their files are read."""
 
 import hashlib
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,8 @@ DTYPES = ("f64", "f32", "f16", "bf16")
 AxisValues = dict[str, tuple[str, ...]]
 Selector = dict[str, tuple[str, ...]]
 """For each axis or measured fact, patterns of which any may fit; see `axes.selector`."""
+Tool = Literal["cargo", "cmake"]
+"""What builds a project that is not Python's, and runs its tests."""
 
 
 class File(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +33,8 @@ class Suite(Struct, frozen=True, kw_only=True):
     """The project's folder: an absolute path, or one that begins with `~/`. Empty for operators."""
     library: str | None = None
     """With it, the tests are the operator checks of this library, module or adapter's file."""
+    tool: Tool | None = None
+    """None for pytest and for operators."""
     package: str | None = None
     """The name of the distribution that it builds. None for a folder that holds only tests."""
     never_lowered: tuple[str, ...] = ()
@@ -65,7 +70,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     fail_on: str | None = None
     only: Selector = {}
     suite: Suite | None = None
-    """With it, `args` are pytest's, and `timeout` is the limit for each test."""
+    """With it, `args` are the test runner's, and `timeout` is the limit for each test."""
     expect: str | None = None
     """What its last run must print; see `judge.output.check_expected`."""
     rtol: float | None = None

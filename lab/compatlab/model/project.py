@@ -12,6 +12,10 @@ class Project(Struct, frozen=True, kw_only=True, cache_hash=True):
     """Where it lies among the case's files. The other names start there."""
     script: str
     files: tuple[tuple[str, File], ...]
+    tested: str | None = None
+    """For a suite, the user's folder. `files` is empty, since they are read from there."""
+    keeps_lock: bool = True
+    """Whether the lock in that folder counts."""
 
 
 class ProjectLock(Struct, frozen=True):

@@ -78,6 +78,6 @@ def _with_script(
         return needs
     if axes.LOCK in values and not lock:
         raise BadInput(f"the lock of {subject.script} must be a {own.lock_name}")
-    project = own.project_of(subject.script, files)
+    project = own.project_for(subject, files)
     is_fresh = lock or needs.as_of or "resolution" in values
     return replace(needs, script_project=own.without_lock(project) if is_fresh else project)

@@ -116,28 +116,26 @@ class Provisioner:
         """Whatever goes wrong here is the result of some cells, never the end of the run."""
         try:
             return self._builder.build(needs)
-        except Unavailable as failure:
-            return Blocked(
-                status=Status.UNAVAILABLE,
-                reason=failure.reason,
-                summary=failure.summary,
-                output=failure.output,
-            )
-        except Unsupported as failure:
-            return Blocked(status=Status.UNSUPPORTED, summary=str(failure))
+        except (Unavailable, Unsupported) as failure:
+            return blocked_by(failure)
         except BuildFailed as failure:
-            return Blocked(
-                status=Status.FAIL,
-                summary=str(failure),
-                output=failure.output,
-                measured=failure.measured | {"device": needs.device},
-                evidence=Evidence.NATIVE,
-            )
+            measured = failure.measured | {"device": needs.device}
+            return replace(blocked_by(failure), measured=measured)
         except BadInput:
             raise
         except Exception as error:
             log.debug("provisioning failed", exc_info=True)
             return blocked_by_error(error)
+
+
+def blocked_by(failure: Unavailable | Unsupported | BuildFailed) -> Blocked:
+    """Return why a cell cannot run. Only a failed build is its subject's fault."""
+    if isinstance(failure, Unsupported):
+        return Blocked(status=Status.UNSUPPORTED, summary=str(failure))
+    blocked = Blocked(status=Status.UNAVAILABLE, summary=str(failure), output=failure.output)
+    if isinstance(failure, Unavailable):
+        return replace(blocked, reason=failure.reason)
+    return replace(blocked, status=Status.FAIL, evidence=Evidence.NATIVE)
 
 
 def blocked_by_error(error: Exception) -> Blocked:

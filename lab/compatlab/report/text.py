@@ -85,6 +85,6 @@ def count_tests(ids: Collection[str]) -> str:
     """Count failed tests, as in `3 tests and 1 test file`. A file is one that was not collected."""
     if any(map(is_of_session, ids)):
         return "the whole session"
-    files = sum("::" not in each for each in ids)
+    files = sum("::" not in each and each.endswith((".py", ".txt", ".rst", ".md")) for each in ids)
     parts = [(len(ids) - files, "test"), (files, "test file")]
     return " and ".join(plural(*part) for part in parts if part[0])

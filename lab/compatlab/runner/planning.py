@@ -83,7 +83,7 @@ def _test_named(written: str, plan: Plan, store: Store) -> str:
         raise BadInput(f"--test {written} fits {len(fitting)} tests; name one, as in {fitting[0]}")
     if fitting:
         return written if written in fitting else fitting[0]
-    if known and "::" not in written and not written.endswith(".py"):
+    if known and "::" not in written and not written.endswith((".py", ".rs")):
         raise unknown("test", written, sorted({it.rpartition("::")[2] for it in names}))
     return written  # a file, or a test that is newer than the store
 

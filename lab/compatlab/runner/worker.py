@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab import __version__, host, machines
+from compatlab.config.native import plain_command
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
 from compatlab.execute.attempt import Work, command_of, passed_to, variables_of
@@ -151,7 +152,10 @@ class Worker:
         attempt = agent.begin(work.files_key, work.case.files)
         environ = attempt.environ(environment, variables_of(work, work.subject.steps[0]))
         environ |= {"TERM": os.environ.get("TERM", "dumb"), "PS1": "(cell) $ "}
-        command = shlex.join(["python"] * (not work.subject.command) + command_of(work.subject))
+        words = command_of(work.subject)
+        if work.subject.suite and work.subject.suite.tool:
+            words = plain_command(work.subject, environ)
+        command = shlex.join(words if work.subject.command else ["python", *words])
         on_event(Message(f"The cell runs: {command}\nIts folders are removed when you leave."))
         shell = [bash, "--norc"] if (bash := host.which("bash")) else ["sh"]
         return subprocess.run(shell, env=environ, cwd=attempt.variables["PWD"]).returncode

@@ -6,6 +6,7 @@ from compatlab.errors import BadInput
 from compatlab.model.versions import Release
 from compatlab.toolchains.base import Toolchain
 from compatlab.toolchains.cc import CCompiler
+from compatlab.toolchains.cmake import CMake
 from compatlab.toolchains.julia import Julia
 from compatlab.toolchains.language import Language
 from compatlab.toolchains.python import Python
@@ -19,6 +20,7 @@ TOOLCHAINS: dict[str, Toolchain[Any]] = {
     "rust": Rust(),
     "julia": Julia(),
     "cc": CCompiler(),
+    "cmake": CMake(),
 }
 """By the name of its axis. They are set up from last to first, so Python comes first on a cell's
 PATH and builds packages with all the others."""

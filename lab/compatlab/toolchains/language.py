@@ -1,8 +1,8 @@
 """A toolchain that runs scripts of its own, and installs their packages with its own manager."""
 
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import PurePosixPath
-from typing import NamedTuple
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +15,9 @@ from compatlab.model.semver import SEMVER, SemVer, semver
 from compatlab.model.status import Reason
 from compatlab.toolchains.base import T, Toolchain, conda_versions
 from compatlab.toolchains.site import Site
+
+if TYPE_CHECKING:
+    from compatlab.packages.services import Services
 
 Reader = Callable[[PurePosixPath], File | None]
 """Returns a file of a case or of the disk, or None if there is none."""
@@ -105,9 +108,33 @@ class Language(Toolchain[T]):
             files=tuple(sorted(inside.items())),
         )
 
+    def project_for(self, subject: Subject, files: Mapping[str, File]) -> Project:
+        """Return what a subject is built from: a part of its case, or a suite's own folder."""
+        if subject.suite and subject.suite.tool:
+            tested = subject.suite.project
+            return Project(
+                prefix=self.prefix, folder=".", script=self.manifest, files=(), tested=tested
+            )
+        return self.project_of(subject.script or "", files)
+
+    def with_files(self, project: Project, services: "Services") -> Project:
+        """Return a suite's project with all that resolving it takes. Its sources are left empty."""
+        if project.tested is None:
+            return project
+        files = {}
+        for name, path in services.snapshots.files(Path(project.tested).expanduser()).items():
+            if path.suffix == self.suffix:
+                files[name] = File(b"")
+            elif name == self.lock_name and not project.keeps_lock:
+                continue
+            elif path.suffix == ".toml" or name == self.lock_name or path.name.startswith(".cargo"):
+                files[name] = File(path.read_bytes())
+        return replace(project, files=tuple(files.items()))
+
     def without_lock(self, project: Project) -> Project:
         """Return the project, to be resolved afresh."""
-        return replace(project, files=tuple(p for p in project.files if p[0] != self.lock_name))
+        files = tuple(each for each in project.files if each[0] != self.lock_name)
+        return replace(project, files=files, keeps_lock=False)
 
     def named_in(self, values: Mapping[str, str]) -> dict[str, str]:
         """Return those of a cell's axes or measurements that are its packages, by their names."""

@@ -122,7 +122,9 @@ def _advice(found: Sequence[ExplainedFailure], store_flags: Sequence[str]) -> It
         return printable(shlex.join(["compatlab", *words, *store_flags]))
 
     if built := next((each for each in new if each.results[0].phase == "build"), None):
-        yield "The project's build fails, so no test ran there; `pip wheel .` has to work first."
+        is_python = "resolution" in built.results[0].axes
+        advice = "; `pip wheel .` has to work first" if is_python else ""
+        yield f"The project's build fails, so no test ran there{advice}."
         yield f"For the build's whole output: {command('repro', built)}"
     absent = (_NO_MODULE.match(each.signature or "") for each in new if each.everywhere)
     if modules := sorted({each[1] for each in absent if each}):

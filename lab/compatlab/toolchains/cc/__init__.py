@@ -35,6 +35,8 @@ class CCompiler(Toolchain[Compiler]):
             return False  # the cell chooses its own
         if values.get("device") == "cpu" and bundled.compiles_on_cpu(needs.requires):
             return True
+        if subject.suite and subject.suite.tool == "cmake":
+            return True
         return (subject.script or "").lower().endswith((".c", ".cc", ".cpp"))
 
     def find(self, site: Site, value: str) -> Compiler:

@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from compatlab.model.availability import BuildFailed, Capability
 from compatlab.model.case import File, digest
 from compatlab.model.outcome import Environment, Folder, Needs
@@ -72,12 +74,16 @@ class Rust(Language[Rustc]):
         if not (needs.script_project and needs.script_project.prefix == self.prefix):
             return environment
 
+        from compatlab.toolchains.rust import suite
         from compatlab.toolchains.rust.build import build
         from compatlab.toolchains.rust.cargo import Cargo
 
         resolved = site.once(_resolve, self.package_needs(needs), tool)
+        cargo = Cargo(site.services, tool)
+        if needs.script_project.tested:
+            return suite.add_to(environment, site, needs, cargo, resolved)
         try:
-            built = build(site.services, Cargo(site.services, tool), resolved, needs, environment)
+            built = build(site.services, cargo, resolved, needs, environment)
         except BuildFailed as failure:
             raise BuildFailed(failure.output, environment.measured | resolved.measured) from None
         return environment.extended(
@@ -175,4 +181,8 @@ def _resolve(site: Site, needs: Needs, tool: Rustc) -> "Resolution":
     from compatlab.toolchains.rust.cargo import Cargo
     from compatlab.toolchains.rust.resolve import resolve
 
-    return resolve(site.services, Cargo(site.services, tool), needs)
+    assert needs.script_project
+    project = Rust().with_files(needs.script_project, site.services)
+    return resolve(
+        site.services, Cargo(site.services, tool), replace(needs, script_project=project)
+    )

@@ -56,10 +56,7 @@ def build(
         label = f"compiling {project.script} with Rust {cargo.tool.value}"
         with services.announce(label), files.lock(target.with_suffix(".lock")):
             lay_out(dict(tree), folder / "project")
-            offline = ["--offline"] * services.network.offline
-            fetch = ["fetch", "--target", cargo.tool.target, *offline]
-            if (done := cargo.online(folder / "project", fetch)).returncode:
-                raise download_error(done.stderr, cargo.tool)
+            cargo.fetch(folder / "project")
             settings = variables | {"CARGO_TARGET_DIR": str(target)}
             with _sealed(target):
                 programs = _compile(cargo, resolved, folder / "project", target, settings)
@@ -125,7 +122,7 @@ def _failure(
     said = re.sub(r"(?m)^ +(?:Compiling|Blocking|Locking) .*\n", "", stderr)
     output = (rendered + said).replace(f"{project}/", "").replace(str(target), "target")
     output = re.sub(rf"{re.escape(str(cargo.home))}/registry/src/[^/]+", "<crates>", output)
-    refuse_broken_setup(output, cargo.tool)
+    refuse_broken_setup(output, cargo.tool.value)
     own = [it for it in errors if it["target"]["src_path"].startswith(str(project))]
     found = _UNDECLARED.search("".join(it["message"].get("rendered") or "" for it in own))
     if found and resolved.workspace.is_lone_file:

@@ -11,7 +11,7 @@ import tomlkit
 
 from compatlab import files, processes
 from compatlab.errors import LabError
-from compatlab.model.availability import Unavailable, Unsupported
+from compatlab.model.availability import Lacking, Unavailable, Unsupported
 from compatlab.model.case import digest
 from compatlab.model.status import Reason
 from compatlab.packages.services import Services
@@ -64,13 +64,25 @@ class Cargo:
         variables |= {"RUSTC_WRAPPER": "", "RUSTC_WORKSPACE_WRAPPER": ""}
         return self._run(project, arguments, variables | self._settings.variables)
 
-    def offline(self, project: Path, arguments: Sequence[str], given: Mapping[str, str]) -> Done:
-        """Build, with a new HOME and none of the user's variables."""
+    def fetch(self, project: Path) -> None:
+        """Download the crates of a project's lock."""
+        offline = ["--offline"] if self._services.network.offline else []
+        done = self.online(project, ["fetch", "--target", self.tool.target, *offline])
+        if done.returncode:
+            raise download_error(done.stderr, self.tool)
+
+    @property
+    def offline_variables(self) -> dict[str, str]:
+        """What cargo needs to find the crates that were downloaded. They hold no token."""
         places = {k: v for k, v in self._settings.variables.items() if k.endswith("_INDEX")}
         fixed = {"CARGO_NET_OFFLINE": "true", "CARGO_REGISTRIES_CRATES_IO_PROTOCOL": "sparse"}
+        return {**places, **fixed, "CARGO_HOME": str(self.home)}
+
+    def offline(self, project: Path, arguments: Sequence[str], given: Mapping[str, str]) -> Done:
+        """Build, with a new HOME and none of the user's variables."""
         with files.temporary_folder("home") as home:
             fresh = {"HOME": str(home), "TMPDIR": str(home), "LANG": "C.UTF-8"}
-            return self._run(project, arguments, {**fresh, **places, **given, **fixed})
+            return self._run(project, arguments, {**fresh, **given, **self.offline_variables})
 
     def _run(self, project: Path, arguments: Sequence[str], variables: Mapping[str, str]) -> Done:
         own = {
@@ -97,19 +109,19 @@ class Cargo:
                 raise LabError(f"cargo {arguments[0]} did not end within an hour") from None
 
 
-def refuse_broken_setup(output: str, tool: Rustc) -> None:
+def refuse_broken_setup(output: str, release: str) -> None:
     """Raise the right error if cargo failed for a reason that is not the code's."""
     if found := _MACHINE.search(output):
         raise LabError(f"the machine ran out of disk or memory while cargo worked: {found[0]}")
     if found := _TOO_OLD.search(output):
-        raise Unsupported(f"Rust {tool.value} is too old: {found[0]}")
+        raise Unsupported(f"Rust {release} is too old: {found[0]}")
     if found := _LACKING.search(output):
-        raise Unavailable(Reason.NO_TOOL, f"the build needs more than Rust: {found[0]}", output)
+        raise Lacking(Reason.NO_TOOL, f"the build needs more than Rust: {found[0]}", output)
 
 
 def download_error(output: str, tool: Rustc) -> Exception:
     """Return the error for a resolution or a download that failed."""
-    refuse_broken_setup(output, tool)
+    refuse_broken_setup(output, tool.value)
     lines = output[max(output.find("error:"), 0) :].splitlines()
     said = [line.strip().removeprefix("error: ") for line in lines if line.strip()]
     causes = [after for before, after in pairwise(said) if before == "Caused by:"]

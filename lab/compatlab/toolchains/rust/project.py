@@ -88,6 +88,7 @@ class Workspace:
 
     def __init__(self, project: Project, offered: Iterable[str] = ()) -> None:
         """A lone file gains as dependencies those of the `offered` crates that it names."""
+        self.given = dict(project.files)
         self._files = dict(project.files)
         self._script = project.script
         self.is_lone_file = MANIFEST not in self._files
