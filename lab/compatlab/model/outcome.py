@@ -196,6 +196,9 @@ class SuiteOutcome(Struct, frozen=True, kw_only=True):
     """The files and folders that pytest was given, and in which it found no test to run."""
     ops: OpsOutcome | None = None
     """Of a suite of operators."""
+    runner: str = "pytest"
+    """What ran the tests: that, `CTest` or `cargo test`."""
+    notes: tuple[str, ...] = ()
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from compatlab import axes, toolchains
 from compatlab.agent_client import FIXED_VARIABLES
 from compatlab.config.lockfile import name_in_case
+from compatlab.config.native import plain_command
 from compatlab.model.case import Case, File, Subject
 from compatlab.model.cell import Cell, parse_cell
 from compatlab.model.existing import LAID_OVER
@@ -27,6 +28,9 @@ from compatlab.toolchains.language import Recipe
 
 Facts = Mapping[str, str]
 """What was measured of one run's environment, as in `Result.measured`."""
+_RUST_HOMES = (
+    ' CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"'
+)
 _AS_PTH = "import site; print(f'import site; [*map(site.addsitedir, {site.getsitepackages()!a})]')"
 
 
@@ -97,7 +101,7 @@ def commands(
 def _recipe(case: Case, subject: Subject, values: Facts, measured: Facts) -> Recipe | None:
     """Return how a Rust or Julia script is run, with its files named as the case names them."""
     language = toolchains.language_of(subject.script)
-    if not (language and subject.script):
+    if subject.suite or not (language and subject.script):
         return None
     project = language.project_of(subject.script, case.files)
     recipe = language.recipe(project, values, measured)
@@ -235,6 +239,9 @@ def _run_line(
     if subject.suite:
         program = ("pytest", "--continue-on-collection-errors")
     command = [*program, *_arguments(subject)]
+    if subject.suite and subject.suite.tool:
+        command = plain_command(subject, variables)
+        fresh += _RUST_HOMES if subject.suite.tool == "cargo" else ""
     words = [*(f"{name}={value}" for name, value in variables.items()), *command]
     return f"env -i {fresh} {shlex.join(words)} < /dev/null"
 
@@ -264,7 +271,7 @@ def _limits(subject: Subject, values: Facts, measured: Facts) -> Iterator[str]:
     if "cc" in measured:
         program = _compiler(values, measured) or "cc"
         yield f"the exact compiler, {measured['cc']}. The commands use your {program}."
-    language = toolchains.language_of(subject.script)
+    language = None if subject.suite else toolchains.language_of(subject.script)
     places = _places(subject, values)
     for name in sorted(_named("source", measured).keys() - places.keys()):
         yield f"the package {name}, which came from no index. Add it to the environment."
