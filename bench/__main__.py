@@ -19,6 +19,8 @@ PARTS = (
     "outputs",
     "causes",
     "reports",
+    "shrinking",
+    "operators",
 )
 
 
