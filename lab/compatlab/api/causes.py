@@ -102,7 +102,7 @@ class WhyAnswer:
                 commands = code_block(commands_for(results[cell], self.cases[cell]), "sh")
                 subject = self.cases[cell].subjects[results[cell].subject]
                 language = toolchains.language_of(subject.script)
-                tool = language.title if language else "uv"
+                tool = language.title if language else "CMake" if "cmake -S" in commands else "uv"
                 tool += " and micromamba" if "micromamba create" in commands else ""
                 summary = f"<summary>{title} (it needs only {tool})</summary>"
                 parts.append(f"<details>{summary}\n\n{commands}\n\n</details>")

@@ -16,7 +16,7 @@ from compatlab.store import Store
 
 def with_dependencies(subject: Subject, suite: Suite, services: Services) -> Subject:
     """Count the project's dependencies as the subject's own, so that the search varies them."""
-    if not suite.project:
+    if suite.tool or not suite.project:
         return subject
     declared = read_project(Path(suite.project).expanduser(), services).dependencies
     lines = (*subject.requires, *(each.line for each in declared))

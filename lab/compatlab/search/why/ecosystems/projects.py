@@ -35,7 +35,8 @@ class Projects(Ecosystem):
         self._axis, self._language = next(
             pair for pair in toolchains.languages().items() if pair[1].runs(script)
         )
-        self._project = self._language.project_of(script, setups.case.files)
+        project = self._language.project_for(setups.subject, setups.case.files)
+        self._project = self._language.with_files(project, setups.services)
         self._locks: dict[Setup, str] = {}
         self.listing = f"their {self._language.lock_name} and {self._language.title} release"
 
