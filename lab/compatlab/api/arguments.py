@@ -5,12 +5,14 @@ A mistake raises BadInput, which names the keyword.
 
 import contextlib
 import functools
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from compatlab.api.callback import Relay
 from compatlab.axes import clean_name, of
@@ -39,11 +41,15 @@ def raises_lab_error(
 ) -> Callable[_Parameters, _Returned]:
     """Decorate a function so that an OSError, such as a full disk, is raised as a LabError.
 
-    What the function's `on_event` raises reaches the caller unchanged.
+    What the function's `on_event` raises reaches the caller unchanged. The keys of a record that
+    it takes as `**shared: Unpack[...]` become its own keywords, for `help` and for misspellings.
     """
+    signature = _with_shared_keywords(inspect.signature(function))
 
     @functools.wraps(function)
     def call(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Returned:
+        for key in sorted(keywords.keys() - signature.parameters.keys()):
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {key!r}")
         with contextlib.ExitStack() as held:
             if callable(given := keywords.get("on_event")) and not isinstance(given, Relay):
                 keywords["on_event"] = relay = Relay(given)
@@ -53,7 +59,17 @@ def raises_lab_error(
             except OSError as error:
                 raise LabError(str(error)) from error
 
+    vars(call)["__signature__"] = signature
     return call
+
+
+def _with_shared_keywords(signature: inspect.Signature) -> inspect.Signature:
+    own = dict(signature.parameters)
+    for record in get_args(own.pop("shared").annotation) if "shared" in own else ():
+        for key, kind in record.__annotations__.items():
+            default = None if type(None) in get_args(kind) else False
+            own[key] = Parameter(key, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+    return signature.replace(parameters=[*own.values()])
 
 
 def text(keyword: str, value: object) -> str:

@@ -4,17 +4,16 @@ import dataclasses
 import json
 import logging
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
+from typing import Unpack
 
 import msgspec
 from msgspec.structs import replace
 
 from compatlab import interrupts, toolchains
 from compatlab.api import arguments
-from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.drafting import Ask
-from compatlab.api.planning import new_services
+from compatlab.api.arguments import PathLike, Values, raises_lab_error
+from compatlab.api.options import OutputOptions, checked
 from compatlab.api.problem_files import takes_drafts
 from compatlab.api.problems import (
     Question,
@@ -29,7 +28,7 @@ from compatlab.api.running import runner_options, save_case
 from compatlab.authoring.save import check_free
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
-from compatlab.events import Message, OnEvent, ignore
+from compatlab.events import Message, OnEvent
 from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
 from compatlab.model.status import Status
@@ -125,35 +124,14 @@ def why(
     bad: Values | None = None,
     good: Values | None = None,
     bug: str | None = None,
-    expect: str | None = None,
-    compare: bool = False,
-    rtol: float | None = None,
-    atol: float | None = None,
     slower: float | None = None,
     budget: int = 60,
-    axes: Axes | None = None,
-    requires: Values | None = None,
-    requirement_files: Values | None = None,
-    args: Values | None = None,
-    build: Values | None = None,
-    files: Values | None = None,
-    runs: int | None = None,
-    repeat: int | None = None,
-    timeout: float | None = None,
-    memory: str | int | None = None,
-    fail_on: str | None = None,
-    as_of: str | date | None = None,
-    pass_env: Values | None = None,
-    wheels: PathLike | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
     jobs: int | None = None,
     resume: bool = True,
     save: str | None = None,
     shrink: bool = False,
     draft: PathLike | None = None,
-    yes: bool | Ask = False,
-    on_event: OnEvent | None = None,
+    **shared: Unpack[OutputOptions],
 ) -> WhyAnswer:
     """Find what makes a script fail, prove it, and look for the first fix.
 
@@ -161,32 +139,20 @@ def why(
     The keywords are the flags of `compatlab why`; `requires` is `--with`. With `draft`, it writes
     that folder, runs nothing, and returns the folder's path.
     """
+    given, outputs = checked(shared), ("expect", "compare", "rtol", "atol")
     request = Request(
         target=arguments.text("script", script),
-        flags=arguments.script_flags(
-            args=args,
-            requires=requires,
-            build=build,
-            runs=runs,
-            timeout=timeout,
-            memory=memory,
-            fail_on=fail_on,
-            as_of=as_of,
-            pass_env=pass_env,
-        ),
-        bug=bug_flags(bug, expect, compare, rtol, atol, slower),
-        axes=arguments.axis_values(axes),
-        bad=arguments.texts("bad", bad),
-        good=arguments.texts("good", good),
-        files=arguments.paths("files", files),
-        requirement_files=arguments.paths("requirement_files", requirement_files),
-        yes=yes,
+        options=given,
+        bug=bug_flags(bug, slower, **{key: shared.get(key) for key in outputs}),
+        bad=bad,
+        good=good,
         test=arguments.optional_text("test", test),
     )
-    name, notify = arguments.optional_text("save", save), on_event or ignore
-    own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
-    opened = arguments.open_store(store or (own_lab.default_store if name else None), lab)
-    question = read_question(request, new_services(wheels, on_event), opened, lab, notify)
+    name, notify = arguments.optional_text("save", save), given.notify
+    own_lab = Lab.in_project(given.lab or Path.cwd())
+    store = given.store or (own_lab.default_store if name else None)
+    opened = arguments.open_store(store, given.lab)
+    question = read_question(request, opened)
     drafted, services = question.draft, question.services
     if name is not None:
         if drafted is None:
@@ -196,7 +162,7 @@ def why(
     problem = dataclasses.replace(
         question.problem,
         budget=arguments.count("budget", budget, 1, 10_000),
-        repeat=arguments.optional_count("repeat", repeat, 10_000) or 1,
+        repeat=given.repeat or 1,
     )
 
     options = runner_options(opened.root, jobs=jobs, run_id=run_id, resume=resumed)

@@ -3,20 +3,21 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from compatlab.api import arguments
-from compatlab.api.arguments import PathLike
+from compatlab.api.arguments import Values
 from compatlab.api.drafting import Ask, ask, read_script
+from compatlab.api.options import Given
+from compatlab.api.planning import new_services
 from compatlab.authoring.consent import Consent
 from compatlab.authoring.script import (
     SUBJECT,
     Draft,
-    Flags,
     check_requirements,
     with_files,
     with_requirements,
@@ -25,7 +26,6 @@ from compatlab.config import values
 from compatlab.errors import BadInput
 from compatlab.events import Message, OnEvent
 from compatlab.judge.output import Tolerance
-from compatlab.model.case import AxisValues
 from compatlab.packages.services import Services
 from compatlab.provision.catalog import check_known
 from compatlab.runner.planning import plan_cell
@@ -42,14 +42,10 @@ class Request(NamedTuple):
     """A caller's arguments, checked."""
 
     target: str
-    flags: Flags
+    options: Given
     bug: BugFlags
-    axes: AxisValues
-    bad: Sequence[str]
-    good: Sequence[str]
-    files: Sequence[Path]
-    requirement_files: Sequence[Path]
-    yes: bool | Ask
+    bad: Values | None
+    good: Values | None
     test: str | None = None
 
 
@@ -63,11 +59,12 @@ class Question(NamedTuple):
 
 def bug_flags(
     pattern: str | None,
-    expect: str | None,
-    compare: bool = False,
-    rtol: float | None = None,
-    atol: float | None = None,
     slower: float | None = None,
+    *,
+    expect: object = None,
+    compare: object = False,
+    rtol: object = None,
+    atol: object = None,
 ) -> BugFlags:
     said = {"--bug": pattern, "--expect": expect, "--slower": arguments.factor("slower", slower)}
     given = [flag for flag, value in said.items() if value]
@@ -77,25 +74,25 @@ def bug_flags(
     return BugFlags(
         pattern=values.pattern(arguments.optional_text("bug", pattern)),
         expect=arguments.optional_text("expect", expect),
-        compare=compare,
+        compare=bool(compare),
         tolerance=Tolerance(arguments.allowance("rtol", rtol), arguments.allowance("atol", atol)),
         slower=slower,
     )
 
 
-def read_question(
-    request: Request, services: Services, store: Store, lab: PathLike | None, notify: OnEvent
-) -> Question:
+def read_question(request: Request, store: Store) -> Question:
     """Read a script, a report or a stored cell, with the environments that flags describe."""
-    target, given, test = request.target, request.axes, request.test
-    bad = description.read_environment("--bad", request.bad, store)
-    good = description.read_environment("--good", request.good, store)
+    target, options, test = request.target, request.options, request.test
+    given, lab, notify = options.axes, options.lab, options.notify
+    services = new_services(options.wheels, notify)
+    bad = description.read_environment("--bad", arguments.texts("bad", request.bad), store)
+    good = description.read_environment("--good", arguments.texts("good", request.good), store)
     bad, good = description.sharing_environment(bad, good)
     drafted, stored = None, Description()
     if (named := STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
         plan = plan_cell(services, arguments.find_lab(lab), store, named["cell"], test)
         cell, services = plan.cells[0], services.with_urls(plan.credentials)
-        flags, remarks = with_requirements(request.flags, request.requirement_files, given)
+        flags, remarks = with_requirements(options.flags, options.requirement_files, given)
         subject, own_axes = flags.applied_to(plan.subject_of(cell)), cell.axes
         if tests := subject.suite:
             subject = suite.with_dependencies(subject, tests, services)
@@ -103,7 +100,7 @@ def read_question(
                 stored, good, own_axes = sides[0], good or sides[1], {}
         elif named["run"]:
             stored, own_axes = description.of_stored(store, cell.id, named["run"]), {}
-        case = with_files(plan.cases[cell.case], request.files)
+        case = with_files(plan.cases[cell.case], options.files)
         case = replace(case, subjects={cell.subject: subject})
         given = {axis: (value,) for axis, value in own_axes.items()} | given
     elif test is not None:
@@ -114,11 +111,11 @@ def read_question(
         drafted, given = read_script(
             Path(target),
             given,
-            request.flags,
+            options.flags,
             more_axes=dict.fromkeys(axis for each in said for axis in each.package_axes),
-            files=request.files,
-            requirement_files=request.requirement_files,
-            yes=request.yes,
+            files=options.files,
+            requirement_files=options.requirement_files,
+            yes=options.yes,
             searching=True,
             pythons=pythons[:1],
             notify=notify,
@@ -129,7 +126,7 @@ def read_question(
         notify(Message(remark))
     report, flagged = drafted and drafted.report, description.of_axes(given).over(stored)
     problem = make_problem(case, report, request.bug, flagged, bad, good)
-    return Question(problem, drafted, services, request.yes)
+    return Question(problem, drafted, services, options.yes)
 
 
 @contextlib.contextmanager

@@ -6,10 +6,11 @@ import logging
 import os
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
+from compatlab.api.options import OutputOptions, checked_with_outputs
 from compatlab.api.planning import new_services, plan_profile, sampled, selected
 from compatlab.api.results import CompletedRun, Interrupted, SavedCase
 from compatlab.config.lab import Lab
@@ -30,7 +31,6 @@ from compatlab.runner.secrets import revealed
 from compatlab.store import check_run_id
 
 if TYPE_CHECKING:
-    from compatlab.api.drafting import Ask
     from compatlab.authoring.script import Draft
 
 log = logging.getLogger(__name__)
@@ -118,27 +118,6 @@ def run(
 def try_script(
     script: PathLike,
     *,
-    axes: Axes | None = None,
-    requires: Values | None = None,
-    requirement_files: Values | None = None,
-    yes: "bool | Ask" = False,
-    args: Values | None = None,
-    build: Values | None = None,
-    pass_env: Values | None = None,
-    files: Values | None = None,
-    runs: int | None = None,
-    repeat: int | None = None,
-    timeout: float | None = None,
-    memory: str | int | None = None,
-    fail_on: str | None = None,
-    compare: bool = False,
-    expect: str | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    as_of: str | date | None = None,
-    wheels: PathLike | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
     sample: str | None = None,
     jobs: int | None = None,
     run_id: str | None = None,
@@ -147,7 +126,7 @@ def try_script(
     changed: bool = False,
     resume: bool = False,
     save: str | None = None,
-    on_event: OnEvent | None = None,
+    **shared: Unpack[OutputOptions],
 ) -> CompletedRun:
     """Run a script once for each combination of the values in `axes`, as `compatlab try` does.
 
@@ -159,42 +138,29 @@ def try_script(
     from compatlab.authoring.save import check_free
     from compatlab.authoring.script import SUBJECT, check_requirements
 
-    path, given = arguments.path("script", script), arguments.axis_values(axes)
-    flags = arguments.script_flags(
-        args=args,
-        requires=requires,
-        build=build,
-        pass_env=pass_env,
-        runs=runs,
-        timeout=timeout,
-        memory=memory,
-        fail_on=fail_on,
-        as_of=as_of,
-        expect=expect,
-        rtol=rtol,
-        atol=atol,
-    )
-    arguments.check_tolerance(flags, compare)
+    path, options = arguments.path("script", script), checked_with_outputs(shared)
+    lab, repeat, notify = options.lab, options.repeat, options.notify
+    compare = bool(shared.get("compare"))
     drafted, given = read_script(
         path,
-        given,
-        flags,
-        files=arguments.paths("files", files),
-        requirement_files=arguments.paths("requirement_files", requirement_files),
-        yes=yes,
-        notify=on_event or ignore,
+        options.axes,
+        options.flags,
+        files=options.files,
+        requirement_files=options.requirement_files,
+        yes=options.yes,
+        notify=notify,
     )
     name = arguments.optional_text("save", save)
-    own_lab = Lab.in_project(arguments.optional_path("lab", lab) or Path.cwd())
+    own_lab = Lab.in_project(lab or Path.cwd())
     if name is not None:
         check_free(own_lab.root, name, drafted)
     default_store = (own_lab if name else arguments.find_lab(lab)).default_store
-    folder = arguments.optional_path("store", store) or default_store
-    options = dataclasses.replace(
+    folder = options.store or default_store
+    running = dataclasses.replace(
         runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
         folders={"<lab>": path.resolve().parent},
     )
-    services, notify = new_services(wheels, on_event), on_event or ignore
+    services = new_services(options.wheels, notify)
     case = drafted.case
     whole = plan_cases(services, Profile(name=TRY), {case.name: case}, given, Path.cwd())
     own = sampled(whole, sample, repeat)
@@ -203,13 +169,13 @@ def try_script(
         notify(Message(remark))
 
     repeats = Repeats.BOTH_SIDES if repeat is None else Repeats.NONE
-    with Runner(services, options, notify) as runner:
+    with Runner(services, running, notify) as runner:
         finished = runner.run(own, changed=changed, repeats=repeats, controls=True, compare=compare)
     done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
     if not name:
         return done
     results = done.results
-    if compare and not flags.expect:
+    if compare and not options.flags.expect:
         drafted, results = expecting_group_a(drafted, results, finished.outputs, runner.log)
     return dataclasses.replace(done, saved=save_case(own_lab.root, name, drafted, results))
 

@@ -3,17 +3,15 @@
 import json
 import os
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
+from typing import Unpack
 
 from compatlab.api import arguments
-from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.drafting import Ask
-from compatlab.api.planning import new_services
+from compatlab.api.arguments import PathLike, Values, raises_lab_error
+from compatlab.api.options import ScriptOptions, checked
 from compatlab.api.problems import Request, bug_flags, read_question, started, with_folders
 from compatlab.api.running import runner_options
 from compatlab.errors import BadInput
-from compatlab.events import OnEvent, ignore
 from compatlab.files import write_atomically
 from compatlab.report.text import plural, printable
 from compatlab.runner.runner import Runner
@@ -51,66 +49,29 @@ def shrink(
     good: Values | None = None,
     bug: str | None = None,
     expect: str | None = None,
-    axes: Axes | None = None,
-    requires: Values | None = None,
-    requirement_files: Values | None = None,
-    args: Values | None = None,
-    build: Values | None = None,
-    files: Values | None = None,
-    runs: int | None = None,
-    repeat: int | None = None,
-    timeout: float | None = None,
-    memory: str | int | None = None,
-    fail_on: str | None = None,
-    as_of: str | date | None = None,
-    pass_env: Values | None = None,
-    wheels: PathLike | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
-    yes: bool | Ask = False,
-    on_event: OnEvent | None = None,
+    **shared: Unpack[ScriptOptions],
 ) -> ShrinkAnswer:
     """Write to `out` the smallest script that shows the same bug, and still passes in `good`.
 
     The file is written again whenever a smaller script holds, so an interrupt leaves the best.
     """
-    target, notify = arguments.path("out", out), on_event or ignore
+    target, given = arguments.path("out", out), checked(shared)
     request = Request(
-        target=arguments.text("script", script),
-        flags=arguments.script_flags(
-            args=args,
-            requires=requires,
-            build=build,
-            runs=runs,
-            timeout=timeout,
-            memory=memory,
-            fail_on=fail_on,
-            as_of=as_of,
-            pass_env=pass_env,
-        ),
-        bug=bug_flags(bug, expect),
-        axes=arguments.axis_values(axes),
-        bad=arguments.texts("bad", bad),
-        good=arguments.texts("good", good),
-        files=arguments.paths("files", files),
-        requirement_files=arguments.paths("requirement_files", requirement_files),
-        yes=yes,
+        arguments.text("script", script), given, bug_flags(bug, expect=expect), bad, good
     )
-    services, opened = new_services(wheels, on_event), arguments.open_store(store, lab)
-    question = read_question(request, services, opened, lab, notify)
+    question = read_question(request, arguments.open_store(given.store, given.lab))
     problem, drafted = question.problem, question.draft
     if problem.subject.script not in problem.case.files:
         raise BadInput(f"{request.target} runs no script of its own, so there is none to shrink")
     inputs = [drafted.folder / name for name in drafted.files] if drafted else []
-    _check_out(target, [Path(request.target), *inputs, *request.requirement_files])
+    _check_out(target, [Path(request.target), *inputs, *given.requirement_files])
 
-    options = runner_options(None, jobs=1)
+    options, notify = runner_options(None, jobs=1), given.notify
     with (
         started(question, options, notify) as (cells, start),
         Runner(question.services, with_folders(options, drafted), notify) as runner,
     ):
-        tries = arguments.optional_count("repeat", repeat, 10_000) or 1
-        found = given_bug(problem, start.leads, cells, tries)
+        found = given_bug(problem, start.leads, cells, given.repeat or 1)
         before = sum(map(len, cells.attempts.values()))
         shrinker = (
             found if isinstance(found, str) else shrinker_for(runner, cells, found, request.bug)
