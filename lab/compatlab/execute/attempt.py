@@ -14,6 +14,7 @@ from compatlab.agent_client import Agent, Journal
 from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.execute import suite
+from compatlab.execute.overlay import Overlay
 from compatlab.execute.scrub import Scrubber, hide
 from compatlab.files import lock_one_of
 from compatlab.model.case import Case, Subject
@@ -36,6 +37,7 @@ class Work(NamedTuple):
     """Whether to keep the middle of a long output too, since it may be compared."""
     cache: Cache | None = None
     """Holds the expected values of a suite of operators."""
+    overlay: Overlay | None = None
 
     @property
     def subject(self) -> Subject:
@@ -85,12 +87,18 @@ def run_attempt(
     outcomes = []
     attempt = agent.begin(work.files_key, work.case.files)
     project = subject.suite.package if subject.suite else None
+    replaced = work.overlay.package if work.overlay else None
 
     def clean(environment: Environment, text: str) -> str:
         folders = {attempt.root: "<cell>", **environment.placeholders}
         return scrubber.clean(text, folders, passed_to(subject).values())
 
-    def run(changes: dict[str, str], environment: Environment, journal: Journal | None) -> Outcome:
+    def run(
+        changes: dict[str, str],
+        environment: Environment,
+        journal: Journal | None,
+        subject: Subject = subject,
+    ) -> Outcome:
         packages = [*map(axes.python_package, work.cell.axes | changes), project]
         outcome = agent.run(
             attempt,
@@ -101,7 +109,7 @@ def run_attempt(
             watch=patterns_of(work),
             python=None if subject.command else environment.python,
             through=environment.through,
-            under_test=list(filter(None, packages)),
+            under_test=[name for name in packages if name and name != replaced],
             echo=work.echo,
             journal=journal,
             whole_output=work.whole_output,
@@ -120,6 +128,19 @@ def run_attempt(
 
                 device, scrub = work.cell.axes.get("device", "cpu"), partial(clean, environment)
                 outcomes.append(run_checks(subject, work.cache, device, start, scrub))
+            elif subject.suite and subject.suite.tool:
+                from compatlab.execute import native  # slow to import
+
+                shell = native.Shell(
+                    subject=subject,
+                    files=work.case.files,
+                    variables=variables_of(work, changes),
+                    measured=environment.measured,
+                    start=start,
+                    clean=partial(clean, environment),
+                    echo=work.echo,
+                )
+                outcomes.append(native.run_native(shell))
             elif subject.suite:
                 outcome = suite.run_suite(subject.suite, start, partial(clean, environment))
                 outcomes.append(_without_secrets_in_ids(outcome, passed_to(subject)))

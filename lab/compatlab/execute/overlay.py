@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compatlab import host
+from compatlab.axes import SOURCE
 from compatlab.model.outcome import Environment, Folder
 
 _COMPILERS = ("cc", "gcc", "clang", "c++", "g++", "clang++")
@@ -17,12 +18,19 @@ class Overlay(NamedTuple):
     """Each with what stands for it in stored output."""
     package: str | None = None
     """The installed package whose files it replaces."""
+    commit: str | None = None
+    """That of the axis `source`."""
 
     def add_to(self, environment: Environment) -> Environment:
-        return environment.extended(variables=self.variables, path=self.path, folders=self.folders)
+        return environment.extended(
+            variables=self.variables,
+            path=self.path,
+            folders=self.folders,
+            measured={SOURCE: self.commit} if self.commit else {},
+        )
 
 
-def of_source(folder: Path) -> Overlay:
+def of_source(folder: Path, commit: str) -> Overlay:
     """Return what gives a script the tree in `folder`/source, and places to keep what it builds."""
     source, build = folder / "source", folder / "build"
     build.mkdir(exist_ok=True)
@@ -31,6 +39,7 @@ def of_source(folder: Path) -> Overlay:
         {"COMPATLAB_SOURCE": str(source), "COMPATLAB_BUILD": str(build), **cache.variables},
         cache.path,
         (Folder(str(source), placeholder="<source>"), Folder(str(build), placeholder="<build>")),
+        commit=commit,
     )
 
 

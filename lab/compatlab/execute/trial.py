@@ -14,12 +14,16 @@ from compatlab.axes.selector import allows, describe, measured_facts
 from compatlab.execute.attempt import Work, fingerprints_of, gpu_turn, run_attempt, variables_of
 from compatlab.execute.dropped import dropped_variables
 from compatlab.execute.left_behind import file_left_behind
+from compatlab.execute.overlay import of_source
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.setup_faults import advice_on_program, fault_of
-from compatlab.model.availability import Unavailable
+from compatlab.files import temporary_folder
+from compatlab.model.availability import BuildFailed, Lacking, Unavailable, Unsupported
 from compatlab.model.outcome import Blocked, Environment, Needs, Outcome, Trial
 from compatlab.model.status import Reason, Status
-from compatlab.provision.provisioner import Provisioner, blocked_by_error
+from compatlab.model.withheld import reveal
+from compatlab.packages.urls import split_git_url
+from compatlab.provision.provisioner import Provisioner, blocked_by, blocked_by_error
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +47,7 @@ class Executor:
         notes: dict[str, None] = {}
         try:
             for _ in range(repeat):
-                latest = self._shared(work, needs)
+                latest = self._with_source(work, needs)
                 if latest.blocked:
                     return self._scrubbed(latest)
                 attempts += latest.attempts
@@ -59,6 +63,24 @@ class Executor:
         passed = all(run.succeeded(work.subject.fail_on) for runs in attempts for run in runs)
         hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given), passed)))
         return replace(latest, attempts=tuple(attempts), notes=tuple(notes), hints=hints)
+
+    def _with_source(self, work: Work, needs: Sequence[Needs]) -> Trial:
+        """Run an attempt. A cell with the axis `source` gets a new checkout, unless it has one."""
+        value = work.cell.axes.get(axes.SOURCE)
+        if value and any(each.platform != "host" for each in needs):
+            summary = "the axis source works only with platform=host"
+            return Trial(blocked=blocked_by(Unavailable(Reason.NO_TOOL, summary)))
+        if value is None or work.overlay:
+            return self._shared(work, needs)
+        services, url = self._provisioner.services, reveal(value, work.urls)
+        with temporary_folder("source", services.cache.downloads("builds")) as folder:
+            try:
+                clone = services.repositories.clone(url)
+                commit = clone.commit_of(split_git_url(url).ref or "HEAD")
+                clone.check_out(commit, folder / "source")
+            except Unavailable as failure:
+                return Trial(blocked=blocked_by(failure))
+            return self._shared(work._replace(overlay=of_source(folder, commit)), needs)
 
     def _shared(self, work: Work, needs: Sequence[Needs]) -> Trial:
         """Run an attempt, which counts only if the shared environment is unchanged at its end.
@@ -92,12 +114,15 @@ class Executor:
                 return Trial(blocked=prepared), True
             if unsupported := _unsupported(work, changes, prepared):
                 return Trial(blocked=unsupported), True
-            environments.append(prepared)
+            environments.append(work.overlay.add_to(prepared) if work.overlay else prepared)
 
         agent = self._provisioner.agent(environments[0].machine)
         cache, expected = self._provisioner.cache, fingerprints_of(environments)
         try:
             outcomes, intact = self._run_undisturbed(work, environments, agent)
+        except (BuildFailed, Unsupported, Lacking) as failure:  # of a project that the cell builds
+            blocked = replace(blocked_by(failure), measured=environments[0].measured)
+            return Trial(blocked=blocked), cache.agrees(expected, agent.fingerprints(expected))
         except Unstartable as error:
             summary, program = str(error), "".join(work.subject.command[:1])
             if program and "/" not in program:
