@@ -2,6 +2,7 @@
 
 import os
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from compatlab.runner.planning import plan_cell
 from compatlab.runner.runner import Runner
 from compatlab.search.bisect import run as bisection
 from compatlab.search.bisect.answer import BisectAnswer, answer_of
+from compatlab.search.bisect.commits import bisect_commits
 from compatlab.search.bisect.span import axis_of, read_span
 from compatlab.search.why.description import STORED_CELL
 
@@ -120,14 +122,16 @@ def bisect(
         base = Plan(profile="bisect", cases={case.name: case}, cells=cells)
     cell = base.cells[0]
     span = read_span(services, over, day_of(base.as_of or base.subject_of(cell).as_of))
-    plan = replace(bisection.plan_span(services, base, given, span), repeat=repeat)
+    planned = span._replace(values=span.values[-1:]) if span.commits else span
+    plan = replace(bisection.plan_span(services, base, given, planned), repeat=repeat)
     check_requirements(services, plan.subject_of(cell), given.get("python", ()))
 
     for remark in remarks:
         notify(Message(remark))
     notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
     with Runner(services, options, notify) as runner:
-        found = bisection.bisect(runner, plan, span, budget=budget, wanted=wanted)
+        search = partial(bisect_commits, services) if span.commits else bisection.bisect
+        found = search(runner, plan, span, budget=budget, wanted=wanted)
     return answer_of(found, budget)
 
 

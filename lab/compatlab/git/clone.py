@@ -34,8 +34,7 @@ _SETTINGS = (
     "submodule.recurse=false",
     "fetch.recurseSubmodules=false",
     "log.showSignature=false",
-    "user.name=compatlab",
-    "user.email=compatlab@localhost",
+    "fastimport.unpackLimit=0",
 )
 
 
@@ -116,19 +115,26 @@ class Clone:
             return f"Subproject commit {entry.id}\n".encode()
         return self._run("cat-file", "blob", entry.id)
 
-    def add_file(self, content: bytes) -> str:
-        """Stores the content of a file, and returns its id."""
-        return self.git("hash-object", "-w", "--stdin", stdin=content).strip()
+    def amend(self, commit: str, changes: Mapping[str, tuple[str, str | bytes] | None]) -> str:
+        """Returns a new child of a commit, with some files replaced, or with None removed.
 
-    def amend(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
-        """Returns a new child of a commit, with some files replaced. None removes a file."""
-        gone = Entry("0", "0" * len(commit))
-        rows = "".join(f"{' '.join(it or gone)}\t{path}\0" for path, it in changes.items())
-        with self._lock:
-            self.git("read-tree", commit)
-            self.git("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
-            tree = self.git("write-tree").strip()
-        return self.git("commit-tree", "--no-gpg-sign", "-p", commit, "-m", "Mix", tree).strip()
+        A file is a mode with an id or a content. Unlike git's other ways of writing objects,
+        fast-import does not renew the time of those that the user's repository has.
+        """
+        rows = [b"commit refs/compatlab/mix\nmark :1\ncommitter <> now\ndata 0"]
+        rows.append(f"from {commit}".encode())
+        for path, file in sorted(changes.items(), key=lambda item: item[1] is not None):
+            quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
+            if file is None:
+                rows.append(f'D "{quoted}"'.encode())
+            elif isinstance(file[1], str):
+                rows.append(f'M {file[0]} {file[1]} "{quoted}"'.encode())
+            else:
+                rows += [f'M {file[0]} inline "{quoted}"\ndata {len(file[1])}'.encode(), file[1]]
+        stream = b"\n".join([*rows, b"\nget-mark :1\n"])
+        return self.git(
+            "fast-import", "--quiet", "--force", "--date-format=now", stdin=stream
+        ).strip()
 
     def new_folder(self) -> Path:
         """Returns an unused path that lasts as long as this clone."""

@@ -26,6 +26,10 @@ class History:
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
         self._branches: dict[tuple[str, str], list[Line]] = {}
+        self._commits: dict[str, Commit] = {}
+
+    def commit(self, commit: str) -> Commit:
+        return self._commits.get(commit) or self._log("-1", commit)[commit]
 
     def between(self, first: str, last: str) -> list[Line]:
         """Returns the line from one commit to a later one. Raises `Unavailable`.
@@ -89,4 +93,5 @@ class History:
             ids, _, subject = row.partition("\t")
             own, *parents = ids.split()
             commits[own] = Commit(own, tuple(parents), subject)
+        self._commits |= commits
         return commits

@@ -1,9 +1,11 @@
-"""Asks a local project's build backend for its metadata, without building it where it can."""
+"""Calls a local project's build backend, without credentials."""
 
 import os
 import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +18,8 @@ from compatlab.packages.build_environment import build_environment
 from compatlab.packages.uv import Builds
 
 if TYPE_CHECKING:
+    import build
+
     from compatlab.packages.services import Services
 
 _TIMEOUT = 1800
@@ -27,25 +31,39 @@ def metadata_of(services: "Services", project: Path) -> str:
     key = ("metadata", snapshot.path.name, sys.version)
     if (known := services.cache.recall(key)) is not None:
         return str(known)
-    import build  # slow to import
-
     with (
         services.announce(f"reading the metadata of {project.name}"),
         temporary_folder("build") as folder,
     ):
         source = snapshots.fresh_copy(snapshot.path, folder / "source")
-        _uv(services, ["venv", "--no-project", f"--python={sys.executable}", f"{folder}/env"])
-        try:
-            builder = build.ProjectBuilder(source, f"{folder}/env/bin/python", _run_hook)
-            _install(services, folder, builder.build_system_requires)
-            _install(services, folder, builder.get_requires_for_build("wheel"))
+        with project_builder(services, source, folder, sys.executable) as builder:
             text = Path(builder.metadata_path(folder / "out"), "METADATA").read_text("utf-8")
-        except (build.BuildException, build.BuildBackendException) as error:
-            cause = getattr(error, "exception", None)
-            printed = cause.output if isinstance(cause, BuildFailed) else str(error)
-            raise BuildFailed(printed.replace(f"{source}/", "")) from None
     services.cache.remember(key, text)
     return text
+
+
+@contextmanager
+def project_builder(
+    services: "Services", source: Path, folder: Path, python: str, variables: Mapping[str, str] = {}
+) -> Iterator["build.ProjectBuilder"]:
+    """Yield a builder that works within `source`. Raises `BuildFailed` with what was printed.
+
+    Its environment is in `folder`, where a later call finds it.
+    """
+    import build  # slow to import
+
+    if not (folder / "env").exists():
+        _uv(services, ["venv", "--no-project", f"--python={python}", f"{folder}/env"])
+    try:
+        run_hook = partial(_run_hook, variables)
+        builder = build.ProjectBuilder(source, f"{folder}/env/bin/python", run_hook)
+        _install(services, folder, builder.build_system_requires)
+        _install(services, folder, builder.get_requires_for_build("wheel"))
+        yield builder
+    except (build.BuildException, build.BuildBackendException) as error:
+        cause = getattr(error, "exception", None)
+        printed = cause.output if isinstance(cause, BuildFailed) else str(error)
+        raise BuildFailed(printed.replace(f"{source}/", "")) from None
 
 
 def _install(services: "Services", folder: Path, requirements: Collection[str]) -> None:
@@ -62,9 +80,12 @@ def _uv(services: "Services", arguments: list[str], stdin: str = "") -> None:
 
 
 def _run_hook(
-    cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    given: Mapping[str, str],
+    cmd: Sequence[str],
+    cwd: str | None = None,
+    extra_environ: Mapping[str, str] | None = None,
 ) -> None:
-    variables = build_environment()
+    variables = {**build_environment(), **given}
     variables["PATH"] = os.pathsep.join([os.path.dirname(cmd[0]), variables["PATH"]])
     try:
         done = processes.run(

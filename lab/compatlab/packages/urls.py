@@ -22,6 +22,12 @@ def split_git_url(url: str) -> GitUrl:
     return GitUrl(repository, ref or None, f"#{parts.fragment}" if parts.fragment else "")
 
 
+def at_commit(url: str, commit: str) -> str:
+    """Returns a git URL with this commit, as an axis spells it."""
+    repository, _, fragment = split_git_url(url)
+    return f"git+{repository}@{commit}{fragment}"
+
+
 def subdirectory(url: str) -> str:
     """Returns the folder that a URL's `#subdirectory=` names, which is empty without one."""
     return parse_qs(url.partition("#")[2]).get("subdirectory", [""])[0].strip("/")

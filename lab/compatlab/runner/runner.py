@@ -14,6 +14,7 @@ from compatlab import files, host, interrupts
 from compatlab.analyse.rules.explain import subjects
 from compatlab.errors import LabError
 from compatlab.events import CellFinished, CellsPlanned, Message, OnEvent, describe, ignore, working
+from compatlab.execute.overlay import Overlay
 from compatlab.judge import Judged, Origin, judge
 from compatlab.judge.output import Output
 from compatlab.model.cell import Cell
@@ -175,6 +176,21 @@ class Runner:
             self.on_event(CellsPlanned(tuple(distinct)))
             pool.run(plan, [*distinct.values()], add, live=live)
         return [done[cell.id] for cell in cells]
+
+    def evaluate_with(self, plan: Plan, overlay: Overlay | None, *, record: bool) -> Evaluation:
+        """Run a plan's first cell here, with files on top of its environment."""
+        cell = plan.cells[0]
+        with self._started(plan) as pool:
+            result, logs = judged = pool.worker.run(plan, cell, overlay=overlay)
+        if not record:
+            return Evaluation(result, result, logs)
+        self._recorder.expect(plan, [cell])
+        return Evaluation(result, self._recorder.add_attempt(plan, cell, judged), logs)
+
+    def provision(self, plan: Plan) -> None:
+        """Make the environments of a plan's cells side by side."""
+        with self._started(plan) as pool:
+            pool.provision(plan, plan.cells)
 
     def prepare(self, plan: Plan, preferred: Mapping[str, str], plan_for: PlanFor) -> None:
         """In the background, `resolve` a plan's cell, and provision what `plan_for` gives."""

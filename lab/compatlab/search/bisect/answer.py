@@ -12,6 +12,7 @@ from compatlab.analyse.nearest import Difference, differences
 from compatlab.model.cell import without_credentials
 from compatlab.model.result import Result
 from compatlab.model.status import Status
+from compatlab.model.why import Commit, Hunk
 from compatlab.report.outputs import changed_rows
 from compatlab.report.text import plural, printable
 from compatlab.search.bisect.run import Bisection, outcome_word
@@ -47,6 +48,9 @@ class ConfirmedChange(ValuePair, frozen=True):
     """How the two outputs differ, in words."""
     lines: list[tuple[str | None, str | None]] = []
     """The first lines that differ, as each side has them."""
+    commit: Commit | None = None
+    """In a search of commits, the one that makes the change. None for a range."""
+    hunks: tuple[Hunk, ...] = ()
 
 
 class TriedValue(Struct, frozen=True):
@@ -84,11 +88,11 @@ def answer_of(bisection: Bisection, budget: int) -> BisectAnswer:
     values = [without_credentials(value) for value in bisection.span.values]
     results = bisection.results
     return BisectAnswer(
-        tried=len(results),
+        tried=len({values[position] for position in results}),
         changes=[_change(bisection, each, values) for each in bisection.found.boundaries],
         unconfirmed=[ValuePair(values[low], values[high]) for low, high in bisection.unconfirmed],
         axis=bisection.span.axis,
-        values=len(values),
+        values=len(set(values)),
         finished=bisection.found.finished,
         cells=[
             TriedValue(values[at], r.status, r.signature, r.attempts, r.failures, r.output_group)
@@ -102,7 +106,7 @@ def answer_of(bisection: Bisection, budget: int) -> BisectAnswer:
 def _change(bisection: Bisection, boundary: Boundary, values: list[str]) -> ConfirmedChange:
     low, high = boundary
     before, after = bisection.results[low], bisection.results[high]
-    found = bisection.differences.get(boundary)
+    found, culprit = bisection.differences.get(boundary), bisection.culprits.get(boundary)
     return ConfirmedChange(
         old=values[low],
         new=values[high],
@@ -116,6 +120,8 @@ def _change(bisection: Bisection, boundary: Boundary, values: list[str]) -> Conf
         after_group=after.output_group,
         difference=found and str(found),
         lines=[(c.first, c.second) for c in found.lines[:_MOST_DIFFERENCES]] if found else [],
+        commit=culprit.commit if culprit else None,
+        hunks=culprit.hunks if culprit else (),
     )
 
 
@@ -124,6 +130,8 @@ def _lines(bisection: Bisection, budget: int) -> Iterator[str]:
     for boundary in bisection.found.boundaries:
         yield ""
         yield from _boundary(bisection, boundary)
+        if culprit := bisection.culprits.get(boundary):
+            yield from culprit.text
     for boundary in bisection.unconfirmed:
         yield ""
         yield f"Not confirmed, and may be chance: {_counts(bisection, boundary)}."
@@ -255,7 +263,8 @@ def _has_other_failure(bisection: Bisection) -> bool:
 
 def _conclusion(bisection: Bisection, budget: int) -> str:
     found = bisection.found
-    count = f"Tried {len(found.seen)} of {plural(len(bisection.span.values), 'value')}"
+    values = bisection.span.values
+    count = f"Tried {len({values[at] for at in found.seen})} of {plural(len(set(values)), 'value')}"
     if not found.boundaries and any(r.status is Status.FLAKY for r in bisection.results.values()):
         count += ". It is flaky: the same value both passes and fails"
     if not found.finished:

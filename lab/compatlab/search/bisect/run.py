@@ -1,17 +1,17 @@
 """Finds where a script's result changes along one axis, by evaluating cells on a Runner."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from compatlab import axes
 from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput, LabError
-from compatlab.events import Message, Step
+from compatlab.events import Message, OnEvent, Step
 from compatlab.judge.observation import Observation
 from compatlab.judge.output import Comparison, label_of
 from compatlab.judge.printed import tolerance_of
@@ -20,12 +20,14 @@ from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, pin_key
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status
+from compatlab.model.why import Commit, Hunk
 from compatlab.packages.services import Services
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.runner.worker import BISECT
 from compatlab.search.bisect.span import Span
-from compatlab.search.bisection import Boundary, Found, bisect_and_confirm
+from compatlab.search.bisection import Boundary, Confirmed, Found, bisect_and_confirm
+from compatlab.search.commits.trees import observation_of
 from compatlab.search.oracle import (
     BUG,
     PASS,
@@ -38,6 +40,8 @@ from compatlab.search.oracle import (
     matches,
 )
 from compatlab.search.sampler import Sample
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 _MOST_TO_TIME = 10
 _ADDABLE = ("toolchain", "package", "build", "resolver")
@@ -52,6 +56,18 @@ class Wanted(NamedTuple):
     compare: bool = False
     slower: float | None = None
 
+    @property
+    def named_bug(self) -> Seen | None:
+        return BUG if self.bug or self.slower else None
+
+
+class Culprit(NamedTuple):
+    """The commit at a boundary, with its hunks and the lines that tell of them."""
+
+    commit: Commit
+    hunks: tuple[Hunk, ...]
+    text: list[str]
+
 
 class Bisection(NamedTuple):
     span: Span
@@ -63,6 +79,7 @@ class Bisection(NamedTuple):
     differences: dict[Boundary, Comparison]
     """How the output differs, at each boundary between two output groups."""
     runs: dict[int, list[Result]]
+    culprits: Mapping[Boundary, Culprit] = {}
 
     @property
     def exit_code(self) -> int:
@@ -131,58 +148,88 @@ def plan_span(services: Services, base: Plan, flags: AxisValues, span: Span) -> 
 def bisect(runner: Runner, plan: Plan, span: Span, *, budget: int, wanted: Wanted) -> Bisection:
     """Search the span for the values at which what is `wanted` comes and goes."""
     once = replace(plan, profile=BISECT, repeat=1)
-    runs: dict[int, list[Result]] = {}
-    """For each value, one result for each time that it was judged."""
-    latest: dict[int, Observation] = {}
     totals: dict[int, Result] = {}
-
-    def say(text: str) -> None:
-        runner.on_event(Message(text))
 
     def attempt(position: int) -> Observation:
         ((result, totals[position], logs),) = runner.evaluate(once, [plan.cells[position]])
-        steps = result.runs if wanted.compare else result.runs[-1:]
-        latest[position] = Observation(result, "".join(logs.get(s.log or "", "") for s in steps))
-        return latest[position]
+        return observation_of(result, logs, every_step=wanted.compare)
 
     def run(position: int) -> Sample:
-        runner.on_event(_step(span, position, runs))
-        seen = oracle.judge(partial(attempt, position))
-        result = _as_seen(latest[position], seen, oracle)
-        previous = runs.setdefault(position, [])
-        if not previous:
-            say(f"[{len(runs)}] {outcome_word(result):<11} {span.name(position)}")
-        elif outcome_word(result) not in map(outcome_word, previous):
-            say(f"    {outcome_word(result):<11} {span.name(position)}, in run {len(previous) + 1}")
-        elif len(previous) == plan.repeat:
-            say(f"    repeating   {span.name(position)}")
-        previous.append(result)
-        return Sample(seen, result.seconds)
+        runner.on_event(_step(span, position, judged.results))
+        return judged.run(position, span.name(position))
 
-    if wanted.slower:
-        runner.on_event(Step("timing both ends"))
-    oracle = _oracle(wanted, plan, attempt)
-    found, unconfirmed, seen = bisect_and_confirm(
+    judged = JudgedRuns(runner.on_event, plan, wanted, attempt, range(len(plan.cells)))
+    confirmed = bisect_and_confirm(
         len(plan.cells),
         run,
         budget,
-        bug=BUG if wanted.bug or wanted.slower else None,
+        bug=wanted.named_bug,
         suspects=span.suspects,
         repeat=plan.repeat,
         every_change=wanted.compare,
     )
-    results = {}
-    for position, outcome in found.seen.items():
-        total = totals[position]
-        if wanted.slower or (outcome == BUG and latest[position].passed):
-            total = _counted(runs[position])
-        results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
-    differences = {
-        boundary: oracle.difference(*(found.seen[end] for end in boundary))
-        for boundary in found.boundaries
-        if isinstance(oracle, OutputGroups) and all(results[end].output_group for end in boundary)
-    }
-    return Bisection(span, found, results, unconfirmed, differences, runs)
+    return judged.bisection(span, confirmed, {at: at for at in confirmed.runs}, totals)
+
+
+class JudgedRuns(Generic[_Key]):
+    """Judges the runs of a bisection, tells of them, and keeps their results."""
+
+    def __init__(
+        self,
+        notify: OnEvent,
+        plan: Plan,
+        wanted: Wanted,
+        attempt: Callable[[_Key], Observation],
+        keys: Sequence[_Key],
+    ) -> None:
+        self.results: dict[_Key, list[Result]] = {}
+        """For each value, one result for each time that it was judged."""
+        self._notify, self._repeat, self._wanted = notify, plan.repeat, wanted
+        self._attempt = attempt
+        self._latest: dict[_Key, Observation] = {}
+        if wanted.slower:
+            notify(Step("timing both ends"))
+        self.oracle = _oracle(wanted, plan, attempt, keys)
+
+    def run(self, key: _Key, name: str) -> Sample:
+        def attempt() -> Observation:
+            self._latest[key] = self._attempt(key)
+            return self._latest[key]
+
+        seen = self.oracle.judge(attempt)
+        result = _as_seen(self._latest[key], seen, self.oracle)
+        previous, word = self.results.setdefault(key, []), outcome_word(result)
+        if not previous:
+            self._notify(Message(f"[{len(self.results)}] {word:<11} {name}"))
+        elif word not in map(outcome_word, previous):
+            self._notify(Message(f"    {word:<11} {name}, in run {len(previous) + 1}"))
+        elif len(previous) == self._repeat:
+            self._notify(Message(f"    repeating   {name}"))
+        previous.append(result)
+        return Sample(seen, result.seconds)
+
+    def bisection(
+        self,
+        span: Span,
+        confirmed: Confirmed,
+        keys: Mapping[int, _Key],
+        totals: Mapping[_Key, Result],
+    ) -> Bisection:
+        """`keys` are by position, and `totals` hold the runner's count of all attempts, if any."""
+        found, unconfirmed, seen = confirmed
+        runs, results = {position: self.results[key] for position, key in keys.items()}, {}
+        for position, outcome in found.seen.items():
+            total, passed = totals.get(keys[position]), self._latest[keys[position]].passed
+            if total is None or self._wanted.slower or (outcome == BUG and passed):
+                total = _counted(runs[position])
+            results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
+        differences = {
+            boundary: self.oracle.difference(*(found.seen[end] for end in boundary))
+            for boundary in found.boundaries
+            if isinstance(self.oracle, OutputGroups)
+            if all(results[end].output_group for end in boundary)
+        }
+        return Bisection(span, found, results, unconfirmed, differences, runs)
 
 
 def outcome_word(result: Result) -> str:
@@ -201,16 +248,17 @@ def _step(span: Span, position: int, runs: Mapping[int, Sequence[Result]]) -> St
     return Step(f"trying {name}", ends + (above - below - 1).bit_length())
 
 
-def _oracle(wanted: Wanted, plan: Plan, attempt: Callable[[int], Observation]) -> Oracle:
+def _oracle(
+    wanted: Wanted, plan: Plan, attempt: Callable[[_Key], Observation], keys: Sequence[_Key]
+) -> Oracle:
     if wanted.compare:
         others = (Seen("other", label_of(number)) for number in count(1))
         return OutputGroups(tolerance_of(plan.subject_of(plan.cells[0])), chain([PASS], others))
     if not wanted.slower:
         return Symptom(matches(wanted.bug) if wanted.bug else None)
-    positions = range(len(plan.cells))
     ends = [
         next((p for p in order if attempt(p).passed), None)
-        for order in (positions[:_MOST_TO_TIME], positions[::-1][:_MOST_TO_TIME])
+        for order in (keys[:_MOST_TO_TIME], keys[::-1][:_MOST_TO_TIME])
     ]
     timed = [
         Slowdown(partial(attempt, end), wanted.slower, is_slow=False)

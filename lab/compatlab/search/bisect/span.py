@@ -9,20 +9,27 @@ from packaging.version import Version
 from compatlab import axes, toolchains
 from compatlab.config import values
 from compatlab.errors import BadInput, LabError
-from compatlab.git.history import History
+from compatlab.git.history import History, Line
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 from compatlab.model.versions import is_path, is_url, version_or_none
 from compatlab.packages.services import Services
-from compatlab.packages.urls import split_git_url
+from compatlab.packages.urls import at_commit, split_git_url
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.report.text import printable
 
 _COMMITS = re.compile(
     r"(?P<repository>.+?)@(?P<first>[^@]+?)\.\.(?:(?P=repository)@)?([^@#]+)(#.*)?"
 )
+
+
+class Commits(NamedTuple):
+    url: str
+    """Of the repository, without a commit."""
+    lines: list[Line]
+    """As `History.between` gives them."""
 
 
 class Span(NamedTuple):
@@ -35,10 +42,18 @@ class Span(NamedTuple):
     """Shorter names, where a value is long: a commit's hash and subject."""
     suspects: list[int]
     """Where a bug that lived in one release is most likely."""
+    commits: Commits | None = None
 
     def name(self, position: int) -> str:
         value = self.values[position]
         return printable(self.labels.get(value) or without_credentials(value))
+
+
+def span_of(axis: str, commits: Commits, line: Line) -> Span:
+    """Return a line of commits as the values of an axis."""
+    values = [at_commit(commits.url, each.id) for each in line]
+    labels = {value: each.label for value, each in zip(values, line, strict=True)}
+    return Span(axis, values, labels, [], commits)
 
 
 def axis_of(over: str) -> str:
@@ -64,14 +79,13 @@ def read_span(services: Services, over: str, day: str | None) -> Span:
 
 
 def _read(services: Services, axis: str, text: str, day: str | None) -> Span:
-    is_source = axes.is_package(axis) and (is_url(text) or is_path(text))
+    is_source = axis == axes.SOURCE or (axes.is_package(axis) and (is_url(text) or is_path(text)))
     if is_source and "," not in text and (found := _COMMITS.fullmatch(text)):
         place, first, last, fragment = found.groups("")
-        repository = Path(place).resolve().as_uri() if is_path(place) else place
-        line = History(services.repositories.clone(repository)).between(first, last)[0]
+        repository = place if is_url(place) else Path(place).expanduser().resolve().as_uri()
+        lines = History(services.repositories.clone(repository)).between(first, last)
         url = f"git+{split_git_url(repository).repository}"
-        labels = {f"{url}@{each.id}{fragment}": each.label for each in line}
-        return Span(axis, list(labels), labels, [])
+        return span_of(axis, Commits(url + fragment, lines), lines[0])
 
     listed: list[str] = []
     for value in values.axis_flags([f"{axis}={text}"])[axis]:
