@@ -1,15 +1,16 @@
 """Searches for what makes a script fail."""
 
 import os
-from datetime import date
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from msgspec.structs import replace
 
 from compatlab.api import arguments
-from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
-from compatlab.api.drafting import Ask, read_script
+from compatlab.api.arguments import PathLike, raises_lab_error
+from compatlab.api.drafting import read_script
+from compatlab.api.options import OutputOptions, checked_with_outputs
 from compatlab.api.planning import new_services
 from compatlab.api.running import runner_options
 from compatlab.authoring.script import (
@@ -21,7 +22,7 @@ from compatlab.authoring.script import (
 )
 from compatlab.config import values
 from compatlab.errors import BadInput
-from compatlab.events import Message, OnEvent, ignore
+from compatlab.events import Message
 from compatlab.model.cell import make_cell
 from compatlab.model.plan import Plan, day_of
 from compatlab.runner.planning import plan_cell
@@ -40,30 +41,9 @@ def bisect(
     over: str,
     test: str | None = None,
     bug: str | None = None,
-    compare: bool = False,
-    expect: str | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
     slower: float | None = None,
     budget: int = 40,
-    axes: Axes | None = None,
-    requires: Values | None = None,
-    requirement_files: Values | None = None,
-    yes: bool | Ask = False,
-    args: Values | None = None,
-    build: Values | None = None,
-    files: Values | None = None,
-    runs: int | None = None,
-    repeat: int | None = None,
-    timeout: float | None = None,
-    memory: str | int | None = None,
-    fail_on: str | None = None,
-    as_of: str | date | None = None,
-    pass_env: Values | None = None,
-    wheels: PathLike | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
-    on_event: OnEvent | None = None,
+    **shared: Unpack[OutputOptions],
 ) -> BisectAnswer:
     """Find the release or commit that broke or fixed a script, as `compatlab bisect` does.
 
@@ -73,37 +53,21 @@ def bisect(
     """
     target, over = arguments.text("script", script), arguments.text("over", over)
     test = arguments.optional_text("test", test)
-    given, extra_files = arguments.axis_values(axes), arguments.paths("files", files)
-    pattern = values.pattern(arguments.optional_text("bug", bug))
+    options = checked_with_outputs(shared)
+    given, flags, notify = options.axes, options.flags, options.notify
+    pattern, compare = values.pattern(arguments.optional_text("bug", bug)), shared.get("compare")
     wanted = bisection.Wanted(pattern, bool(compare), arguments.factor("slower", slower))
     if sum(map(bool, wanted)) > 1:
         raise BadInput("give only one of --bug, --compare and --slower")
     budget = arguments.count("budget", budget, 2, 10_000)
-    repeat = arguments.optional_count("repeat", repeat, 10_000) or 1
-    flags = arguments.script_flags(
-        args=args,
-        requires=requires,
-        build=build,
-        runs=runs,
-        timeout=timeout,
-        memory=memory,
-        fail_on=fail_on,
-        as_of=as_of,
-        pass_env=pass_env,
-        expect=expect,
-        rtol=rtol,
-        atol=atol,
-    )
-    arguments.check_tolerance(flags, compare)
-    options = runner_options(arguments.optional_path("store", store), jobs=1)
-    services, notify = new_services(wheels, on_event), on_event or ignore
+    running = runner_options(options.store, jobs=1)
+    services = new_services(options.wheels, notify)
     varied = [*given, axis_of(over)]
-    listed = arguments.paths("requirement_files", requirement_files)
     if (named := STORED_CELL.fullmatch(target.strip())) and not os.path.exists(target):
-        opened = arguments.open_store(store, lab)
-        base = plan_cell(services, arguments.find_lab(lab), opened, named["cell"], test)
-        flags, remarks = with_requirements(flags, listed, varied)
-        base = _adapted(base, varied, flags, extra_files)
+        opened = arguments.open_store(options.store, options.lab)
+        base = plan_cell(services, arguments.find_lab(options.lab), opened, named["cell"], test)
+        flags, remarks = with_requirements(flags, options.requirement_files, varied)
+        base = _adapted(base, varied, flags, options.files)
     elif test is not None:
         raise BadInput(f"--test needs the id of a cell that `check` ran, and {target} is not one")
     else:
@@ -112,9 +76,9 @@ def bisect(
             given,
             flags,
             more_axes=varied[len(given) :],
-            files=extra_files,
-            requirement_files=listed,
-            yes=yes,
+            files=options.files,
+            requirement_files=options.requirement_files,
+            yes=options.yes,
             notify=notify,
         )
         case, remarks = drafted.case, drafted.remarks
@@ -123,13 +87,13 @@ def bisect(
     cell = base.cells[0]
     span = read_span(services, over, day_of(base.as_of or base.subject_of(cell).as_of))
     planned = span._replace(values=span.values[-1:]) if span.commits else span
-    plan = replace(bisection.plan_span(services, base, given, planned), repeat=repeat)
+    plan = replace(bisection.plan_span(services, base, given, planned), repeat=options.repeat or 1)
     check_requirements(services, plan.subject_of(cell), given.get("python", ()))
 
     for remark in remarks:
         notify(Message(remark))
     notify(Message(f"{len(span.values)} values of {span.axis}; the budget is {budget} cells"))
-    with Runner(services, options, notify) as runner:
+    with Runner(services, running, notify) as runner:
         search = partial(bisect_commits, services) if span.commits else bisection.bisect
         found = search(runner, plan, span, budget=budget, wanted=wanted)
     return answer_of(found, budget)

@@ -1,7 +1,8 @@
 """Goes on from a proved pair of releases to the commit and its hunks, for `why`."""
 
+import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +10,9 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from compatlab import axes, interrupts
+from compatlab import axes, events, interrupts
 from compatlab.errors import BadInput, LabError
-from compatlab.events import Message, Step
+from compatlab.events import Message
 from compatlab.files import temporary_folder
 from compatlab.git.clone import Clone
 from compatlab.model import why
@@ -30,9 +31,10 @@ from compatlab.search.commits.site import Site, files_of, installed
 from compatlab.search.commits.trees import Build, Place, observe
 from compatlab.search.oracle import BUG, PASS, Oracle
 from compatlab.search.sampler import Sample
+from compatlab.search.why.answer import Answer
 from compatlab.search.why.cells import Cells
 from compatlab.search.why.description import is_release
-from compatlab.search.why.experiments import Setup
+from compatlab.search.why.experiments import Setup, Step
 
 _BUDGET = 40
 _FEWEST_RUNS = 8
@@ -57,6 +59,35 @@ class Traced(NamedTuple):
     lines: tuple[str, ...] = ()
 
 
+class Traces(NamedTuple):
+    causes: dict[str, Traced]
+    fixes: dict[str, Traced]
+    """Both are by axis."""
+    is_interrupted: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        told = [(axis, each.lines) for axis, each in self.causes.items() if each.lines]
+        text = []
+        for axis, own in told:
+            text += [f"In {axes.python_package(axis)}:", *own] if len(self.causes) > 1 else own
+        for axis, each in self.fixes.items():
+            if each.lines:
+                text += [
+                    f"The fix in {axes.python_package(axis)}:",
+                    *(f"  {it}" for it in each.lines),
+                ]
+        if self.is_interrupted:
+            text.append("The search for the commit and its lines was interrupted.")
+        return text
+
+    def added_to(self, record: why.WhyRecord) -> why.WhyRecord:
+        """Return the record with the commit and the hunks of each cause."""
+        found = [(cause, self.causes.get(cause.axis, Traced())) for cause in record.causes]
+        causes = (replace(cause, commit=it.commit, hunks=it.hunks) for cause, it in found)
+        return replace(record, causes=tuple(causes))
+
+
 def repository_url(repo: str) -> str:
     """Return `--repo` as a URL. Raises BadInput, so it may be called before any search."""
     if is_url(repo):
@@ -66,11 +97,51 @@ def repository_url(repo: str) -> str:
     return folder.resolve().as_uri()
 
 
-def trace(runner: Runner, services: Services, pair: Pair, repo: str | None, command: str) -> Traced:
+def trace_answer(
+    runner: Runner, services: Services, answer: Answer, cells: Cells, repo: str | None, command: str
+) -> Traces:
+    """Trace each cause of a verified answer, and each fix where there is a repository.
+
+    `command` is the user's own, to which a line adds `--repo` if no repository is at hand.
+    """
+    traces, findings, oracle = Traces({}, {}), answer.findings, answer.definition.oracle
+    if answer.outcome != "verified":
+        return traces
+    with contextlib.suppress(KeyboardInterrupt):
+        for culprit in (each for each in findings.culprits if each.failure == BUG):
+            for axis in culprit.axes:
+                pair = Pair(cells, culprit.passing, culprit.failing, axis, oracle)
+                traces.causes[axis] = _trace(runner, services, pair, repo, command)
+        for fix in findings.fixes:
+            is_a_cause = any(each.passing[fix.axis] == fix.value for each in findings.culprits)
+            if is_a_cause and fix.axis in traces.causes:
+                traces.fixes[fix.axis] = traces.causes[fix.axis]._replace(lines=())
+            elif sides := _around(fix, findings.steps):
+                pair = Pair(cells, *sides, fix.axis, oracle)
+                traces.fixes[fix.axis] = _trace(runner, services, pair, repo, None)
+        return traces
+    interrupts.heard()
+    return traces._replace(is_interrupted=True)
+
+
+def _around(fix: why.Fix, steps: Sequence[Step]) -> tuple[Setup, Setup] | None:
+    """Return a setup that passes with a fix, and the one with the last release that fails."""
+
+    def order(setup: Setup) -> tuple[object, ...]:
+        return axes.sort_key(fix.axis, setup[fix.axis])
+
+    passing = [it.setup for it in steps if it.setup[fix.axis] == fix.value and {*it.runs} == {PASS}]
+    failing = [it.setup for it in steps if BUG in it.runs]
+    pairs = [(good, bad) for good in passing for bad in failing if order(bad) < order(good)]
+    return max(pairs, key=lambda it: (order(it[1]), -len(it[0].differences(it[1]))), default=None)
+
+
+def _trace(
+    runner: Runner, services: Services, pair: Pair, repo: str | None, command: str | None
+) -> Traced:
     """Find the commit and the hunks. Whatever stops that is told in the lines, and never raised.
 
-    It finds nothing unless the axis is a Python package with a release on both sides. `command`
-    is the user's own, to which a line adds `--repo` if there is no repository at hand.
+    Without a `command`, the pair is that of a later fix, of which only a commit is told.
     """
     if not all(is_release(pair.axis, side[pair.axis]) for side in (pair.passing, pair.failing)):
         return Traced()
@@ -78,9 +149,6 @@ def trace(runner: Runner, services: Services, pair: Pair, repo: str | None, comm
     try:
         with temporary_folder("trees", services.cache.downloads("builds")) as folder:
             tracer.trace(repo, command, folder)
-    except KeyboardInterrupt:
-        interrupts.heard()
-        tracer.text.append("The search for the commit and its lines was interrupted.")
     except (LabError, Unavailable, OSError) as error:
         tracer.text.append(f"Lines: not found; {error}.")
     return Traced(tracer.commit, tracer.hunks, tuple(map(printable, tracer.text)))
@@ -103,7 +171,7 @@ class _Tracer:
         self._sides = Sides(*outcomes, oracle, is_flaky, cells.shown(failing).output)
         self._seconds = max(cells.seconds(passing), cells.seconds(failing))
 
-    def trace(self, repo: str | None, command: str, folder: Path) -> None:
+    def trace(self, repo: str | None, command: str | None, folder: Path) -> None:
         found = (
             installed(self._runner, self._plan(it), self._package) for it in (self._old, self._new)
         )
@@ -116,7 +184,7 @@ class _Tracer:
                 self._find_commit(repository_url(str(place)), url, folder / "commits")
             except (LabError, Unavailable) as error:
                 self.text.append(f"{'Lines' if self.commit else 'Commit'}: not found; {error}.")
-        if self.commit:
+        if self.commit or command is None:
             return
         if old and new:
             self._add(self._narrow_releases(files_of(old), files_of(new), folder))
@@ -135,7 +203,7 @@ class _Tracer:
     def _narrow_releases(self, old: dict[str, Path], new: dict[str, Path], folder: Path) -> Lines:
         if self._seconds * _FEWEST_RUNS > lines.SECONDS_FOR_RELEASES:
             return Lines((), [f"Lines: not searched for, as one run takes {self._seconds:.1f} s."])
-        self._runner.on_event(Step(f"narrowing the files of {self._package}"))
+        self._runner.on_event(events.Step(f"narrowing the files of {self._package}"))
         run = partial(observe, self._runner, self._plan(self._new))
         site = Site(folder, self._package)
         return lines.of_releases(old, new, site, run, self._sides, self._old[self._pair.axis])
@@ -153,7 +221,7 @@ class _Tracer:
         trees.adopt(first, self._plan(self._old))
 
         def run(build: Build) -> Sample:
-            notify(Step(f"{'building' if build.is_clean else 'trying'} {build.commit[:10]}"))
+            notify(events.Step(f"{'building' if build.is_clean else 'trying'} {build.commit[:10]}"))
             return lines.sample(self._pair.oracle, partial(trees.run, build))
 
         candidates = trees.history.between(first, last)
@@ -183,7 +251,7 @@ class _Tracer:
                 f"  It is on the branch of {self._old[axis]}, and not in {self._new[axis]}."
             )
         self.text += (f"  {line}" for line in searched.about_merges(boundary))
-        notify(Step(f"narrowing {commit.id[:10]}"))
+        notify(events.Step(f"narrowing {commit.id[:10]}"))
         self._add(lines.of_commit(trees, parent, commit, sides))
 
     def _commit_of(self, clone: Clone, version: str) -> str:
