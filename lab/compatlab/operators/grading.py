@@ -196,10 +196,12 @@ def _rounding_explains(check: Check, given: list[Array], got: Array, want: Array
     form = FORMATS[check.result]
     is_narrow = form.bits == 16 and len(np.unique(given[0])) > _FEW
     working = form if is_narrow else FORMATS["f32"]
-    noise, x, error = _ROUNDINGS * working.epsilon, given[0], np.abs(got - want)
+    noise, x = _ROUNDINGS * working.epsilon, given[0]
+    want = np.clip(want, -form.max, form.max)  # a result may fall just short of overflowing
+    error = np.abs(got - want)
     largest = np.maximum.reduce([np.abs(each) for each in given])
     smallest = np.minimum.reduce([np.abs(each) for each in given])
-    explained = error <= _coarse(form) * np.abs(np.nan_to_num(want)) + noise
+    explained = error <= _coarse(form) * np.abs(want) + noise
     explained |= np.isinf(got) & (want / np.sign(got) > working.max / 4)
     if check.op in ("sin", "cos"):  # reducing the argument loses its last digits
         explained |= (error <= noise * np.abs(x)) & (np.abs(got) <= 1 + noise)

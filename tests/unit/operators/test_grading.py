@@ -76,6 +76,7 @@ WRONG = {
 }
 INACCURATE = {
     "cancellation": ("expm1", "f32", lambda x: np.where(x == 0, x, np.exp(x) - 1)),
+    "short of overflow": ("exp2", "f64", lambda x: np.exp(x * np.log(2))),
     "f64 through f32": ("exp", "f64", in_f32(np.exp)),
     "steps in f16": ("exp", "f16", lambda x: np.exp2(x * np.float16(np.log2(np.e)))),
     "a square that overflows": (

@@ -109,6 +109,9 @@ class NumPy(Namespace):
 
 
 class CuPy(Namespace):
+    compiles_each_shape = True  # or rather each layout, which takes as long
+    follows_standard = False
+
     def __init__(self, device: str) -> None:
         if device != "cuda":
             raise Declined("CuPy computes on cuda only; add -a device=cuda")
@@ -116,7 +119,6 @@ class CuPy(Namespace):
         special = {"erf": "erf", "sigmoid": "expit", "softmax": "softmax"}
         self.elsewhere = {op: f"cupyx.scipy.special.{name}" for op, name in special.items()}
         self.elsewhere["rsqrt"] = "cupyx.rsqrt"
-        self.follows_standard = False
         if importlib.util.find_spec("ml_dtypes") and int(self.xp.__version__.split(".")[0]) >= 14:
             self.setup += "\nimport ml_dtypes"
             exec(self.setup, self.names)

@@ -60,7 +60,8 @@ def _series_of(result: Result) -> tuple[str, ...]:
 
 def page_of(results: Sequence[Result]) -> str:
     packed = gzip.compress(msgspec.json.encode(_data(results)), compresslevel=6, mtime=0)
-    template = jinja2.Template(_text(_HERE / "page.html"), autoescape=True, trim_blocks=True)
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True)
+    template = templates.from_string(_text(_HERE / "page.html"))
     return template.render(
         version=__version__,
         marks=marks.MARKS,
