@@ -16,6 +16,7 @@ from compatlab.config.native import plain_command
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
 from compatlab.execute.attempt import Work, command_of, passed_to, variables_of
+from compatlab.execute.overlay import Overlay
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.suite import files_of
 from compatlab.execute.trial import Executor
@@ -110,10 +111,12 @@ class Worker:
             found.append(prepared)
         return tuple(found)
 
-    def run(self, plan: Plan, cell: Cell, echo: Echo | None = None) -> Judged:
+    def run(
+        self, plan: Plan, cell: Cell, echo: Echo | None = None, overlay: Overlay | None = None
+    ) -> Judged:
         """Run a cell `plan.repeat` times. A fault in the cell becomes its result."""
         try:
-            work = self._work(plan, cell, echo)
+            work = self._work(plan, cell, echo)._replace(overlay=overlay)
         except (BadInput, OSError) as error:  # a suite's project cannot be read
             blocked = Blocked(status=Status.ERROR, summary=self._scrubber.clean(str(error)))
             return self.judge(plan, cell, Trial(blocked=blocked))
