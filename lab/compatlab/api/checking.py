@@ -15,7 +15,7 @@ from compatlab.api.arguments import Axes, PathLike, Values, raises_lab_error
 from compatlab.api.planning import new_services, sampled
 from compatlab.api.results import CompletedRun, Interrupted
 from compatlab.api.running import completed, runner_options
-from compatlab.config import values
+from compatlab.config import native, values
 from compatlab.config.case import yield_to_axis
 from compatlab.config.lab import HIDDEN_STORE, Lab
 from compatlab.config.pyproject import (
@@ -27,18 +27,22 @@ from compatlab.config.pyproject import (
 )
 from compatlab.errors import BadInput, LabError
 from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
+from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.bounds import FalseBound
 from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
+from compatlab.model.existing import is_existing
 from compatlab.model.plan import CHECK
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
+from compatlab.packages.services import Services
 from compatlab.report.terminal import tests
 from compatlab.runner.confirm import Repeats
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
 from compatlab.search.bounds import BoundSearch, untested_floors
 from compatlab.store import Store
+from compatlab.toolchains import cmake
 
 SUBJECT = "tests"
 
@@ -87,20 +91,29 @@ def check(
 ) -> CheckedRun:
     """Run a project's tests in several environments, as `compatlab check` does.
 
-    The keywords are that command's flags; `args` are pytest's, and `requires` is `--with`. Tests
+    The keywords are that command's flags; `args` follow `--`, and `requires` is `--with`. Tests
     that fail are results, and raise nothing.
     """
-    given, pytest_args = arguments.axis_values(axes), arguments.texts("args", args)
+    given, runner_args = arguments.axis_values(axes), arguments.texts("args", args)
     services, notify = new_services(wheels, on_event), on_event or ignore
     read = read_project(
         arguments.path("project", project), services, arguments.texts("groups", groups)
     )
-    if not (pytest_args or has_tests(read, services.snapshots.files(read.folder))):
+    added = arguments.texts("requires", requires)
+    if read.tool:
+        if arguments.texts("groups", groups):
+            raise BadInput(f"--group is for Python projects, and {read.folder} is {read.tool}'s")
+        member = native.member_named(arguments.path("project", project), read.folder)
+        subject = _native_subject(read, given, added, (*member, *runner_args), services)
+    elif runner_args or has_tests(read, services.snapshots.files(read.folder)):
+        subject = _subject(read, given, added, runner_args)
+    else:
+        tool = native.tool_of(read.folder)
+        other = f"; for {tool}'s, run `compatlab check {native.MANIFESTS[tool]}`" if tool else ""
         raise BadInput(
             f"no tests in {read.folder}: no file is named test_*.py or *_test.py; add one, or "
-            "tell pytest where they are after --, as in `compatlab check -- tests.py`"
+            f"tell pytest where they are after --, as in `compatlab check -- tests.py`{other}"
         )
-    subject = _subject(read, given, arguments.texts("requires", requires), pytest_args)
     subject = replace(
         subject,
         pass_env=arguments.variable_names(pass_env, subject.axes),
@@ -108,7 +121,7 @@ def check(
         memory=subject.memory if memory is None else values.size(memory),
         as_of=values.as_of(arguments.optional_text("as_of", as_of)),
     )
-    pythons = [] if "python" in given else supported_pythons(read, services)
+    pythons = [] if "python" in given or read.tool else supported_pythons(read, services)
     defaults = {"python": tuple(dict.fromkeys(pythons[:1] + pythons[-1:]))} if pythons else {}
     case = Case(
         name=read.name,
@@ -131,7 +144,7 @@ def check(
 
         found: list[FalseBound] = []
         remarks = list(_untested_python(read, pythons))
-        if bounds and any(result.verdict in SURPRISES for result in done.results):
+        if bounds and not read.tool and any(each.verdict in SURPRISES for each in done.results):
             unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
             try:
                 with Runner(services, unstored, _without_cells(notify)) as runner:
@@ -154,12 +167,39 @@ def _subject(
     subject = subject_of(project, SUBJECT, requires, (it for it in given if it != "platform"))
     assert subject.suite
     fixed = "lock" in given or "date" in given  # these choose the versions themselves
+    fixed |= all(map(is_existing, given.get("python", ["system"])))
     return replace(
         subject,
         values={"resolution": ("latest",)} if fixed else subject.values,
         requires=tuple(yield_to_axis(each, subject.axes) for each in subject.requires),
         args=tuple(_inside(project.folder, each) for each in args),
         suite=replace(subject.suite, partial=bool(args)),
+    )
+
+
+def _native_subject(
+    project: Project,
+    given: AxisValues,
+    requires: Sequence[str],
+    args: tuple[str, ...],
+    services: Services,
+) -> Subject:
+    subject = subject_of(project, SUBJECT, requires, (it for it in given if it != "platform"))
+    assert subject.suite and project.tool
+    defaults = dict(subject.values)
+    if project.tool == "cmake":
+        if native.sets_optimisation(given):
+            defaults[f"env.{native.BUILD_TYPE}"] = (native.NO_BUILD_TYPE,)
+        required = native.required_cmake(project.folder)
+        if release := cmake.release_for(HostSite(services), required):
+            defaults["cmake"] = (release,)
+    _, packages, tests = native.split_arguments(project.tool, args)
+    return replace(
+        subject,
+        axes=tuple(dict.fromkeys([*defaults, *(it for it in given if it != "platform")])),
+        values=defaults,
+        args=args,
+        suite=replace(subject.suite, partial=bool(packages or tests)),
     )
 
 
@@ -198,6 +238,8 @@ def _series_among(values: Sequence[str]) -> list[str]:
 
 
 def _announcement(project: Project) -> str:
+    if project.tool:
+        return f"testing {project.name} with {native.RUNNERS[project.tool]}"
     origins = dict.fromkeys(each.origin for each in project.test_requirements if each.origin)
     added = [each.name for each in project.test_requirements if not each.origin]
     return f"testing {project.name} with {' and '.join([*added, *origins])}"

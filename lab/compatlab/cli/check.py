@@ -9,7 +9,7 @@ from compatlab.cli.investigate import one_format
 
 
 class _Command(click.Command):
-    """Gives pytest all that follows `--`, even where no PROJECT comes before it."""
+    """Gives the test runner all that follows `--`, even where no PROJECT comes before it."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -18,7 +18,7 @@ class _Command(click.Command):
         return left
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- PYTEST ARGUMENT...]"]
+        return [*super().collect_usage_pieces(ctx), "[-- ARGUMENT...]"]
 
 
 @click.command(cls=_Command, epilog=options.example("check -a resolution=latest,pre -- -k parser"))
@@ -45,7 +45,7 @@ class _Command(click.Command):
     metavar="S",
     help="The time limit of each test, in seconds. Default: 120.",
 )
-@click.option("--memory", metavar="SIZE", help="The memory limit of pytest. Default: 4G.")
+@click.option("--memory", metavar="SIZE", help="The memory limit of the tests. Default: 4G.")
 @options.pass_env
 @options.repeat
 @options.as_of
@@ -64,8 +64,10 @@ def check(markdown: bool, as_json: bool, **flags: Any) -> int:
     """Run a project's tests in several environments, and say which fail where.
 
     By default these are the oldest and newest supported Python, each with the lowest and the
-    latest dependencies. Exits 0 if every test passes or is a known failure, 1 if one fails, 2 on
-    bad input, and 3 if some cell could not run.
+    latest dependencies. A CMake project is built by gcc and clang, and it or a cargo project both
+    unoptimised and optimised. What follows -- is for pytest, CMake and CTest, or cargo. Exits 0 if
+    every test passes or is a known failure, 1 if one fails, 2 on bad input, and 3 if some cell
+    could not run.
     """
     from compatlab.api import checking
     from compatlab.report.terminal import tests

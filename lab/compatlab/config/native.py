@@ -148,6 +148,6 @@ def plain_command(subject: Subject, variables: Mapping[str, str]) -> list[str]:
         ["cmake", "-S", ".", "-B", CMAKE_BUILD, *cmake_options(subject, variables)],
         ["cmake", "--build", CMAKE_BUILD],
         ["cd", CMAKE_BUILD],
-        ["ctest", "--output-on-failure", *(["-R", f"^({escaped})($|/)"] if only else chosen)],
+        ["ctest", "--output-on-failure", *(["-R", f"^({escaped})$"] if only else chosen)],
     )
     return ["sh", "-c", " && ".join(map(shlex.join, steps))]

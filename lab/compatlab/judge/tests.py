@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from compatlab.judge.cause import lines_of, shortened
+from compatlab.judge.diagnostics import diagnostic
 from compatlab.judge.normalise import message, without_places
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import frames, signature_of
@@ -35,6 +36,10 @@ _LOG_SIZE = 64 << 10
 _REPORT_SIZE = 12_000
 _CAPTURED = re.compile(r"^--- Captured .+ ---$", re.MULTILINE)
 _ADDRESS = re.compile(r"(?:(?<=at )|(?<=hread ))0x[0-9a-f]{6,}")
+_FAILED_CHECK = re.compile(
+    r"\S:\d+: (?:Failure|FAILED:|(?:FATAL )?ERROR:)\s+(.+(?:\n  +\S.*){0,4})"
+)
+"""How GoogleTest, Catch2 and doctest report one. Their last lines only count the failures."""
 _MOST_REASONS = 10
 _GIT = re.compile(r"""(?i)not a git repos|GitRepository|["']git["' ]|\.git\b""")
 _NO_GIT = (
@@ -66,7 +71,9 @@ def with_tests(
     failed = tuple(
         FailedTest(
             id=test,
-            signature=_signature(suite.ended[test], outcome, scripts),
+            signature=_signature(suite.ended[test], outcome, scripts)
+            if suite.runner == "pytest"
+            else _native_signature(test, outcome),
             status=_STATUSES.get(suite.ended[test], Status.FAIL),
         )
         for test, outcome in sorted(suite.failures.items())
@@ -85,7 +92,9 @@ def with_tests(
         signal=process.signal,
         log=content_name(log.encode()),
     )
-    notes = [f"pytest ended before it ran {not_run:,} of the tests"] if not_run and failed else []
+    notes = list(suite.notes)
+    if not_run and failed:
+        notes.append(f"{suite.runner} ended before it ran {not_run:,} of the tests")
     if any(_GIT.search(each.output) for each in suite.failures.values()):
         notes.append(_NO_GIT)
     reasons = Counter(shortened(without_places(each)) for each in suite.skip_reasons.values())
@@ -144,6 +153,18 @@ def _signature(ended: Ended, outcome: Outcome, scripts: Scripts) -> str:
             return signature_of(replace(outcome, output=report), None, scripts)
     cause = pytest_cause(lines_of(report), scripts)
     return shortened(cause.signature) if cause and cause.signature else "failed"
+
+
+def _native_signature(test: str, outcome: Outcome) -> str:
+    """Return the signature of a program's failure. Unless it gave a reason, that names the test."""
+    lines = lines_of(outcome.output)
+    reason = not outcome.stopped and diagnostic(lines)
+    if reason and outcome.signal in (None, "SIGABRT"):
+        return signature_of(outcome, None)
+    said = signature_of(outcome, None)
+    if outcome.exit_code and (check := _FAILED_CHECK.search(outcome.output)):
+        said = message(" ".join(check[1].split())).signature
+    return shortened(f"{said}; in {test}")
 
 
 def _log(summary: str, failed: Sequence[FailedTest], failures: Mapping[str, Outcome]) -> str:

@@ -35,7 +35,8 @@ _START = ("sh", "-c", '. "$0.env" && cd "$CARGO_MANIFEST_DIR" && exec "$0" "$@"'
 _LISTED = re.compile(r"(?m)^(.+): (?:test|benchmark|bench)$")
 _RESULT = re.compile(r"(?m)^test result: (?:ok|FAILED)\. (\d+) passed; (\d+) failed; (\d+) ignored")
 _OF_THE_HARNESS = re.compile(
-    r"(?m)^(?:running 1 test|test result: .*|FAILED|failures:(\n    \S+$)?)$\n"
+    r"(?m)^(?:running 1 test|test result: .*|(?:test .+ \.\.\. )?(?:FAILED)?)$\n"
+    r"|^failures:(\n    \S+)?\n|^test \S+ (?:- should panic )?\.\.\. "
 )
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
 _DOCTEST_ENDED = re.compile(r"(?m)^test (.+? \(line \d+\))(?: - [a-z ]+)? \.\.\. (\w*)")
@@ -151,9 +152,7 @@ class CargoTest:
         if done.exit_code == 0 and result and result[3] == "1":
             reason = re.search(r" \.\.\. (ignored.*)", done.output)
             return Finished(test, Ended.SKIPPED, Outcome(output=reason[1] if reason else "ignored"))
-        output = _OF_THE_HARNESS.sub("", done.output.replace(f"test {name} ... ", "", 1)).strip(
-            "\n"
-        )
+        output = _OF_THE_HARNESS.sub("", done.output).strip("\n")
         output = re.sub(r"(thread '.*?') \(\d+\)", r"\1", output)
         failure = replace(done, output=output, seconds=0.0)
         if done.stopped or done.signal:
