@@ -34,11 +34,14 @@ _TESTS = ("test*.py", "*_test.py", "test/", "tests/", "*/test*.py")
 _TOOLS = {
     "make": ("[Mm]akefile", "GNUmakefile"),
     "cmake": ("CMakeLists.txt",),
+    "ctest": ("CMakeLists.txt",),
     "cargo": ("Cargo.toml", "Cargo.lock", "build.rs", "src/"),
     "unittest": _TESTS,
     "pytest": (*_TESTS, "conftest.py", "pytest.ini"),
 }
 """What a program reads without being told to."""
+_PREFIX = r"""(?:exec|env|time|if|then|do|else|!|\w+=(?:"[^"\n]*"|'[^'\n]*'|[^\s"']*))"""
+"""A word that may stand before a command."""
 _LISTS_A_FOLDER = {"listdir", "scandir", "walk", "iterdir"}
 
 
@@ -59,6 +62,9 @@ def references(name: str, content: bytes) -> Iterator[FileReference]:
 def _references(path: PurePosixPath, content: bytes) -> Iterator[FileReference]:
     first_line = content.partition(b"\n")[0] if content.startswith(b"#!") else b""
     is_python = path.suffix.lower() == ".py" or b"python" in first_line
+    if path.name == "CMakeLists.txt" or path.suffix == ".cmake":
+        yield from _in_cmake(content.decode(errors="replace"))
+        return
     is_source = path.suffix.lower() in _SOURCES or path.name.lower().endswith("makefile")
     if not (is_python or first_line or is_source or path.name in PYTEST_SETTINGS):
         if path.suffix.lower() in _SETTINGS and len(content) <= _LARGEST_SETTINGS:
@@ -87,6 +93,15 @@ def _in_settings(text: str) -> Iterator[FileReference]:
             yield FileReference(glob.escape(word), True)
 
 
+def _in_cmake(text: str) -> Iterator[FileReference]:
+    """Yields each argument, since a folder goes by its bare name, as in add_subdirectory(src)."""
+    text = re.sub(r"\$\{\w*(?:SOURCE|LIST)_DIR\}/|#.*", " ", text)
+    for word in dict.fromkeys(re.findall(r'(?<=")[^"\n()]+(?=")', text) + _WORD.findall(text)):
+        if re.search(r"[^\W\d]", word) and len(word) < 200:
+            yield FileReference(glob.escape(word), True)
+            yield from _pattern(word)
+
+
 def _in_words(text: str) -> Iterator[FileReference]:
     """Yields the words that have a dot or a slash. Others are more likely prose or commands."""
     for word in _WORD.findall(_SHELL_VARIABLE.sub("*", _LEADING_VARIABLE.sub(" ./", text))):
@@ -99,7 +114,7 @@ def _in_command(text: str) -> Iterator[FileReference]:
     yield from _in_words(text)
     for module in re.findall(r"\s-m\s+([\w.]+)", text):
         yield from _module(module)
-    for tool in re.findall(r"(?m)(?:^|[;&|(]|\s-m|\bexec)\s*(\w+)(?=\s|$)", text):
+    for tool in re.findall(rf"(?m)(?:^|[;&|(]|\s-m)\s*(?:{_PREFIX}\s+)*(\w+)(?=\s|$)", text):
         yield from (FileReference(each, True) for each in _TOOLS.get(tool, ()))
 
 

@@ -15,10 +15,23 @@ from compatlab.model.case import Case, CopiedFrom, File
 from compatlab.model.outcome import Outcome
 
 _IS_MISSING = re.compile(
-    r"no such file|FileNotFound|not found|not exist|(?:cannot|can't|could not) (?:open|find)",
+    r"no such file|FileNotFound|not found|not (?:an )?exist|not appear to contain"
+    r"|No rule to make|missing and no known rule"
+    r"|(?:cannot|can't|couldn't|could not|failed to) (?:open|find|read|cd)",
     re.IGNORECASE,
 )
-_NAME = re.compile(r"""'([^']+)'|"([^"]+)"|(\S+): (?:No such|not found)|([^\s'":]*[./][^\s'":]+)""")
+_NAME = re.compile(
+    r"""['`]([^'`]+)['`]|"([^"]+)"|(\S+): (?:No such|not found)|cd to (.+)"""
+    r"""|([^\s'":]*[./][^\s'":]+)"""
+)
+_BY_A_BUILD = re.compile(
+    r"^CMake Error.*(?:\n+ .*)*|^.*: fatal error: .*|^ninja: error: .*"
+    r"|^g?make.*\*\*\* .*(?:No rule to make|No such file).*"
+    r"|^error: (?:couldn't read|failed to load manifest).*(?:\n*(?: |Caused by:).*)*",
+    re.MULTILINE,
+)
+"""The errors that stop a build, after which its tools only sum up."""
+_NO_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file not found)")
 _NO_MODULE = re.compile(r"No module named '?([\w.]+)|cannot import name '(\w+)' from '([\w.]+)'")
 _BY_PYTEST = re.compile(r"^E {3,}\w+(?:\.\w+)*(?::|$).*|^E {3,}assert .*", re.MULTILINE)
 _CHILD_FAILED = re.compile(
@@ -27,6 +40,7 @@ _CHILD_FAILED = re.compile(
 _EXTENDS_PATH = re.compile(rb"sys\.path|addsitedir|(?i:pythonpath)")
 _LINES_READ = 200
 _FOLDERS_SEARCHED = 200
+_INCLUDE_DEPTH = 2
 
 
 def file_left_behind(outcome: Outcome, case: Case) -> Fault | None:
@@ -35,7 +49,8 @@ def file_left_behind(outcome: Outcome, case: Case) -> Fault | None:
         return None
     source = _Source(case.copied_from, case.files)
     lines = [line for line in outcome.output.splitlines()[-_LINES_READ:] if line.strip()]
-    ending = _BY_PYTEST.findall(outcome.output) or _last_words(lines)
+    stopped = [" ".join(each.split()) for each in _BY_A_BUILD.findall(outcome.output)]
+    ending = _BY_PYTEST.findall(outcome.output) or stopped[:1] or _last_words(lines)
     for line in dict.fromkeys([*ending, *reversed(lines)]):
         if advice := source.advice(line):
             return Fault(advice, all(map(source.advice, set(ending))))
@@ -65,6 +80,8 @@ class _Source:
             for name in self._files_of(module[1] or f"{module[3]}.{module[2]}"):
                 if self._is_left(name, self._root):
                     return self._pass_it(name, self._root)
+        elif (header := _NO_HEADER.search(line)) and (found := self._left_below(header[1])):
+            return self._pass_it(found, self._root)
         elif _IS_MISSING.search(line):
             for name, folder in itertools.product(_paths_in(line), (self._root, self._cwd)):
                 if self._is_left(name, folder):
@@ -77,6 +94,14 @@ class _Source:
     def _is_left(self, name: str, folder: Path) -> bool:
         is_withheld = any(map(PurePosixPath(name).is_relative_to, self._working_copies))
         return name not in self._in_cell and not is_withheld and os.path.exists(folder / name)
+
+    def _left_below(self, header: str) -> str | None:
+        """Return a file that was left behind, and that some include path would give this name."""
+        for depth in range(_INCLUDE_DEPTH + 1):
+            for name in sorted(glob.glob("*/" * depth + glob.escape(header), root_dir=self._root)):
+                if self._is_left(name, self._root):
+                    return name
+        return None
 
     def _pass_it(self, name: str, folder: Path) -> str:
         path = shlex.quote(os.path.relpath(folder / name, self._cwd))
@@ -120,7 +145,7 @@ class _Source:
 def _paths_in(line: str) -> Iterator[str]:
     """Yield the paths that a line may say are missing, relative to the cell's folder."""
     for groups in _NAME.findall(line[:2000]):
-        name = posixpath.normpath("".join(groups))
+        name = posixpath.normpath(re.sub(r"(?<=\w)\.$", "", "".join(groups)))
         if name.startswith("<cell>/") and not name.startswith(("<cell>/tmp/", "<cell>/home/")):
             name = posixpath.relpath(name, "<cell>/work")
         if name.isprintable() and name.strip("./") and not name.startswith(("/", "<")):

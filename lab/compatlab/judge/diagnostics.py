@@ -56,6 +56,7 @@ _RUSTC_LABEL = lazy_regex(r"\|[ |_-]*\^+ (.+)")
 _JULIA = lazy_regex(r"ERROR: (?:LoadError: |InitError: )*(.+)")
 _JULIA_TEST = lazy_regex(r"(?:Test Failed|Error During Test) at ")
 _GO_TEST = lazy_regex(r"--- FAIL: (\S+)")
+_CTEST = lazy_regex(r"\d+ - (.+ \([^()]+\))")
 
 
 def diagnostic(lines: list[str], *, general: bool = True) -> Cause | None:
@@ -74,6 +75,7 @@ def diagnostic(lines: list[str], *, general: bool = True) -> Cause | None:
         _go,
         _stack,
         _cmake,
+        _ctest,
     ):
         if found := read(lines):
             return found
@@ -173,6 +175,14 @@ def _stack(lines: list[str]) -> Cause | None:
             said = f"{found[2]} {'' if more.startswith('at ') else more}"
             outer, root = (outer, said) if found[1] else (said, None)
     return joined(message(outer), message(f"caused by {root}" if root else "")) if outer else None
+
+
+def _ctest(lines: list[str]) -> Cause | None:
+    """The tests that CTest lists as failed, without their numbers."""
+    heading = "The following tests FAILED:"
+    listed = lines[lines.index(heading) :] if heading in lines else []
+    tests = sorted({found[1] for found in map(_CTEST.match, listed) if found})
+    return verbatim(f"CTest: {', '.join(tests)}") if tests else None
 
 
 def _cmake(lines: list[str]) -> Cause | None:
