@@ -403,12 +403,10 @@ def test_a_day_without_wheels_for_this_python_gets_the_python_of_its_time(lab, i
     index.wheel("base", "1.0", "def value(): pass", date="2022-01-01", tag="cp310-none-any")
     index.wheel("base", "1.1", "def value(): raise KeyError", date="2023-01-01")
     index.wheel("app", "1.0", APP, ["base"], date="2022-06-01")
-    found = why(lab, "--with", "app", "-a", "python=3.11", "--budget", "4", code=3)
-    assert (found["outcome"], found["causes"]) == ("likely", {"pkg.base": ("1.0", "1.1")})
-
     index.wheel("app", "2.0", "def run(): pass", date="2024-01-01")
-    text = why(lab, "--with", "app==1.0", "-a", "python=3.11")["text"]
-    assert ", also: base 1.1, a dependency of app. 1.0 passes." in text
+    found = why(lab, "--with", "app==1.0", "-a", "python=3.11")
+    assert (found["causes"], found["fixes"]) == ({"pkg.base": ("1.0", "1.1")}, {"pkg.app": "2.0"})
+    assert "That is on Python 3.10" in found["text"]
 
 
 def test_code_that_lacks_its_imports_is_refused_at_once(lab):

@@ -208,7 +208,11 @@ class Answer:
                 if forced
                 else claim
             )
-        yield from self._causes_elsewhere()
+            if (failing := self.findings.failing) and proof.bad["python"] != failing["python"]:
+                yield (
+                    f"  That is on Python {proof.bad['python']}, where the same bug shows. The "
+                    f"passing release could not be installed on {failing['python']}."
+                )
         if self._is_guess:
             yield f"Not proved to be the bug: {self._doubt()}"
         elif self.outcome == "likely":
@@ -226,15 +230,6 @@ class Answer:
             why = "the report quotes no error"
         flag = _flag_for(self._cells.shown(failing).behaviour)
         return f"{why}. If this is the one, give {flag}"
-
-    def _causes_elsewhere(self) -> Iterator[str]:
-        """Causes that showed on another Python, since the failing one has no wheel that passes."""
-        named = [culprit.axes for culprit in self.findings.culprits]
-        for proof in (each for each in self.findings.proofs if each.cannot_repair):
-            for culprit in (each for each in proof.culprits if not each.doubts):
-                python = culprit.failing["python"]
-                if culprit.axes not in named and python != proof.bad["python"]:
-                    yield f"With Python {python}, also: {self._change(culprit)}"
 
     def _change(self, culprit: Culprit) -> str:
         """`click 8.2.0, a dependency of typer. 8.1.8 passes.`"""

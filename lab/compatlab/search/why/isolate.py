@@ -62,8 +62,6 @@ class Proof:
         self.repaired: Setup | None = None
         """The failing setup with only the culprits changed, which passes."""
         self.repeated = False
-        self.cannot_repair = False
-        """Whether the failing setup cannot hold the culprits' passing values."""
         self._trail = trail
         self._suspects = suspects
         self._followers: set[str] = set()
@@ -114,7 +112,11 @@ class Proof:
                 passing, failing = broken, culprit.failing
                 continue
             repaired = self._with_culprits(self.bad, failing=False)
-            self.cannot_repair = repaired is None
+            is_elsewhere = culprit.failing["python"] != self.bad["python"] != ABSENT
+            if repaired is None and is_elsewhere and "python" not in culprit.axes:
+                # The passing release has no wheel for this Python. The same bug shows on that one.
+                self.bad = self.culprits[0].failing
+                repaired = self._with_culprits(self.bad, failing=False)
             if repaired and trail.test(repaired).fails:  # another breaks it by itself
                 passing, failing = self.good, repaired
                 continue
