@@ -12,6 +12,11 @@ _PR_SET_CHILD_SUBREAPER = 36
 _KILL_SECONDS = 2.0
 _UNRELATED_SECONDS = 2.0
 _HAS_PROC = os.path.exists("/proc/self/stat")
+_MEMORY_FIELDS = (
+    ("smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")),
+    ("smaps_rollup", (b"Pss:",)),  # before Linux 5.3
+    ("smaps", (b"Anonymous:",)),  # gVisor
+)
 _unrelated: set[int] = set()
 """Processes that are not descendants, and so never will be. `descendants` skips them."""
 
@@ -73,13 +78,18 @@ def exceeds(resident: dict[int, int], limit: int) -> bool:
     """Whether these processes together hold more memory than `limit` bytes."""
     if sum(resident.values()) <= limit:
         return False
-    return sum(_proportional(pid) or size for pid, size in resident.items()) > limit
+    return sum(_allocated(pid) or size for pid, size in resident.items()) > limit
 
 
-def _proportional(pid: int) -> int:
-    """Return resident bytes, with pages that forks share counted once. Slower to ask for."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/smaps_rollup") as file:
-        return sum(int(line.split()[1]) << 10 for line in file if line.startswith("Pss:"))
+def _allocated(pid: int) -> int:
+    """Return resident bytes, less mapped files: a GPU's libraries alone may take gigabytes.
+
+    Pages that forks share count once, where the kernel tells. This is slower to ask for.
+    """
+    for name, fields in _MEMORY_FIELDS:
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+            if size := sum(int(line.split()[1]) << 10 for line in file if line.startswith(fields)):
+                return size
     return 0
 
 
