@@ -92,7 +92,7 @@ def _of_the_user(
     from_elsewhere = any(Requirement(values.requirement(each)).url for each in requires) or any(
         is_path(value) or is_url(value) for axis in used for value in given[axis]
     )
-    in_own_environment = pythons and all(map(is_existing, pythons))
+    in_own_environment = "env.PYTHONPATH" in used or (pythons and all(map(is_existing, pythons)))
     if not (is_installed or from_elsewhere or in_own_environment):
         try:
             check_known(services, project)
