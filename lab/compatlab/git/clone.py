@@ -261,6 +261,5 @@ def explained(repository: str, *, is_first_contact: bool = True) -> Iterator[Non
         if is_first_contact and _NO_REPOSITORY.search(error.stderr):
             summary = f"{where} is not a git repository"
             raise Unavailable(Reason.NO_RELEASE, summary, error.stderr) from None
-        raise Unavailable(
-            Reason.NETWORK, f"{where} is out of reach: {error}", error.stderr
-        ) from None
+        summary = f"{where} is out of reach: {error}" if is_first_contact else f"{where}: {error}"
+        raise Unavailable(Reason.NETWORK, summary, error.stderr) from None

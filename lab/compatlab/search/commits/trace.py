@@ -68,7 +68,7 @@ class Traces(NamedTuple):
     @property
     def lines(self) -> list[str]:
         told = [(axis, each.lines) for axis, each in self.causes.items() if each.lines]
-        text = []
+        text: list[str] = []
         for axis, own in told:
             text += [f"In {axes.python_package(axis)}:", *own] if len(self.causes) > 1 else own
         for axis, each in self.fixes.items():
