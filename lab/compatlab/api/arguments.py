@@ -154,19 +154,6 @@ def variable_names(pass_env: object, used: Iterable[str] = ()) -> tuple[str, ...
     return names
 
 
-def check_tolerance(flags: "Flags", compare: bool) -> None:
-    """Refuse a tolerance that nothing would use."""
-    if (flags.rtol, flags.atol) != (None, None) and not (compare or flags.expect):
-        raise BadInput("--rtol and --atol need --compare or --expect")
-
-
-def _expected(value: object) -> str | None:
-    expected = optional_text("expect", value)
-    if expected is not None and not expected.strip():
-        raise BadInput("expect is empty; give the text that the script should print")
-    return expected
-
-
 def axis_values(axes: object) -> AxisValues:
     """Return the values of each axis, spelled as in cell ids."""
     if not isinstance(axes, Mapping):
@@ -208,9 +195,6 @@ def script_flags(
     memory: str | int | None = None,
     fail_on: str | None = None,
     as_of: str | date | None = None,
-    expect: str | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
 ) -> "Flags":
     """Check the keywords that a subject in case.toml has too, and return them as one record."""
     from compatlab.authoring.script import Flags  # slow to import
@@ -225,9 +209,6 @@ def script_flags(
         memory=optional_text("memory", memory),
         fail_on=optional_text("fail_on", fail_on),
         as_of=optional_text("as_of", as_of),
-        expect=_expected(expect),
-        rtol=allowance("rtol", rtol),
-        atol=allowance("atol", atol),
     )
 
 

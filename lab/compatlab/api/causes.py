@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -13,10 +14,9 @@ from msgspec.structs import replace
 from compatlab import interrupts, toolchains
 from compatlab.api import arguments
 from compatlab.api.arguments import PathLike, Values, raises_lab_error
-from compatlab.api.options import OutputOptions, checked
+from compatlab.api.options import OutputOptions, as_flags, checked
 from compatlab.api.problem_files import takes_drafts
 from compatlab.api.problems import (
-    Question,
     Request,
     bug_flags,
     read_question,
@@ -33,12 +33,14 @@ from compatlab.model.case import AxisValues, Case, Profile, digest
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 from compatlab.model.why import WHY, Behaviour, Cause, Fix, MatchesReport, WhyOutcome, WhyRecord
+from compatlab.model.withheld import withhold
 from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
 from compatlab.report.standalone import commands_for
 from compatlab.report.text import code_block
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
+from compatlab.search.commits.trace import repository_url, trace_answer
 from compatlab.search.shrink.run import Shrunk, with_source
 from compatlab.search.why.answer import Answer
 from compatlab.search.why.cells import Cells
@@ -129,6 +131,7 @@ def why(
     jobs: int | None = None,
     resume: bool = True,
     save: str | None = None,
+    repo: PathLike | None = None,
     shrink: bool = False,
     draft: PathLike | None = None,
     **shared: Unpack[OutputOptions],
@@ -148,6 +151,9 @@ def why(
         good=good,
         test=arguments.optional_text("test", test),
     )
+    place = None if repo is None else repository_url(arguments.text("repo", repo))
+    own = {"test": test, "bad": bad, "good": good, "bug": bug, "slower": slower}
+    command = f"compatlab why {shlex.quote(withhold(request.target))} {as_flags(own | shared)}"
     name, notify = arguments.optional_text("save", save), given.notify
     own_lab = Lab.in_project(given.lab or Path.cwd())
     store = given.store or (own_lab.default_store if name else None)
@@ -169,8 +175,13 @@ def why(
     with services.cache.in_use():  # so that saving finds what the search fetched
         with started(question._replace(problem=problem), options, notify) as (cells, start):
             answer = Answer(problem, start.leads, cells, start.notes)
-            small, more = _shrunk(question, answer, cells, notify) if shrink else (None, [])
-            record = replace(answer.record(run_id, more), smallest_script=small and small.source)
+            unstored = with_folders(runner_options(None, jobs=1), drafted)
+            with Runner(services, unstored, notify) as runner:
+                traces = trace_answer(runner, services, answer, cells, place, command.strip())
+                shrinks = shrink and not traces.is_interrupted
+                small, more = _shrunk(runner, problem, answer, cells) if shrinks else (None, [])
+            record = traces.added_to(answer.record(run_id, [*traces.lines, *more]))
+            record = replace(record, smallest_script=small and small.source)
         Writer(opened.root, run_id).add_why(record)
         saved = None
         if name and drafted:
@@ -194,10 +205,10 @@ def why(
 
 
 def _shrunk(
-    question: Question, answer: Answer, cells: Cells, notify: OnEvent
+    runner: Runner, problem: Problem, answer: Answer, cells: Cells
 ) -> tuple[Shrunk | None, list[str]]:
     """Return the smallest script for the cells of the proof, and the lines that tell of it."""
-    problem, failing, kind = question.problem, answer.findings.failing, answer.definition.kind
+    failing, kind = answer.findings.failing, answer.definition.kind
     if failing is None:
         return None, []
     if kind == "time" or problem.subject.script not in problem.case.files:
@@ -205,19 +216,15 @@ def _shrunk(
     pair = Pair(None, failing, kind == "output")
     for passing, failing in answer.pairs()[:1]:
         pair = pair._replace(passing=passing, failing=failing)
-    options = with_folders(runner_options(None, jobs=1), question.draft)
-    with Runner(question.services, options, notify) as runner:
-        shrinker = shrinker_for(runner, cells, pair, problem.flags)
-        if isinstance(shrinker, str):
-            return None, [f"Not shrunk: {shrinker}."]
-        try:
-            best = shrinker.shrink()
-        except KeyboardInterrupt:
-            interrupts.heard()
-            return shrinker.best, [
-                f"{shrinker.best.summary}, when interrupted",
-                *shrinker.best.excerpt,
-            ]
+    shrinker = shrinker_for(runner, cells, pair, problem.flags)
+    if isinstance(shrinker, str):
+        return None, [f"Not shrunk: {shrinker}."]
+    try:
+        best = shrinker.shrink()
+    except KeyboardInterrupt:
+        interrupts.heard()
+        best = shrinker.best
+        return best, [f"{best.summary}, when interrupted", *best.excerpt]
     return best, [best.summary, *best.excerpt]
 
 

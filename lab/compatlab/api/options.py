@@ -1,7 +1,8 @@
 """The keywords that the functions for a script share, and the record of their checked values."""
 
 import dataclasses
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
@@ -11,9 +12,12 @@ from compatlab.api.arguments import Axes, PathLike, Values
 from compatlab.errors import BadInput
 from compatlab.events import OnEvent, ignore
 from compatlab.model.case import AxisValues
+from compatlab.model.withheld import withhold, withhold_value
 
 if TYPE_CHECKING:
     from compatlab.authoring.script import Flags
+
+_FLAGS = {"requires": "--with", "requirement_files": "--with-requirements", "files": "--file"}
 
 
 class ScriptOptions(TypedDict, total=False):
@@ -102,3 +106,24 @@ def checked_with_outputs(options: OutputOptions) -> Given:
     return given._replace(
         flags=dataclasses.replace(given.flags, expect=expect, rtol=rtol, atol=atol)
     )
+
+
+def as_flags(keywords: Mapping[str, Any]) -> str:
+    """Return keywords as a shell spells their flags, with no secret. `args` is left out."""
+    words = []
+    for axis, values in arguments.axis_values(keywords.get("axes")).items():
+        shown = (withhold_value(axis, each).replace(",", "\\,") for each in values)
+        words += ["-a", f"{axis}={','.join(shown)}"]
+    for key, value in keywords.items():
+        flag = _FLAGS.get(key, f"--{key.replace('_', '-')}")
+        if value is True:
+            words.append(flag)
+        elif not (key in ("axes", "args") or value is False or callable(value)):
+            words += [it for text in arguments.texts(key, value) for it in (flag, _public(text))]
+    return shlex.join(words)
+
+
+def _public(text: str) -> str:
+    """Withhold the secrets of a value, which may be a list of `AXIS=VALUE`."""
+    pairs = (each.partition("=") for each in withhold(text).split(","))
+    return ",".join(axis + equals + withhold_value(axis, it) for axis, equals, it in pairs)

@@ -51,6 +51,11 @@ environments = options.together(
     default=True,
     help="Go on with the same search if Ctrl-C stopped it, as is the default, or start afresh.",
 )
+@click.option(
+    "--repo",
+    metavar="PATH|URL",
+    help="The culprit's repository, to go on to the commit. Default: this one, if it is that.",
+)
 @click.option("--shrink", is_flag=True, help="Then make the script as small as it can be.")
 @click.option("--save", metavar="NAME", help="Keep the proof as a case, in --lab or this folder.")
 @click.option(
