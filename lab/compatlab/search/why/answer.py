@@ -112,7 +112,10 @@ class Answer:
             step.setup == good and set(step.runs) == {PASS} for step in found.steps
         ):
             yield "The environment of --good was not seen to pass every time."
-        yield from (f"Note: {each}." for each in (*self._notes, *self._about_windows()))
+        # A note on a version that the start could not have is void once the bug shows with it.
+        had = tuple(f"{_name(axis)} {value} " for axis, value in (found.failing or {}).items())
+        notes = [each for each in self._notes if not each.startswith(had)]
+        yield from (f"Note: {each}." for each in (*notes, *self._about_windows()))
         if cut_off := sorted({_name(axis) for axis, _ in self._cells.out_of_reach}):
             yield f"Note: releases of {_listed(cut_off)} were out of reach; run it again online."
         if found.budget_spent:

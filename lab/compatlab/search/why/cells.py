@@ -7,7 +7,7 @@ from datetime import date
 from msgspec.structs import replace
 
 from compatlab import axes
-from compatlab.errors import BadInput
+from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent, Step
 from compatlab.judge.observation import Observation
 from compatlab.judge.output import Output, read_output
@@ -43,7 +43,7 @@ class Cells(Experiments):
         """Of each setup that ran, with all of its attempts."""
         self.attempts: dict[Setup, list[Observation]] = {}
         self.untried: dict[str, str] = {}
-        """The toolchains and platforms that could not be had, each with the reason."""
+        """The changes that could not be made, each with the reason."""
         self.out_of_reach: set[tuple[str, str | None]] = set()
         """The releases that the network withheld, by axis. None stands for the list of them."""
         self._runner, self._services, self._on_event = runner, services, on_event
@@ -61,7 +61,10 @@ class Cells(Experiments):
         self._on_event(Step(f"setting up {', '.join(asked)}"))
         try:
             found = self.ecosystem.resolve(request)
-        except BadInput:  # the search chose it: a damaged release, or a day before the first
+        except BadInput:  # such as a day before a package's first release
+            return None
+        except LabError as error:  # such as a damaged release
+            self.untried[", ".join(asked)] = str(error).partition("\n")[0]
             return None
         if not isinstance(found, Blocked):
             return found
