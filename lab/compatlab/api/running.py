@@ -168,7 +168,7 @@ def try_script(
     for remark in drafted.remarks:
         notify(Message(remark))
 
-    repeats = Repeats.BOTH_SIDES if repeat is None else Repeats.NONE
+    repeats = Repeats.THOROUGH if repeat is None else Repeats.NONE
     with Runner(services, running, notify) as runner:
         finished = runner.run(own, changed=changed, repeats=repeats, controls=True, compare=compare)
     done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())

@@ -10,9 +10,10 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from compatlab.analyse.rules.chance import REPEATS, VARIES, flaky_rate, is_steady, repeats_of
+from compatlab.analyse.rules.chance import VARIES, flaky_rate, is_confirmed, is_steady, repeats_of
 from compatlab.analyse.rules.explain import MOST_RULES, Explanation, Rule, explain, subjects
 from compatlab.judge import Judged
+from compatlab.judge.chance import REPEATS_OF_ONE_SIDE, runs_next
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Case
 from compatlab.model.cell import Cell, make_cell
@@ -41,7 +42,9 @@ class Repeats(Enum):
     NONE = auto()
     """The user chose the number of attempts."""
     SURPRISES = auto()
-    BOTH_SIDES = auto()
+    """Both sides of each rule that explains a surprise."""
+    THOROUGH = auto()
+    """Also a failure of every cell, and the passes beside a flaky failure."""
 
 
 def was_killed(result: Result) -> bool:
@@ -130,7 +133,7 @@ class Confirmation:
         """Drop the first results of cells that ended differently alone, if they keep doing so."""
         while all(is_steady(self.results[cell]) for cell in cells):
             alone = [self.results[cell] for cell in cells]
-            enough = not alone or sum(result.attempts for result in alone) >= REPEATS
+            enough = not alone or sum(result.attempts for result in alone) >= REPEATS_OF_ONE_SIDE
             if enough or not self._repeat(_least_tried(alone)):
                 self._set_aside.update(cells)
                 return
@@ -147,7 +150,6 @@ class Confirmation:
             if any(r.verdict in SURPRISES and r.phase == "run" for r in explanation.results)
             for result in self._needed_for(explanation)
             if result.attempts < MOST_ATTEMPTS
-            and (self._repeats is Repeats.BOTH_SIDES or result.verdict in SURPRISES)
         }
         return sum(map(self._repeat, needed.values())) > 0
 
@@ -156,28 +158,35 @@ class Confirmation:
             for rule in explanation.rules[:MOST_RULES]:
                 yield from self._needed_for_rule(rule)
             return
-        steady = [each for each in explanation.results if each.status is not Status.FLAKY]
-        yield from (each for each in steady if each.attempts <= REPEATS)
-        if explanation.undecided and self._repeats is Repeats.BOTH_SIDES:
+        thorough = self._repeats is Repeats.THOROUGH
+        for each in explanation.results:
+            is_open = each.status is not Status.FLAKY and not is_confirmed([each], ())
+            if is_open and (thorough or each.verdict in SURPRISES):
+                yield each
+        if explanation.undecided and thorough:
             yield from explanation.undecided
             # The better the rate of failure is known, the fewer passes rule it out.
             if flaky_rate(explanation.results)[1] < MOST_ATTEMPTS:
                 yield _least_tried(r for r in explanation.results if r.status is Status.FLAKY)
 
     def _needed_for_rule(self, rule: Rule) -> Iterator[Result]:
-        both = self._repeats is Repeats.BOTH_SIDES
-        passing = rule.neighbours if both else ()
         failing = [each for each in rule.results if each.verdict in SURPRISES]
-        share = REPEATS // 2 if passing else REPEATS
+        if not failing:
+            return
         if not rule.conditions:
             spent = sum(_cost(each) * (each.attempts - 1) for each in failing)
-            if not both or spent >= _SHORT_BUDGET or failing[0].status is Status.TIMEOUT:
+            is_slow = spent >= _SHORT_BUDGET or failing[0].status is Status.TIMEOUT
+            if is_slow or self._repeats is not Repeats.THOROUGH:
                 return
-        if failing and repeats_of(rule.results) < share:
-            yield _least_tried(failing)
-        yield from (each for each in passing if each.attempts < 2)
-        if passing and repeats_of(passing) < share:
-            yield _least_tried(passing)
+        yield from (each for each in rule.neighbours if each.attempts < 2)
+        if is_confirmed(rule.results, rule.neighbours):
+            return
+        bad = _least_tried(failing)
+        good = _least_tried(rule.neighbours or failing)
+        repeats = repeats_of(rule.results), repeats_of(rule.neighbours)
+        due, other = (bad, good) if runs_next(*repeats, _cost(bad), _cost(good)) else (good, bad)
+        # More repeats of the quick side can make up for a slow one, but not for a single repeat.
+        yield due if self._affords(due) or min(repeats) < 2 else other
 
     def _repeat(self, result: Result) -> bool:
         """Adds an attempt to a cell's result, if the budget allows. Returns whether it did."""
@@ -215,7 +224,7 @@ def combine(first: Result, later: Result, case: Case) -> Result:
     attempts, failures = first.attempts + later.attempts, first.failures + later.failures
     flaky = 0 < failures < attempts
     varies = failures == attempts and outcome_of(first) != outcome_of(later)
-    notes = [*first.notes, *later.notes, *[VARIES] * varies]
+    notes = [*first.notes, *later.notes, *([VARIES] if varies else [])]
     result = replace(
         shown,
         attempts=attempts,

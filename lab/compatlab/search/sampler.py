@@ -4,19 +4,16 @@ One failure shows that a value has the bug, but one pass does not show that it i
 both sides of each boundary run again. If that changes what a value stands for, the search goes on.
 """
 
-import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from compatlab.analyse.rules.chance import CHANCE, chance
+from compatlab.judge.chance import beyond_chance, runs_next
 from compatlab.search.oracle import BUG, PASS, SKIP, Seen
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 CONFIDENCE = 0.99
 """At least this share of searches on a script that fails at random report no boundary."""
-_CHANCE_IF_FLAKY = 0.001
-"""A flaky script offers many false boundaries, so each of them must meet a higher bar."""
 _PASSES_IF_FLAKY = 6
 """Runs before the search builds on a pass. A mistake here costs time, and is caught later."""
 _PASSES_TO_INSIST = 14
@@ -86,7 +83,7 @@ class Sampler(Generic[_Key]):
             again = [seen for seen in self.seen(failing)[old[0] :] if seen != SKIP]
             others = sum(seen != SKIP for seen in self.seen(other)[old[1] :])
             shown = sum(seen != PASS if any_failure else seen == failure for seen in again)
-            if chance(shown, len(again), others) <= (_CHANCE_IF_FLAKY if self.flaky else CHANCE):
+            if beyond_chance(shown, len(again), others, flaky=self.flaky):
                 return True
             spent = (
                 max(len(self.seen(failing)) - old[0], len(self.seen(other)) - old[1])
@@ -94,8 +91,8 @@ class Sampler(Generic[_Key]):
             )
             if spent or (not shown and len(again) >= _RUNS_TO_SEE_IT_AGAIN):
                 break
-            ratio = self._cost_ratio(failing, other)
-            self._add(failing if not shown or len(again) * ratio <= others else other)
+            is_due = runs_next(len(again), others, self._cost(failing), self._cost(other))
+            self._add(failing if not shown or is_due else other)
         return False
 
     def confirm(self, pairs: Sequence[tuple[_Key, _Key]]) -> bool:
@@ -119,17 +116,14 @@ class Sampler(Generic[_Key]):
                 sum(seen != SKIP for key in group for seen in self.seen(key)[1:])
                 for group in (passing, failing)
             )
-            if chance(failures, failures, passes) <= CHANCE:
+            if beyond_chance(failures, failures, passes):
                 return True
             good, bad = (min(it, key=lambda key: len(self.seen(key))) for it in (passing, failing))
             if len(self.seen(good)) + len(self.seen(bad)) >= _MOST_REPEATS:
                 break
-            self._add(bad if failures * self._cost_ratio(bad, good) <= passes else good)
+            is_due = runs_next(failures, passes, self._cost(bad), self._cost(good))
+            self._add(bad if is_due else good)
         return False
-
-    def _cost_ratio(self, key: _Key, other: _Key) -> float:
-        """How many runs of `other` go with one of `key`. A slow side, as a hang is, runs less."""
-        return min(max(math.sqrt(self._cost(key) / self._cost(other)), 0.25), 4)
 
     def _repeat_while_it_passes(self, key: _Key, runs: int) -> None:
         while self.outcome(key) == PASS and len(self.seen(key)) < runs:
@@ -145,4 +139,4 @@ class Sampler(Generic[_Key]):
         return seen != BUG, seen == SKIP, seen == PASS, seen.behaviour
 
     def _cost(self, key: _Key) -> float:
-        return max(min(sample.seconds for sample in self._samples[key]), 0.1)
+        return min(sample.seconds for sample in self._samples[key])

@@ -25,15 +25,18 @@ def attempt(axes, outcome, seconds):
     return replace(made, attempts=1, failures=int(failed), phase=phase, seconds=seconds)
 
 
-def tried(count, script, *, first=None, repeats=Repeats.BOTH_SIDES, crowded=True, seconds=0.1):
+def tried(count, script, *, first=None, repeats=Repeats.THOROUGH, crowded=True, seconds=0.1):
     """The final results of cells 0 to `count` - 1, and how often each ran again."""
     reruns = Counter()
 
+    def timed(axes, outcome):
+        return attempt(axes, outcome, seconds[outcome] if isinstance(seconds, dict) else seconds)
+
     def run(cell):
         reruns[number := int(cell.axes["env.N"])] += 1
-        return Judged(attempt(cell.axes, script(number), seconds), {})
+        return Judged(timed(cell.axes, script(number)), {})
 
-    results = [attempt({"env.N": str(n)}, (first or script)(n), seconds) for n in range(count)]
+    results = [timed({"env.N": str(n)}, (first or script)(n)) for n in range(count)]
     confirmation = Confirmation(results, run, CASES, repeats)
     confirmation.run_alone(crowded=crowded)
     confirmation.repeat_rules()
@@ -68,6 +71,7 @@ def false_rules(count, rate, trials, **keywords):
         (2, 0.8, {"crowded": False}),
         (6, 0.5, {}),
         (2, 0.5, {"repeats": Repeats.SURPRISES}),
+        (2, 0.8, {"repeats": Repeats.SURPRISES}),
     ],
 )
 def test_chance_gets_a_rule_in_under_one_percent_of_tries(count, rate, keywords):
@@ -85,15 +89,16 @@ def test_a_flaky_bug_of_some_cells_gets_its_rule():
         assert stated_rules(results) == [("0", "1")]
 
 
-def test_a_steady_rule_costs_four_repeats_on_each_side():
-    results, reruns = tried(2, lambda n: "boom" if n else "pass")
-    assert reruns == {0: 4, 1: 4}
+@pytest.mark.parametrize("repeats", [Repeats.SURPRISES, Repeats.THOROUGH])
+def test_a_steady_rule_costs_five_repeats_on_each_side(repeats):
+    results, reruns = tried(2, lambda n: "boom" if n else "pass", repeats=repeats)
+    assert reruns == {0: 5, 1: 5}
     assert explain(results)[0].text == "fails when env.N is 1"
 
 
-def test_run_repeats_no_expected_result():
-    _, reruns = tried(3, lambda n: "boom" if n == 1 else "pass", repeats=Repeats.SURPRISES)
-    assert reruns == {1: 8}
+def test_run_repeats_only_the_passes_that_a_surprises_rule_rests_on():
+    _, reruns = tried(30, lambda n: "boom" if n == 29 else "pass", repeats=Repeats.SURPRISES)
+    assert 29 in reruns and len(reruns) <= 9
     assert not tried(3, lambda _: "pass")[1]
 
 
@@ -102,6 +107,14 @@ def test_slow_cells_run_again_once_and_the_rule_says_that_it_is_unconfirmed():
     assert reruns == {1: 1}
     (found,) = explain(results)
     assert found.text == "fails when env.N is 1; not confirmed" and "--repeat" in found.open[0]
+
+
+@pytest.mark.parametrize("slow", ["pass", "boom"])
+def test_repeats_of_the_quick_side_make_up_for_a_slow_one(slow):
+    seconds = {"pass": 0.1, "boom": 0.1, slow: 25}
+    results, reruns = tried(2, lambda n: "boom" if n else "pass", seconds=seconds)
+    assert explain(results)[0].text == "fails when env.N is 1"
+    assert reruns[int(slow == "boom")] <= 3
 
 
 def test_a_large_grid_stays_within_the_budget():

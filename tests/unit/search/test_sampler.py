@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from compatlab.analyse.rules.chance import chance
+from compatlab.judge.chance import chance
 from compatlab.search.bisection import bisect_and_confirm
 from compatlab.search.oracle import PASS, SKIP, Seen
 from compatlab.search.sampler import CONFIDENCE, Sample

@@ -1,28 +1,16 @@
-"""How many attempts it takes to tell a rule from chance."""
+"""Applies the policy of `judge.chance` to the attempts that results count."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
+from compatlab.judge.chance import CHANCE_IF_FLAKY, REPEATS_OF_ONE_SIDE, beyond_chance, chance
 from compatlab.model.result import Result
 from compatlab.model.status import Status
 
-REPEATS = 8
-"""A fair coin agrees with this many repeats once in 256 times. With half of them on each side
-of a rule, a script that fails at any other rate agrees less often still."""
 VARIES = "it failed in every attempt, but not always in the same way; the first is shown"
 """The note on a result whose attempts had different signatures."""
-CHANCE = 0.005
-"""Two cells differ if `chance` is at most this."""
-_CHANCE_OF_LUCK = 0.002
-
-
-def chance(shown: int, runs: int, other_runs: int) -> float:
-    """The one-sided p-value of Fisher's exact test.
-
-    That is the chance that all `shown` failures fall among one value's `runs`, and none among the
-    `other_runs` of another, if both fail equally often.
-    """
-    return math.comb(runs, shown) / math.comb(runs + other_runs, shown)
+_MOST_PASSES = 10_000
 
 
 def is_steady(result: Result) -> bool:
@@ -35,10 +23,12 @@ def repeats_of(results: Iterable[Result]) -> int:
     return sum(max(result.attempts - 1, 0) for result in results)
 
 
-def is_confirmed(failing: Iterable[Result], passing: Iterable[Result]) -> bool:
-    """Whether the two sides of a rule have been repeated often enough."""
+def is_confirmed(failing: Iterable[Result], passing: Sequence[Result]) -> bool:
+    """Whether a steady failure, and the passes beside it if any, have been repeated enough."""
     repeats = repeats_of(failing)
-    return repeats >= REPEATS // 2 and repeats + repeats_of(passing) >= REPEATS
+    if not passing:
+        return repeats >= REPEATS_OF_ONE_SIDE
+    return beyond_chance(repeats, repeats, repeats_of(passing))
 
 
 def flaky_rate(results: Iterable[Result]) -> tuple[int, int]:
@@ -50,13 +40,12 @@ def flaky_rate(results: Iterable[Result]) -> tuple[int, int]:
 def passes_needed(failing: Sequence[Result], cells: int) -> float:
     """Return how often a cell must pass to show that it lacks a flaky failure. May be infinite.
 
-    By Fisher's exact test against the flaky cells, corrected for the number of `cells` that
-    could each have passed by luck.
+    The bar is corrected for the number of other `cells`, which could each have passed by luck.
     """
     failures, attempts = flaky_rate(failing)
-    chance = 1.0
-    for passes in range(1, 10_000):
-        chance *= 1 - min(failures, attempts) / (attempts + passes)
-        if chance * cells <= _CHANCE_OF_LUCK:
-            return passes
-    return math.inf
+    bar = CHANCE_IF_FLAKY / max(cells - 1, 1)
+    passes = range(1, _MOST_PASSES)
+    enough = bisect_left(
+        passes, True, key=lambda n: chance(min(failures, attempts), attempts, n) <= bar
+    )
+    return passes[enough] if enough < len(passes) else math.inf

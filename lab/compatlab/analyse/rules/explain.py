@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from compatlab.analyse.rules import doubts
-from compatlab.analyse.rules.chance import REPEATS, is_confirmed, is_steady, passes_needed
+from compatlab.analyse.rules.chance import is_confirmed, is_steady, passes_needed
 from compatlab.analyse.rules.condition import Condition, condition, listed
 from compatlab.analyse.rules.moves import Move, moves
 from compatlab.analyse.rules.space import MACHINE, UNSET, Box, Space, indices
+from compatlab.judge.chance import REPEATS_OF_EACH_SIDE, REPEATS_OF_ONE_SIDE
 from compatlab.model.case import Selector
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import FAILING, SURPRISES, Status
@@ -147,7 +148,8 @@ class _Explainer:
         questions = [*self._too_few_passes(results, undecided), *_deciding_commands(moved)]
         if unconfirmed:
             clauses.append("not confirmed")
-            questions.append(f"too few repeats to rule out chance; use --repeat {REPEATS // 2 + 1}")
+            repeat = 1 + (REPEATS_OF_EACH_SIDE if free else REPEATS_OF_ONE_SIDE)
+            questions.append(f"too few repeats to rule out chance; use --repeat {repeat}")
         if not no_rule:
             questions += self._doubts(boxes, covers[1:], free, other_failures)
         return Explanation(
@@ -233,7 +235,7 @@ class _Explainer:
         return any(
             rule.conditions
             and any(each.verdict in SURPRISES and each.phase == "run" for each in rule.results)
-            and not is_confirmed(rule.results, passing)
+            and not is_confirmed(rule.results, passing if rule.neighbours else ())
             for rule in rules[:MOST_RULES]
         )
 
@@ -307,4 +309,4 @@ def _equally_simple(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]
 
 
 def _count(cells: int) -> str:
-    return f"{cells:,} cell{'s' * (cells != 1)}"
+    return "1 cell" if cells == 1 else f"{cells:,} cells"

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from compatlab.judge.chance import REPEATS_OF_EACH_SIDE, chance
 from compatlab.judge.output.matching import Likeness, Match, Matcher, worst
 from compatlab.judge.output.numbers import RTOL_F32, Tolerance
 from compatlab.judge.output.tokens import Token
 
-STEADY_RUNS = 5
+STEADY_RUNS = REPEATS_OF_EACH_SIDE
 """So many equal runs of each cell show that a difference is no chance."""
 NOISY_RUNS = 10
 """As many, where something else varies."""
@@ -130,7 +131,7 @@ def _could_not_vary(steady: Token, varying: Sequence[Token], context: Context) -
 def _one_sided(shown: Match, unlike: int, runs: int, steady_runs: int) -> Match:
     """Judge `unlike` of one cell's runs against a steady cell, by Fisher's exact test."""
     fewest = min(runs, steady_runs)
-    if math.comb(runs, unlike) <= _CHANCE * math.comb(runs + steady_runs, unlike):
+    if chance(unlike, runs, steady_runs) <= _CHANCE:
         return shown._replace(runs_needed=min(fewest, NOISY_RUNS))
     if fewest >= MOST_RUNS or (fewest >= NOISY_RUNS and unlike * NOISY_RUNS <= runs):
         return _RARE._replace(runs=shown.runs)
