@@ -197,6 +197,15 @@ def test_a_value_in_prose_is_matched_against_what_runs_print(lab, index, prose):
 
 
 @pytest.mark.slow
+def test_where_the_start_prints_the_right_value_the_reported_series_is_searched(lab):
+    values = {"1.1": 120, "1.2.0": 7, "1.2.1": 120}
+    lab.use_wheels(*(("base", it, f"value = {value}") for it, value in values.items()))
+    report = "With base 1.2 this should be `120`.\n```\nimport base\nprint(base.value)\n```"
+    found = why(lab, "--yes", script=report, name="report.md")
+    assert found["causes"] == {"pkg.base": ("1.1", "1.2.0")}
+
+
+@pytest.mark.slow
 def test_a_flag_wins_over_the_reports_series(lab):
     bodies = {"1.1": "1", "1.2.0": "int('x')", "1.2.1": "1"}
     lab.use_wheels(*(("base", it, f"def value(): {body}") for it, body in bodies.items()))

@@ -15,6 +15,7 @@ from compatlab.search.why.experiments import (
 )
 
 _DAYS_BACK = (30, 120, 365, 730, 1460, 2555)
+_YEARS_BACK = (6, 4, 2)
 _RELEASES_BACK = (1, 4, 16, 64)
 MOST_PACKAGES = 4
 _MOST_LAID_OVER = 8
@@ -101,6 +102,11 @@ class Candidates:
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
         # A manifest may hold a package to one series, which no day then leaves.
         return requests + [each for axis in list(released)[:1] for each in self.older(axis, setup)]
+
+    def since(self, dated: Request) -> list[Request]:
+        """The same request on a few days between its own and today, the earliest first."""
+        days = (self._leads.today - timedelta(days=365 * back) for back in _YEARS_BACK)
+        return [dated._replace(day=day) for day in days if dated.day and day > dated.day]
 
     def older(self, axis: str, setup: Setup) -> list[Request]:
         """Ever older releases of one package."""

@@ -160,7 +160,7 @@ class _Search:
                 (each for each in varied if "python" in each.fixed), bad, "other axes"
             )
         if not self.findings.is_proved:
-            self._prove_first(self._near.earlier(bad), bad, "earlier releases")
+            self._look_earlier(bad)
         if not self.findings.proofs:
             self._look_between_failures(bad)
         for axis in dict.fromkeys(each for each in chosen if each != HASH_SEED):
@@ -185,6 +185,14 @@ class _Search:
             self._look_between_failures(bad)
         if not self.findings.is_proved:
             self._prove_first(varied, bad, "other axes")
+
+    def _look_earlier(self, bad: Setup) -> None:
+        """Tries the day of the release. If that tells nothing, later days come first."""
+        trail, requests = self._trail, self._near.earlier(bad)
+        trail.purpose = "earlier releases"
+        if requests and trail.test(trail.experiments.resolve(requests[0])) not in (PASS, BUG):
+            requests = [*self._near.since(requests[0]), *requests]
+        self._prove_first(requests, bad, "earlier releases")
 
     def _prefer_regression(self, bad: Setup) -> None:
         """Where a later release was the first to pass, looks for an earlier one that does."""

@@ -161,7 +161,7 @@ class Investigation:
         return None
 
     def _by_other_output(self) -> Search | None:
-        """Look for a cell that prints what the report calls right, or shows beside the start's."""
+        """Tell cells apart by what the report calls right, or shows beside the start's output."""
         leads, quote, start = self._leads, self._problem.quote, self._leads.start
         others = [text for text in quote.unlabelled_outputs if not self._prints(start, text)]
         # Unless the start is the reporter's environment, its output may be that of the fix.
@@ -173,11 +173,22 @@ class Investigation:
             return any(test(seen) for test in tests)
 
         first = self._cells.shown(start)
-        if not (tests and first.passed and first.output.strip()) or is_right(first):
+        if not (tests and first.passed and first.output.strip()):
             return None
         definition = Definition(RightOutput(is_right, None), Origin.QUOTE, "output")
-        search = self._explain(definition, start, is_guess=True)
+        failing = self._run(reproduce, definition, None, _CELLS_FOR_A_GUESS // 2).failing
+        if failing is None:
+            return None
+        if failing != start and not self._is_named(failing):  # any old release may print otherwise
+            definition = definition._replace(origin=None)
+        search = self._explain(definition, failing, is_guess=True)
         return search if search.findings.culprits else None
+
+    def _is_named(self, setup: Setup) -> bool:
+        """Whether a requirement that differs from the start's is at a version of the report."""
+        leads = self._leads
+        moved = [axis for axis in leads.required if setup[axis] != leads.start[axis]]
+        return any(f"{setup[a]}.".startswith(f"{it}.") for a in moved for it in leads.mentioned)
 
     def _by_assertion_or_guess(self) -> Search:
         """Hunt for a failed assertion. A script with none gets a look at its output first."""
