@@ -161,6 +161,8 @@ def _allow_flushing(
     if smallest:  # a step may be denormal where the result is just above that
         near = smallest * (4 if limit else 1)
         grades[suspect & (got == 0) & (want != 0) & (np.abs(want) <= near)] = Grade.FLUSHED
+        if check.op == "nextafter":  # it then steps over all of them
+            grades[suspect & (np.abs(got) == smallest) & (np.abs(want) < smallest)] = Grade.FLUSHED
     denormal = [(x != 0) & (np.abs(x) < source.smallest_normal) for x in given]
     at = np.flatnonzero(suspect & np.logical_or.reduce(denormal))
     if check.op == "cast":

@@ -57,12 +57,10 @@ def script_of(result: Result, record: OpCheck, cache: Cache) -> str:
     ]
     if dialect.language == "rust":
         return _in_rust(check, call, record, dialect, comments)
-    is_uniform = not record.place and (check.operator.group != "reductions" or record.got is None)
     lines = []
-    for name, type, operand in zip("xyz", check.operand_types, call.operands, strict=False):
-        bad = np.full_like(operand, operand.flat[min(element, operand.size - 1)])
-        dense = in_memory(bad if is_uniform else operand, call.view)
-        source = _array(dialect.arrays[type], dense, type)
+    operands = _simplified(check, call, record)
+    for name, type, operand in zip("xyz", check.operand_types, operands, strict=False):
+        source = _array(dialect.arrays[type], in_memory(operand, call.view), type)
         lines.append(f"{name} = {source}{_VIEWS[call.view]}")
     axis = dialect.whole_axis if call.operands[0].ndim == 1 else call.axis
     lines.append("result = " + re.sub(r"\baxis\b(?!=)", str(axis), record.code))
@@ -76,16 +74,40 @@ def script_of(result: Result, record: OpCheck, cache: Cache) -> str:
     return "\n".join([*header, *imports, dialect.setup, "", *lines, ""])
 
 
+def _simplified(check: Check, call: Call, record: OpCheck) -> list[Array]:
+    """Return the call's operands, with the bad element or row in place of all the others.
+
+    Their shapes stay, since those choose the kernel.
+    """
+    assert call.want is not None and record.element is not None
+    first, is_reduction = call.operands[0], check.operator.group == "reductions"
+    if record.place:
+        return list(call.operands)
+    if not is_reduction or record.got is None:
+        return [np.full_like(x, x.flat[min(record.element, x.size - 1)]) for x in call.operands]
+    if first.ndim == 1:
+        return [first]
+    place = np.unravel_index(record.element, call.want.shape)
+    lines = [first[:, [place[-1]]] if call.axis == 0 else first[[place[0]]]]
+    lines += [other[:, [place[1]]] for other in call.operands[1:]]
+    return [np.broadcast_to(line, x.shape) for line, x in zip(lines, call.operands, strict=True)]
+
+
 def _array(template: str, stored: Array, type: str) -> str:
-    flat = stored.ravel()
-    if flat.tobytes() == flat[:1].tobytes() * len(flat):
-        values = _literal(numbers(flat[:1], type).item(), type)
+    bits, listed = stored.view(f"u{stored.itemsize}"), numbers(stored, type)
+    data = f'bytes.fromhex("{stored.tobytes().hex()}")'
+    if (bits == bits.flat[0]).all():
+        values = _literal(listed.flat[0].item(), type)
         for size in reversed(stored.shape):
             values = f"[{values}]" + (f" * {size}" if size > 1 else "")
-        data = f'bytes.fromhex("{flat[:1].tobytes().hex()}") * {len(flat)}'
+        data = f'bytes.fromhex("{stored.flat[0].tobytes().hex()}") * {stored.size}'
+    elif stored.ndim == 2 and (bits == bits[0]).all():
+        values = f"[{_literal(listed[0].tolist(), type)}] * {len(stored)}"
+        data = f'bytes.fromhex("{stored[0].tobytes().hex()}") * {len(stored)}'
+    elif stored.ndim == 2 and (bits == bits[:, :1]).all():
+        values = f"[[it] * {stored.shape[1]} for it in {_literal(listed[:, 0].tolist(), type)}]"
     else:
-        values = _literal(numbers(stored, type).tolist(), type)
-        data = f'bytes.fromhex("{flat.tobytes().hex()}")'
+        values = _literal(listed.tolist(), type)
     for name, text in {"values": values, "data": data, "shape": str(stored.shape)}.items():
         template = template.replace(f"{{{name}}}", text)
     return template
