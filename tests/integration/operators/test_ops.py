@@ -9,7 +9,7 @@ import pytest
 
 import compatlab
 from browsers import PHONE, browser, visit  # noqa: F401
-from labs import Lab
+from labs import ROOT, Lab
 from refrt_parts import need_cc
 
 pytestmark = pytest.mark.slow
@@ -59,13 +59,7 @@ LISTS = """
     def to_list(x):
         return x
 """
-ADAPTER = """
-    import numpy as np
-
-    TYPES = {"f32": np.float32, "u64": np.uint64}
-    OPERATORS = {"add": np.add, "sum": np.sum, "cast": lambda x, dtype: x.astype(dtype)}
-    to_array, to_list = np.array, lambda x: x.tolist()
-"""
+ADAPTER = (ROOT / "docs/ops.md").read_text().partition("```python")[2].partition("```")[0]
 
 
 def statuses(result, *wanted):
@@ -194,7 +188,7 @@ def test_an_adapter_is_a_short_file(lab, monkeypatch):
 
 
 def test_a_library_on_another_device_runs_no_check(lab):
-    lab.write("mine.py", ADAPTER + '    device_of = lambda x: "cuda:0"\n')
+    lab.write("mine.py", ADAPTER + 'device_of = lambda x: "cuda:0"\n')
     assert "computes on cuda:0, not on cpu" in lab.cli("ops", "mine.py", "-k", "add", code=3).stdout
 
 

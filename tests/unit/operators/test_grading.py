@@ -1,10 +1,13 @@
 """Which status a function earns. Each is NumPy's, changed in one way."""
 
+import re
+
 import numpy as np
 import pytest
 
 from compatlab.errors import BadInput
-from compatlab.operators.table import CHECKS, OPERATORS, selected
+from compatlab.operators.table import CHECKS, GPU_LIMIT, LIMITS, OPERATORS, selected
+from labs import ROOT
 from operator_checks import TYPES, checked
 
 
@@ -144,6 +147,12 @@ def test_the_plot_shows_where_the_error_is():
     plot = checked(*INACCURATE["cancellation"]).plot
     side = len(plot) // 2
     assert plot[side + 2] > "f" and plot[side + 13] < "4"
+
+
+def test_the_manual_has_the_limits_that_are_used():
+    rows = re.findall(r"(?m)^\| ([1-9]\d*) \|([^|]+)\|", (ROOT / "docs/ops.md").read_text())
+    written = [(int(ulp), re.findall(r"`(\w+)`", names)) for ulp, names in rows]
+    assert written == [(each.ulp, each.operators.split()) for each in (GPU_LIMIT, *LIMITS)]
 
 
 def test_the_table_has_every_pair_of_casts():
