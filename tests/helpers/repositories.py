@@ -46,7 +46,7 @@ class Repository:
         self.project.mkdir(parents=True)
         self.git("init", "-b", "main")
         self.git("config", "uploadpack.allowFilter", "true")
-        pyproject = f'{PYPROJECT}[tool.thing]\nname = "thing"\n'
+        pyproject = f'{PYPROJECT}[project]\nname = "thing"\ndynamic = ["version"]\n'
         start = {"pyproject.toml": pyproject, "backend.py": BACKEND, MODULE: module()}
         self.commit("Start", start | {".gitignore": "*.so\n__pycache__\n"} | (files or {}))
 

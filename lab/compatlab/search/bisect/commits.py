@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from compatlab import axes
+from compatlab import axes, interrupts
 from compatlab.errors import LabError
 from compatlab.events import Message, Step
 from compatlab.files import temporary_folder
@@ -18,6 +18,7 @@ from compatlab.search.bisect.span import Span, span_of
 from compatlab.search.bisection import Boundary
 from compatlab.search.commits import lines
 from compatlab.search.commits.package_trees import PackageTrees
+from compatlab.search.commits.releases import web_page
 from compatlab.search.commits.search import CommitSearch, Searched
 from compatlab.search.commits.trees import Build, Place, SourceTrees, Trees
 from compatlab.search.oracle import Oracle
@@ -60,12 +61,23 @@ def bisect_commits(
             raise LabError(failure.summary) from None
         span = span_of(span.axis, span.commits, searched.line)
         found = judged.bisection(span, searched.confirmed, searched.builds, {})
-        runner.on_event(Step("narrowing to hunks"))
         culprits = {
-            boundary: culprit
+            boundary: _culprit(trees, searched, boundary)
             for boundary in found.found.boundaries
-            if (culprit := _culprit(trees, searched, boundary, judged.oracle, search.sampler.flaky))
+            if searched.culprit(boundary)
         }
+        try:
+            for boundary, (commit, _, text) in culprits.items():
+                runner.on_event(
+                    Message(f"narrowing {printable(searched.line[boundary.high].label)}")
+                )
+                hunks, more = _narrow(
+                    trees, searched, boundary, judged.oracle, search.sampler.flaky
+                )
+                culprits[boundary] = Culprit(commit, hunks, [*text, *more])
+        except KeyboardInterrupt:
+            interrupts.heard()
+            runner.on_event(Message("the search for the hunks was interrupted"))
     return found._replace(culprits=culprits)
 
 
@@ -75,14 +87,17 @@ def _trees(place: Place, ends: list[str]) -> Trees:
     return PackageTrees(place, ends) if axes.python_package(place.axis) else Trees(place)
 
 
-def _culprit(
+def _culprit(trees: Trees, searched: Searched, boundary: Boundary) -> Culprit:
+    """Return the commit at a boundary, as yet without its hunks."""
+    commit, page = searched.line[boundary.high], web_page(trees.clone.remote)
+    text = [*([f"{page}/commit/{commit.id}"] if page else []), *searched.about_merges(boundary)]
+    return Culprit(Commit(commit.id, commit.subject), (), [printable(f"  {it}") for it in text])
+
+
+def _narrow(
     trees: Trees, searched: Searched, boundary: Boundary, oracle: Oracle, flaky: bool
-) -> Culprit | None:
-    if not (pair := searched.culprit(boundary)):
-        return None
-    parent, commit = pair
+) -> lines.Lines:
+    parent, commit = (searched.line[end] for end in boundary)
     old, new = (searched.confirmed.found.seen[end] for end in boundary)
     output = "".join(trees.latest[searched.builds[end]].output for end in boundary)
-    found = lines.of_commit(trees, parent, commit, lines.Sides(old, new, oracle, flaky, output))
-    merges = [printable(f"  {line}") for line in searched.about_merges(boundary)]
-    return Culprit(Commit(commit.id, commit.subject), found.hunks, [*merges, *found.text])
+    return lines.of_commit(trees, parent, commit, lines.Sides(old, new, oracle, flaky, output))

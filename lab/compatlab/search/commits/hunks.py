@@ -40,6 +40,8 @@ class Narrowed(NamedTuple):
     """False if it is only shown that the new version without them behaves as the old one."""
     is_whole: bool
     """Whether they are the whole difference."""
+    enough_to_undo: int = 0
+    """If not 0, the new version also behaves as the old one without so many of the first hunks."""
 
 
 class NotNarrowed(Exception):
@@ -93,15 +95,19 @@ class Narrowing:
         if not (self._repairs(whole) and self._breaks(whole)):
             raise NotNarrowed("its files alone do not make the difference")
         likely = [_Part(name) for name in difference.likely()]
-        needed = self._smallest(likely, [], self._repairs)
+        needed = undone = self._smallest(likely, [], self._repairs)
         try:
             if not self._decides(needed):
-                needed += self._smallest(likely, needed, self._decides)
+                needed = needed + self._smallest(likely, needed, self._decides)
                 needed = minimise(needed, self._decides)
             both_ways = True
         except GaveUp:
             both_ways = False
-        answer = self._answer(needed, both_ways=both_ways)
+        first = (
+            sorted(undone) if {*undone} < {*needed} and not (prove or self._sampler.flaky) else []
+        )
+        needed = [*first, *sorted({*needed} - {*first})]
+        answer = self._answer(needed, both_ways=both_ways)._replace(enough_to_undo=len(first))
         if not (answer.is_whole and ends_are_proved):
             self._confirm(prove or self._sampler, needed, both_ways=both_ways)
         return answer
@@ -166,7 +172,7 @@ class Narrowing:
         return [_Part(name, n) for name, _ in files for n in range(self._file(name).count)]
 
     def _answer(self, parts: list[_Part], *, both_ways: bool) -> Narrowed:
-        hunks = tuple(self._file(name).hunk(number or 0) for name, number in sorted(parts))
+        hunks = tuple(self._file(name).hunk(number or 0) for name, number in parts)
         return Narrowed(hunks, both_ways, self._undone(parts) == self._undone(self._whole))
 
 

@@ -29,7 +29,7 @@ from compatlab.search.oracle import PASS, Oracle, OutputGroups, RunOnce, Seen
 from compatlab.search.sampler import Sample, Sampler
 
 _RUNS_FOR_A_COMMIT, _SECONDS_FOR_A_COMMIT = 200, 600
-_RUNS_FOR_RELEASES, SECONDS_FOR_RELEASES = 120, 20
+_RUNS_FOR_RELEASES, SECONDS_FOR_RELEASES = 120, 8
 _MOST_ROWS, _MOST_HUNKS = 24, 6
 
 
@@ -69,7 +69,8 @@ def of_commit(trees: Trees, parent: Commit, commit: Commit, sides: Sides) -> Lin
         return clone.amend(commit.id, changes)
 
     def run(mix: Mix, *, is_clean: bool) -> Sample:
-        return sample(sides.oracle, partial(trees.run, Build(commit_of(mix), is_clean)))
+        build = Build(commit_of(mix), is_clean)
+        return sample(sides.oracle, lambda: unused.pop(build, None) or trees.run(build))
 
     def likely() -> list[str]:
         return _named_first(sorted(trees.relevant(files)), sides.output)
@@ -92,6 +93,7 @@ def of_commit(trees: Trees, parent: Commit, commit: Commit, sides: Sides) -> Lin
             return narrow(is_clean=True)
 
     limit = Limit(_RUNS_FOR_A_COMMIT, _SECONDS_FOR_A_COMMIT)
+    unused = dict(trees.latest)  # the search's runs of the two commits serve as the controls
     is_exact = trees.is_exact(parent.id, commit.id)
     trees.records = False  # no later run could find a mix
     return _lines(narrow_quickly_first, sides, "the parent")
@@ -186,6 +188,9 @@ def _words(found: Narrowed, sides: Sides, old_name: str) -> Iterator[str]:
     yield f"Lines: {places}{more}. {said}"
     if not is_one:
         yield "  The hunks cannot be parted: that does not hold with any one of them left out."
+    if 0 < found.enough_to_undo < len(hunks):
+        first = "the first" if found.enough_to_undo == 1 else f"the first {found.enough_to_undo}"
+        yield f"  Undoing just {first} {undoing} too."
     for hunk in (each for each in shown if each.diff != BINARY):
         rows = hunk.diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
         yield f"  {_place(hunk)}"

@@ -3,14 +3,16 @@
 Runs of the script at those commits show whether a guess was right.
 """
 
+import contextlib
 import re
+import tomllib
 from importlib.metadata import Distribution
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
 from compatlab import git
-from compatlab.files import text_or_empty
+from compatlab.files import decode_text, text_or_empty
 from compatlab.git.clone import Clone
 from compatlab.model.cell import without_credentials
 from compatlab.model.versions import version_or_none
@@ -22,7 +24,7 @@ _FORGE = re.compile(
 )
 _SOURCE_LABEL = re.compile(r"(?i)source|repo|code|git")
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
-_PLAIN_PREFIX = re.compile(r"(?i)(?:(?:releases?|rel|version|ver|tags?|stable|[vr])[-_./]*)*")
+_PLAIN_WORDS = "(?:releases?|rel|version|ver|tags?|stable|python|py|[vr])*"
 _VERSION_FILES = (*_PROJECT_FILES, "Cargo.toml", "__init__.py", "*version*.py", "__about__.py")
 
 
@@ -53,8 +55,10 @@ def current_checkout(package: str, url: str | None) -> Path | None:
     if (page := web_page(url)) and page.lower() in {str(web_page(it)).lower() for it in remotes}:
         return root
     folders = [each for each in (Path.cwd(), *Path.cwd().parents) if each.is_relative_to(root)]
-    texts = (text_or_empty(folder / name) for folder in folders for name in _PROJECT_FILES)
-    return root if any(_declares(text, package) for text in texts) else None
+    names = {_name_in(name, text_or_empty(it / name)) for it in folders for name in _PROJECT_FILES}
+    module = package.replace("-", "_")
+    has_module = any((root / place / module / "__init__.py").exists() for place in ("", "src"))
+    return root if package in names or (names == {None} and has_module) else None
 
 
 def project_folder(clone: Clone, commit: str, package: str) -> str:
@@ -65,7 +69,7 @@ def project_folder(clone: Clone, commit: str, package: str) -> str:
     folders = (
         path.parent
         for path in listed
-        if _declares(clone.content(entries[str(path)]).decode(errors="replace"), package)
+        if _name_in(path.name, decode_text(clone.content(entries[str(path)]))) == package
     )
     folder = next(folders, listed[0].parent if listed else PurePosixPath())
     return "/".join(folder.parts)
@@ -90,21 +94,27 @@ def tag_of(tags: list[str], package: str, version: str) -> str | None:
     One that names the package comes before a plain one, and that before one with another name.
     """
     wanted, ranked = version_or_none(version.partition("+")[0]), []
+    own = re.sub(r"[\W_]", "", package)
     for tag in tags if wanted else ():
         for start in re.finditer(r"(?<!\d)(?<!\d\.)\d", tag):
             prefix, rest = tag[: start.start()], tag[start.start() :]
-            number = re.sub(r"(?<=\d)[-_](?=\d)", ".", rest)
-            bare = re.sub(r"(?i)[-_.+/@]?(final|release|stable|ga)$", "", number)
-            name = canonicalize_name(prefix.replace("/", "-").replace("@", "-"))
-            is_named = re.fullmatch(rf"(.*-)?{re.escape(package)}(-.*|v?)", name) is not None
-            is_plain = _PLAIN_PREFIX.fullmatch(prefix) is not None
-            is_whole = is_named or not re.search(r"\d[-_]$", prefix)
-            if is_whole and wanted in (version_or_none(bare), version_or_none(rest)):
+            number = re.sub(rf"(?i)[-_./@]?(final|release|stable|ga|{package})$|\+.*", "", rest)
+            if wanted not in map(version_or_none, (number, re.sub(r"[-_](?=\d)", ".", number))):
+                continue
+            letters = re.sub(r"[\W_]", "", prefix.lower())
+            is_named = re.fullmatch(f"{_PLAIN_WORDS}{own}{_PLAIN_WORDS}", letters) is not None
+            is_plain = re.fullmatch(_PLAIN_WORDS, letters) is not None
+            if is_named or not re.search(r"\d[-_]$", prefix):  # or it is the end of a longer number
                 ranked.append((not is_named, not is_plain, rest != version, len(tag), tag))
     return min(ranked)[-1] if ranked else None
 
 
-def _declares(text: str, package: str) -> bool:
-    """Whether a project's file gives it the package's name."""
-    names = re.findall(r"""(?m)(?:^|[(,])[ \t]*name[ \t]*=[ \t]*["']?([\w.-]+)""", text)
-    return any(canonicalize_name(name) == package for name in names)
+def _name_in(file: str, text: str) -> str | None:
+    """Return the name that one of a project's files gives it."""
+    if file != "pyproject.toml":
+        found = re.search(r"""(?m)^name *= *([\w.-]+)$|\bname *= *["']([\w.-]+)["']""", text)
+        return found and canonicalize_name(found[1] or found[2])
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        tables = tomllib.loads(text)
+        return canonicalize_name((tables.get("project") or tables["tool"]["poetry"])["name"])
+    return None

@@ -57,9 +57,14 @@ class CommitSearch:
         bug: Seen | None = None,
         repeat: int = 1,
         every_change: bool = False,
+        flaky: bool | None = None,
     ) -> None:
-        """`run` judges one run of `trees`. The keywords are those of `bisect_and_confirm`."""
+        """`run` judges one run of `trees`. Most keywords are those of `bisect_and_confirm`.
+
+        Where earlier runs have shown whether the bug is `flaky`, a steady one needs fewer repeats.
+        """
         self.sampler = Sampler(run, repeat, has_oracle=bug is not None)
+        self.sampler.flaky, self._is_steady = bool(flaky), flaky is False
         self._trees, self._budget = trees, budget
         self._named, self._every_change = bug, every_change
         self._clean: set[str] = set()
@@ -97,7 +102,7 @@ class CommitSearch:
                 boundary
                 for boundary in found.boundaries
                 if self._known(line) == found.seen
-                if self.sampler.differ(*(builds[end] for end in boundary))
+                if self._differ(builds[boundary.low], builds[boundary.high])
             ]
             if self._known(line) == found.seen:
                 unconfirmed = [each for each in found.boundaries if each not in confirmed]
@@ -105,6 +110,11 @@ class CommitSearch:
                 is_open = is_spent and any(len(line[end].parents) > 1 for _, end in confirmed)
                 found = Found(found.seen, confirmed, found.finished and not is_open)
                 return Searched(line, Confirmed(found, unconfirmed, runs), builds, merges)
+
+    def _differ(self, first: Build, second: Build) -> bool:
+        if self._is_steady:
+            return self.sampler.confirm([(first, second)])
+        return self.sampler.differ(first, second)
 
     def _ends_differ(self) -> bool:
         """Run both ends. Unless one passes and the other fails, only clean builds decide."""

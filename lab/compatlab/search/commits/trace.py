@@ -1,6 +1,5 @@
 """Goes on from a proved pair of releases to the commit and its hunks, for `why`."""
 
-import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -41,6 +40,7 @@ _FEWEST_RUNS = 8
 """What narrowing takes at the least, with its controls and its proof."""
 _SHORTEST_TIMEOUT, _TIMEOUT_FACTOR = 10.0, 20
 _MOST_LISTED = 8
+_INTERRUPTED = "The search for the commit and its lines was interrupted."
 
 
 class Pair(NamedTuple):
@@ -63,7 +63,6 @@ class Traces(NamedTuple):
     causes: dict[str, Traced]
     fixes: dict[str, Traced]
     """Both are by axis."""
-    is_interrupted: bool = False
 
     @property
     def lines(self) -> list[str]:
@@ -77,8 +76,6 @@ class Traces(NamedTuple):
                     f"The fix in {axes.python_package(axis)}:",
                     *(f"  {it}" for it in each.lines),
                 ]
-        if self.is_interrupted:
-            text.append("The search for the commit and its lines was interrupted.")
         return text
 
     def added_to(self, record: why.WhyRecord) -> why.WhyRecord:
@@ -107,21 +104,21 @@ def trace_answer(
     traces, findings, oracle = Traces({}, {}), answer.findings, answer.definition.oracle
     if answer.outcome != "verified":
         return traces
-    with contextlib.suppress(KeyboardInterrupt):
-        for culprit in (each for each in findings.culprits if each.failure == BUG):
-            for axis in culprit.axes:
-                pair = Pair(cells, culprit.passing, culprit.failing, axis, oracle)
-                traces.causes[axis] = _trace(runner, services, pair, repo, command)
-        for fix in findings.fixes:
-            is_a_cause = any(each.passing[fix.axis] == fix.value for each in findings.culprits)
-            if is_a_cause and fix.axis in traces.causes:
-                traces.fixes[fix.axis] = traces.causes[fix.axis]._replace(lines=())
-            elif sides := _around(fix, findings.steps):
-                pair = Pair(cells, *sides, fix.axis, oracle)
-                traces.fixes[fix.axis] = _trace(runner, services, pair, repo, None)
-        return traces
-    interrupts.heard()
-    return traces._replace(is_interrupted=True)
+    jobs: list[tuple[dict[str, Traced], Pair, str | None]] = [
+        (traces.causes, Pair(cells, each.passing, each.failing, axis, oracle), command)
+        for each in findings.culprits
+        if each.failure == BUG
+        for axis in each.axes
+    ]
+    covered = {(pair.axis, pair.passing[pair.axis]) for _, pair, _ in jobs}
+    for fix in findings.fixes:
+        if (fix.axis, fix.value) not in covered and (sides := _around(fix, findings.steps)):
+            jobs.append((traces.fixes, Pair(cells, *sides, fix.axis, oracle), None))
+    for found, pair, own_command in jobs:
+        found[pair.axis] = _trace(runner, services, pair, repo, own_command)
+        if _INTERRUPTED in found[pair.axis].lines:
+            break
+    return traces
 
 
 def _around(fix: why.Fix, steps: Sequence[Step]) -> tuple[Setup, Setup] | None:
@@ -149,6 +146,9 @@ def _trace(
     try:
         with temporary_folder("trees", services.cache.downloads("builds")) as folder:
             tracer.trace(repo, command, folder)
+    except KeyboardInterrupt:
+        interrupts.heard()
+        tracer.text.append(_INTERRUPTED)
     except (LabError, Unavailable, OSError) as error:
         tracer.text.append(f"Lines: not found; {error}.")
     return Traced(tracer.commit, tracer.hunks, tuple(map(printable, tracer.text)))
@@ -189,7 +189,10 @@ class _Tracer:
         if old and new:
             self._add(self._narrow_releases(files_of(old), files_of(new), folder))
         if not place:
-            self.text.append(f"For the commit: {command} --repo {shlex.quote(url or 'PATH')}")
+            plan = self._plan(self._new)
+            own = plan.subject_of(plan.cells[0]).args
+            more = shlex.join(["--repo", url or "PATH", *(["--", *own] if own else [])])
+            self.text.append(f"For the commit: {command} {more}")
 
     def _plan(self, setup: Setup) -> Plan:
         """Return a setup's cell. A mix of files that hangs is not waited for as long."""
@@ -226,8 +229,7 @@ class _Tracer:
 
         candidates = trees.history.between(first, last)
         notify(Message(f"searching {plural(len(candidates[0]) - 1, 'commit')} of {clone.name}"))
-        search = CommitSearch(trees, run, _BUDGET, bug=BUG)
-        search.sampler.flaky = self._sides.flaky
+        search = CommitSearch(trees, run, _BUDGET, bug=BUG, flaky=self._sides.flaky)
         searched = search.search(candidates, explores=False)
         found = searched.confirmed.found
         if len(found.boundaries) != 1:
@@ -251,7 +253,7 @@ class _Tracer:
                 f"  It is on the branch of {self._old[axis]}, and not in {self._new[axis]}."
             )
         self.text += (f"  {line}" for line in searched.about_merges(boundary))
-        notify(events.Step(f"narrowing {commit.id[:10]}"))
+        notify(Message(f"narrowing {printable(commit.label)}"))
         self._add(lines.of_commit(trees, parent, commit, sides))
 
     def _commit_of(self, clone: Clone, version: str) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from compatlab import axes
+from compatlab.agent.scratch import remove
 from compatlab.errors import LabError
 from compatlab.execute.overlay import Overlay, of_source
 from compatlab.git.history import History
@@ -26,6 +27,7 @@ from compatlab.packages.urls import at_commit
 from compatlab.runner.runner import Runner
 
 _GIT_BISECT_SKIP = 125
+_MOST_CLEAN_TREES = 4
 _NOT_CODE = re.compile(
     r"(?i)(\.git\w*|docs?|tests?|testing|benchmarks?|examples?)/.*|\.git(?!modules)\w+"
     r"|(.*/)?(.*\.(md|rst|png|svg|jpe?g)|(readme|change(s|log)|news|licen[cs]e|authors)(\.txt)?)"
@@ -138,6 +140,8 @@ class SourceTrees(Trees):
                 return seen
             self._can_rerun = False
         if self._can_rerun:
+            for old in list(self._folders)[: 1 - _MOST_CLEAN_TREES]:
+                remove(str(self._folders.pop(old)))
             (folder := self._place.folder / commit).mkdir(exist_ok=True)
             with contextlib.suppress(Unavailable):  # the cell's own checkout then tells why
                 self._first[commit] = self._run_in(folder, commit, is_clean=True)
