@@ -18,7 +18,7 @@ LOCAL_PROFILE = "matrix/local.toml"
 _CASE = """\
 {title}
 
-# The dependencies and pytest's settings are read from the project on each run.
+# The dependencies and the tests' settings are read from the project on each run.
 [subjects.tests]
 {settings}
 """

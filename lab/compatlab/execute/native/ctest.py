@@ -15,6 +15,13 @@ from compatlab.model.tests import Ended
 from compatlab.toolchains.cmake import GENERATOR
 
 _BUILD = native.CMAKE_BUILD
+_NATIVELY = (
+    "sh",
+    "-c",
+    'exec env COMPATLAB_NATIVE=1 LD_PRELOAD= env -u COMPATLAB_NATIVE LD_PRELOAD="$LD_PRELOAD" "$@"',
+    "sh",
+)
+"""In an emulated cell, starts a tool natively. What the tool starts is emulated again."""
 _GRACE = 10.0
 """Seconds for CTest to stop a test itself, which keeps the test's output."""
 _OUTPUT_READ, _OUTPUT_KEPT = 1 << 20, 6000
@@ -34,7 +41,7 @@ _SIGNALS = {
 }
 _LACKING = re.compile(
     r"Could NOT find \w+|Could not find a package configuration file provided by \"\S+\""
-    r"|By not providing \"Find\S+\.cmake\"|[Rr]equired packages? (?:was|were) not found"
+    r"|[Rr]equired packages? (?:was|were) not found"
     r"|No CMAKE_\w+_COMPILER could be found|unable to find a build program"
     r"|Failed to find nvcc|c\+\+: .* has no C\+\+ driver here"
 )
@@ -46,6 +53,7 @@ _MACHINE = re.compile(r"No space left on device|Killed signal terminated program
 class CTest:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
+        self._natively = _NATIVELY if "emulator" in shell.measured else ()
         self._build()
         self._names = self._listed([])
         """Each test's name, by CTest's number for it. Two tests may have one name."""
@@ -84,25 +92,36 @@ class CTest:
         options = native.cmake_options(shell.subject, shell.variables)
         if GENERATOR in shell.measured and "CMAKE_GENERATOR" not in shell.variables:
             options += ["-G", shell.measured[GENERATOR]]
-        if "emulator" in shell.measured and shell.measured["arch"] != host.arch():
+        build = ["cmake", "--build", _BUILD, "--parallel"]
+        if self._natively and shell.measured["arch"] == host.arch():
+            build = ["env", "COMPATLAB_NATIVE=1", *build]  # with all that it starts
+        elif self._natively:
             # Or the project would choose its flags for the host. The cell emulates what it starts.
             system = f"-DCMAKE_SYSTEM_PROCESSOR={shell.measured['arch']}"
             options += ["-DCMAKE_SYSTEM_NAME=Linux", system, "-DCMAKE_CROSSCOMPILING_EMULATOR=env"]
         configure = ["cmake", "-S", ".", "-B", _BUILD, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-        done, printed = shell.build([*configure, *options])
-        build = ["cmake", "--build", _BUILD, "--parallel"]
+        done, printed = shell.build([*self._natively, *configure, *options])
         # A failed build runs again in order, or chance would decide which of two errors is seen.
         if not done.exit_code and shell.build([*build, BUILD_JOBS])[0].exit_code:
             done, printed = shell.build([*build, "1"])
         if done.exit_code:
-            shell.show(printed)
             raise _failure(shell.clean(printed), done.output)
 
     def _ctest(self, options: Sequence[str]) -> tuple[Outcome, str]:
         kind = self._shell.variables.get(native.BUILD_TYPE)
-        script = f'cd {_BUILD} && rm -f Testing/*/Test.xml && exec ctest "$@" 2>&1'
+        script = f'cd {_BUILD} && rm -f Testing/*/Test.xml && exec "$@" 2>&1'
         return self._shell.read(
-            ["sh", "-c", script, "sh", *(["-C", kind] if kind else []), *options], _GRACE
+            [
+                "sh",
+                "-c",
+                script,
+                "sh",
+                *self._natively,
+                "ctest",
+                *(["-C", kind] if kind else []),
+                *options,
+            ],
+            _GRACE,
         )
 
     def _listed(self, options: Sequence[str]) -> dict[str, str]:
@@ -188,7 +207,7 @@ def _failure(printed: str, errors: str) -> Exception:
     output = f"{printed}{errors}"
     # A search for an optional package fails in the same words, so only the errors count.
     said = " ".join(errors[max(errors.find("CMake Error"), 0) :].split())
-    first = said.partition(" CMake ")[0] if "CMake Error" in said else ""
+    first = re.split(" CMake (?:Error|Warning)", said)[0] if "CMake Error" in said else ""
     if found := _MACHINE.search(output):
         return LabError(f"the machine ran out of disk or memory in the build: {found[0]}")
     if found := _TOO_OLD.search(said):
