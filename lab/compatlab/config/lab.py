@@ -47,7 +47,8 @@ class Lab:
         folder = folder.resolve()
         if (folder / LAB_FOLDER / "cases").is_dir():
             return cls(folder / LAB_FOLDER)
-        if (folder / "cases").is_dir() or not discovers_folders(folder):
+        has_own_matrix = any(each.suffix != ".toml" for each in folder.glob("matrix/[!.]*"))
+        if (folder / "cases").is_dir() or not (has_own_matrix or discovers_folders(folder)):
             return cls(folder)
         return cls(folder / LAB_FOLDER)
 
@@ -66,6 +67,8 @@ class Lab:
         if not self.bundled and folder.name == LAB_FOLDER and is_project(folder.parent):
             older = folder.parent / "reports"
             return older if _is_store(older) else folder.parent / HIDDEN_STORE
+        if folder.name == LAB_FOLDER and (folder.parent / HIDDEN_STORE).is_dir():
+            return folder.parent / HIDDEN_STORE
         if (folder / HIDDEN_STORE).is_dir() or (self.bundled and is_in_project(folder)):
             return folder / HIDDEN_STORE
         return folder / "reports"

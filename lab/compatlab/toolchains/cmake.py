@@ -84,9 +84,8 @@ def release_for(site: Site, required: Version) -> str | None:
 
 
 def _installed(site: Site) -> list[Installation]:
-    distinct = {real: path for path, real in reversed(site.programs("cmake").items())}
-    found = (_measure(site, path) for path in site.programs("cmake") if path in distinct.values())
-    return list(filter(None, found))
+    found = (_measure(site, path) for path in site.programs("cmake"))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _measure(site: Site, program: str) -> Installation | None:

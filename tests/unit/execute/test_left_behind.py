@@ -84,3 +84,25 @@ def test_other_failures_stay_failures(fault, code):
 def test_a_missing_file_that_was_survived_only_gets_a_note(fault):
     _, found = fault("try: open(r('vsc.atad'))\nexcept OSError: traceback.print_exc()\n1 / 0")
     assert not found.certain
+
+
+@pytest.mark.parametrize(
+    ("printed", "path"),
+    [
+        ("ci.sh: 3: cd: can't cd to in", "in"),
+        (
+            "a.c:1:10: fatal error: plug.py: No such file or directory\nninja: stopped",
+            "ext/plug.py",
+        ),
+        ("make -C in\nmake[1]: *** in: No such file or directory.  Stop.\nmake: Error 2", "in"),
+        (
+            "CMake Error at CMakeLists.txt:4 (add_subdirectory):\n"
+            '  add_subdirectory given source "in" which is not an existing\n  directory.\n\n\n'
+            "-- Configuring incomplete, errors occurred!",
+            "in",
+        ),
+    ],
+)
+def test_a_build_that_stops_for_a_folder_is_broken_set_up(fault, printed, path):
+    _, found = fault(f"sys.exit(bytes.fromhex('{printed.encode().hex()}').decode())")
+    assert found.certain and found.message.endswith(f"--file {path}")
