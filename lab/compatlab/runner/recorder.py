@@ -65,7 +65,9 @@ class Recorder:
         self, plan: Plan, *, shard: tuple[int, int] | None = None, search: bool = False
     ) -> None:
         if self._writer:
-            self._writer.add_plan(plan, self._host, shard=shard, any_host=self._any_host)
+            self._writer.add_plan(
+                plan, self._host, shard=shard, any_host=self._any_host, search=search
+            )
         self._plans |= {cell.id: plan for cell in plan.cells}
 
     def add(self, judged: Judged) -> None:

@@ -40,6 +40,15 @@ def test_more_cells_join_one_stored_run(tmp_path):
     ]
 
 
+def test_a_stored_search_is_not_the_latest_run(tmp_path):
+    with runner(store=tmp_path) as plain:
+        plain.run(plan_of("true"))
+    with runner(store=tmp_path) as search:
+        search.evaluate(plan_of("false"))
+    store = Store(tmp_path)
+    assert store.run(search.run_id).is_search and store.latest().id == plain.run_id
+
+
 def test_repeats_give_one_result_that_counts_them_all(tmp_path):
     mark = tmp_path / "mark"
     with runner(store=tmp_path / "store") as r:
@@ -150,7 +159,7 @@ def test_a_run_without_a_store_confirms_and_reports_events():
     with runner(seen.append) as r:
         finished = r.run(plan_of("exit $N", 0, 1))
     assert [(each.status, each.confirmed) for each in finished.results] == [
-        ("pass", False),
+        ("pass", True),
         ("fail", True),
     ]
     assert seen[0] == events.CellsPlanned(("c/s[env.N=0]", "c/s[env.N=1]"))
