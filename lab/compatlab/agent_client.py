@@ -206,7 +206,7 @@ class Agent:
         `under_test` names the projects whose modules must come from the environment.
         With `whole_output`, a command that exits 0 keeps the middle of a long output too.
         """
-        end_of_options = ["--"] * argv[0].startswith("-")
+        end_of_options = ["--"] if argv[0].startswith("-") else []
         request = {
             "op": "run",
             "argv": [python, *end_of_options, *argv] if python else argv,
@@ -223,9 +223,8 @@ class Agent:
             "journal": journal and (journal.name, journal.start),
         }
         streams = {"echo": echo, "journal": journal.receive if journal else None}
-        reply = self._ask(
-            request, timeout * (2 if watch else 1), streams
-        )  # searching has a limit too
+        seconds = 2 * timeout if watch else timeout  # searching the output has a limit too
+        reply = self._ask(request, seconds, streams)
         if "unstartable" in reply:
             raise Unstartable(f"cannot start {python or argv[0]}: {reply['unstartable']}")
         return msgspec.convert(reply, Outcome)

@@ -154,7 +154,8 @@ def machine() -> dict[str, str]:
         display = output_of("reg", "query", key + r"\0000", "/v", "DriverDesc")
         is_wine = hasattr(ctypes.windll.ntdll, "wine_get_version")
         arch = sysconfig.get_platform().replace("win32", "i686").replace("win-", "")
-        facts.update(os="windows", release=f"Windows {platform.version()}" + " (Wine)" * is_wine)
+        wine = " (Wine)" if is_wine else ""
+        facts.update(os="windows", release=f"Windows {platform.version()}{wine}")
         facts.update(cpu=platform.processor(), gpu=facts["gpu"] or found_in(display, "_SZ +(.*)"))
         facts["features"] = " ".join(name for number, name in features.items() if has(number))
     elif sys.platform == "darwin":
@@ -263,7 +264,7 @@ def main() -> int:
     private["run"]["output"] = output.splitlines(keepends=True)
     installed = {line.split()[0] for line in private["packages"]}
     kind = sys.implementation.name.replace("cpython", "")
-    free_threaded = "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    free_threaded = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
     result = {
         "compatlab_result": 1,
         "name": SETTINGS["name"],

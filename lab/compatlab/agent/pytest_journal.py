@@ -204,7 +204,8 @@ def _shortened(text: str) -> str:
     if len(text) > _HEAD + _TAIL:
         # pytest's own explanation of an assertion may be what is long, and its start says most.
         start = max(text.find("\nE   ", max(text.rfind(": in "), 0)) - _HEAD, 0)
-        text = text[:_HEAD] + "\n[...]\n" * (start > _HEAD) + text[max(start, _HEAD) :][:_TAIL]
+        gap = "\n[...]\n" if start > _HEAD else ""
+        text = text[:_HEAD] + gap + text[max(start, _HEAD) :][:_TAIL]
     return _encodable(text)
 
 

@@ -15,8 +15,6 @@ from compatlab.analyse.rules.space import vague_values
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 
-__all__ = ["Line", "VersionRun", "affected_versions"]
-
 State = Literal["known", "surprising", "flaky", "mixed", "passes", "unsupported", "unknown"]
 
 _VERBS: dict[State, tuple[str, str]] = {
@@ -76,12 +74,12 @@ def affected_versions(results: Sequence[Result]) -> dict[str, list[Line]]:
         cells = [pair for pair in zip(points, results, strict=True) if axis in pair[0]]
         if len(_values(axis, (point for point, _ in cells))) > 1:
             found[axis] = list(_lines(axis, cells))
-    telling = {
+    informative = {
         axis: lines
         for axis, lines in found.items()
         if lines and (axes.is_package(axis) or any(map(_has_boundary, lines)))
     }
-    return telling or dict([pair for pair in found.items() if pair[1]][:1])
+    return informative or dict([pair for pair in found.items() if pair[1]][:1])
 
 
 def _points(results: Sequence[Result]) -> list[_Point]:
@@ -110,7 +108,7 @@ def _values(axis: str, points: Iterable[_Point]) -> list[str]:
 def _lines(axis: str, cells: Sequence[tuple[_Point, Result]]) -> Iterator[Line]:
     points = [point for point, _ in cells]
     tried = {name: _values(name, points) for name in {name for each in points for name in each}}
-    others = sorted(tried.keys() - {axis}, key=_telling_first)
+    others = sorted(tried.keys() - {axis}, key=_axis_priority)
 
     def shape_of(point: _Point) -> tuple[str, ...]:
         return tuple(name for name in others if name in point)
@@ -125,12 +123,12 @@ def _lines(axis: str, cells: Sequence[tuple[_Point, Result]]) -> Iterator[Line]:
         for box, states in _merged(axis, shape, own):
             if any(state != "unknown" for _, state in states):
                 named = [name for name in shape if box[name] != whole[name]]
-                named += _excluding(outside, box, named, others)
+                named += _axes_to_exclude(outside, box, named, others)
                 spans = _spans(axis, tried[axis], dict(states))
                 yield Line(_condition(box, named, tried), tuple(spans))
 
 
-def _telling_first(axis: str) -> tuple[int, str]:
+def _axis_priority(axis: str) -> tuple[int, str]:
     """Order axes by how well they explain that two cells have different axes."""
     return {"device": 0, "platform": 1, "python": 3, "host": 4}.get(axis, 2), axis
 
@@ -160,7 +158,7 @@ def _merged(
     return boxes
 
 
-def _excluding(
+def _axes_to_exclude(
     outside: Sequence[_Point], box: _Box, named: Sequence[str], candidates: Sequence[str]
 ) -> list[str]:
     """Return the further axes that a condition must name to rule out the cells of other shapes."""

@@ -10,8 +10,6 @@ from compatlab.errors import unknown
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, RAN
 
-__all__ = ["as_text", "cells_frame", "failures_by", "results_frame", "tests_frame"]
-
 _FIELDS = ("run", "finished", "host", "cell", "case", "subject", "status", "verdict", "signature")
 
 

@@ -20,9 +20,7 @@ from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
 from compatlab.store import Run, Store
 
-__all__ = ["Clue", "Match", "clues", "diagnose", "page_data", "single_failures", "why_clues"]
-
-_COMMONPLACE = re.compile(
+_STOCK_PHRASES = re.compile(
     r"\b\w*(?:Error|Exception)\b|No such file or directory|No module named|Permission denied"
     r"|cannot open shared object file|returned non-zero exit status|Command|assert|Errno \d+"
     r"|(?:list |tuple )?index out of range|division by zero|'NoneType' object|has no attribute"
@@ -30,12 +28,12 @@ _COMMONPLACE = re.compile(
     r"|timed out|exceeded the memory limit|Not equal to tolerance.*|Mismatched elements"
     r"|ExceptionGroup|unhandled errors in a TaskGroup|\b(?:error|failed)\b"
 )
-_EVERYDAY_WORD = re.compile(
+_COMMON_WORD = re.compile(
     r"(?i)\b(?:an?|the|is|was|be|in|of|to|for|no|not|cannot|could|unable|bad|invalid|unknown|missing"
     r"|unexpected|unsupported|internal|fatal|error|failed|failure|found|open|load|read|write|file"
     r"|directory|path|library|module|argument|value|type|name|format|input|data|version)\b"
 )
-_LEAST_TELLING = 12
+_LEAST_DISTINCTIVE_LETTERS = 12
 _NAMES_A_COMMAND = re.compile("CalledProcessError|returned non-zero")
 _OWN_ERROR = Search(r"\berror(?:\[\w+\])?: ", spaced=True)
 
@@ -49,7 +47,7 @@ _REWORDED = re.compile(r"(?<=\{)[^{}]+, [^{}]+(?=\})|(?<=<path>)/(?!lib)\w+\.so\
 
 _COMMAND_ONLY = "It names only the command that failed. That command's own error would say why."
 _NO_SYMPTOM = "This case has failed with these words, but they are not among its symptoms."
-_EVERYDAY = "Many unrelated errors have these words."
+_TOO_COMMON = "Many unrelated errors have these words."
 _NOT_KNOWN = "This case has failed with these words, but that is none of its known failures."
 _NOT_VERIFIED = "`compatlab why` looked into these words, and did not verify a cause."
 
@@ -173,14 +171,14 @@ def _answer(case: Case, reason: str | None = None) -> Clue:
 def _written_clues(case: Case) -> Iterator[Clue]:
     """A known failure names a case that has no symptoms, if it has words of its own."""
     for alternative in (each for symptom in case.symptoms for each in split(symptom, "|")):
-        is_everyday = not re.search(r"\w", _EVERYDAY_WORD.sub("", alternative))
-        clue = _answer(case)._replace(doubt=_EVERYDAY if is_everyday else None)
+        is_common = not re.search(r"\w", _COMMON_WORD.sub("", alternative))
+        clue = _answer(case)._replace(doubt=_TOO_COMMON if is_common else None)
         yield from _clue(clue, [alternative])
     for known in () if case.symptoms else case.known:
         if not known.matches or known.status is Status.TIMEOUT:  # a hang prints no error
             continue
         alternatives = [_printed_parts(each) for each in split(known.matches, "|")]
-        if all(map(_is_telling, alternatives)):
+        if all(map(_is_distinctive, alternatives)):
             clue = _answer(case, known.reason)._replace(test=next(iter(known.tests), None))
             for parts in alternatives:
                 yield from _clue(clue, parts)
@@ -202,8 +200,8 @@ def _stored_clues(case: Case, signature: str, result: Result) -> Iterator[Clue]:
 def _signature_clues(clue: Clue, signature: str) -> Iterator[Clue]:
     """Yield clues for the error that a signature was made from, and for the signature itself."""
     parts = _printed_parts(pattern_of(_REWORDED.sub("…", normalise(signature))))
-    if not (clue.doubt or _is_telling(parts)):
-        clue = clue._replace(doubt=_EVERYDAY)
+    if not (clue.doubt or _is_distinctive(parts)):
+        clue = clue._replace(doubt=_TOO_COMMON)
     if has_words := re.search(r"\w", _own_words(parts)):
         yield from _clue(clue, parts)
     shown = Pasted(signature).squeezed
@@ -230,14 +228,14 @@ def _printed_parts(pattern: str) -> list[str]:
 
 def _own_words(parts: list[str]) -> str:
     """Return the words that the patterns ask for beyond Python's and the system's stock ones."""
-    return " ".join(_COMMONPLACE.sub("", " ".join(words_of(part))) for part in parts)
+    return " ".join(_STOCK_PHRASES.sub("", " ".join(words_of(part))) for part in parts)
 
 
-def _is_telling(parts: list[str]) -> bool:
+def _is_distinctive(parts: list[str]) -> bool:
     """Whether the patterns have enough words of their own to stand for one bug."""
     words = _own_words(parts)
-    is_long = len(re.findall(r"\w", words)) >= _LEAST_TELLING
-    return is_long and re.search(r"\w", _EVERYDAY_WORD.sub("", words)) is not None
+    is_long = len(re.findall(r"\w", words)) >= _LEAST_DISTINCTIVE_LETTERS
+    return is_long and re.search(r"\w", _COMMON_WORD.sub("", words)) is not None
 
 
 def _match(found: list[tuple[Clue, list[str]]]) -> Match:

@@ -14,19 +14,6 @@ from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
 from compatlab.store import Run
 
-__all__ = [
-    "Change",
-    "ChangedTest",
-    "Key",
-    "Kind",
-    "ReadTests",
-    "Shift",
-    "compare",
-    "diff_runs",
-    "key_of",
-    "shifts_between",
-]
-
 ReadTests = Callable[[Result], Outcomes | None]
 """`Store.tests`."""
 
@@ -123,7 +110,7 @@ class Change(Struct, frozen=True):
 
     def bisect_of(self, test: ChangedTest | None) -> str | None:
         """The command that searches the likeliest shift: one of the cell's own axes, if any."""
-        if test and not _turned(test):
+        if test and not _ran_both_times(test):
             return None
         own = self.result.axes
         for shift in sorted(self.shifts, key=lambda shift: shift.name not in own):
@@ -258,7 +245,7 @@ def _fails_by_itself(result: Result) -> bool:
     return result.status in FAILING and not result.failed_tests
 
 
-def _turned(test: ChangedTest) -> bool:
+def _ran_both_times(test: ChangedTest) -> bool:
     """Whether the test ran both times, so that a search can find where it changed."""
     return all(each is State.PASS or each in FAILED_STATES for each in (test.before, test.after))
 

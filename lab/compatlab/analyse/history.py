@@ -12,7 +12,6 @@ from compatlab.analyse.diff import (
     REAL_KINDS,
     Change,
     ChangedTest,
-    Key,
     ReadTests,
     change_of,
     changed_tests,
@@ -22,31 +21,13 @@ from compatlab.analyse.diff import (
     with_predecessors,
 )
 from compatlab.analyse.partial_runs import SuiteRuns
-from compatlab.analyse.planned import PlannedCells
+from compatlab.analyse.planned import Key, PlannedCells
 from compatlab.model.case import Case, digest
 from compatlab.model.plan import TRY
 from compatlab.model.result import Result, output_differs
 from compatlab.model.status import CONCLUSIVE, FAILING, Reason, Status, Verdict
-from compatlab.model.tests import (
-    FAILED_STATES,
-    State,
-    failures_of,
-    is_suite,
-    state_of,
-)
+from compatlab.model.tests import FAILED_STATES, State, failures_of, is_suite, state_of
 from compatlab.store import Run
-
-__all__ = [
-    "History",
-    "Point",
-    "RunRecord",
-    "Track",
-    "TrackedTest",
-    "allowed_reasons",
-    "unexcused",
-    "without_saved_tries",
-    "work_of",
-]
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -236,11 +217,7 @@ class Track:
 
 def allowed_reasons(run: Run, host: str) -> set[Reason]:
     """The reasons for which a host's cells may be unavailable in this run."""
-    plans = [plan for plan in run.plans if plan.host == host or plan.any_host]
-    return {reason for plan in plans for reason in plan.allow_unavailable}
-
-
-leave_of = allowed_reasons
+    return {reason for plan in run.plans_for(host) for reason in plan.allow_unavailable}
 
 
 def unexcused(run: Run) -> int:
@@ -309,7 +286,6 @@ class History:
         last_conclusive: dict[Key, Result] = {}
         for profile in shared:
             last_conclusive |= self._last_conclusive[profile]
-        snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
         changes = []
         if previous:
             whole = run.id == self._in_full
@@ -327,12 +303,11 @@ class History:
             allowed=frozenset(reason for plan in run.plans for reason in plan.allow_unavailable),
             previous=previous.id if previous else None,
             changes=changes,
-            snapshots=snapshots,
+            snapshots=run.snapshots,
             advisory_hosts=frozenset(
                 host
                 for host in {result.host for result in run.results}
-                for plan in run.plans
-                if plan.advisory and (plan.host == host or plan.any_host)
+                if any(plan.advisory for plan in run.plans_for(host))
             ),
         )
 
@@ -342,7 +317,7 @@ class History:
             if change.before and change.before.cell != change.result.cell:
                 real.setdefault(key_of(change.result), change.before)
                 self.tracks[key_of(change.result)].begin_with(change)
-        self.snapshots |= snapshots
+        self.snapshots |= run.snapshots
         for profile in run.profiles:
             self._last_run.pop(profile, None)
             self._last_run[profile] = run

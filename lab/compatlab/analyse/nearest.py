@@ -7,8 +7,6 @@ from compatlab import axes
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import Status
 
-__all__ = ["Difference", "Nearest", "differences", "nearest_pair", "nearest_pass"]
-
 _MOST_COMPARED = 20
 
 
@@ -48,7 +46,7 @@ def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Neares
     pairs = [(bad, good) for bad in failing[:_MOST_COMPARED] for good in passing]
     if not pairs:
         return None
-    apart = [len(_changed_axes(*pair)) + (pair[0].host != pair[1].host) for pair in pairs]
+    apart = [len(changed_axes(*pair)) + (pair[0].host != pair[1].host) for pair in pairs]
     least = min(apart)
     close = [pair for pair, count in zip(pairs, apart, strict=True) if count == least]
     ranks = _ranks([*own, *failing])
@@ -57,7 +55,7 @@ def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Neares
         bad, good = pair
         steps = sum(
             abs(ranks.get(_place(bad, axis), 0) - ranks.get(_place(good, axis), 0))
-            for axis in _changed_axes(bad, good)
+            for axis in changed_axes(bad, good)
         )
         return steps, len(bad.measured.items() ^ good.measured.items())
 
@@ -67,7 +65,7 @@ def nearest_pair(failing: Sequence[Result], results: Iterable[Result]) -> Neares
 
 def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
     """Return what differs between two cells, as measured: axes, then packages, then the rest."""
-    asked = _changed_axes(failing, passing)
+    asked = changed_axes(failing, passing)
     bad, good = ({"host": each.host} | each.axes | each.measured for each in (failing, passing))
     for axis in asked & failing.axes.keys() & passing.axes.keys():
         if bad[axis] == good[axis]:  # two commits, say, that carry one version
@@ -77,14 +75,14 @@ def differences(failing: Result, passing: Result) -> tuple[Difference, ...]:
         for key in sorted(bad.keys() | good.keys())
         if bad.get(key) != good.get(key)
     ]
-    return tuple(sorted(found, key=_interest))
+    return tuple(sorted(found, key=_relevance))
 
 
-def _interest(each: Difference) -> tuple[bool, ...]:
+def _relevance(each: Difference) -> tuple[bool, ...]:
     return not each.asked, not axes.is_package(each.key), None in (each.failing, each.passing)
 
 
-def _changed_axes(first: Result, second: Result) -> set[str]:
+def changed_axes(first: Result, second: Result) -> set[str]:
     return {axis for axis, _ in first.axes.items() ^ second.axes.items()}
 
 

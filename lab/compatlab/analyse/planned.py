@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from compatlab import axes
+from compatlab.analyse.nearest import changed_axes
 from compatlab.model.cell import parse_cell
 from compatlab.model.plan import CHECK, TRY
 from compatlab.model.result import Result
@@ -56,15 +57,12 @@ def predecessor(new: Result, earlier: Sequence[Result], dropped: Collection[Key]
     It differs in the fewest axes. Then comes one that was dropped, and then the closest version.
     """
 
-    def changed(old: Result) -> set[str]:
-        return {axis for axis, _ in old.axes.items() ^ new.axes.items()}
-
-    ranks = [(len(changed(old)), (old.cell, old.host) not in dropped) for old in earlier]
+    ranks = [(len(changed_axes(old, new)), (old.cell, old.host) not in dropped) for old in earlier]
     best = min(ranks)
     alike = [old for old, rank in zip(earlier, ranks, strict=True) if rank == best]
-    axis = min(changed(alike[0]))
+    axis = min(changed_axes(alike[0], new))
 
-    line = [new, *(old for old in alike if axis in changed(old))]
+    line = [new, *(old for old in alike if axis in changed_axes(old, new))]
     line.sort(key=lambda each: axes.sort_key(axis, each.axes.get(axis, "")))
     at = line.index(new)
     return line[at - 1 if at else 1]

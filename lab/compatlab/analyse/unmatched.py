@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from compatlab import axes
+from compatlab.analyse.rules.explain import subjects
 from compatlab.axes.selector import MACHINE_KEYS, Facts, fits
 from compatlab.judge.verdict import facts_of
 from compatlab.model.case import Case, Known, Profile, Subject
 from compatlab.model.result import Result
 from compatlab.model.status import RAN
-
-__all__ = ["unmatched"]
 
 
 def unmatched(
@@ -20,9 +19,7 @@ def unmatched(
     An entry is in doubt only if its subject ran on its kind of machine and device. Even then a
     value in any of the lab's `profiles` may meet it, and so may a cell that could not run.
     """
-    by_subject: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        by_subject.setdefault((result.case, result.subject), []).append(result)
+    by_subject = subjects(results)
     for case in cases.values():
         for number, entry in enumerate(case.known, 1):
             names = [entry.subject] if entry.subject else list(case.subjects)

@@ -42,7 +42,7 @@ def diagnose(
     answers: list[Clue] = []
     for run in opened.runs():
         answers[:0] = why_clues(opened, [run])
-        snapshots |= {name: key for plan in run.plans for name, key in plan.cases.items()}
+        snapshots |= run.snapshots
         own = measured_here(run.results)
         failures |= {(r.case, r.signature, r.verdict): r for r in single_failures(own)}
     for name, key in snapshots.items():

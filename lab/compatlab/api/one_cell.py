@@ -18,69 +18,64 @@ from compatlab.runner.runner import Options, Runner
 from compatlab.store import Store
 
 
-def repro(
-    cell: str,
-    *,
-    test: str | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
-    wheels: PathLike | None = None,
-    on_event: OnEvent | None = None,
-) -> tuple[Result, str]:
-    """Run a cell, and return its result and its logs. `on_event` gets its output as it comes."""
-    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
-    with runner:
-        (done,) = runner.evaluate(plan, live=True)
-    return done.result, "".join(done.logs.values())
+class OneCell:
+    """A cell of the lab or the store. `test` narrows a suite's cell to one test, class or file."""
 
+    def __init__(
+        self,
+        cell: str,
+        *,
+        test: str | None = None,
+        lab: PathLike | None = None,
+        store: PathLike | None = None,
+        wheels: PathLike | None = None,
+        on_event: OnEvent | None = None,
+    ) -> None:
+        self._cell, self._test, self._wheels, self._on_event = cell, test, wheels, on_event
+        self._lab, self._store = arguments.find_lab(lab), arguments.open_store(store, lab)
 
-def open_shell(
-    cell: str,
-    *,
-    test: str | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
-    wheels: PathLike | None = None,
-    on_event: OnEvent | None = None,
-) -> int:
-    """Open an interactive shell in a cell's environment, and return the shell's exit status."""
-    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
-    with runner:
-        return runner.shell(plan)
+    def run(self) -> tuple[Result, str]:
+        """Run it, and return its result and its logs. `on_event` gets its output as it comes."""
+        runner, plan = self._runner_and_plan()
+        with runner:
+            (done,) = runner.evaluate(plan, live=True)
+        return done.result, "".join(done.logs.values())
 
+    def open_shell(self) -> int:
+        """Open an interactive shell in its environment, and return the shell's exit status."""
+        runner, plan = self._runner_and_plan()
+        with runner:
+            return runner.shell(plan)
 
-def repro_commands(
-    cell: str,
-    *,
-    test: str | None = None,
-    lab: PathLike | None = None,
-    store: PathLike | None = None,
-    wheels: PathLike | None = None,
-    on_event: OnEvent | None = None,
-) -> str:
-    """Return shell commands that reproduce a cell without compatlab. The cell is not run.
+    def commands(self) -> str:
+        """Return shell commands that reproduce a cell without compatlab. The cell is not run.
 
-    They repeat its newest stored result. If there is none, its environment is set up in order to
-    learn the exact versions.
-    """
-    stored = _stored(arguments.open_store(store, lab), clean_cell(cell).id)
-    if stored and test is None and not stored[0].ops:
-        return standalone.commands_for(*stored)
-    runner, plan = _runner_and_plan(cell, test, lab, store, wheels, on_event)
-    (planned,) = plan.cells
-    if (suite := plan.subject_of(planned).suite) and suite.library:
-        from compatlab.api.operators import script_for  # slow to import
+        They repeat its newest stored result. If there is none, its environment is set up in order
+        to learn the exact versions.
+        """
+        stored = _stored(self._store, clean_cell(self._cell).id)
+        if stored and self._test is None and not stored[0].ops:
+            return standalone.commands_for(*stored)
+        runner, plan = self._runner_and_plan()
+        (planned,) = plan.cells
+        if (suite := plan.subject_of(planned).suite) and suite.library:
+            from compatlab.api.operators import script_for  # slow to import
 
-        return script_for(runner, plan, stored[0] if stored else None, Cache())
-    case = public_case(plan.cases[planned.case])
-    if stored:
-        return standalone.commands(planned, case, [stored[0].measured])
-    with runner:
-        environments = runner.environments(plan, planned)
-    if isinstance(environments, Blocked) and not environments.measured:
-        raise LabError(f"the versions of {planned.id} are unknown: {environments.summary}")
-    steps = [environments] if isinstance(environments, Blocked) else environments  # a failed build
-    return standalone.commands(planned, case, [each.measured for each in steps])
+            return script_for(runner, plan, stored[0] if stored else None, Cache())
+        case = public_case(plan.cases[planned.case])
+        if stored:
+            return standalone.commands(planned, case, [stored[0].measured])
+        with runner:
+            environments = runner.environments(plan, planned)
+        if isinstance(environments, Blocked) and not environments.measured:
+            raise LabError(f"the versions of {planned.id} are unknown: {environments.summary}")
+        steps = [environments] if isinstance(environments, Blocked) else environments
+        return standalone.commands(planned, case, [each.measured for each in steps])
+
+    def _runner_and_plan(self) -> tuple[Runner, Plan]:
+        services = new_services(self._wheels, self._on_event)
+        plan = plan_cell(services, self._lab, self._store, self._cell, self._test)
+        return Runner(services, Options(), self._on_event or ignore), plan
 
 
 def _stored(store: Store, cell: str) -> tuple[Result, Case] | None:
@@ -91,18 +86,3 @@ def _stored(store: Store, cell: str) -> tuple[Result, Case] | None:
                 if plans and (case := store.case(plans[-1].cases[result.case])):
                     return result, case
     return None
-
-
-def _runner_and_plan(
-    cell: str,
-    test: str | None,
-    lab: PathLike | None,
-    store: PathLike | None,
-    wheels: PathLike | None,
-    on_event: OnEvent | None,
-) -> tuple[Runner, Plan]:
-    services = new_services(wheels, on_event)
-    plan = plan_cell(
-        services, arguments.find_lab(lab), arguments.open_store(store, lab), cell, test
-    )
-    return Runner(services, Options(), on_event or ignore), plan

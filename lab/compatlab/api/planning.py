@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from compatlab.api import arguments
 from compatlab.api.arguments import Axes, PathLike, Values
-from compatlab.config import values
+from compatlab.config import limits, values
 from compatlab.config.document import inside
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, choose
@@ -52,7 +52,8 @@ def sampled(whole: Plan, sample: str | None, repeat: int | None) -> Plan:
     if sample is not None:
         choose("sample", arguments.text("sample", sample), ["pairwise"])
         whole = pairwise(whole)
-    return replace(whole, repeat=arguments.optional_count("repeat", repeat, 10_000) or whole.repeat)
+    repeat = arguments.optional_count("repeat", repeat, limits.REPEATS)
+    return replace(whole, repeat=repeat or whole.repeat)
 
 
 def plan(

@@ -59,8 +59,7 @@ class CompletedRun:
 
     def output(self, result: Result) -> str:
         """Return what a cell's processes printed. A log that was pruned is left out."""
-        store = Store(self.store)
-        return "".join(store.log(step.log) or "" for step in result.runs if step.log)
+        return "".join(Store(self.store).logs(result))
 
     @property
     def output_groups(self) -> "list[OutputGroup]":

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import tomlkit
 from msgspec.structs import replace
 
-from compatlab.analyse.diff import Key, key_of
+from compatlab.analyse.diff import key_of
+from compatlab.analyse.planned import Key
 from compatlab.analyse.rules.space import dependencies_of
 from compatlab.authoring import toml_edit
 from compatlab.authoring.known import fixed_axes, ids_array, known_failures, selectors_for, table_of
@@ -15,19 +16,10 @@ from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import Known, Selector
 from compatlab.model.result import Result
 from compatlab.model.status import FAILING, Status, Verdict
-from compatlab.model.tests import (
-    Outcomes,
-    State,
-    failures_of,
-    is_suite,
-    state_of,
-    surprising_tests,
-)
+from compatlab.model.tests import Outcomes, State, failures_of, is_suite, state_of, surprising_tests
 from compatlab.store import Store
 
-__all__ = ["rejudged", "with_tests_accepted"]
-
-_SAYS_NOTHING = (State.NOT_RUN, State.UNKNOWN)
+_INCONCLUSIVE = (State.NOT_RUN, State.UNKNOWN)
 
 
 def rejudged(result: Result, known: Sequence[Known], store: Store) -> Result:
@@ -92,7 +84,7 @@ class _Cell:
         if failure := self.failures.get(test):
             return failure.status, failure.signature
         state = state_of(test, self.failures, self._outcomes)
-        unknown = state in _SAYS_NOTHING or (state is State.ABSENT and not self._has_every_test)
+        unknown = state in _INCONCLUSIVE or (state is State.ABSENT and not self._has_every_test)
         return None if unknown or self._other_source else (Status.PASS, None)
 
     def alone(self, test: str) -> list[Result]:
@@ -139,7 +131,7 @@ def _narrowed(entry: Known, tests: Sequence[str], cells: Sequence[_Cell]) -> Ite
             and verdict_of(result.status, [entry], (), result.signature)[0] is Verdict.EXPECTED
         ]
         for found in selectors_for(still, results, entry.when) if still else ():
-            when = entry.when | _without_bystanders(found, results)
+            when = entry.when | _without_unpinned_versions(found, results)
             yield replace(entry, subject=results[0].subject, when=when, tests=tuple(group))
 
 
@@ -153,13 +145,13 @@ def _new_entries(cells: Sequence[_Cell], wrong: Sequence[set[str]]) -> list[Know
         keys = {key for test in group for key in where[test]}
         wanted = [result for result in results if key_of(result) in keys]
         for found in known_failures(wanted, results, fixed_axes(results)):
-            entry = replace(found, when=_without_bystanders(found.when, results))
+            entry = replace(found, when=_without_unpinned_versions(found.when, results))
             twin = entries.get(repr(entry), entry)
             entries[repr(entry)] = replace(entry, tests=tuple(sorted({*twin.tests, *group})))
     return list(entries.values())
 
 
-def _without_bystanders(when: Selector, results: Sequence[Result]) -> Selector:
+def _without_unpinned_versions(when: Selector, results: Sequence[Result]) -> Selector:
     """Return a selector without the versions that no axis chose, if it fits the same cells so.
 
     Dozens of packages differ between a suite's cells. If an entry named them, the next release of

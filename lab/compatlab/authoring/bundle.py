@@ -64,7 +64,7 @@ def bundle_of(case: Case) -> str:
 
 def _table(name: str, literals: Mapping[str, str]) -> str:
     rows = (f"\n    {key!r}: {literal}," for key, literal in literals.items())
-    return f"{name} = {{{''.join(rows)}{chr(10) * bool(literals)}}}\n"
+    return f"{name} = {{{''.join(rows)}\n}}\n" if literals else f"{name} = {{}}\n"
 
 
 def _literal(text: str) -> str:

@@ -23,11 +23,13 @@ class Consent(NamedTuple):
 
     def refusal(self, yes: str = "--yes") -> BadInput:
         """The error for when nobody can be asked. `yes` is how the caller spells agreement."""
-        risks = ["runs a stranger's code on this machine"] * self.code
+        risks, instead = [], []
+        if self.code:
+            risks.append("runs a stranger's code on this machine")
+            instead.append(f"-a platform={CONTAINER} to use a container")
         if self.projects:
             risks.append(f"installs {', '.join(self.projects)}, which the lab does not know")
-        instead = [f"-a platform={CONTAINER} to use a container"] * self.code
-        instead += ["--with for each package that you trust"] * bool(self.projects)
+            instead.append("--with for each package that you trust")
         return BadInput(
             f"this report {' and '.join(risks)}; read it and give {yes}, or give "
             + " and ".join(instead)

@@ -282,7 +282,7 @@ def _gather(
     if project := project_scripts.gather(path, extra):
         return project
     is_tests = source.pytest_options is not None
-    remarks = [f"{report.name} holds tests, so pytest runs it"] * is_tests
+    remarks = [f"{report.name} holds tests, so pytest runs it"] if is_tests else []
     written = {name: File(content) for name, content in report.files.items()}
     test_root = None
     if report.is_script and not _is_stdin(path):

@@ -113,7 +113,7 @@ def not_copied(root: Path, files: Collection[str]) -> list[str]:
     inside = (root / folder for folder in sorted(folders) if ".." not in folder.parts)
     readable = (path for path in inside if os.path.isdir(path) and os.access(path, os.R_OK))
     return [
-        name.as_posix() + "/" * os.path.isdir(path)
+        f"{name}/" if os.path.isdir(path) else str(name)
         for folder in readable
         for path in children(folder)
         if (name := PurePosixPath(path.relative_to(root).as_posix())) not in taken

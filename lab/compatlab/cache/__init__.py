@@ -83,7 +83,7 @@ class Cache:
         self._checked: Memo[Path, Entry] = Memo()
         self._lease = Lease(self.root)
         self._pool = Pool(self.root / POOL, self._lease.hold)
-        self._vouched: dict[str, str] = {}
+        self._verified: dict[str, str] = {}
         """For each folder that shares files, the last fingerprint that the pool explained."""
         self._has_warned = False
         self._depth = 0
@@ -245,13 +245,13 @@ class Cache:
         if seen.endswith(TOOL_CACHES) and self._holds(folder):
             tool_caches.mark(folder)
             seen = seen.removesuffix(TOOL_CACHES)
-        lasting, shares, _ = seen.partition("+")
-        if lasting != expected:
+        stable, shares, _ = seen.partition("+")
+        if stable != expected:
             return False
-        if shares and self._vouched.get(folder) != seen:
+        if shares and self._verified.get(folder) != seen:
             if not self._pool.vouches_for(Path(folder)):
                 return False
-            self._vouched[folder] = seen
+            self._verified[folder] = seen
         return True
 
     def _intact(self, slot: Path, hardlinked: bool) -> Entry | None:
@@ -276,8 +276,8 @@ class Cache:
         try:
             build(folder)
             whole = fingerprint(str(folder), hardlinked=hardlinked)
-            lasting = whole.removesuffix(TOOL_CACHES).partition("+")[0]
-            ready = Ready(folder.name, lasting, label)
+            stable = whole.removesuffix(TOOL_CACHES).partition("+")[0]
+            ready = Ready(folder.name, stable, label)
             files.write_atomically(slot / "ready.json", msgspec.json.encode(ready))
         except BaseException:
             self.discard(slot)

@@ -17,7 +17,7 @@ from compatlab.errors import LabError
 INTERRUPTED = 130
 
 
-class _Outlasting(io.FileIO):
+class _PipeSafeFile(io.FileIO):
     """Drops what is written after its reader has gone, so that `run | head` still finishes.
 
     Any other failure, such as a full disk, is raised once, and not again as Python exits.
@@ -35,9 +35,9 @@ class _Outlasting(io.FileIO):
             raise OSError(f"cannot write the output: {error.strerror}") from None
 
 
-def _outlasting(stream: TextIO | None) -> TextIO:
+def _pipe_safe(stream: TextIO | None) -> TextIO:
     """Return a standard stream that neither a closed pipe nor an odd character can fail."""
-    raw = _Outlasting(stream.fileno() if stream else os.devnull, "w", closefd=not stream)
+    raw = _PipeSafeFile(stream.fileno() if stream else os.devnull, "w", closefd=not stream)
     encoding = stream.encoding if stream else "utf-8"
     return io.TextIOWrapper(io.BufferedWriter(raw), encoding, "replace", line_buffering=True)
 
@@ -52,7 +52,7 @@ class _Warnings(logging.Handler):
 def enter() -> None:
     """Run the command in `sys.argv`, and exit. Only this sets up signals and logging."""
     gc.set_threshold(100_000)  # imports, plans and stores make many objects and almost no cycles
-    sys.stdout, sys.stderr = _outlasting(sys.stdout), _outlasting(sys.stderr)
+    sys.stdout, sys.stderr = _pipe_safe(sys.stdout), _pipe_safe(sys.stderr)
     logging.basicConfig(format="warning: %(message)s", level=logging.ERROR, handlers=[_Warnings()])
     debugging = bool(os.environ.get("COMPATLAB_DEBUG"))
     logging.getLogger("compatlab").setLevel(logging.DEBUG if debugging else logging.WARNING)

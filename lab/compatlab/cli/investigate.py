@@ -222,7 +222,7 @@ def repro(shell: bool, print_only: bool, **flags: Any) -> int:
     Nothing is stored. If the store has the cell, `latest` and git refs mean what they did then.
     The exit codes are those of `run`.
     """
-    from compatlab.api import one_cell
+    from compatlab.api.one_cell import OneCell
     from compatlab.judge import exit_code
     from compatlab.report.terminal import summary
     from compatlab.report.terminal.progress import ProgressDisplay
@@ -230,12 +230,13 @@ def repro(shell: bool, print_only: bool, **flags: Any) -> int:
     if shell and print_only:
         raise BadInput("give either --shell or --print")
     with ProgressDisplay(count_cells=False) as progress:
+        cell = OneCell(**flags, on_event=progress)
         if shell:
-            return one_cell.open_shell(**flags, on_event=progress)
+            return cell.open_shell()
         if print_only:
-            click.echo(one_cell.repro_commands(**flags, on_event=progress), nl=False)
+            click.echo(cell.commands(), nl=False)
             return 0
-        result, output = one_cell.repro(**flags, on_event=progress)
+        result, output = cell.run()
     if result.phase == "build" or not result.runs:
         click.echo(output or result.detail or "")
     summary.show(summary.one_cell(result))

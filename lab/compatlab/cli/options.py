@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from compatlab.cli import consent
+from compatlab.config import limits
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -92,7 +93,7 @@ jobs = click.option(
 )
 repeat = click.option(
     "--repeat",
-    type=click.IntRange(1, 10_000),
+    type=click.IntRange(1, limits.REPEATS),
     metavar="N",
     help="Run each cell N times, each in a fresh HOME, to find flaky failures.",
 )
@@ -149,7 +150,7 @@ files = click.option(
 )
 timeout = click.option(
     "--timeout",
-    type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
+    type=click.FloatRange(0, limits.TIMEOUT_SECONDS, min_open=True),
     metavar="S",
     help="The time limit of the script, in seconds. Default: 120.",
 )
@@ -204,7 +205,7 @@ script = together(
     files,
     click.option(
         "--runs",
-        type=click.IntRange(1, 100),
+        type=click.IntRange(1, limits.RUNS),
         metavar="N",
         help="Run the script N times in a row in one HOME, for bugs in what it leaves behind.",
     ),

@@ -63,10 +63,17 @@ def decode(content: bytes) -> str:
         raise BadInput(f"line {line} is not UTF-8; save the file as UTF-8") from None
 
 
-def load(path: Path, form: type[_Form]) -> _Form:
-    content = read_bytes(path, limits.TOML_BYTES)
+@contextmanager
+def reading(path: Path, limit: int) -> Iterator[str]:
+    """Yields a file's text, and prefixes any `BadInput` in the block with the file's name."""
+    content = read_bytes(path, limit)
     with inside(path):
-        return convert(parse(decode(content)), form)
+        yield decode(content)
+
+
+def load(path: Path, form: type[_Form]) -> _Form:
+    with reading(path, limits.TOML_BYTES) as text:
+        return convert(parse(text), form)
 
 
 def parse(text: str) -> dict[str, Any]:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
 from compatlab.config.well_known import PROJECTS, project_called
 from compatlab.model.package_list import CondaBuild, PackageList, Pin, Skipped
+from compatlab.model.versions import version_or_none
 
 FREEZE = "pip freeze"
 CONDA = "conda list"
@@ -99,10 +98,7 @@ def read(text: str, names: Collection[str] = ()) -> PackageList:
 
 def release(name: str, version: str, origin: str) -> tuple[Pin | None, Skipped | None]:
     """The pin for a version that someone has installed, and what of it an index cannot give."""
-    try:
-        parsed = Version(version)
-    except InvalidVersion:
-        parsed = None
+    parsed = version_or_none(version)
     if parsed is None or parsed.is_devrelease or re.search(r"g[0-9a-f]{6}", parsed.local or ""):
         return None, Skipped.of(f"{name} {version}", "not a published release")
     remark = Skipped.of(f"{name} {version}", f"a special build; taken as {parsed.public}")
@@ -151,7 +147,7 @@ def _rows(text: str, known: Collection[str]) -> Iterator[_Row]:
             yield row
         elif found := _ON_ONE_LINE.match(plain):
             origin = "pip's output" if plain.startswith("Success") else "pytest's header"
-            prefix = "pytest-" * plain.startswith("plugins")
+            prefix = "pytest-" if plain.startswith("plugins") else ""
             for name, version in re.findall(r"(?<!\S)([\w.-]+?)-(\d[\w.+]*),?(?!\S)", found[1]):
                 full = project_called(prefix + name if prefix + name in known else name)
                 if not prefix or full in known:

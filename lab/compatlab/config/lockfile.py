@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import msgspec
-from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -24,9 +23,8 @@ _VCS = re.compile(r"(?:git|hg|svn|bzr)\+")
 
 def load(path: Path) -> PackageList:
     """Reads a file in any of the formats, which its content tells apart."""
-    content = document.read_bytes(path, limits.CASE_BYTES)
-    with document.inside(path):
-        return parse(document.decode(content), path.name, Path(os.path.abspath(path)).parent)
+    with document.reading(path, limits.CASE_BYTES) as text:
+        return parse(text, path.name, Path(os.path.abspath(path)).parent)
 
 
 def parse(text: str, name: str, folder: Path | None = None) -> PackageList:
@@ -228,15 +226,7 @@ def _requirement(text: str) -> Requirement | None:
 
 def _project_name(folder: Path) -> str | None:
     try:
-        content = document.read_bytes(folder / "pyproject.toml", limits.TOML_BYTES)
-        return msgspec.convert(document.parse(document.decode(content)), _Pyproject).project.name
-    except (BadInput, msgspec.ValidationError):
+        with document.reading(folder / "pyproject.toml", limits.TOML_BYTES) as text:
+            return msgspec.convert(document.parse(text)["project"]["name"], str)
+    except (BadInput, KeyError, TypeError, msgspec.ValidationError):
         return None
-
-
-class _Named(Struct):
-    name: str
-
-
-class _Pyproject(Struct):
-    project: _Named

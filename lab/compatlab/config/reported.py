@@ -13,8 +13,9 @@ from msgspec import Meta, Struct
 
 from compatlab.agent.bundle import PATH_VARIABLES, VARIABLES
 from compatlab.config import listings
-from compatlab.config.document import decode, inside, read_bytes
+from compatlab.config.document import reading
 from compatlab.errors import BadInput
+from compatlab.files import decode_text
 from compatlab.model.package_list import PackageList, Pin, Skipped, printable
 
 MOST_BYTES = 1 << 20
@@ -100,7 +101,7 @@ class Reported(Struct, frozen=True, kw_only=True):
             "encoding": machine.encoding,
             "python": self.python,
             "python.build": self.python_build,
-            "python.origin": "conda" * bool(self.conda),
+            "python.origin": "conda" if self.conda else "",
             **{f"pkg.{name}": version for name, version in self.versions.items()},
             **{f"conda.{name}": version for name, version, _ in _rows(self.conda)},
             **{f"env.{name}": value for name, value in self.settings.items()},
@@ -134,15 +135,14 @@ def is_result(path: Path) -> bool:
     """Whether a file begins like a bundle's result, however it was saved."""
     try:
         with path.open("rb") as file:
-            return f'"{_MARK}"'.encode() in file.read(4096).replace(b"\0", b"")
+            return f'"{_MARK}"' in decode_text(file.read(4096))
     except OSError:
         return False
 
 
 def load(path: Path) -> Reported:
-    content = read_bytes(path, MOST_BYTES)
-    with inside(path):
-        return parse(decode(content))
+    with reading(path, MOST_BYTES) as text:
+        return parse(text)
 
 
 def parse(text: str) -> Reported:

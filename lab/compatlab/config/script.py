@@ -53,7 +53,7 @@ def read(name: str, content: bytes) -> Script:
             header = _header(text)
         options = suite.pytest_options(text) if suffix == ".py" else None
         needs_pytest = options is not None or suite.calls_pytest(text)
-        requires = (*header.requires, *["pytest"] * needs_pytest)
+        requires = (*header.requires, "pytest") if needs_pytest else header.requires
         return header._replace(content=content, requires=requires, pytest_options=options)
     path = f"./{name}"
     if language := toolchains.language_of(name):

@@ -64,9 +64,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     """Return a TOML file's table, which is empty if there is no such file."""
     if not path.exists():
         return {}
-    content = document.read_bytes(path, limits.TOML_BYTES)
-    with inside(path):
-        return document.parse(document.decode(content))
+    with document.reading(path, limits.TOML_BYTES) as text:
+        return document.parse(text)
 
 
 def table_at(table: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -219,10 +218,9 @@ class Sources:
         if not path.is_file():
             return {}
         parser = configparser.ConfigParser(interpolation=None, strict=False)
-        content = document.read_bytes(path, limits.TOML_BYTES)
-        with inside(path):
+        with document.reading(path, limits.TOML_BYTES) as text:
             try:
-                parser.read_string(document.decode(content))
+                parser.read_string(text)
             except configparser.Error as error:
                 raise BadInput(
                     " ".join(error.message.replace("'<string>'", "it").split())

@@ -13,8 +13,6 @@ from msgspec import Struct
 from compatlab.errors import BadInput, LabError
 from compatlab.packages import http_session
 
-__all__ = ["deploy"]
-
 log = logging.getLogger(__name__)
 
 _Answer = TypeVar("_Answer", bound=Struct)
@@ -122,7 +120,7 @@ def _difference(url: str, wanted: bytes, version: str) -> str:
     All bytes are compared, since a run keeps its id when a repeated job adds results to it.
     """
     try:
-        served = requests.get(url, params={"v": version}, timeout=_REQUEST_SECONDS)
+        served = http_session.session(0).get(url, params={"v": version}, timeout=_REQUEST_SECONDS)
     except requests.RequestException as error:
         return str(error)
     if not served.ok:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from compatlab.analyse.history import leave_of
+from compatlab.analyse.history import allowed_reasons
 from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, SURPRISED, advisory_surprises, exit_code
 from compatlab.model.plan import Plan
 from compatlab.model.result import Result
@@ -34,9 +34,9 @@ def split(run: Run, store: Store) -> list[HostResults]:
     hosts = []
     for name in sorted({result.host for result in run.results}):
         results = [result for result in run.results if result.host == name]
-        stored = [plan for plan in run.plans if plan.host == name or plan.any_host]
+        stored = run.plans_for(name)
         plan = store.plan(stored[-1]) if stored else Plan(profile="", cases={}, cells=())
-        hosts.append(HostResults(name, results, leave_of(run, name), plan))
+        hosts.append(HostResults(name, results, allowed_reasons(run, name), plan))
     return hosts
 
 

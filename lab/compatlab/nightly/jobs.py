@@ -19,8 +19,6 @@ from compatlab.provision.catalog import require_pinned
 from compatlab.runner.planning import plan_cases
 from compatlab.store import Writer
 
-__all__ = ["JobPlans", "chosen_jobs", "job_matrix", "plan_jobs", "write_night"]
-
 _MOST_JOBS = 256
 """GitHub's limit for one matrix."""
 

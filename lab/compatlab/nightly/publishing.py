@@ -21,8 +21,6 @@ from compatlab.store import Run, Store
 from compatlab.store.merge import merge
 from compatlab.store.prune import prune_logs
 
-__all__ = ["PublishedNight", "publish"]
-
 _NO_RUN = "No job left a store, so there is no new run"
 _FAILS = {AS_EXPECTED: "no", SURPRISED: "**yes**: surprises", INCOMPLETE: "**yes**: incomplete"}
 
@@ -105,7 +103,7 @@ def _host_table(hosts: Sequence[HostResults]) -> Iterator[str]:
     yield table_row("host", "cells", "with a result", "counts", "fails the night")
     yield table_row(*["---"] * 5)
     for host in hosts:
-        label = code_span(host.name) + " (advisory)" * host.plan.advisory
+        label = code_span(host.name) + (" (advisory)" if host.plan.advisory else "")
         conclusive = sum(result.status in CONCLUSIVE for result in host.results)
         counts = tally_text(tally(host.results))
         yield table_row(label, len(host.results), conclusive, counts, _FAILS[host.exit_code])

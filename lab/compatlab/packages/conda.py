@@ -81,9 +81,9 @@ class Conda:
         self._answers: Memo[_Request, Solution] = Memo()
         self._unsolvable: dict[_Request, _Reply] = {}
 
-    def cached(self, specs: Sequence[str], subdir: str | None = None) -> Path | None:
+    def cached(self, specs: Sequence[str]) -> Path | None:
         """Returns the prefix for `specs` if it was fetched before."""
-        entry = self._cache.find("conda", (specs, subdir or host_subdir()), hardlinked=True)
+        entry = self._cache.find("conda", (specs, host_subdir()), hardlinked=True)
         return entry.path if entry else None
 
     def prefix(self, label: str, specs: Sequence[str], subdir: str | None = None) -> Path:
@@ -103,9 +103,9 @@ class Conda:
         """Returns every build of these packages."""
         return self._recalled(_Request("list", tuple(names), host_subdir())).records
 
-    def versions(self, names: Sequence[str], subdir: str | None = None) -> list[str]:
+    def versions(self, names: Sequence[str]) -> list[str]:
         """Returns every version of the packages that these names or match specs select."""
-        request = _Request("list", tuple(names), subdir or host_subdir())
+        request = _Request("list", tuple(names), host_subdir())
         return sorted({each.version for each in self._answer(request).records})
 
     def releases(self, name: str) -> dict[str, str | None]:
@@ -198,7 +198,7 @@ class Conda:
                 return reply
             case "solve":
                 self._unsolvable[request] = reply
-                place = f" for {request.subdir}" * (request.subdir == host_subdir())
+                place = f" for {request.subdir}" if request.subdir == host_subdir() else ""
                 summary = f"conda-forge has no {label}{place}"  # another machine's label names it
                 raise Unavailable(Reason.NO_TOOL, summary, reply.text)
             case "network":

@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import platformdirs
 from msgspec import Struct
@@ -19,9 +19,6 @@ from msgspec import Struct
 from compatlab.errors import BadInput
 from compatlab.packages import uv_settings
 from compatlab.packages.uv_settings import Index, Table, UvSettings, is_set, located
-
-if TYPE_CHECKING:
-    pass
 
 
 class Connection(Struct, frozen=True, kw_only=True):

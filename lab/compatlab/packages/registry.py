@@ -29,7 +29,8 @@ class Registry(ABC):
             if series is None or SEMVER.matches(series, str(each.version))
         ]
         if not fitting:
-            which = f" in the series {series}" * bool(series) + f" by {day}" * bool(day)
+            which = f" in the series {series}" if series else ""
+            which += f" by {day}" if day else ""
             raise Unavailable(Reason.NO_RELEASE, f"{name} has no release{which}")
         return max(fitting, key=lambda it: (not it.yanked, it.version.is_final, it.version)).version
 

@@ -149,21 +149,21 @@ class Resolver:
         self._held = _versions(self._packages(_LOWEST, *flags), oldest)
         return self._packages()  # a local project's own dependencies were lowered too
 
-    def _lowest(self, newest: list[Package], flags: list[str], spared: set[str]) -> list[Package]:
-        """Lowers the direct requirements. Then the `spared` ones get the newest that fits those."""
+    def _lowest(self, newest: list[Package], flags: list[str], exempt: set[str]) -> list[Package]:
+        """Lowers the direct requirements. Then the `exempt` ones get the newest that fits those."""
         wanted, listed, held = self._wanted, self._wanted.listed, self._held
-        wanted.listed = [each for each in listed if name_of(each) not in spared]
+        wanted.listed = [each for each in listed if name_of(each) not in exempt]
         if len(wanted.listed) == len(listed):
             return self._packages(_LOWEST, *flags)
         try:
             lowest = self._packages(_LOWEST, *flags) if wanted.listed else []
         finally:
             wanted.listed = listed
-        lowered = {it.name for it in lowest if it not in newest} - spared
+        lowered = {it.name for it in lowest if it not in newest} - exempt
         self._held = held | _versions(lowest, lowered)
         with contextlib.suppress(Unavailable):
             return self._packages(*flags) if lowered else newest
-        self._held = held | _versions(newest, spared)  # no release of them goes that low
+        self._held = held | _versions(newest, exempt)  # no release of them goes that low
         return self._packages(_LOWEST, *flags)
 
     def _local_variants(self, packages: list[Package]) -> list[str]:
@@ -272,7 +272,8 @@ class Resolver:
         arguments += [f"--python={target.python}", *target.flags, *plan.cutoff.flags]
         arguments += [f"--only-binary={name}" for name in sorted(wheels_only)]
         arguments += [f"--no-binary={name}" for name in sorted(wanted.forced_builds)]
-        arguments += ["--prerelease=allow"] * (self._needs.resolution == "pre")
+        if self._needs.resolution == "pre":
+            arguments.append("--prerelease=allow")
         files = wanted.input_files()
         arguments += list(files)
         held = map("==".join, self._held.items())

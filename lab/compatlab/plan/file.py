@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from compatlab import axes
-from compatlab.config.document import decode, inside, read_bytes
+from compatlab.config.document import reading
 from compatlab.errors import BadInput
 from compatlab.files import decode_text
 from compatlab.model.case import Case, File, Subject
@@ -38,9 +38,7 @@ def write_plan(plan: Plan, path: Path) -> None:
 
 def read_plan(path: Path) -> Plan:
     """Read and check a file that `write_plan` wrote. Raises BadInput."""
-    content = read_bytes(path, _LIMIT)
-    with inside(path):
-        text = decode(content)
+    with reading(path, _LIMIT) as text:
         try:
             schema = msgspec.json.decode(text, type=_Versioned).schema
             if schema > SCHEMA:

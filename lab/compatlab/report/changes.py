@@ -10,6 +10,7 @@ from compatlab.analyse.diff import REAL_KINDS, Change, ChangedTest, Kind, Shift
 from compatlab.model.result import Result, output_differs
 from compatlab.model.status import Status
 from compatlab.model.tests import State
+from compatlab.model.wording import at_most
 from compatlab.report.text import code_span, plural
 
 TITLES = {
@@ -163,16 +164,11 @@ def summary(changes: Sequence[Change]) -> str:
 def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
     for group in group_changes(changes):
         yield f"- **{group.title}**, {group.extent} ({group.course})"
-        yield from _listed([f"test {code_span(test.id)}" for test in group.tests], _TESTS_LISTED)
-        yield from (f"  - {name}: {code_span(note)}" for name, note in group.notes.items())
+        tests = [f"test {code_span(test.id)}" for test in group.tests]
+        notes = [f"{name}: {code_span(note)}" for name, note in group.notes.items()]
         cells = [f"{code_span(each.cell)} on {code_span(each.host)}" for each in group.results]
-        yield from _listed(cells, _LISTED)
-
-
-def _listed(items: Sequence[str], most: int) -> Iterator[str]:
-    yield from (f"  - {item}" for item in items[:most])
-    if len(items) > most:
-        yield f"  - and {len(items) - most:,} more"
+        items = [*at_most(tests, _TESTS_LISTED), *notes, *at_most(cells, _LISTED)]
+        yield from (f"  - {item}" for item in items)
 
 
 def as_document(old: str | None, new: str, changes: Sequence[Change]) -> str:

@@ -80,8 +80,8 @@ def default_layout(results: Sequence[Result]) -> Layout:
     if len({result.host for result in results}) > 1:
         named.add("host")
     places = [axis for axis in PLACE_AXES if axis in named]
-    patchy = _patchy(results) - set(places)
-    own = named - patchy - set(places)
+    partial = _partial_axes(results) - set(places)
+    own = named - partial - set(places)
     rows = sorted(own, key=lambda axis: (not axes.is_package(axis), axis))
 
     def width(names: Sequence[str]) -> int:
@@ -96,17 +96,17 @@ def default_layout(results: Sequence[Result]) -> Layout:
     if width(columns) == 1 and len(varying) > 1 and width([narrowest]) <= MAX_COLUMNS:
         columns.append(narrowest)
         rows.remove(narrowest)
-    folded = [axis for axis in places if axis not in columns] + sorted(patchy)
+    folded = [axis for axis in places if axis not in columns] + sorted(partial)
     return Layout(tuple(columns), tuple(rows), tuple(folded))
 
 
-def _patchy(results: Iterable[Result]) -> set[str]:
+def _partial_axes(results: Iterable[Result]) -> set[str]:
     first: dict[tuple[str, str], Result] = {}
-    patchy: set[str] = set()
+    partial: set[str] = set()
     for result in results:
         other = first.setdefault((result.case, result.subject), result)
-        patchy |= result.axes.keys() ^ other.axes.keys()
-    return patchy
+        partial |= result.axes.keys() ^ other.axes.keys()
+    return partial
 
 
 def make_grid(results: Sequence[Result], layout: Layout) -> Grid:

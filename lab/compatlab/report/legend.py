@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compatlab.model.result import Result, output_differs
 from compatlab.model.status import FAILING, Evidence, Status, Verdict
+from compatlab.model.wording import at_most
 from compatlab.report.text import plural
 
 SYMBOLS = {
@@ -135,9 +136,7 @@ def caveats(results: Sequence[Result]) -> list[str]:
         found.append("only the tests that were asked for ran")
     for text, count in Counter(text for each in results for text in each.caveats).items():
         found.append(text if count == len(results) else f"{text} in {plural(count, 'cell')}")
-    return found[:_MOST_CAVEATS] + (
-        [f"and {len(found) - _MOST_CAVEATS} more"] if found[_MOST_CAVEATS:] else []
-    )
+    return at_most(found, _MOST_CAVEATS)
 
 
 def skip_reasons(results: Iterable[Result]) -> dict[str, str]:

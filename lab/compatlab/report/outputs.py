@@ -1,7 +1,6 @@
 """The output groups of a run: as plain text, as Markdown and as JSON."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from compatlab.judge.printed import printed_in_all_runs
 from compatlab.model.cell import axes_text
 from compatlab.model.result import OutputDifference, Result
 from compatlab.model.status import Status
-from compatlab.report.text import code_span, plural, readable_log
+from compatlab.report.text import code_block, code_span, plural, readable_log
 
 _MOST_GROUPS = 10
 _MOST_ROWS = 12
@@ -106,8 +105,8 @@ def as_markdown(groups: Sequence[OutputGroup]) -> Iterator[str]:
         yield from (f"  - {code_span(remark)}" for remark in remarks(group))
         yield from (f"  - changes from run to run: {code_span(line)}" for line in varying(group))
         if lines := diff(group):
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(lines)))])
-            yield from (f"  {line}" for line in (f"{fence}diff", *lines, fence))
+            block = code_block("\n".join(lines), "diff")
+            yield from (f"  {line}" for line in block.split("\n"))
 
 
 def as_json(groups: Sequence[OutputGroup]) -> dict[str, Any]:

@@ -34,25 +34,15 @@ _RUST_HOMES = (
 _AS_PTH = "import site; print(f'import site; [*map(site.addsitedir, {site.getsitepackages()!a})]')"
 
 
-def commands_for(result: Result, case: Case, *, with_files: bool = True) -> str:
-    """Return commands that repeat a stored result's cell, with the versions that it measured.
-
-    Without `with_files`, they expect the case's files in the current folder.
-    """
+def commands_for(result: Result, case: Case) -> str:
+    """Return commands that repeat a stored result's cell, with the versions that it measured."""
     steps = case.subjects[result.subject].steps
     facts = [step.measured or result.measured for step in result.runs] or [result.measured]
     remarks = list(_about_result(result, case.subjects[result.subject], len(steps) - len(facts)))
-    return commands(parse_cell(result.cell), case, facts, remarks, with_files=with_files)
+    return commands(parse_cell(result.cell), case, facts, remarks)
 
 
-def commands(
-    cell: Cell,
-    case: Case,
-    facts: Sequence[Facts],
-    remarks: Sequence[str] = (),
-    *,
-    with_files: bool = True,
-) -> str:
+def commands(cell: Cell, case: Case, facts: Sequence[Facts], remarks: Sequence[str] = ()) -> str:
     """Return a POSIX shell script that runs the cell in a temporary folder, with its exit status.
 
     `facts` has an entry for each run of the cell. The opening comments say what the script cannot
@@ -67,7 +57,7 @@ def commands(
     if subject.suite:
         remarks = [*remarks, "Run these commands in the project's top folder."]
         lines += ['cp -R . "$top/work"', 'cd "$top/work"']
-    elif with_files:
+    else:
         lines += ['mkdir "$top/work"', 'cd "$top/work"']
         first = _recipe(case, subject, cell.axes, facts[0]) if facts else None
         lock = name_in_case(cell.axes.get(axes.LOCK, ""))
@@ -83,7 +73,7 @@ def commands(
             folder = f"$top/env{len(folders) + 1 if folders else ''}"
             folders.append((measured, folder))
             if LAID_OVER in measured:
-                lines += _find_existing(values["python"], with_files or bool(subject.suite))
+                lines += _find_existing(values["python"])
             lines += _set_up(folder, subject, values, measured)
         recipe = _recipe(case, subject, values, measured)
         if recipe:
@@ -127,9 +117,9 @@ def _write_file(name: str, file: File) -> Iterator[str]:
         yield f"chmod +x {path}"
 
 
-def _find_existing(path: str, has_left: bool) -> list[str]:
+def _find_existing(path: str) -> list[str]:
     """Return the commands that set `own` to the interpreter of the user's environment."""
-    start = '"$OLDPWD"/' if has_left and path.startswith(".") else ""
+    start = '"$OLDPWD"/' if path.startswith(".") else ""
     if path.startswith("~/"):
         start, path = '"$HOME"/', path.removeprefix("~/")
     return [f"own={start}{shlex.quote(path)}", 'if [ -d "$own" ]; then own=$own/bin/python; fi']
@@ -179,7 +169,8 @@ def _conda_specs(python: str, measured: Facts) -> list[str]:
     specs = [f"{name}=={version}{builds.get(name, '')}" for name, version in versions.items()]
     if not specs or python.startswith("pypy"):
         return specs
-    return [f"python{'-freethreading' * python.endswith('t')}=={python.rstrip('t')}", *specs]
+    name = "python-freethreading" if python.endswith("t") else "python"
+    return [f"{name}=={python.rstrip('t')}", *specs]
 
 
 def _compiler(values: Facts, measured: Facts) -> str | None:
@@ -233,7 +224,7 @@ def _run_line(
     if LAID_OVER in measured:
         variables |= {"PYTHONDONTWRITEBYTECODE": "1"}
     variables |= axes.variables(values)
-    base = f"{folder}-conda/bin:" * bool(_named("library", measured))
+    base = f"{folder}-conda/bin:" if _named("library", measured) else ""
     fresh = f'HOME="$top/home" TMPDIR="$top/tmp" PATH="{folder}/bin:{base}$PATH"'
     program = recipe.command if recipe else subject.command or ("python", subject.script or "")
     if subject.suite:

@@ -70,7 +70,9 @@ class Grouping:
         numbers = {cell: number for number, cells in enumerate(groups) for cell in cells}
         for cell, before in self._results.items():
             number = numbers[cell]
-            confirmed = not number or self._is_settled(*self._at_odds(groups[0], groups[number]))
+            confirmed = not number or self._is_settled(
+                *self._disagreeing_pair(groups[0], groups[number])
+            )
             result = replace(
                 before,
                 output_group=label_of(number),
@@ -116,7 +118,7 @@ class Grouping:
             cells.sort(key=lambda cell: (-len(self._runs[cell]), places[cell]))
         return sorted(found, key=rank)
 
-    def _at_odds(self, first: Sequence[str], second: Sequence[str]) -> tuple[str, str]:
+    def _disagreeing_pair(self, first: Sequence[str], second: Sequence[str]) -> tuple[str, str]:
         """Return a cell of each of two groups that keep the groups apart."""
         pairs = itertools.product(first, second)
         return next((pair for pair in pairs if not self._agree(*pair)), (first[0], second[0]))
@@ -125,8 +127,10 @@ class Grouping:
         """Return how often each cell should have run before the groups are looked at again."""
         groups = self._groups()
         pairs = [(cells[0], cell) for cells in groups for cell in cells[1:]]
-        pairs += itertools.starmap(self._at_odds, itertools.combinations(groups[:_MOST_PAIRED], 2))
-        pairs += (self._at_odds(groups[0], cells) for cells in groups[_MOST_PAIRED:])
+        pairs += itertools.starmap(
+            self._disagreeing_pair, itertools.combinations(groups[:_MOST_PAIRED], 2)
+        )
+        pairs += (self._disagreeing_pair(groups[0], cells) for cells in groups[_MOST_PAIRED:])
         wanted = dict.fromkeys(self._runs, least)
         for pair in pairs:
             runs = self._compare(*pair).runs_wanted
@@ -134,8 +138,8 @@ class Grouping:
         if self._affordable(wanted, 2):
             return wanted
         # If one of two cells stopped earlier, they may differ only in the time of day.
-        at_odds = [pair for pair in pairs if not self._agree(*pair)]
-        once_more = {cell: len(self._runs[cell]) + 1 for pair in at_odds for cell in pair}
+        disagreeing = [pair for pair in pairs if not self._agree(*pair)]
+        once_more = {cell: len(self._runs[cell]) + 1 for pair in disagreeing for cell in pair}
         in_step = len({self._last_round[cell] for cell in once_more}) <= 1
         can_run = set(self._affordable(wanted | once_more, 2)) == set(once_more)
         return wanted | once_more if can_run and not in_step else wanted

@@ -60,7 +60,7 @@ class Migration:
         """Return a run with the signatures and cell ids of the store's later runs."""
         if not self._is_old(run.id):
             return run
-        snapshots = {name: key for plan in run.plans for name, key in plan.cases.items()}
+        snapshots = run.snapshots
         results = [self._reworded(each, snapshots.get(each.case, "")) for each in run.results]
         cells = self._cells_with_users if any("://" in each.cell for each in results) else {}
         for index, result in enumerate(results):

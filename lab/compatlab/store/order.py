@@ -39,7 +39,7 @@ def in_order(
     starts: Mapping[str, Start], now: datetime, written: Callable[[str], datetime]
 ) -> list[str]:
     """Return the run ids, oldest first. `written` tells when a run's files were made."""
-    dates = _believable_dates(starts, now, written)
+    dates = _corrected_dates(starts, now, written)
     by_date = sorted(starts, key=lambda run: (dates[run], starts[run].date, run), reverse=True)
     age = {run: index for index, run in enumerate(by_date)}
     followers = Counter(each for run in starts for each in set(starts[run].after) - {run})
@@ -56,7 +56,7 @@ def in_order(
     return list(reversed(placed))
 
 
-def _believable_dates(
+def _corrected_dates(
     starts: Mapping[str, Start], now: datetime, written: Callable[[str], datetime]
 ) -> dict[str, datetime]:
     """Return each run's date, with the time of its files in place of a date in the future.

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from itertools import product
@@ -166,14 +166,13 @@ class Store:
 
     def log(self, name: str) -> str | None:
         """A run's output. None if it was pruned, or is damaged."""
-        for root, compressed in product(self._roots if _is_name(name) else (), (False, True)):
-            path = layout.log_path(root, name, compressed=compressed)
-            if path.is_file():
-                content = layout.unpacked(path, self._read(path))
-                if content_name(content) == name:
-                    return content.decode(errors="replace")
-                self._warn(f"{path}: this log is damaged and is left out; its result stands")
-        return None
+        places = product(self._roots, (False, True))
+        paths = (layout.log_path(root, name, compressed=it) for root, it in places)
+        return self._text(name, paths, "this log is damaged and is left out; its result stands")
+
+    def logs(self, result: Result) -> list[str]:
+        """Return the output of each of a result's runs, without those that are empty or gone."""
+        return [text for step in result.runs if step.log and (text := self.log(step.log))]
 
     def tests(self, result: Result) -> Outcomes | None:
         """Returns how each test of a suite ended. None if no suite ran, or its list is lost."""
@@ -200,13 +199,16 @@ class Store:
         return self._lists[name]
 
     def _tests_part(self, name: str) -> str | None:
-        for root in self._roots if _is_name(name) else ():
-            path = layout.tests_path(root, name)
-            if path.is_file():
-                content = layout.unpacked(path, self._read(path))
-                if content_name(content) == name:
-                    return content.decode(errors="replace")
-                self._warn(f"{path}: this list of tests is damaged; its results stand")
+        paths = (layout.tests_path(root, name) for root in self._roots)
+        return self._text(name, paths, "this list of tests is damaged; its results stand")
+
+    def _text(self, name: str, paths: Iterable[Path], warning: str) -> str | None:
+        """Return the first of these files whose content has the hash `name`."""
+        for path in filter(Path.is_file, paths if _is_name(name) else ()):
+            content = layout.unpacked(path, self._read(path))
+            if content_name(content) == name:
+                return content.decode(errors="replace")
+            self._warn(f"{path}: {warning}")
         return None
 
     def _starts(self, recorded: bool) -> dict[str, order.Start]:

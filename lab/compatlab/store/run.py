@@ -70,6 +70,15 @@ class Run(Struct, frozen=True, kw_only=True):
         return tuple(dict.fromkeys(plan.profile for plan in self.plans))
 
     @property
+    def snapshots(self) -> dict[str, str]:
+        """The name of each case's snapshot."""
+        return {name: key for plan in self.plans for name, key in plan.cases.items()}
+
+    def plans_for(self, host: str) -> list[StoredPlan]:
+        """Return the plans that a host's results answer."""
+        return [plan for plan in self.plans if plan.host == host or plan.any_host]
+
+    @property
     def is_search(self) -> bool:
         return any(plan.search for plan in self.plans)
 

@@ -14,8 +14,6 @@ from compatlab.model.case import Selector
 from compatlab.model.result import Result, measured_here
 from compatlab.model.status import FAILING, SURPRISES, Status
 
-__all__ = ["MOST_RULES", "Condition", "Explanation", "Rule", "explain", "subjects"]
-
 MOST_RULES = 5
 """How many of a failure's rules are put into words."""
 
@@ -257,11 +255,11 @@ class _Explainer:
             yield f"{cells} passed too few attempts to rule it out; use --repeat {repeat}"
 
     def _doubts(
-        self, boxes: list[Box], rivals: list[list[Box]], free: int, other_failures: int
+        self, boxes: list[Box], other_covers: list[list[Box]], free: int, other_failures: int
     ) -> Iterator[str]:
         space, said = self._space, boxes[:MOST_RULES]
-        for rival in _equally_simple(boxes, rivals):
-            yield f"it could as well be that {self._text(rival)}"
+        for cover in _equally_simple(boxes, other_covers):
+            yield f"it could as well be that {self._text(cover)}"
         if free:
             edges = (doubts.hidden_edges(space, box, free, other_failures) for box in said)
             yield from dict.fromkeys(edge for each in edges for edge in each)
@@ -302,10 +300,10 @@ def _deciding_commands(moved: Sequence[Move]) -> list[str]:
     return list(commands.values())[:_MOST_MOVED]
 
 
-def _equally_simple(best: list[Box], rivals: list[list[Box]]) -> list[list[Box]]:
+def _equally_simple(best: list[Box], other_covers: list[list[Box]]) -> list[list[Box]]:
     """Return a rule on other axes that is as simple. One on the machine does not count."""
-    equal = [rival for rival in rivals if len(rival) == len(best) <= MOST_RULES]
-    return [rival for rival in equal if not any(set(box) & set(MACHINE) for box in rival)][:1]
+    equal = [cover for cover in other_covers if len(cover) == len(best) <= MOST_RULES]
+    return [cover for cover in equal if not any(set(box) & set(MACHINE) for box in cover)][:1]
 
 
 def _count(cells: int) -> str:

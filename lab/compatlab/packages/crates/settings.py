@@ -90,9 +90,8 @@ def _files() -> Iterator[Path]:
     folders = dict.fromkeys([*(up / ".cargo" for up in (Path.cwd(), *Path.cwd().parents)), home])
     for stem, where in (("credentials", [home]), ("config", list(folders))):
         for folder in where:
-            yield from [p for p in (folder / stem, folder / f"{stem}.toml") if os.path.isfile(p)][
-                :1
-            ]
+            found = [p for p in (folder / stem, folder / f"{stem}.toml") if os.path.isfile(p)]
+            yield from found[:1]
 
 
 def _merge(into: dict[str, Any], table: dict[str, Any], base: Path) -> None:

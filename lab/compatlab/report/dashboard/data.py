@@ -8,13 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from compatlab.analyse.diff import Kind
-from compatlab.analyse.history import (
-    History,
-    RunRecord,
-    Track,
-    unexcused,
-    work_of,
-)
+from compatlab.analyse.history import History, RunRecord, Track, unexcused, work_of
 from compatlab.analyse.reported import matrix_of
 from compatlab.analyse.rules.explain import subjects
 from compatlab.errors import choose

@@ -32,8 +32,7 @@ class WhyView:
 
     def output(self, result: Result) -> str:
         """Return the end of what a cell printed, or its signature if the log is gone."""
-        logs = (self._store.log(step.log) for step in result.runs if step.log)
-        text = readable_log("\n".join(filter(None, logs))).rstrip()
+        text = readable_log("\n".join(self._store.logs(result))).rstrip()
         if len(text) > _LOG_TAIL:
             return "…" + text[-_LOG_TAIL:]
         silent = result.signature if result.status in FAILING or not result.runs else None

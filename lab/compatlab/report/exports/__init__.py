@@ -8,7 +8,6 @@ from compatlab.errors import choose
 if TYPE_CHECKING:
     from compatlab.store import Run, Store
 
-__all__ = ["FORMATS", "export"]
 
 FORMATS = (
     "jsonl",

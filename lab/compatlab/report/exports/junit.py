@@ -10,13 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Status
-from compatlab.model.tests import (
-    Ended,
-    failures_of,
-    is_suite,
-    reports_in,
-    surprising_tests,
-)
+from compatlab.model.tests import Ended, failures_of, is_suite, reports_in, surprising_tests
 from compatlab.report.grid import by_case
 from compatlab.report.legend import SURPRISING, appearance, appearance_of
 from compatlab.report.text import printable, readable_log, rerun_command
@@ -71,7 +65,7 @@ def _tests(result: Result, store: Store) -> Iterator[Element]:
     """Yield a suite's tests, and the cell itself if they do not account for its outcome."""
     failures, outcomes = failures_of(result), dict(store.tests(result) or {})
     former = {each.id: each for each in result.no_longer_failing}
-    reports = reports_in("\n".join(store.log(s.log) or "" for s in result.runs if s.log))
+    reports = reports_in("\n".join(store.logs(result)))
     classname = printable(f"{result.host}.{result.cell}")
     for name in sorted({*outcomes, *failures, *former}):
         test = Element("testcase", classname=classname, name=printable(name))
@@ -122,7 +116,6 @@ def _test(result: Result, store: Store) -> Element:
             rerun_command(result.cell),
         ]
         note.text = printable("\n".join(filter(None, lines)))
-        logs = [store.log(step.log) for step in result.runs if step.log]
-        if output := "\n".join(filter(None, logs)):
+        if output := "\n".join(store.logs(result)):
             SubElement(test, "system-out").text = readable_log(output)
     return test

@@ -6,6 +6,7 @@ import click
 
 from compatlab.analyse.diff import Change
 from compatlab.model.status import Status
+from compatlab.model.wording import at_most
 from compatlab.report.changes import ChangeGroup, group_changes, summary
 from compatlab.report.text import plural, printable
 from compatlab.store import Run
@@ -25,10 +26,8 @@ def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[s
         title = click.style(group.title, fg=_COLOURS.get(group.kind), bold=True)
         yield f"{title}: {group.course} in {group.extent}"
         yield from _tests(group)
-        listed = group.results if group.kind in _COLOURS else group.results[:_MOST_MINOR]
-        yield from (printable(f"  {result.cell} on {result.host}") for result in listed)
-        if len(listed) < len(group.results):
-            yield f"  and {len(group.results) - len(listed):,} more"
+        cells = [printable(f"  {result.cell} on {result.host}") for result in group.results]
+        yield from cells if group.kind in _COLOURS else at_most(cells, _MOST_MINOR, "  and {} more")
         yield from (printable(f"    {name}: {note}") for name, note in group.notes.items())
         yield ""
     yield f"From {old} to {new}. {summary(changes)}."

@@ -17,6 +17,7 @@ from compatlab.model.cell import axes_text
 from compatlab.model.result import Result, is_reported
 from compatlab.model.status import SURPRISES, Status, Verdict
 from compatlab.model.tests import without_tests
+from compatlab.model.wording import at_most
 from compatlab.report import outputs
 from compatlab.report.grid import by_case, letters, signature_of
 from compatlab.report.terminal import table
@@ -182,7 +183,7 @@ def tests_in(result: Result, found: Sequence[ExplainedFailure]) -> str:
     """Describe a cell's failed tests, as in `3 of 120: A B`."""
     place = (result.cell, result.host)
     own = [it.letter for it in found if place in ((r.cell, r.host) for r in it.results)]
-    shown = " ".join(own[:_MOST_LETTERS] + ["..."] * (len(own) > _MOST_LETTERS))
+    shown = " ".join(at_most(own, _MOST_LETTERS, "..."))
     counts = result.test_counts or {}
     ran = len(result.failed_tests) + counts.get("passed", 0)
     failed = f"{len(result.failed_tests):,} of {ran:,}" + (f": {shown}" if own else "")
@@ -201,24 +202,26 @@ def as_text(results: Sequence[Result], outcomes_of: OutcomesOf, *, everything: b
 
     If that is too much to read, the surprises come first, and the rest gets a line each.
     """
-    telling = {names: own for names, own in subjects(results).items() if _is_telling(own)}
-    order = sorted(telling, key=lambda n: all(r.verdict not in SURPRISES for r in telling[n]))
+    with_findings = {names: own for names, own in subjects(results).items() if _has_findings(own)}
+    order = sorted(
+        with_findings, key=lambda n: all(r.verdict not in SURPRISES for r in with_findings[n])
+    )
     shown: list[list[str]] = []
     for names in order:
-        shown.append(_section(telling[names], outcomes_of, everything))
+        shown.append(_section(with_findings[names], outcomes_of, everything))
         if not everything and len(order) > 1 and sum(map(len, shown)) > _MOST_LINES:
             break
     else:
         return "\n\n".join(map("\n".join, shown))
     while len(shown) > 1 and sum(map(len, shown)) > _MOST_LINES // 3:
         shown.pop()
-    rest = _overview([telling[names] for names in order[len(shown) :]])
+    rest = _overview([with_findings[names] for names in order[len(shown) :]])
     return "\n\n".join(map("\n".join, [*shown, rest]))
 
 
-def _is_telling(results: Sequence[Result]) -> bool:
-    odd = any(signature_of(each) or is_reported(each) for each in results)
-    return odd or bool(outputs.as_blocks(output_groups(results)))
+def _has_findings(results: Sequence[Result]) -> bool:
+    is_notable = any(signature_of(each) or is_reported(each) for each in results)
+    return is_notable or bool(outputs.as_blocks(output_groups(results)))
 
 
 def _section(own: Sequence[Result], outcomes_of: OutcomesOf, everything: bool) -> list[str]:
@@ -236,17 +239,21 @@ def _overview(groups: Sequence[Sequence[Result]]) -> list[str]:
     by_subject = len(groups) <= _MOST_ROWS
     merged: dict[str, list[Result]] = {}
     for own in groups:
-        merged.setdefault(own[0].case + f"/{own[0].subject}" * by_subject, []).extend(own)
+        name = f"{own[0].case}/{own[0].subject}" if by_subject else own[0].case
+        merged.setdefault(name, []).extend(own)
     listed = list(merged.items())[: _MOST_LINES // 3]
     wide = max(len(name) for name, _ in listed)
     lines = [click.style("Not shown in full", bold=True)]
     for name, own in listed:
         failures = Counter(filter(None, map(signature_of, own)))
         surprises = sum(each.verdict in SURPRISES for each in own)
-        said = f"{failures.total():,} failing" + f", {surprises:,} unexpected" * bool(surprises)
+        said = f"{failures.total():,} failing" + (
+            f", {surprises:,} unexpected" if surprises else ""
+        )
         said = f"{said}: {failures.most_common(1)[0][0]}" if failures else "no failure"
         lines.append(table.clipped(f"  {name:<{wide}}  {said}"))
-    lines += [f"  and {len(merged) - len(listed):,} more"] * (len(merged) > len(listed))
+    if len(merged) > len(listed):
+        lines.append(f"  and {len(merged) - len(listed):,} more")
     return [*lines, "To see one, add its name to the command. To see them all, add --all."]
 
 
@@ -298,7 +305,7 @@ def as_lines(found: Sequence[ExplainedFailure], *, named: bool = False) -> Itera
         if nearest:
             lines.append(f"   nearest pass: [{axes_text(nearest.passing.axes)}]")
             lines += [f"     {text}" for text in _differences(nearest)]
-        yield from (printable(f"{'  ' * named}{line}") for line in lines)
+        yield from (printable(f"  {line}" if named else line) for line in lines)
 
 
 def _extent(failure: ExplainedFailure) -> str:
@@ -391,5 +398,4 @@ def _differences(nearest: Nearest) -> list[str]:
         return parent != difference.key and parent in keys and not difference.asked
 
     texts = [each.text for each in nearest.differences if not follows(each)]
-    more = len(texts) - _MOST_DIFFERENCES
-    return texts[:_MOST_DIFFERENCES] + [f"and {more} more"] * (more > 0)
+    return at_most(texts, _MOST_DIFFERENCES)

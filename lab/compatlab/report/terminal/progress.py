@@ -18,6 +18,7 @@ from compatlab.events import (
     describe,
 )
 from compatlab.model.status import RAN, SURPRISES
+from compatlab.model.wording import at_most
 from compatlab.report.text import printable
 
 if TYPE_CHECKING:
@@ -194,12 +195,10 @@ class ProgressDisplay:
         top.add_column(no_wrap=True, justify="right", min_width=len("0:00, about 0:00 left"))
         drawn = ProgressBar(bar.done + bar.left, bar.done, width=16) if bar.left else ""
         top.add_row(spinner.render(now), line(bar.what), drawn, line(times))
-        more = len(work) - _MOST_WORK_SHOWN
-        below = [*work[:_MOST_WORK_SHOWN], *[f"and {more} more"] * (more > 0)]
         rest = Table.grid(padding=(0, 1), expand=True)
         rest.add_column(width=1)
         rest.add_column(ratio=1, no_wrap=True)
-        for each in below:
+        for each in at_most(work, _MOST_WORK_SHOWN):
             rest.add_row("", line(each, "dim"))
         return Group(top, rest)
 

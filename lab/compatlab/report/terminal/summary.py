@@ -13,6 +13,7 @@ from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE, count_outputs, is_gap
 from compatlab.model.result import FailedTest, Result
 from compatlab.model.status import CONCLUSIVE, FAILING, RAN, SURPRISES, Reason, Status, Verdict
 from compatlab.model.tests import surprising_tests, without_tests
+from compatlab.model.wording import at_most
 from compatlab.report import outputs
 from compatlab.report.grid import by_case, letters
 from compatlab.report.legend import caveats, skip_reasons
@@ -82,7 +83,7 @@ def explanations(results: Sequence[Result], outcomes_of: OutcomesOf) -> list[str
     surprising = {(each.case, each.subject) for each in results if each.verdict in SURPRISES}
     own = [each for each in results if (each.case, each.subject) in surprising]
     new = [each for each in failures.collect(own, outcomes_of=outcomes_of) if each.is_surprise]
-    return [click.style("Why", bold=True), *failures.as_lines(new, named=True)] if new else []
+    return _section("Why", [*failures.as_lines(new, named=True)])
 
 
 def counts(results: Iterable[Result], *, verdicts: bool = True) -> str:
@@ -91,7 +92,8 @@ def counts(results: Iterable[Result], *, verdicts: bool = True) -> str:
     tally = Counter((order.index(result.status), _remark(result)) for result in results)
     return ", ".join(
         click.style(
-            f"{count:,} {order[index]}{remark * verdicts}", fg=_colour(order[index], remark)
+            f"{count:,} {order[index]}{remark if verdicts else ''}",
+            fg=_colour(order[index], remark),
         )
         for (index, remark), count in sorted(tally.items())
     )
@@ -126,7 +128,7 @@ def _name(results: Sequence[Result]) -> str:
     """Name a case, with its subject if it has only one."""
     first = results[0]
     is_alone = all(each.subject == first.subject for each in results)
-    return printable(first.case + f"/{first.subject}" * is_alone)
+    return printable(f"{first.case}/{first.subject}" if is_alone else first.case)
 
 
 def surprises(results: Sequence[Result]) -> list[str]:
@@ -147,12 +149,11 @@ def surprises(results: Sequence[Result]) -> list[str]:
 
 
 def _surprising_tests(result: Result) -> list[str]:
-    tests = surprising_tests(result)
     lines = [
         printable(f"{each.id}: {each.signature if isinstance(each, FailedTest) else each.text}")
-        for each in tests[:_MOST_TESTS]
+        for each in surprising_tests(result)
     ]
-    return lines + [f"and {len(tests) - len(lines):,} more"] * (len(tests) > len(lines))
+    return at_most(lines, _MOST_TESTS)
 
 
 def not_run(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
@@ -162,13 +163,11 @@ def not_run(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]
         for result in results
         if result.status not in CONCLUSIVE
     )
-    lines = [click.style("Not run", bold=True)] if tally else []
-    for (status, reason, gap, signature), count in tally.most_common(_MOST_LISTED):
+    lines = []
+    for (status, reason, gap, signature), count in tally.most_common():
         code = f" ({reason}{'' if gap else ', allowed'})" if reason else ""
         lines.append(printable(f"  {count:,} {status}{code}: {signature}"))
-    if len(tally) > _MOST_LISTED:
-        lines.append(f"  and {len(tally) - _MOST_LISTED:,} more causes")
-    return lines
+    return _section("Not run", at_most(lines, _MOST_LISTED, "  and {} more causes"))
 
 
 def unsupported(results: Sequence[Result]) -> list[str]:
@@ -183,9 +182,7 @@ def notes(results: Sequence[Result]) -> list[str]:
     """Return each distinct note of the results once, with the cells that it is about."""
     found = _cells_by_text((note, each) for each in results for note in each.notes)
     lines = [printable(f"  {_which(cells)}: {note}") for note, cells in found.items()]
-    if len(lines) > _MOST_LISTED:
-        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
-    return [click.style("Notes", bold=True), *lines] if lines else []
+    return _section("Notes", at_most(lines, _MOST_LISTED, "  and {} more"))
 
 
 def mostly_unavailable(results: Sequence[Result], allowed: Collection[Reason]) -> list[str]:
@@ -254,7 +251,11 @@ def untested(results: Sequence[Result]) -> str:
 def skipped(results: Sequence[Result]) -> list[str]:
     """Return why tests were skipped, with each reason once."""
     lines = [table.clipped(f"  {extent}: {why}") for why, extent in skip_reasons(results).items()]
-    return [click.style("Skipped tests", bold=True), *lines] if lines else []
+    return _section("Skipped tests", lines)
+
+
+def _section(title: str, lines: Sequence[str]) -> list[str]:
+    return [click.style(title, bold=True), *lines] if lines else []
 
 
 def _cells_by_text(pairs: Iterable[tuple[str, Result]]) -> dict[str, list[Result]]:

@@ -68,18 +68,19 @@ def draw(
 ) -> list[str]:
     """Return one case's cells as a table, with a heading line for each axis across.
 
-    Columns that do not fit go to further tables below. Of too many rows, the telling ones stay.
+    Columns that do not fit go to further tables below. Of too many rows, the failing ones stay.
     """
     table = make_grid(results, default_layout(results))
     rows = table.rows[results[0].case]
-    kept = sorted(sorted(range(len(rows)), key=lambda n: _dullness(rows[n]))[:most_rows])
+    kept = sorted(sorted(range(len(rows)), key=lambda n: _row_priority(rows[n]))[:most_rows])
     named = len({row.subject for row in rows}) > 1
     body = [_line(rows[n], mark, named=named) for n in kept]
     lines = [line for band in _bands(table, body) for line in ("", *band)][1:]
-    return lines + [f"and {plural(len(rows) - len(kept), 'more row')}"] * (len(kept) < len(rows))
+    more = len(rows) - len(kept)
+    return [*lines, f"and {plural(more, 'more row')}"] if more else lines
 
 
-def _dullness(row: Row) -> tuple[bool, bool, bool]:
+def _row_priority(row: Row) -> tuple[bool, bool, bool]:
     found = [each for each in row.results if each]
     return (
         not any(each.verdict in SURPRISES for each in found),
@@ -90,7 +91,7 @@ def _dullness(row: Row) -> tuple[bool, bool, bool]:
 
 def _line(row: Row, mark: Callable[[Result], str], *, named: bool) -> _Line:
     words = [f"{axis}={value}" for axis, value in row.values]
-    label = " ".join([row.subject] * (named or not words) + words)
+    label = " ".join([row.subject, *words] if named or not words else words)
     return _Line(
         printable(label).replace("\n", "␊"),
         [mark(each) if each else "" for each in row.results],

@@ -38,7 +38,7 @@ class ThreadScheduler:
         while self._threads < jobs:
             threading.Thread(target=self._serve, args=[processes.same_owner()], daemon=True).start()
             self._threads += 1
-        for cell in _far_apart(cells, jobs):
+        for cell in _interleaved(cells, jobs):
             self._tasks.put(partial(run_cell, cell))
         for _ in cells:
             judged = _next(finished)
@@ -80,7 +80,7 @@ class ThreadScheduler:
             task()
 
 
-def _far_apart(cells: Sequence[Cell], jobs: int) -> list[Cell]:
+def _interleaved(cells: Sequence[Cell], jobs: int) -> list[Cell]:
     """Reorder the cells. Neighbours share packages, and would each compile the same bytecode."""
     stride = -(-len(cells) // max(jobs, 1))
     return [cell for start in range(stride) for cell in cells[start::stride]]

@@ -158,13 +158,13 @@ class Julia(Language[Runtime]):
         install = [*julia, "-e", "; ".join(["using Pkg", *steps, "Pkg.instantiate()"])]
         where = shlex.quote(f'VERSION == v{_string(release)} || error("this is Julia $VERSION")')
         files = ProjectFiles(project, None, versions).files()
+        depots = 'JULIA_DEPOT_PATH="$top/home/.julia:$JULIA_DEPOT_PATH"'
         return Recipe(
             files={self.manifest: files[self.manifest]} if versions else {},
             set_up=[
                 f"tools=$(julia --startup-file=no -e {where} -e 'print(Sys.BINDIR)')",
                 'ln -s "$tools/julia" "$env/bin"',
-                *[f'JULIA_DEPOT_PATH="$top/home/.julia:$JULIA_DEPOT_PATH" {shlex.join(install)}']
-                * bool(versions),
+                *([f"{depots} {shlex.join(install)}"] if versions else []),
             ],
             command=[*julia, f"./{PurePosixPath(project.folder, project.script)}"],
             limits=[f"Julia {release}, which must be on PATH: juliaup default {release}"],

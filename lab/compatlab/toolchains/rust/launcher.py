@@ -70,7 +70,7 @@ def script(starts: Sequence[Start], project: Path, workdir: str, *, are_tests: b
 
     lines = ["#!/bin/sh", "set -e", f"compatlab_top=$(cd {shlex.quote(f'./{workdir}')} && pwd)"]
     for start in starts:
-        steps = [f"cd {word(start.folder)}"] * are_tests
+        steps = [f"cd {word(start.folder)}"] if are_tests else []
         for name, value in start.variables.items():  # an `env` axis outranks cargo's
             steps.append(f'[ "${{{name}+set}}" ] || export {name}={word(value)}')
         steps.append(f'exec {shlex.quote(start.executable)} "$@"')

@@ -101,7 +101,7 @@ class DaskScheduler:
                 self._offer(group)
             if self._busy() and (reply := self._connection.next_reply(_TICK)):
                 for group in self._groups.values():
-                    self._take_in(group, reply)
+                    self._handle_reply(group, reply)
 
     def _follow_workers(self, group: _Group) -> None:
         """Ask new workers about the hardware, and withdraw requests that wait for dead ones."""
@@ -166,7 +166,7 @@ class DaskScheduler:
         while group.waiting:
             self._deliver(NotRun(group.waiting.popleft().cell, blocked))
 
-    def _take_in(self, group: _Group, reply: Reply) -> None:
+    def _handle_reply(self, group: _Group, reply: Reply) -> None:
         if worker := group.asked.pop(reply.key, None):
             if reply.failure is None:
                 group.answers[worker] = msgspec.json.decode(reply.data, type=Blocked | None)
@@ -180,7 +180,7 @@ class DaskScheduler:
                 self._deliver(Lost(cell, reply.failure) if reply.died else NotRun(cell, error))
                 return
             judged = msgspec.json.decode(reply.data, type=Judged)
-            if _another_might(judged):
+            if _may_run_elsewhere(judged):
                 pending.declined[reply.worker] = judged
                 group.waiting.append(pending)
             else:
@@ -188,7 +188,7 @@ class DaskScheduler:
                 self._deliver(judged)
 
 
-def _another_might(judged: Judged) -> bool:
+def _may_run_elsewhere(judged: Judged) -> bool:
     """Whether another worker may have the compiler, wheel or system that this one lacks."""
     result = judged.result
     if result.status is Status.UNSUPPORTED:
