@@ -45,7 +45,8 @@ def bundle(
 ) -> Path:
     """Write one Python file that runs a script in a reporter's environment, and describes that."""
     from compatlab.authoring.bundle import HEADING, bundle_of
-    from compatlab.authoring.script import draft
+    from compatlab.authoring.script import SUBJECT, draft
+    from compatlab.plan.file import public_case
 
     path, target = arguments.path("script", script), arguments.path("out", out)
     flags = arguments.script_flags(args=args, timeout=timeout, fail_on=fail_on)
@@ -57,7 +58,12 @@ def bundle(
     for remark in drafted.remarks:
         if "copied" in remark:  # the others speak of what cells would install
             (on_event or ignore)(Message(remark))
-    write_atomically(target, bundle_of(drafted.case).encode())
+    case, subject = public_case(drafted.case), drafted.case.subjects[SUBJECT]
+    changed = [name for name, file in case.files.items() if file != drafted.case.files[name]]
+    changed += ["the arguments"] if case.subjects[SUBJECT].args != subject.args else []
+    if changed:
+        (on_event or ignore)(Message(f"left out the passwords and tokens in {', '.join(changed)}"))
+    write_atomically(target, bundle_of(case).encode())
     return target
 
 

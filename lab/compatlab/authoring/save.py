@@ -25,11 +25,11 @@ from compatlab.errors import BadInput
 from compatlab.files import new_folder
 from compatlab.judge.verdict import applicable, facts_of, verdict_of
 from compatlab.model.case import AxisValues, Known, Profile
-from compatlab.model.cell import make_cell, without_credentials
+from compatlab.model.cell import make_cell
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, SURPRISES
 from compatlab.model.versions import is_path
-from compatlab.model.withheld import is_withheld, withhold
+from compatlab.model.withheld import is_withheld, withhold_argument, without_url_secrets
 
 
 class Saved(NamedTuple):
@@ -112,8 +112,8 @@ def _case_text(draft: Draft, values: AxisValues, known: Sequence[Known]) -> str:
     defaults = SubjectForm()
     public = replace(
         draft.subject,
-        requires=list(map(without_credentials, draft.subject.requires)),
-        args=list(map(withhold, draft.subject.args)),
+        requires=list(map(without_url_secrets, draft.subject.requires)),
+        args=list(map(withhold_argument, draft.subject.args)),
     )
     given = {key: value for key, value in asdict(public).items() if value != getattr(defaults, key)}
     subject = {"script": public.script, "axes": public.axes} | given

@@ -5,11 +5,12 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 from compatlab.model.cell import without_credentials
+from compatlab.model.withheld import secrets_within
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API|ACCESS|PRIVATE)_?KEY", re.I)
 _SHORTEST_SECRET = 8
@@ -56,7 +57,9 @@ class Scrubber:
                 text = _replace_windows_folder(text, folder, placeholder)
             else:
                 text = text.replace(folder, placeholder)
-        given = {form for each in (*self._given, *secrets) for form in _printed_forms(each)}
+        values = [*self._given, *secrets]
+        values += [part for each in values for part in secrets_within(each)]
+        given = {form for each in values for form in _printed_forms(each)}
         for secret in sorted({*given, *self._secrets}, key=len, reverse=True):
             text = hide(text, secret)
         text = self._folders.sub(self._placeholder, without_credentials(text))
@@ -68,10 +71,27 @@ class Scrubber:
 
 
 def hide(text: str, secret: str, placeholder: str = _HIDDEN) -> str:
-    """Replace a value in a text. One of up to three characters counts only as a whole word."""
-    if len(secret) > 3:
+    """Replace a value in a text. A very short one, or a plain word, counts only as a whole word."""
+    if not re.fullmatch(r"(?s).{,3}|[a-z]{,8}", secret):
         return text.replace(secret, placeholder)
-    return re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", placeholder, text)
+    return re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", lambda _: placeholder, text)
+
+
+def hide_in_id(test: str, secrets: Mapping[str, Sequence[str]]) -> str:
+    """Return a test's id with `<NAME>` in place of the secrets of each variable or argument."""
+    start, bracket, parameters = test.partition("[")
+    if not bracket:
+        return test
+    places = {
+        part: f"<{name} {number}>" if number else f"<{name}>"
+        for name, values in secrets.items()
+        for number, part in enumerate([*values, *(p for it in values for p in secrets_within(it))])
+    }
+    for secret in sorted(filter(None, places), key=len, reverse=True):
+        as_pytest = secret.encode("unicode_escape").decode()
+        for form in sorted({as_pytest, *_printed_forms(secret)}, key=len, reverse=True):
+            parameters = hide(parameters, form, places[secret])
+    return start + bracket + parameters
 
 
 def _printed_forms(secret: str) -> set[str]:

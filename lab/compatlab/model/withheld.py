@@ -9,12 +9,28 @@ import hashlib
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from urllib.parse import unquote
 
 from compatlab.errors import BadInput
 from compatlab.model.cell import without_credentials
 
 _USERINFO = re.compile(r'(?<=://)(?P<user>[^/\s":?#]*)(?::(?P<password>[^/\s"]*))?@')
-_FINGERPRINT = re.compile(r"(?<=[/:])withheld-[0-9a-f]{8}@|\Awithheld-[0-9a-f]{8}\Z")
+_FINGERPRINT = re.compile(
+    r"(?<=[/:])withheld-[0-9a-f]{8}@|(?<=[= ])withheld-[0-9a-f]{8}\b|\Awithheld-[0-9a-f]{8}\Z"
+)
+_SECRET_WORDS = r"pass(?:word|wd|phrase)|secret|(?:api|access|account|private|secret)[_-]?key"
+_QUERY = re.compile(r"(?P<url>://[^\s\"'?]*)\?(?P<query>[^\s\"'#<>]*)")
+_PARAMETER = re.compile(
+    rf"(?i)(?P<name>(?<![^&])(?:[\w.-]*(?:{_SECRET_WORDS}|token|signature|credential)"
+    r"|key|pwd|pass|auth|sig|jwt)=)(?P<value>[^&]+)"
+)
+"""A secret in a URL's query."""
+_KEYWORD = re.compile(
+    rf"(?i)(?P<name>(?<![^\s;,\"'])(?:[\w.-]*(?:{_SECRET_WORDS}|(?:api|access|auth)[_-]?token)"
+    r"|-*token|pwd)(?: ?= ?(?![\w-]+=\w)|=))"
+    r"(?P<value>'(?:\\.|[^'\\])*'|\"[^\"]*\"|\{(?:\}\}|[^}])*\}|[^\s;]+)"
+)
+"""A secret in a connection string, such as libpq's or ODBC's, or in a flag."""
 _SECRET_AXIS = re.compile(
     r"(?i)(?:env|opt)\..*(?:(?:TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)|CREDENTIALS?|APIKEY)"
     r"|(?<=[._-])(?:KEY|PASS|PWD|PAT|AUTH|AUTHORIZATION|COOKIE))\d*(?:[_-].*)?"
@@ -37,18 +53,79 @@ def withhold(text: str) -> str:
         mark = f"withheld-{fingerprint(found[0], without_credentials(text))}@"
         return f"{found['user']}:{mark}" if login else mark
 
-    return _USERINFO.sub(public, text)
+    def query(found: re.Match[str]) -> str:
+        return f"{found['url']}?{_withhold_named(_PARAMETER, found['query'], text)}"
+
+    return _QUERY.sub(query, _USERINFO.sub(public, text))
+
+
+def withhold_argument(text: str) -> str:
+    """Return `text` as `withhold` does, and with a fingerprint in each `password=VALUE`."""
+    return _withhold_named(_KEYWORD, withhold(text), text)
+
+
+def _withhold_named(pattern: re.Pattern[str], text: str, whole: str) -> str:
+    def public(found: re.Match[str]) -> str:
+        if not _is_secret(found["value"]):
+            return found[0]
+        return f"{found['name']}withheld-{fingerprint(found['value'], public_part(whole))}"
+
+    return pattern.sub(public, text)
+
+
+def _is_secret(value: str) -> bool:
+    return not (_SETTING.fullmatch(value.strip("'\"")) or is_withheld(value))
+
+
+def without_url_secrets(text: str) -> str:
+    """Remove the user, the password and the query's tokens from every URL in `text`."""
+
+    def query(found: re.Match[str]) -> str:
+        if not _PARAMETER.search(found["query"]):
+            return found[0]
+        kept = [each for each in found["query"].split("&") if not _PARAMETER.match(each)]
+        return f"{found['url']}?{'&'.join(kept)}" if kept else found["url"]
+
+    return _QUERY.sub(query, without_credentials(text))
+
+
+def public_part(text: str) -> str:
+    """Return what a text has in common with its withheld form."""
+    return _KEYWORD.sub(r"\g<name>", without_url_secrets(text))
+
+
+def secrets_within(text: str) -> list[str]:
+    """Return the passwords and tokens in a URL or a connection string, as written and decoded.
+
+    One that is also in the public part, as in `postgres://me:postgres@host`, is left out.
+    """
+    found = []
+    for login in _USERINFO.finditer(text):
+        found += [login["password"] or "", "" if _is_login(login["user"]) else login["user"]]
+    named = [it for url in _QUERY.finditer(text) for it in _PARAMETER.finditer(url["query"])]
+    values = [each["value"] for each in (*named, *_KEYWORD.finditer(text))]
+    found += [it[1:-1] if it[0] in "'\"{" else it for it in values if _is_secret(it)]
+    words = re.findall(r"\w+", withhold_argument(text)) if found else []
+    forms = dict.fromkeys(form for each in found for form in (each, unquote(each)))
+    return [each for each in forms if each and each not in words and "withheld-" not in each]
+
+
+def secrets_behind(public: str, original: str) -> list[str]:
+    """Return what a value's spelling in cell ids leaves out of it."""
+    if public == original:
+        return []
+    return [original] if is_fingerprint(public) else secrets_within(original)
 
 
 def withhold_value(axis: str, value: str) -> str:
-    """Return an axis's value as `withhold` does, or a fingerprint if all of it is a secret.
+    """Return an axis's value as `withhold_argument` does, or a fingerprint if all is secret.
 
     It is, if its variable is named like a secret or it has the form of a well-known token.
     """
     is_secret = _SECRET_AXIS.fullmatch(axis) or _TOKEN.fullmatch(value)
     if is_secret and not _SETTING.fullmatch(value) and not is_withheld(value):
         return f"withheld-{fingerprint(value, axis)}"
-    return withhold(value)
+    return withhold_argument(value)
 
 
 def is_withheld(text: str) -> bool:

@@ -21,7 +21,7 @@ from compatlab.agent.inherited import UMASK
 from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.files import temporary_folder
-from compatlab.model.cell import without_credentials
+from compatlab.model.withheld import without_url_secrets
 from compatlab.packages import uv_errors
 from compatlab.packages.build_environment import build_environment
 from compatlab.packages.index_settings import Connection, IndexConfig, read_config
@@ -156,7 +156,7 @@ class Uv:
                 raise LabError(f"uv {arguments[0]} {arguments[1]} took more than an hour") from None
         if done.returncode < 0:
             raise LabError(f"uv was stopped by signal {-done.returncode}")
-        stderr = without_credentials(done.stderr.decode(errors="replace"))
+        stderr = without_url_secrets(done.stderr.decode(errors="replace"))
         installed = {place: listed for listed, place in _BUILD_ENVIRONMENT.findall(stderr)}
         return UvResult(
             done.returncode == 0,

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from compatlab import axes
 from compatlab.config.document import reading
 from compatlab.errors import BadInput
-from compatlab.files import decode_text
-from compatlab.model.case import Case, File, Subject
-from compatlab.model.cell import make_cell, without_credentials
+from compatlab.model.case import Case, Subject
+from compatlab.model.cell import make_cell
 from compatlab.model.plan import SCHEMA, Plan
-from compatlab.model.withheld import reveal, withhold
+from compatlab.model.withheld import reveal, withhold, withhold_argument, without_url_secrets
+from compatlab.plan.public_files import public_file
 
 _LIMIT = 1 << 30
 
@@ -65,15 +65,12 @@ def _check(plan: Plan) -> None:
 def public_case(case: Case) -> Case:
     """Return the case without passwords, tokens or the user's folder.
 
-    Of its files, only lock files are changed.
+    Of its files, only what says where packages come from is changed.
     """
     case = replace(case, copied_from=msgspec.UNSET)
     subjects = {name: _public_subject(subject) for name, subject in case.subjects.items()}
     settings = msgspec.to_builtins(replace(case, subjects=subjects, files={}))
-    files = {
-        name: File(without_credentials(decode_text(it.content)).encode()) if it.is_lock else it
-        for name, it in case.files.items()
-    }
+    files = {name: public_file(name, file) for name, file in case.files.items()}
     return replace(msgspec.convert(_map_texts(settings, withhold), Case), files=files)
 
 
@@ -99,8 +96,13 @@ def _public_subject(subject: Subject) -> Subject:
         axis: tuple(axes.public_value(axis, value) for value in listed)
         for axis, listed in subject.values.items()
     }
-    requires = tuple(map(without_credentials, subject.requires))
-    return replace(with_public_steps(subject), values=values, requires=requires)
+    return replace(
+        with_public_steps(subject),
+        values=values,
+        requires=tuple(map(without_url_secrets, subject.requires)),
+        command=tuple(map(withhold_argument, subject.command)),
+        args=tuple(map(withhold_argument, subject.args)),
+    )
 
 
 def _map_texts(data: Any, change: Callable[[str], str]) -> Any:

@@ -15,8 +15,9 @@ from compatlab.config import lockfile
 from compatlab.errors import BadInput
 from compatlab.files import decode_text
 from compatlab.model.case import AxisValues, Case, File
-from compatlab.model.cell import Cell, without_credentials
+from compatlab.model.cell import Cell
 from compatlab.model.plan import Plan, pin_key
+from compatlab.model.withheld import without_url_secrets
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ def find_pins(
         for axis, listed in (values | in_step if DATE in step or not step else in_step).items():
             for value in listed:
                 if pinned := axes.of(axis).pin(value, then, catalog):
-                    key = pin_key(axis, without_credentials(value), then)
-                    pins[key] = without_credentials(pinned)
+                    key = pin_key(axis, without_url_secrets(value), then)
+                    pins[key] = without_url_secrets(pinned)
     return pins
 
 
@@ -53,7 +54,7 @@ def with_lock_files(case: Case, values: Iterable[str], folder: Path) -> Case:
             files[name] = file
             listed = lockfile.of_case(files, value)
         name = lockfile.name_in_case(value)
-        if (text := decode_text(files[name].content)) != without_credentials(text):
+        if (text := decode_text(files[name].content)) != without_url_secrets(text):
             files[name] = replace(files[name], is_lock=True)
         for line in listed.skipped:
             log.warning("lock=%s: skipped %r: %s", value, line.text, line.reason)

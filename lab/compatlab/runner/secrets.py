@@ -11,9 +11,15 @@ from compatlab.config.document import inside
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput
 from compatlab.model.case import AxisValues, Case, Profile
-from compatlab.model.cell import without_credentials
 from compatlab.model.plan import Plan
-from compatlab.model.withheld import is_fingerprint, is_withheld, reveal, withhold
+from compatlab.model.withheld import (
+    is_fingerprint,
+    is_withheld,
+    public_part,
+    reveal,
+    withhold,
+    withhold_argument,
+)
 from compatlab.plan.file import revealed_subject
 
 
@@ -55,11 +61,11 @@ def revealed(plan: Plan, lab: Lab) -> Plan:
 
     known = dict(plan.credentials)
     if wanted - known.keys():
-        places = set(map(without_credentials, wanted))
+        places = set(map(public_part, wanted))
         texts = dict.fromkeys([*os.environ.values(), *_texts_of(lab)])
         for text in texts:
-            if without_credentials(text) in places and not is_withheld(text):
-                known[withhold(text)] = text
+            if public_part(text) in places and not is_withheld(text):
+                known[withhold(text)] = known[withhold_argument(text)] = text
         for axis, value in {pair for table in tables for pair in table.items()}:
             if value not in known and is_fingerprint(value):
                 # A fingerprint is slow to make, so the variable of the same name comes first.

@@ -6,7 +6,10 @@ import hashlib
 import pytest
 
 from compatlab.axes import public_value
-from compatlab.execute.scrub import Scrubber
+from compatlab.execute.scrub import Scrubber, hide_in_id
+from compatlab.model.case import File
+from compatlab.model.withheld import is_withheld, public_part, secrets_behind
+from compatlab.plan.public_files import public_file
 from compatlab.store import Store
 from projects import Project, write_wheels
 
@@ -162,3 +165,68 @@ def test_only_secrets_are_withheld_from_an_axis(axis, value, is_secret):
 )
 def test_a_value_is_hidden_however_it_is_printed(secret, printed, stored):
     assert Scrubber({}).clean(printed, secrets=[secret]) == stored
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "postgres://al:{}@db/x",
+        "host=db password={} dbname=x",
+        "host=db password = '{}' dbname=x",
+        "Server=db;Pwd={};Database=x",
+        "https://host/x?token={}",
+        "https://al:other@host/x?a=1&X-Amz-Signature={}#part",
+        "--api-key={}",
+    ],
+)
+def test_a_secret_within_a_value_is_withheld_and_hidden_when_printed_alone(value):
+    given = value.format(SECRET)
+    public = public_value("env.DB", given)
+    assert SECRET not in public and is_withheld(public)
+    assert public_value("env.DB", public) == public != public_value("env.DB", value.format("pw"))
+    assert public_part(public) == public_part(given)
+    hidden = secrets_behind(public, given)
+    assert Scrubber({}, hidden).clean(f"db got {SECRET}") == "db got <secret>"
+    assert Scrubber({}).clean(SECRET, secrets=[given]) == "<secret>"
+    assert SECRET not in hide_in_id(f"t.py::test[{SECRET}]", {"DB": hidden})
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["https://host/x?q=token&page=2", "--max-tokens=4096", "eos_token=</s>", "password= user=al"],
+)
+def test_an_ordinary_setting_is_not_withheld(value):
+    assert public_value("env.ARGS", value) == value
+
+
+def test_a_password_that_is_an_everyday_word_leaves_other_words_alone():
+    given = ["postgres://postgres:postgres@db", "db://al:pass@db"]
+    assert Scrubber({}, given).clean("postgres passed: pass") == "postgres passed: <secret>"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.py", '# /// script\n# dependencies = ["x @ http://al:{}@host/x.whl"]\n# ///\n'),
+        ("pins", "x[fast] @ https://host/x.whl?token={}#sha256=0\n"),
+        ("pins.txt", "--extra-index-url https://al:{}@host/simple\n"),
+        ("sub/uv.lock", 'source = {{ registry = "https://al:{}@host/simple" }}\n'),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_stored_file_has_no_login_of_a_package_source(name, text, encoding):
+    stored = public_file(name, File(text.format(SECRET).encode(encoding))).content.decode()
+    assert SECRET not in stored and "://host/" in stored
+
+
+def test_a_url_that_is_a_scripts_input_is_stored_as_it_is():
+    file = File(b"urlsplit('http://user:pass@host/?token=abc')\r\n")
+    assert public_file("a.py", file) == file
+
+
+def test_a_bundle_has_no_password_of_a_lock_file_or_an_argument(lab):
+    lab.write("pins.txt", f"x @ http://al:{SECRET}@127.0.0.1/x-1-py3-none-any.whl\n")
+    script, out = lab.write("repro.py", "open('pins.txt')"), lab.root / "bundle.py"
+    done = lab.cli("bundle", script, "--out", out, "--", f"db://al:{SECRET}@db/x")
+    assert "x @ http://127.0.0.1" in out.read_text() and SECRET not in out.read_text()
+    assert "passwords and tokens in pins.txt, the arguments" in done.stdout + done.stderr
