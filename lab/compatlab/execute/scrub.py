@@ -82,16 +82,32 @@ def hide_in_id(test: str, secrets: Mapping[str, Sequence[str]]) -> str:
     start, bracket, parameters = test.partition("[")
     if not bracket:
         return test
-    places = {
-        part: f"<{name} {number}>" if number else f"<{name}>"
+    for secret, placeholder in _placeholders(secrets):
+        for form in sorted({_as_in_id(secret), *_printed_forms(secret)}, key=len, reverse=True):
+            parameters = hide(parameters, form, placeholder)
+    return start + bracket + parameters
+
+
+def reveal_in_id(test: str, secrets: Mapping[str, Sequence[str]]) -> str:
+    """Undo `hide_in_id`, so that pytest knows the test."""
+    for secret, placeholder in _placeholders(secrets):
+        test = test.replace(placeholder, _as_in_id(secret))
+    return test
+
+
+def _placeholders(secrets: Mapping[str, Sequence[str]]) -> list[tuple[str, str]]:
+    """Return each secret with a placeholder of its own, the longest first."""
+    found = [
+        (part, f"<{name} {number}>" if number else f"<{name}>")
         for name, values in secrets.items()
         for number, part in enumerate([*values, *(p for it in values for p in secrets_within(it))])
-    }
-    for secret in sorted(filter(None, places), key=len, reverse=True):
-        as_pytest = secret.encode("unicode_escape").decode()
-        for form in sorted({as_pytest, *_printed_forms(secret)}, key=len, reverse=True):
-            parameters = hide(parameters, form, places[secret])
-    return start + bracket + parameters
+        if part
+    ]
+    return sorted(found, key=lambda pair: -len(pair[0]))
+
+
+def _as_in_id(parameter: str) -> str:
+    return parameter.encode("unicode_escape").decode()
 
 
 def _printed_forms(secret: str) -> set[str]:
