@@ -21,6 +21,7 @@ PARTS = (
     "reports",
     "shrinking",
     "operators",
+    "commits",
 )
 
 
