@@ -44,17 +44,17 @@ class Memo(Generic[_Key, _Value]):
 
 
 class _LazyPattern:
-    def __init__(self, source: str, flags: int) -> None:
-        self._arguments = source, flags
+    def __init__(self, source: str) -> None:
+        self._source = source
 
     def __getattr__(self, name: str) -> object:
-        found = vars(self)[name] = getattr(re.compile(*self._arguments), name)
+        found = vars(self)[name] = getattr(re.compile(self._source), name)
         return found
 
 
-def lazy_regex(source: str, flags: int = 0) -> re.Pattern[str]:
+def lazy_regex(source: str) -> re.Pattern[str]:
     """Return a stand-in for `re.compile`'s result that compiles on the first use of a method.
 
     Large patterns take milliseconds each, and a run in which all passes needs none of the judge's.
     """
-    return cast("re.Pattern[str]", _LazyPattern(source, flags))
+    return cast("re.Pattern[str]", _LazyPattern(source))

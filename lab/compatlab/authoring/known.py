@@ -13,7 +13,7 @@ from compatlab.analyse.rules.explain import Explanation, explain
 from compatlab.analyse.rules.space import UNSET, dependencies_of
 from compatlab.authoring.toml_edit import assignment
 from compatlab.axes.selector import fits
-from compatlab.judge.signature import pattern_of
+from compatlab.judge.patterns import pattern_of
 from compatlab.judge.verdict import facts_of
 from compatlab.model.case import Known, Selector
 from compatlab.model.result import Result

@@ -31,7 +31,9 @@ _PROGRAM_FAILED = re.compile(
     r"CalledProcessError|returned non-zero exit status|died with <Signals"
     r"|command .* failed(?: with exit (?:code|status) \d+|: |$)|exit (?:code|status) \d+\)?$"
 )
-_SUMS_UP = re.compile(r"g?make(?:\[\d+\])?: |ninja: build stopped|BEGIN failed--|exit status \d+$")
+_EXIT_SUMMARY = re.compile(
+    r"g?make(?:\[\d+\])?: |ninja: build stopped|BEGIN failed--|exit status \d+$"
+)
 _COMPLAINT = re.compile(
     rf"(?i)\b(?:{ERROR_WORDS}|fatal|fail(?:ed|ure)?|panic|cannot|not found|denied)\b"
 )
@@ -53,7 +55,9 @@ def cause_of(output: str, scripts: Scripts, exit_code: int | None = 1) -> Cause 
     raised = until_fatal(exceptions(lines), scripts)
     if tests := failed_tests(lines, scripts):
         ends = [index for index, line in enumerate(lines) if SUITE_END.match(line)]
-        later = ends and raised and raised[-1].start > ends[-1] and not _sums_up(raised[-1])
+        later = (
+            ends and raised and raised[-1].start > ends[-1] and not _only_reports_exit(raised[-1])
+        )
         return joined(describe(raised[-1], scripts) if later else None, _several(tests))
     said = [line.strip() for line in lines if re.search(r"\w", line)]
     if not said:
@@ -115,7 +119,7 @@ def without_survived(output: str, scripts: Scripts, *, crashed: bool) -> str:
     last_line = output.strip().rpartition("\n")[2].strip()
     if reports := [index for index, line in enumerate(lines) if _TEST_REPORT.match(line)]:
         survived = [chain for chain in survived if chain[0].start < reports[0]]
-    elif fatal and _sums_up(fatal[-1][-1]):
+    elif fatal and _only_reports_exit(fatal[-1][-1]):
         return output  # the program that failed may have logged its error
     elif not (fatal or crashed or _exited_after(raised[-1], last_line, scripts)):
         return output
@@ -148,24 +152,24 @@ def _raised(raised: list[Raised], lines: list[str], scripts: Scripts) -> Cause:
         quoted = this.message[1:]
         if not this.members and (found := diagnostic(quoted, general=False)):
             return found
-        if not _sums_up(this):
+        if not _only_reports_exit(this):
             return describe(this, scripts)
         if "SIGABRT" in "".join(this.message[:1]) and (found := abort_reason(lines[: this.start])):
             return found
         if found := diagnostic(quoted + lines[: this.start], general=this is raised[0]):
             return found
     complaints = [line for line in lines[: raised[0].start] if _COMPLAINT.search(line)]
-    own = [line for line in complaints if not _SUMS_UP.match(line)] or complaints
+    own = [line for line in complaints if not _EXIT_SUMMARY.match(line)] or complaints
     return message(own[-1]) if own else describe(raised[-1], scripts)
 
 
-def _sums_up(raised: Raised) -> bool:
+def _only_reports_exit(raised: Raised) -> bool:
     """Whether the exception only says that a program failed."""
     return bool(_PROGRAM_FAILED.search(f"{raised.name}: {''.join(raised.message[:1])}"))
 
 
 def _from_last_lines(said: list[str], exit_code: int | None) -> Cause:
-    own = [line for line in said if not _SUMS_UP.match(line)] or said
+    own = [line for line in said if not _EXIT_SUMMARY.match(line)] or said
     named = [line for line in own if _BARE_EXCEPTION.match(line)]
     if reports := named or [line for line in own[-10:] if _REPORTED.search(line)]:
         return message(reports[-1])

@@ -29,7 +29,11 @@ def judge_tests(
         for test in entry.tests:
             by_test.setdefault(test, []).append(entry)
     failed = tuple(_judged(each, by_test.get(each.id, [])) for each in result.failed_tests)
-    former = tuple(_former(result, by_test, Outcomes.of(outcomes))) if result.status in RAN else ()
+    former = (
+        tuple(_former_failures(result, by_test, Outcomes.of(outcomes)))
+        if result.status in RAN
+        else ()
+    )
 
     found = [(each.verdict, each.known) for each in failed]
     found += [(each.verdict, each.known) for each in former]
@@ -62,7 +66,7 @@ def _judged(test: FailedTest, entries: list[Known]) -> FailedTest:
     return replace(test, verdict=verdict, known=_reason(entry) if entry else None)
 
 
-def _former(
+def _former_failures(
     result: Result, by_test: Mapping[str, list[Known]], outcomes: Outcomes
 ) -> Iterator[FormerFailure]:
     """Yield the known failures that were shown not to happen. A flaky test may pass."""

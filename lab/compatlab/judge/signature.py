@@ -5,20 +5,10 @@ from pathlib import PurePosixPath
 
 from compatlab.judge.cause import cause_of, lines_of, shortened
 from compatlab.judge.diagnostics import abort_reason, diagnostic
-from compatlab.judge.normalise import Cause, joined, message, normalise, verbatim
-from compatlab.judge.patterns import pattern_of
+from compatlab.judge.normalise import Cause, joined, message, verbatim
 from compatlab.judge.scripts import NO_SCRIPTS, Scripts
 from compatlab.judge.tracebacks import Frame
 from compatlab.model.outcome import Outcome
-
-__all__ = [
-    "build_signature",
-    "cause_of_outcome",
-    "frames",
-    "normalise",
-    "pattern_of",
-    "signature_of",
-]
 
 _FRAME = re.compile(r'^  File "([^"\n]+)", line (\d{1,9}) in (\S+)', re.MULTILINE)
 _DUMP = re.compile(r"^(?:Current thread|Stack) .*\(most recent call first.*\):$", re.MULTILINE)

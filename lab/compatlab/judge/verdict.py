@@ -44,7 +44,7 @@ def hits_in(
         return set()
     relevant = without_survived(output, scripts, crashed=result.status is Status.CRASH)
     printed = without_quoted_source(relevant, keep_calls=True)
-    saved = {each.matches for each in entries if _spells_its_reason(each)}
+    saved = {each.matches for each in entries if _matches_its_reason(each)}
 
     def is_hit(pattern: str) -> bool:
         if search(pattern, printed) is not None:
@@ -61,7 +61,7 @@ def _is_generated(entry: Known) -> bool:
     return entry.matches == pattern_of(entry.reason)
 
 
-def _spells_its_reason(entry: Known) -> bool:
+def _matches_its_reason(entry: Known) -> bool:
     """Whether the pattern fits the whole reason, which is then a signature in any wording."""
     return (
         bool(entry.matches and entry.reason)

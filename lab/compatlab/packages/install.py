@@ -124,7 +124,9 @@ class Installer:
         if venv:
             place = [f"--python={folder}/bin/python"]
             arguments = ["venv", "--no-project", "--python", target.python, str(folder)]
-            made = self._services.uv.run(arguments + ["--system-site-packages"] * bool(target.base))
+            if target.base:
+                arguments.append("--system-site-packages")
+            made = self._services.uv.run(arguments)
             if not made.ok:
                 raise LabError(f"cannot make an environment: {' '.join(made.stderr.split())}")
         if lock.packages:

@@ -109,14 +109,14 @@ def _with_conditions(environment: Environment, needs: Needs, conditions: Conditi
         f"a hard limit of {limit} applied, which the lab cannot raise"
         for limit in conditions.low_limits
     ]
-    if doubt := _doubt_about_device(needs, conditions):
-        notes.append(doubt)
+    if warning := _device_warning(needs, conditions):
+        notes.append(warning)
     device_unknown = conditions.has_gpu and not needs.device_named
     measured = {} if device_unknown else {"device": needs.device}
     return environment.extended(measured=measured, identity=conditions, notes=notes)
 
 
-def _doubt_about_device(needs: Needs, conditions: Conditions) -> str | None:
+def _device_warning(needs: Needs, conditions: Conditions) -> str | None:
     """Return a note if the lab cannot know which device a script used."""
     is_known = needs.reads_device or follows_device_axis(needs.requires)
     if not needs.device_named or needs.compile_only or is_known:

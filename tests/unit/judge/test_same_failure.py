@@ -8,8 +8,9 @@ import pytest
 
 from compatlab.judge.cause import LONGEST, without_quoted_source
 from compatlab.judge.normalise import normalise
+from compatlab.judge.patterns import pattern_of
 from compatlab.judge.scripts import Scripts
-from compatlab.judge.signature import pattern_of, signature_of
+from compatlab.judge.signature import signature_of
 from compatlab.model.case import File
 from compatlab.model.outcome import Outcome
 

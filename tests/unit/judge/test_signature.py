@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compatlab.judge.signature import build_signature, normalise, pattern_of, signature_of
+from compatlab.judge.normalise import normalise
+from compatlab.judge.patterns import pattern_of
+from compatlab.judge.signature import build_signature, signature_of
 from compatlab.model.outcome import Outcome
 
 

@@ -187,7 +187,8 @@ def _solve(
     for name, version in needs.conda_packages.items():
         if not conda.builds([_spec(site, name, version)]):
             raise Unavailable(Reason.NO_RELEASE, f"conda-forge has no {name} {version}", output)
-    where = f" for Python {value}" * (value != "system") + f" on {day}" * bool(day)
+    where = "" if value == "system" else f" for Python {value}"
+    where += f" on {day}" if day else ""
     summary = f"conda-forge has no builds of {_label(specs)} that fit together{where}"
     raise Unavailable(Reason.CONFLICT, summary, output)
 
@@ -207,7 +208,7 @@ def _last_day(conda: Conda, needs: Needs) -> str | None:
 
 def _label(specs: Sequence[str]) -> str:
     words = [each.replace("libblas * *", "").replace("==", "") for each in specs]
-    return ", ".join(words[:4]) + f" and {len(words) - 4} more" * (len(words) > 4)
+    return ", ".join(words[:4]) + (f" and {len(words) - 4} more" if len(words) > 4 else "")
 
 
 def _installed(prefix: Path) -> dict[str, tuple[str, bool]]:

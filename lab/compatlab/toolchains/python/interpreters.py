@@ -119,7 +119,7 @@ class Interpreter(Struct, frozen=True):
     @property
     def label(self) -> str:
         """Its value, marked if it is conda's build."""
-        return "conda-" * self.conda + self.value
+        return f"conda-{self.value}" if self.conda else self.value
 
     @property
     def series(self) -> str:

@@ -272,7 +272,7 @@ def _name(python: Interpreter) -> str:
 
 
 def _site_packages(python: Interpreter) -> str:
-    return f"lib/{_name(python)}{'t' * python.free_threaded}/site-packages"
+    return f"lib/{_name(python)}{'t' if python.free_threaded else ''}/site-packages"
 
 
 def _program(path: Path, python: str, sh: str | None) -> File | Path:

@@ -39,7 +39,8 @@ def venv_tree(
 
 def _redirector(home: Path, python: Interpreter) -> File:
     """Return the `python.exe` that the `venv` module would copy. Python 3.13 renamed it."""
-    names = ["venvlaunchert.exe"] * python.free_threaded + ["venvlauncher.exe", "python.exe"]
+    names = ["venvlaunchert.exe"] if python.free_threaded else []
+    names += ["venvlauncher.exe", "python.exe"]
     for path in (home / "Lib/venv/scripts/nt" / name for name in names):
         if path.exists():
             return File(path.read_bytes())

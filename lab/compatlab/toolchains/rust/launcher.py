@@ -17,7 +17,7 @@ import json, os, sys
 with open(sys.argv[1], "a") as file:
     print(json.dumps([sys.argv[2], os.getcwd(), dict(os.environ)]), file=file)
 """
-_OF_THE_BUILD = re.compile(
+_BUILD_VARIABLES = re.compile(
     r"HOME|TMPDIR|LANG|LC_CTYPE|(OLD)?PWD|SHLVL|_.*|RUSTC|SSL_CERT_\w+|(DY)?LD_\w*LIBRARY_PATH"
     r"|CARGO_(?!PKG_|MANIFEST_|BIN_EXE_).*"
 )
@@ -54,7 +54,7 @@ def ask_cargo(
 
 
 def _is_added(name: str, given: Mapping[str, str]) -> bool:
-    return name.isidentifier() and name not in given and not _OF_THE_BUILD.fullmatch(name)
+    return name.isidentifier() and name not in given and not _BUILD_VARIABLES.fullmatch(name)
 
 
 def script(starts: Sequence[Start], project: Path, workdir: str, *, are_tests: bool) -> str:
