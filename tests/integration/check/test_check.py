@@ -104,7 +104,8 @@ class TestOneRun:
 
     def test_why_takes_one_test(self, checked):
         answer = json.loads(checked.cli("why", LOWEST, "--test", "test_new", "--json").stdout)
-        assert answer["causes"] == [{"axis": "pkg.dep", "good": "1.3", "bad": "1.2"}]
+        (cause,) = answer["causes"]
+        assert (cause["axis"], cause["good"], cause["bad"]) == ("pkg.dep", "1.3", "1.2")
 
     def test_printed_commands_run_one_test_without_the_lab(self, checked, wheels, monkeypatch):
         commands = checked.cli("repro", LOWEST, "--test", "test_new", "--print").stdout
