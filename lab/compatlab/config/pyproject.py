@@ -22,6 +22,7 @@ from compatlab.files import text_or_empty
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import BuildFailed
 from compatlab.model.case import Subject, Suite, Tool
+from compatlab.model.withheld import without_url_secrets
 from compatlab.packages.backend import metadata_of
 from compatlab.packages.services import Services, Settings
 from compatlab.toolchains.python.interpreters import OLDEST
@@ -117,6 +118,7 @@ def subject_of(
         suite=Suite(
             project=folder,
             package=project.package,
+            dependencies=tuple(without_url_secrets(each.line) for each in project.dependencies),
             never_lowered=tuple(sorted({each.name for each in tests} - lowered)),
         ),
     )

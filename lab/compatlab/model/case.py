@@ -37,6 +37,8 @@ class Suite(Struct, frozen=True, kw_only=True):
     """None for pytest and for operators."""
     package: str | None = None
     """The name of the distribution that it builds. None for a folder that holds only tests."""
+    dependencies: tuple[str, ...] = ()
+    """What the project declares. A cell that these have since excluded leaves the matrix."""
     never_lowered: tuple[str, ...] = ()
     """What the tests need and has no lower bound. `resolution=lowest` leaves these alone."""
     only: tuple[str, ...] = ()
