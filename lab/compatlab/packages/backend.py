@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -55,11 +56,12 @@ def project_builder(
     if not (folder / "env").exists():
         _uv(services, ["venv", "--no-project", f"--python={python}", f"{folder}/env"])
     try:
-        run_hook = partial(_run_hook, variables)
-        builder = build.ProjectBuilder(source, f"{folder}/env/bin/python", run_hook)
-        _install(services, folder, builder.build_system_requires)
-        _install(services, folder, builder.get_requires_for_build("wheel"))
-        yield builder
+        with warnings.catch_warnings(action="ignore"):  # build repeats those of the backend
+            run_hook = partial(_run_hook, variables)
+            builder = build.ProjectBuilder(source, f"{folder}/env/bin/python", run_hook)
+            _install(services, folder, builder.build_system_requires)
+            _install(services, folder, builder.get_requires_for_build("wheel"))
+            yield builder
     except (build.BuildException, build.BuildBackendException) as error:
         cause = getattr(error, "exception", None)
         printed = cause.output if isinstance(cause, BuildFailed) else str(error)

@@ -112,6 +112,13 @@ def test_a_build_that_fails_everywhere_stops_the_search(lab, repository):
     assert "this commit does not build" in done.stderr and "Guilty" not in done.stderr
 
 
+def test_a_missing_program_stops_the_search(lab, repository):
+    regress(repository)
+    lab.write("build.sh", "#!/bin/sh\nno-such-tool\n")
+    done = lab.cli("bisect", "build.sh", "--over", "source=../repository@rel_1_0..main", code=3)
+    assert "can be set up" in done.stderr and "no-such-tool" in done.stderr.splitlines()[-1]
+
+
 def test_a_change_in_c_is_built(lab, repository):
     loader = "import ctypes\nadd = ctypes.CDLL(__path__[0] + '/fast.so').add\n"
     source = "int note = %d;\n\nint add(int x) { return x + %d; }\n"

@@ -151,7 +151,10 @@ def _stretches(bisection: Bisection) -> Iterator[str]:
     for _, group in itertools.groupby(
         seen, lambda p: (seen[p], results[p].status, results[p].reason)
     ):
-        first, *rest = group
+        places: dict[str, int] = {}  # a commit comes twice where a merged branch begins at it
+        for position in group:
+            places.setdefault(bisection.span.values[position], position)
+        first, *rest = places.values()
         names = [bisection.span.name(each).partition(" ")[0] for each in (first, *rest[-1:])]
         result = results[first]
         reason = f" ({result.reason})" if result.reason else ""

@@ -40,6 +40,8 @@ class Narrowed(NamedTuple):
     """False if it is only shown that the new version without them behaves as the old one."""
     is_whole: bool
     """Whether they are the whole difference."""
+    has_guesses: bool = False
+    """Whether the smaller sets were ruled out by runs that are less sure than the proof's."""
     enough_to_undo: int = 0
     """If not 0, the new version also behaves as the old one without so many of the first hunks."""
 
@@ -103,14 +105,14 @@ class Narrowing:
             both_ways = True
         except GaveUp:
             both_ways = False
-        first = (
-            sorted(undone) if {*undone} < {*needed} and not (prove or self._sampler.flaky) else []
-        )
+        first = sorted(undone) if {*undone} < {*needed} else []
         needed = [*first, *sorted({*needed} - {*first})]
-        answer = self._answer(needed, both_ways=both_ways)._replace(enough_to_undo=len(first))
+        answer, sampler = self._answer(needed, both_ways=both_ways), prove or self._sampler
         if not (answer.is_whole and ends_are_proved):
-            self._confirm(prove or self._sampler, needed, both_ways=both_ways)
-        return answer
+            self._confirm(sampler, needed, both_ways=both_ways)
+        if first and not sampler.flaky and sampler.probe(self._undone(first)) == difference.old:
+            answer = answer._replace(enough_to_undo=len(first))
+        return answer._replace(has_guesses=prove is not None)
 
     def _smallest(
         self, likely: list[_Part], fixed: list[_Part], holds: Callable[[list[_Part]], bool]

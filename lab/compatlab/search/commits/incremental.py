@@ -27,7 +27,9 @@ class IncrementalBuilds:
 
     def build(self, environment: Environment, changed: Iterable[str]) -> dict[str, Path] | None:
         """Return the files of the project's wheel, or None if it does not build this way."""
-        if not all(name.endswith(_UNITS) for name in changed):  # setuptools overlooks headers
+        # setuptools overlooks headers, and keeps an old module if an optional one fails to build.
+        modules = list(self._project.glob("build/lib.*/**/*.so"))
+        if len(modules) == 1 or not all(name.endswith(_UNITS) for name in changed):
             for linked in self._project.glob("build/lib.*"):
                 shutil.rmtree(linked)
         self._count += 1

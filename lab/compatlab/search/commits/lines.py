@@ -187,7 +187,8 @@ def _words(found: Narrowed, sides: Sides, old_name: str) -> Iterator[str]:
     more = f" and {len(hunks) - len(shown)} more" if len(hunks) > len(shown) else ""
     yield f"Lines: {places}{more}. {said}"
     if not is_one:
-        yield "  The hunks cannot be parted: that does not hold with any one of them left out."
+        how = " in incremental builds" if found.has_guesses else ""
+        yield f"  The hunks cannot be parted: with any one left out, that does not hold{how}."
     if 0 < found.enough_to_undo < len(hunks):
         first = "the first" if found.enough_to_undo == 1 else f"the first {found.enough_to_undo}"
         yield f"  Undoing just {first} {undoing} too."

@@ -4,6 +4,7 @@ A quick run lays a commit's own files over an installed build. Only where the so
 files differ from those of every build so far is there another, incremental one.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,10 @@ from compatlab.search.commits.site import Content, Site, files_of, installed, is
 from compatlab.search.commits.trees import Place, Trees, is_code
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
+_COMPILED_FROM = re.compile(
+    r"(?i).*\.([ch](pp|xx)?|cc|hh|cuh?|mm?|s|asm|f(90)?|rs|go|zig|pyx|px[di]|in[cl]?|src|tp|cmake)"
+    r"|setup\.py|meson\..*|CMakeLists\.txt|Cargo\..*|[^.]*"  # the last may be a submodule
+)
 
 Inputs = frozenset[tuple[str, Entry]]
 
@@ -77,15 +82,18 @@ class PackageTrees(Trees):
         imported = self._site.imported()
         if not imported:
             return super().relevant(paths)
-        compiles = any(each.inputs is not None for each in self._built)
         used = {p for p, name in self._names.items() if name in imported or not p.endswith(".py")}
-        return {path for path in paths if path in used or (compiles and _is_input(path))}
+        return {path for path in paths if path in used or (self._compiles and _is_input(path))}
 
     def is_exact(self, old: str, new: str) -> bool:
         if not {old, new} <= self._installed.keys():
             return False
         first, second = self._installed[old], self._installed[new]
         return (first.packaging, first.built.inputs) == (second.packaging, second.built.inputs)
+
+    @property
+    def _compiles(self) -> bool:
+        return any(each.inputs is not None for each in self._built)
 
     def _clean(self, commit: str) -> Observation:
         seen = super()._clean(commit)
@@ -116,7 +124,7 @@ class PackageTrees(Trees):
         """Return a build whose compiled files are those of the commit that is checked out."""
         inputs = _inputs(entries)
         for built in (base.built, *reversed(self._built)):
-            if built.inputs in (None, inputs):
+            if built.inputs == inputs or not self._compiles:
                 return built
         found = self._place.runner.environments(base.plan, base.plan.cells[0])
         if isinstance(found, Blocked):
@@ -125,7 +133,7 @@ class PackageTrees(Trees):
         with self._place.services.announce(f"building {self._package} incrementally"):
             files = self._incremental.build(found[0], changed)
         if made := _built(files or {}, entries):
-            self._built.append(made)
+            self._built.append(made._replace(inputs=inputs))
         return made
 
 
@@ -155,7 +163,7 @@ def _installed_names(known: Collection[str], paths: Iterable[str]) -> dict[str, 
 
 def _is_input(path: str) -> bool:
     """Guess whether compiled files may depend on a file."""
-    return is_code(path) and (path.endswith(_PACKAGING) or not path.endswith((".py", ".pyi")))
+    return is_code(path) and _COMPILED_FROM.fullmatch(path.rpartition("/")[2]) is not None
 
 
 def _inputs(entries: Mapping[str, Entry]) -> Inputs:

@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 from compatlab.errors import LabError
 from compatlab.git.history import Commit, Line
+from compatlab.judge.observation import Observation
 from compatlab.search.bisection import Boundary, Confirmed, Found, bisect
 from compatlab.search.commits.trees import Build, Trees
 from compatlab.search.oracle import BUG, PASS, SKIP, Seen
 from compatlab.search.sampler import Sample, Sampler
 
 _SKIPS_PER_CELL = 2
+_NOT_FOUND = 127
+"""The exit code of a shell that did not find a command."""
 
 
 class Searched(NamedTuple):
@@ -219,6 +222,7 @@ class CommitSearch:
         built = [each for each in self.sampler.outcomes() if each.is_clean]
         if quick and not any(map(self._trees.has_started, built)):
             self._prove(self._ends)
+        if quick and all(self.sampler.seen(Build(end, True)) for end in self._ends):
             self._refuse_common_fault()
         return bool(quick)
 
@@ -227,7 +231,8 @@ class CommitSearch:
         builds = [Build(end, True) for end in self._ends]
         runs = [self._trees.latest[build] for build in builds]
         reasons = {re.sub(r"\b[0-9a-f]{7,64}\b", "", run.signature) for run in runs}
-        if len(reasons) == 1 and not any(map(self._trees.has_started, builds)):
+        is_set_up = any(self._trees.has_started(it) for it in builds) and not all(map(_lacks, runs))
+        if len(reasons) == 1 and not is_set_up and BUG not in map(self.sampler.outcome, builds):
             what = "builds" if runs[0].result.phase == "build" else "can be set up"
             first, last = (end[:10] for end in self._ends)
             raise LabError(f"neither {first} nor {last} {what}: {runs[-1].signature}")
@@ -251,3 +256,9 @@ class CommitSearch:
     def _known(self, line: Line) -> dict[int, Seen]:
         outcomes = {position: self._outcome(each.id) for position, each in enumerate(line)}
         return {position: seen for position, seen in outcomes.items() if seen}
+
+
+def _lacks(run: Observation) -> bool:
+    """Whether a run failed for want of a program or a module."""
+    has_no_module = run.exception is not None and run.exception.name == "ModuleNotFoundError"
+    return has_no_module or any(step.exit_code == _NOT_FOUND for step in run.result.runs)
