@@ -29,9 +29,8 @@ from compatlab.axes.environment import (
 from compatlab.axes.source import SOURCE, SourceAxis
 from compatlab.errors import BadInput
 from compatlab.model import versions
-from compatlab.model.cell import without_credentials
 from compatlab.model.outcome import CONDA, Needs
-from compatlab.model.withheld import withhold_value
+from compatlab.model.withheld import withhold_value, without_url_secrets
 from compatlab.packages import sources
 
 __all__ = [
@@ -126,7 +125,7 @@ def clean_value(axis: str, value: str) -> str:
 
 def public_value(axis: str, value: str) -> str:
     """Return a value without its password or token. A package is the same whoever fetches it."""
-    return without_credentials(value) if is_package(axis) else withhold_value(axis, value)
+    return without_url_secrets(value) if is_package(axis) else withhold_value(axis, value)
 
 
 def is_package(axis: str) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from compatlab.cache import Cache
 from compatlab.errors import LabError
 from compatlab.execute import suite
 from compatlab.execute.overlay import Overlay
-from compatlab.execute.scrub import Scrubber, hide
+from compatlab.execute.scrub import Scrubber, hide_in_id, reveal_in_id
 from compatlab.files import lock_one_of
 from compatlab.model.case import Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment, Outcome
-from compatlab.model.withheld import reveal
+from compatlab.model.withheld import reveal, secrets_behind, secrets_within
 
 
 class Work(NamedTuple):
@@ -58,6 +59,19 @@ def passed_to(subject: Subject) -> dict[str, str]:
     return {name: os.environ[name] for name in subject.pass_env if name in os.environ}
 
 
+def secrets_of(work: Work) -> dict[str, list[str]]:
+    """Return the secrets that a cell is given, by the name of their variable or as `argument`."""
+    subject = work.subject
+    found = {name: [value] for name, value in passed_to(subject).items()}
+    words = (*subject.command, *subject.args)
+    found["argument"] = [secret for word in words for secret in secrets_within(word)]
+    for values in (work.cell.axes, *subject.steps):
+        for axis, public in values.items():
+            hidden = secrets_behind(public, work.urls.get(public, public))
+            found.setdefault(axis.partition(".")[2] or axis, []).extend(hidden)
+    return {name: secrets for name, secrets in found.items() if secrets}
+
+
 def command_of(subject: Subject) -> list[str]:
     """Return the command, or for a Python script the arguments of the interpreter."""
     if subject.suite and subject.suite.library:
@@ -88,10 +102,11 @@ def run_attempt(
     attempt = agent.begin(work.files_key, work.case.files)
     project = subject.suite.package if subject.suite else None
     replaced = work.overlay.package if work.overlay else None
+    secrets = secrets_of(work)
 
     def clean(environment: Environment, text: str) -> str:
         folders = {attempt.root: "<cell>", **environment.placeholders}
-        return scrubber.clean(text, folders, passed_to(subject).values())
+        return scrubber.clean(text, folders, chain(*secrets.values()))
 
     def run(
         changes: dict[str, str],
@@ -140,10 +155,12 @@ def run_attempt(
                     clean=partial(clean, environment),
                     echo=work.echo,
                 )
-                outcomes.append(native.run_native(shell))
+                outcomes.append(_without_secrets_in_ids(native.run_native(shell), secrets))
             elif subject.suite:
-                outcome = suite.run_suite(subject.suite, start, partial(clean, environment))
-                outcomes.append(_without_secrets_in_ids(outcome, passed_to(subject)))
+                only = tuple(reveal_in_id(test, secrets) for test in subject.suite.only)
+                tests = replace(subject.suite, only=only)
+                outcome = suite.run_suite(tests, start, partial(clean, environment))
+                outcomes.append(_without_secrets_in_ids(outcome, secrets))
             else:
                 outcomes.append(start(None))
             if outcomes[-1].stray_import or not outcomes[-1].succeeded(subject.fail_on):
@@ -153,21 +170,12 @@ def run_attempt(
     return tuple(outcomes), fingerprints
 
 
-def _without_secrets_in_ids(outcome: Outcome, passed: Mapping[str, str]) -> Outcome:
-    """Return a suite's outcome with `<NAME>` where a passed value is a test's parameter."""
-
-    def hidden(test: str) -> str:
-        start, bracket, parameters = test.partition("[")
-        for name, value in sorted(passed.items(), key=lambda pair: -len(pair[1])):
-            if value:
-                written = value.encode("unicode_escape").decode()  # as pytest writes it
-                parameters = hide(parameters, written, f"<{name}>")
-        return start + bracket + parameters
-
-    if not (passed and (tests := outcome.suite)):
+def _without_secrets_in_ids(outcome: Outcome, secrets: Mapping[str, Sequence[str]]) -> Outcome:
+    """Return a suite's outcome with `<NAME>` where a secret is a test's parameter."""
+    if not (secrets and (tests := outcome.suite)):
         return outcome
     renamed = {
-        field: {hidden(test): item for test, item in getattr(tests, field).items()}
+        field: {hide_in_id(test, secrets): item for test, item in getattr(tests, field).items()}
         for field in ("ended", "failures", "skip_reasons")
     }
     return replace(outcome, suite=replace(tests, **renamed))

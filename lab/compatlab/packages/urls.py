@@ -34,7 +34,7 @@ def subdirectory(url: str) -> str:
 
 
 def is_archive(url: str) -> bool:
-    return url.partition("#")[0].endswith((".whl", ".tar.gz", ".zip"))
+    return re.split("[#?]", url)[0].endswith((".whl", ".tar.gz", ".zip"))
 
 
 def is_wheel(url: str) -> bool:

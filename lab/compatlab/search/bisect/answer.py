@@ -192,6 +192,8 @@ def _boundary(bisection: Bisection, boundary: Boundary) -> Iterator[str]:
             yield f"  and {plural(more, 'more line')}"
         if found.gap:
             yield f"  Numbers differ by up to {found.gap}."
+        if found.agrees:
+            yield "  These two alone count as the same: the output drifts in small steps."
     if high - low > 1:
         yield f"  Between them, {_doubts(bisection, boundary)}."
     if "build" in (before.phase, after.phase):

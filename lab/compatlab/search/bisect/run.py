@@ -13,7 +13,7 @@ from compatlab.config.case import yield_to_axis
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent, Step
 from compatlab.judge.observation import Observation
-from compatlab.judge.output import Comparison, label_of
+from compatlab.judge.output import Comparison, Printed, compare, label_of, read_output
 from compatlab.judge.printed import tolerance_of
 from compatlab.model.case import AxisValues, Profile, Subject
 from compatlab.model.cell import make_cell
@@ -187,14 +187,18 @@ class JudgedRuns(Generic[_Key]):
         self._notify, self._repeat, self._wanted = notify, plan.repeat, wanted
         self._attempt = attempt
         self._latest: dict[_Key, Observation] = {}
+        self._printed: dict[_Key, list[Printed]] = {}
+        self._tolerance = tolerance_of(plan.subject_of(plan.cells[0]))
         if wanted.slower:
             notify(Step("timing both ends"))
         self.oracle = _oracle(wanted, plan, attempt, keys)
 
     def run(self, key: _Key, name: str) -> Sample:
         def attempt() -> Observation:
-            self._latest[key] = self._attempt(key)
-            return self._latest[key]
+            self._latest[key] = run = self._attempt(key)
+            if self._wanted.compare and run.passed:
+                self._printed.setdefault(key, []).append(run.printed)
+            return run
 
         seen = self.oracle.judge(attempt)
         result = _as_seen(self._latest[key], seen, self.oracle)
@@ -224,10 +228,14 @@ class JudgedRuns(Generic[_Key]):
                 total = _counted(runs[position])
             results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
         differences = {
-            boundary: self.oracle.difference(*(found.seen[end] for end in boundary))
-            for boundary in found.boundaries
+            (low, high): compare(
+                read_output(*self._printed[keys[low]]),
+                read_output(*self._printed[keys[high]]),
+                self._tolerance,
+            )
+            for low, high in found.boundaries
             if isinstance(self.oracle, OutputGroups)
-            if all(results[end].output_group for end in boundary)
+            if all(results[end].output_group for end in (low, high))
         }
         return Bisection(span, found, results, unconfirmed, differences, runs)
 
