@@ -53,7 +53,7 @@ class FailingTests(NamedTuple):
             return found._replace(status=Status.FLAKY, rules=(), open=(), text=text)
         skipped = sum(bool(r.test_counts) and r.status is Status.UNSUPPORTED for r in self.results)
         if skipped:
-            where = f"{skipped:,} other cell{'s' * (skipped > 1)}"
+            where = "1 other cell" if skipped == 1 else f"{skipped:,} other cells"
             found = found._replace(text=f"{found.text}; skipped or absent in {where}")
         return found._replace(open=()) if self.everywhere else found
 

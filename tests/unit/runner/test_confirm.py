@@ -8,11 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 from cells import result
+from compatlab.analyse.by_test import SuiteResults
 from compatlab.analyse.rules.chance import VARIES
 from compatlab.analyse.rules.explain import explain
 from compatlab.judge import Judged
 from compatlab.model.case import Case
+from compatlab.model.result import FailedTest
 from compatlab.model.status import FAILING
+from compatlab.model.tests import Ended, Outcomes
 from compatlab.runner.confirm import BUDGET, NOT_ALONE, Confirmation, Repeats
 
 CASES = {"bug": Case(name="bug", title="", subjects={})}
@@ -115,6 +118,22 @@ def test_repeats_of_the_quick_side_make_up_for_a_slow_one(slow):
     results, reruns = tried(2, lambda n: "boom" if n else "pass", seconds=seconds)
     assert explain(results)[0].text == "fails when env.N is 1"
     assert reruns[int(slow == "boom")] <= 3
+
+
+@pytest.mark.parametrize(("repeats", "confirmed"), [(8, True), (3, False)])
+def test_a_suites_rule_rests_on_the_repeats_of_its_failing_tests(repeats, confirmed):
+    good, bad = attempt({"env.N": "0"}, "pass", 1), attempt({"env.N": "1"}, "boom", 1)
+    good = replace(good, test_counts={"passed": 1, "failed": 0, "skipped": 0})
+    bad = replace(
+        bad,
+        test_counts={"passed": 0, "failed": 1, "skipped": 0},
+        failed_tests=(FailedTest(id="t.py::test", signature="boom"),),
+        test_repeats=repeats,
+    )
+    passed = Outcomes.of({"t.py::test": Ended.PASSED})
+    (group,) = SuiteResults([good, bad], lambda each: passed if each is good else None).groups()
+    assert group.explanation().text.startswith("fails when env.N is 1")
+    assert group.explanation().confirmed is confirmed
 
 
 def test_a_large_grid_stays_within_the_budget():

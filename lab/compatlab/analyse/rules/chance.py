@@ -23,10 +23,13 @@ def repeats_of(results: Iterable[Result]) -> int:
     return sum(max(result.attempts - 1, 0) for result in results)
 
 
-def is_confirmed(failing: Iterable[Result], passing: Sequence[Result]) -> bool:
-    """Whether a steady failure, and the passes beside it if any, have been repeated enough."""
+def is_confirmed(failing: Sequence[Result], passing: Sequence[Result]) -> bool:
+    """Whether a steady failure, and the passes beside it if any, have been repeated enough.
+
+    A suite repeats only its failing tests, so those are judged by themselves.
+    """
     repeats = repeats_of(failing)
-    if not passing:
+    if not passing or any(result.test_counts for result in failing):
         return repeats >= REPEATS_OF_ONE_SIDE
     return beyond_chance(repeats, repeats, repeats_of(passing))
 
