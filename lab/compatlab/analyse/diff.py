@@ -2,14 +2,16 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compatlab import axes
+from compatlab.analyse.output_history import Pair, parted
 from compatlab.analyse.planned import Key, PlannedCells, predecessor
-from compatlab.model.result import Result, output_differs
+from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
 from compatlab.store import Run
@@ -94,6 +96,19 @@ class Change(Struct, frozen=True):
         return first and self.result.status in FAILING and self.result.verdict in SURPRISES
 
     @property
+    def is_new_error(self) -> bool:
+        """Whether a cell passed, and now ends in `error`."""
+        passed = self.before is not None and self.before.status is Status.PASS
+        return passed and self.after is not None and self.after.status is Status.ERROR
+
+    @property
+    def tests_first_seen_failing(self) -> set[str]:
+        """The tests that fail unexpectedly, and did not run before."""
+        first = {each.id for each in self.tests if each.kind is Kind.ANSWERED}
+        failed = self.result.failed_tests if first else ()
+        return {each.id for each in failed if each.id in first and each.verdict in SURPRISES}
+
+    @property
     def same_inputs(self) -> bool:
         """Nothing that the lab can see differs, so the cell is flaky."""
         if self.kind not in REAL_KINDS or not (self.before and self.after):
@@ -165,12 +180,6 @@ def kind_of(before: Result | None, after: Result) -> Kind | None:
         return Kind.UNANSWERED
     if before.status in FAILING and after.status in FAILING and is_suite(before) != is_suite(after):
         return Kind.WORSE if is_suite(before) else Kind.BETTER  # on one side, no test ran at all
-    if (
-        before.output_group
-        and after.output_group
-        and output_differs(before) != output_differs(after)
-    ):
-        return Kind.WORSE if output_differs(after) else Kind.BETTER
     if before.status is after.status:
         differs = after.status in FAILING and before.signature != after.signature
         return Kind.CHANGED if differs else None
@@ -190,6 +199,15 @@ def change_of(
     if kind and (_fails_by_itself(before) or _fails_by_itself(after)):
         kinds.append(kind)
     return Change(min(kinds, key=_ORDER.__getitem__), before, after, tests) if kinds else None
+
+
+def output_changes(pairs: Sequence[Pair]) -> dict[Key, Change]:
+    """Return the cells whose output parted from, or joined, that of one which both runs have."""
+    kinds = dict.fromkeys(parted((new, old) for old, new in pairs), Kind.BETTER)
+    kinds |= dict.fromkeys(parted(pairs), Kind.WORSE)
+    return {
+        key: Change(kinds[key], old, new) for old, new in pairs if (key := key_of(new)) in kinds
+    }
 
 
 def changed_tests(
@@ -264,13 +282,17 @@ def compare(
     or a partial run between a pass and a failure does not hide the regression.
     """
     left = {key_of(result): result for result in old}
-    changes = []
+    changes, pairs = [], []
     for after in new:
         before = left.pop(key_of(after), None)
-        if before is None or (before.status not in CONCLUSIVE and after.status in CONCLUSIVE):
+        says_more = after.status in CONCLUSIVE or after.status is Status.ERROR
+        if before is None or (before.status not in (*CONCLUSIVE, after.status) and says_more):
             before = last_conclusive.get(key_of(after), before)
         if change := change_of(before, after, read, whole=whole):
             changes.append(change)
+        elif before and after.output_group:
+            pairs.append((before, after))
+    changes += output_changes(pairs).values()
     changes += [Change(Kind.DROPPED, before, None) for before in left.values()]
     return sorted(changes, key=lambda change: _ORDER[change.kind])
 
@@ -284,7 +306,7 @@ def with_predecessors(
     """Compare each added cell with the most similar of the `earlier` ones.
 
     Raising a version in a profile gives its cells new ids, and must not hide what it breaks.
-    Against a cell that is not `retired`, and so still stands, only an unexpected failure counts.
+    Against a cell that is not `retired`, and so still stands, only a surprise or an error counts.
     """
     if all(change.kind is not Kind.ADDED for change in changes):
         return changes
@@ -297,20 +319,45 @@ def with_predecessors(
     def paired(change: Change) -> Change:
         after = change.result
         own = siblings.get((after.case, after.subject, after.host))
-        if change.kind is not Kind.ADDED or not own or not (retired or after.verdict in SURPRISES):
+        is_bad = after.verdict in SURPRISES or after.status is Status.ERROR
+        if change.kind is not Kind.ADDED or not own or not (retired or is_bad):
             return change
         before = predecessor(after, own, dropped)
         found = change_of(before, after, read)
         if found and key_of(before) in retired:
             return found
-        return (
-            found if found and found.kind is Kind.WORSE and after.verdict in SURPRISES else change
-        )
+        is_worse = found is not None and (found.kind is Kind.WORSE or found.is_new_error)
+        return found if found and is_worse and is_bad else change
 
     every = list(map(paired, changes))
     replaced = {key_of(each.before) for each in every if each.before and each.after}
     kept = (each for each in every if each.after or key_of(each.result) not in replaced)
     return sorted(kept, key=lambda change: _ORDER[change.kind])
+
+
+def past_partial_runs(
+    changes: list[Change], whole_runs: Mapping[Key, Result], read: ReadTests | None
+) -> list[Change]:
+    """Compare a failing test that its new cell had left out so far with the cell before that one.
+
+    `whole_runs` has each cell's last result of a whole suite.
+    """
+
+    def traced(change: Change) -> Change:
+        after, first = change.result, change.tests_first_seen_failing
+        if not (first and change.before and may_omit(change.before, after)):
+            return change
+        place = after.case, after.subject, after.host
+        others = (each for each in whole_runs.values() if each.cell != after.cell)
+        if not (own := [each for each in others if (each.case, each.subject, each.host) == place]):
+            return change
+        before = predecessor(after, own, ())
+        found = changed_tests(before, after, read)
+        worse = {each.id: each for each in found if each.kind is Kind.WORSE and each.id in first}
+        tests = (*worse.values(), *(each for each in change.tests if each.id not in worse))
+        return replace(change, kind=Kind.WORSE, before=before, tests=tests) if worse else change
+
+    return sorted(map(traced, changes), key=lambda change: _ORDER[change.kind])
 
 
 def diff_runs(old: Run, new: Run, read: ReadTests | None = None) -> list[Change]:

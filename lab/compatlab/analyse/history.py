@@ -18,8 +18,11 @@ from compatlab.analyse.diff import (
     compare,
     key_of,
     may_omit,
+    output_changes,
+    past_partial_runs,
     with_predecessors,
 )
+from compatlab.analyse.output_history import Disagreements
 from compatlab.analyse.partial_runs import SuiteRuns
 from compatlab.analyse.planned import Key, PlannedCells
 from compatlab.model.case import Case, digest
@@ -132,10 +135,13 @@ class Track:
             self.error = result
 
     def begin_with(self, change: Change) -> None:
-        """Record how the first result differs from that of the cell whose place this one took."""
-        if change.kind in REAL_KINDS and self.first_conclusive == change.result.run:
-            self.changes.append(change)
-            self.onset = change if self.failing_since else None
+        """Record how a result differs from that of the cell whose place this one took."""
+        run = change.result.run
+        is_refined = bool(self.changes) and self.changes[-1].result.run == run
+        if change.kind in REAL_KINDS and (self.first_conclusive == run or is_refined):
+            self.changes = [*(each for each in self.changes if each.result.run != run), change]
+            if self.failing_since in (None, run):
+                self.onset = change if self.failing_since else None
 
     def _add_conclusive(self, own: Result, result: Result) -> None:
         found = change_of(self.result, result, self._read)
@@ -249,6 +255,8 @@ class History:
         self._last_conclusive: dict[str, dict[Key, Result]] = {}
         self._planned = PlannedCells()
         self._suites = SuiteRuns(read)
+        self._whole_suites: dict[Key, Result] = {}
+        self._disagreements = Disagreements()
         self.searches: list[Run] = []
         """The runs of `bisect` and `why`. They make the history only if there is no other run."""
         for run in runs:
@@ -266,7 +274,7 @@ class History:
         One `repro.py` follows another, so only the cells of the newest tried under a name stand.
         """
         return [
-            track.standing
+            self._disagreements.standing(track.standing)
             for key, track in self.tracks.items()
             if self._tried_as.get(key) in (None, self.snapshots.get(track.result.case))
             if not self._planned.is_retired(key)
@@ -294,6 +302,7 @@ class History:
             )
             if TRY not in run.profiles:  # two tries need have nothing in common
                 changes = with_predecessors(changes, last_conclusive.values(), retired, self._read)
+                changes = past_partial_runs(changes, self._whole_suites, self._read)
         self.runs[run.id] = RunRecord(
             id=run.id,
             started=run.started,
@@ -329,15 +338,23 @@ class History:
         tried = dict(
             pair for plan in run.plans if plan.profile == TRY for pair in plan.cases.items()
         )
+        known = ((self.tracks.get(key_of(each)), each) for each in own if each.output_group)
+        outputs = output_changes([(track.result, each) for track, each in known if track])
         for as_run, result in zip(own, run.results, strict=True):
             key, script = key_of(result), tried.get(result.case)
             if track := self.tracks.get(key):
                 track.add(as_run, result)
             else:
                 track = self.tracks[key] = Track(result, self._read)
+            if key in outputs:
+                track.changes.append(outputs[key])
+            if result.test_selection is None and is_suite(result):
+                self._whole_suites[key] = result
             if self._tried_as.get(key) != script:
+                self._disagreements.forget(key)
                 self._tried_as[key] = script
                 track.result, track.error = result, None  # another script's does not stand in
+        self._disagreements.add(own)
 
 
 def work_of(case: Case, subject: str) -> str | None:

@@ -29,8 +29,8 @@ class SuiteRuns:
         runs.pop(result.test_selection, None)
         runs[result.test_selection] = result
         merged = reduce(self._merged, runs.values())
-        if merged is result:
-            return result
+        if merged.tests == result.tests:
+            return merged
         earlier = ", ".join(each.run for each in runs.values() if each is not result)
         note = f"the tests that this run left out are shown as they ended before, in {earlier}"
         return replace(merged, notes=(*merged.notes, note))
@@ -43,7 +43,7 @@ class SuiteRuns:
         left_out = {test for test in outcomes if after.get(test, Ended.NOT_RUN) is Ended.NOT_RUN}
         selection = old.test_selection and new.test_selection
         if not left_out:
-            return new
+            return replace(new, test_selection=selection)
         carried = [each for each in old.failed_tests if each.id in left_out]
         former = [each for each in old.no_longer_failing if each.id in left_out]
         failed = tuple(sorted([*new.failed_tests, *carried], key=lambda each: each.id))

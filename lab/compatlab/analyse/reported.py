@@ -1,15 +1,19 @@
 """Keeps a reporter's result beside the script that it ran."""
 
+import re
 from collections.abc import Callable
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from compatlab import axes
 from compatlab.agent.bundle import script_id
 from compatlab.analyse.history import History, without_saved_tries
 from compatlab.model.case import Case
 from compatlab.model.result import Result, is_reported, measured_here
-from compatlab.model.status import FAILING
+from compatlab.model.versions import version_or_none
 
 
 def script_of(case: Case, subject: str) -> str | None:
@@ -29,17 +33,41 @@ def matrix_of(history: History, load: Callable[[str], Case | None]) -> list[Resu
         return case is None or script_of(case, result.subject) == result.inputs
 
     def is_supported(result: Result) -> bool:
-        """Whether a suite's project still allows the Python on which a cell failed."""
-        case = load(history.snapshots.get(result.case, "")) if result.status in FAILING else None
-        subject = case and case.subjects.get(result.subject)
-        python = axes.split("python", result.measured.get("python", ""))
-        if not (
-            subject and subject.suite and subject.requires_python and python and python.version
-        ):
-            return True
-        return python.version in SpecifierSet(subject.requires_python, prereleases=True)
+        """Whether a suite's project has not since ruled out a cell's Python or packages."""
+        then = history.runs[result.run].snapshots.get(result.case, "")
+        now = history.snapshots.get(result.case, "")
+        return then == now or _allows(load(now), result) or not _allows(load(then), result)
 
     own = filter(is_supported, measured_here(without_saved_tries(history, load)))
     every = (track.result for track in history.tracks.values())
     reports = {each.host: each for each in every if is_reported(each) and stands(each)}
     return [*own, *reports.values()]
+
+
+def _allows(case: Case | None, result: Result) -> bool:
+    """Whether what a suite's project declares admits the versions that a cell had."""
+    subject = case.subjects.get(result.subject) if case else None
+    if not (subject and subject.suite):
+        return True
+    facts = result.axes | result.measured
+    python = axes.split("python", result.measured.get("python", ""))
+    release = python.version if python else None
+    if release and release not in SpecifierSet(subject.requires_python or "", prereleases=True):
+        return False
+    for each in map(Requirement, subject.suite.dependencies):
+        version = version_or_none(facts.get(f"pkg.{canonicalize_name(each.name)}", ""))
+        is_excluded = version and not each.specifier.contains(version, prereleases=True)
+        if is_excluded and _applies(each, release):
+            return False
+    return True
+
+
+def _applies(requirement: Requirement, python: Version | None) -> bool:
+    """Whether a requirement surely holds with a Python. A marker on the machine may not."""
+    if not (marker := requirement.marker):
+        return True
+    words = set(re.sub(r'"[^"]*"|\W', " ", str(marker)).split()) - {"and", "or", "not", "in"}
+    if not python:
+        return False
+    known = {"python_version": f"{python.major}.{python.minor}", "python_full_version": str(python)}
+    return words <= known.keys() and marker.evaluate(known)

@@ -25,7 +25,7 @@ class RunDiff(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        return int(any(change.kind is Kind.WORSE for change in self.changes))
+        return int(any(each.kind is Kind.WORSE or each.is_new_error for each in self.changes))
 
 
 def report(

@@ -53,7 +53,7 @@ def diff(as_json: bool, markdown: bool, **flags: Any) -> int:
     """Show what changed between two runs.
 
     By default these are the latest run and the run of the same profile before it. Exits 1 if a
-    cell or a test got worse.
+    cell or a test got worse, or a cell went from pass to error.
     """
     from compatlab.api import stores
     from compatlab.cli.investigate import one_format

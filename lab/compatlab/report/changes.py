@@ -24,6 +24,7 @@ TITLES = {
 }
 _KINDS = list(Kind)
 _AFTER = {State.ABSENT: "gone"}
+_OUTPUT_COURSES = {Kind.WORSE: "pass to another output", Kind.BETTER: "another output to pass"}
 _LISTED = 8
 _TESTS_LISTED = 20
 _LONGEST_SUMMARY = 900_000
@@ -59,6 +60,9 @@ class ChangeGroup(NamedTuple):
 
     @property
     def course(self) -> str:
+        statuses = {each and each.status for each in (self.before, self.after)}
+        if statuses == {Status.PASS} and not self.tests:
+            return _OUTPUT_COURSES[self.kind]
         if not self.tests:
             return " to ".join(_outcome(each) for each in (self.before, self.after) if each)
         before, after = self.tests[0].before, self.tests[0].after
@@ -91,7 +95,8 @@ def _outcome(result: Result) -> str:
 def is_news(change: Change) -> bool:
     """Whether a change is worth an entry in the feed."""
     broke = change.kind is Kind.UNANSWERED and change.result.status is Status.ERROR
-    return change.kind in REAL_KINDS or change.is_new_failure or broke
+    fails = change.is_new_failure or bool(change.tests_first_seen_failing)
+    return change.kind in REAL_KINDS or fails or broke
 
 
 def group_changes(changes: Iterable[Change]) -> list[ChangeGroup]:
@@ -183,15 +188,24 @@ def as_document(old: str | None, new: str, changes: Sequence[Change]) -> str:
         if all(group.tests for group in worse):
             what = f"{plural(len(tests), 'test')} in {what}"
         heading = f"{what} got worse"
+    elif errors := sum(change.is_new_error for change in changes):
+        heading = f"{plural(errors, 'cell')} went from pass to error"
+    elif tests := {test for change in changes for test in change.tests_first_seen_failing}:
+        heading = f"{plural(len(tests), 'test')} failed that had not run before"
     elif failing := sum(change.is_new_failure for change in changes):
         heading = f"{plural(failing, 'new cell')} failed, and nothing else got worse"
-    elif lost := sum(change.kind is Kind.UNANSWERED and not change.tests for change in changes):
+    elif lost := sum(map(_did_not_run, changes)):
         heading = f"{plural(lost, 'cell')} did not run, and nothing else got worse"
     elif tests := {t.id for c in changes for t in c.tests if t.kind is Kind.UNANSWERED}:
         heading = f"{plural(len(tests), 'test')} did not run, and nothing else got worse"
     lines = [f"## {heading}", "", f"From {code_span(old)} to {code_span(new)}. {summary(changes)}."]
     lines += ["", *as_markdown(changes)] if changes else []
     return within_step_summary("\n".join(lines) + "\n", "`compatlab diff` lists the rest.")
+
+
+def _did_not_run(change: Change) -> bool:
+    is_error = change.after is not None and change.after.status is Status.ERROR
+    return is_error or (change.kind is Kind.UNANSWERED and not change.tests)
 
 
 def within_step_summary(markdown: str, rest: str) -> str:

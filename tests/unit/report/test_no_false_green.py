@@ -167,9 +167,13 @@ def test_a_pass_that_was_not_measured_again_has_no_green_badge(nights):
     assert "1 pass; 1 not run last time" in badge and "#1a7f37" not in badge
 
 
+def prints(text, letter):
+    return outcome(output=text, output_group=letter, inputs="the same")
+
+
 def test_different_outputs_are_not_green(nights):
     for letter in "AB":
-        nights.add({CELL: outcome(output_group="A"), OTHER: outcome(output_group=letter)})
+        nights.add({CELL: prints("A", "A"), OTHER: prints(letter, letter)})
     badge = site(nights, "badges/bug.svg")
     assert "1 with another output, 1 pass" in badge and "#1a7f37" not in badge
     assert 'failures="1"' in stores.export(store=nights.root, format="junit")
@@ -259,3 +263,85 @@ def test_a_failure_on_a_python_that_the_project_has_given_up_does_not_stand(nigh
     plan = Plan(profile="check", cases={"bug": case}, cells=(parse_cell(CELL),))
     Writer(nights.root, "raised").add_plan(plan, "linux")
     assert OTHER not in matrix(nights)
+
+
+@pytest.mark.parametrize(
+    ("declared", "stays"),
+    [
+        ("dep>=3", False),
+        ("Dep[fast]!=1.0; python_version >= '3.9'", False),
+        ("dep>=3; python_version >= '3.13'", True),
+        ("dep>=3; sys_platform == 'linux'", True),
+        ("dep>=1", True),
+    ],
+)
+def test_a_failure_with_a_release_that_the_project_has_given_up_does_not_stand(
+    nights, declared, stays
+):
+    failed = outcome("fail", measured={"python": "3.9.20", "pkg.dep": "1.0"})
+    nights.add({OTHER: failed}, profile="check", overrides="-a pkg.dep=1.0")
+    subject = Subject(name="lib", suite=Suite(project="/p", dependencies=(declared,)))
+    case = Case(name="bug", title="", subjects={"lib": subject})
+    plan = Plan(profile="check", cases={"bug": case}, cells=(parse_cell(CELL),))
+    Writer(nights.root, "raised").add_plan(plan, "linux")
+    assert (OTHER in matrix(nights)) is stays
+
+
+@pytest.mark.parametrize("complete", [True, False])
+@pytest.mark.parametrize(("cell", "was"), [(OTHER, {B: "."}), (OTHER, {}), (CELL, {})])
+def test_a_partial_run_in_between_hides_no_regression(nights, cell, was, complete):
+    nights.add({CELL: suite({A: "."} | was)}, complete=complete)
+    for selection in ("-k a", "t.py::test_a"):
+        nights.add({cell: suite({A: "."}, test_selection=selection)}, complete=complete)
+    nights.add({cell: suite({A: ".", B: "boom"})}, complete=complete)
+    found = diff(nights)
+    assert (found.exit_code, changes.summary(found.changes)) == (1, "Got worse: 1 test")
+    assert "Got worse: 1 test" in site(nights, "feed.xml")
+    assert (
+        History(nights.store.runs(), nights.store.tests).tracks[cell, "linux"].onset.kind == "worse"
+    )
+
+
+def test_a_failing_test_that_no_run_had_before_is_no_regression_and_is_not_passed_over(nights):
+    nights.add({CELL: suite({A: "."}, test_selection="-k a")})
+    nights.add({CELL: suite({A: ".", B: "boom"})})
+    assert diff(nights).exit_code == 0
+    assert changes.as_document(*diff(nights)).startswith("## 1 test failed that had not run")
+    assert "Ran for the first time: 1 test" in site(nights, "feed.xml")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [[{CELL: "error"}], [{CELL: "unavailable"}, {CELL: "error"}], [{OTHER: "error"}]],
+    ids=["at once", "after a gap", "in a new cell"],
+)
+def test_diff_fails_where_a_pass_became_an_error(nights, later):
+    for cells in ({CELL: "pass"}, *later):
+        nights.add(cells)
+    assert diff(nights).exit_code == 1
+    assert changes.as_document(*diff(nights)).startswith("## 1 cell went from pass to error")
+
+
+@pytest.mark.parametrize("alone", [prints("7", "A"), outcome(output="7")])
+def test_outputs_differ_until_they_are_compared_again(nights, alone):
+    nights.add({CELL: prints("5", "A"), OTHER: prints("7", "B")}, profile="try")
+    nights.add({OTHER: alone}, profile="try")
+    assert changes.summary(diff(nights).changes) == "Dropped: 1"
+    assert "1 with another output" in site(nights, "badges/bug.svg")
+    nights.add({CELL: prints("5", "A"), OTHER: prints("5", "A")}, profile="try")
+    assert "2 pass" in site(nights, "badges/bug.svg")
+    assert changes.summary(diff(nights, "n1", "n3").changes) == "Got better: 1"
+
+
+def test_another_letter_for_the_same_output_is_no_change(nights):
+    nights.add({CELL: prints("5", "A"), OTHER: prints("7", "B")})
+    nights.add({CELL: prints("5", "B"), OTHER: prints("7", "A"), "bug/lib[]": prints("7", "A")})
+    assert changes.summary(diff(nights).changes) == "Added: 1"
+    assert not any(each.changes for each in History(nights.store.runs()).tracks.values())
+
+
+def test_the_cell_whose_output_changed_got_worse_whatever_its_letter(nights):
+    nights.add({CELL: prints("5", "A"), OTHER: prints("5", "A")})
+    nights.add({CELL: prints("7", "A"), OTHER: prints("5", "B")})
+    (group,) = changes.group_changes(diff(nights).changes)
+    assert (group.after.cell, group.course) == (CELL, "pass to another output")
