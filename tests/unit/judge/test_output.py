@@ -65,8 +65,9 @@ def test_form(first, second):
         ("0.30000000000000004", "0.3"),
         ("1.0", "0.99999994"),
         ("-2774.2041", "-2774.2095"),
-        ("0.10000000149011612", "0.1"),
-        ("396.3150111607143", "396.31564"),
+        ("1.0", "0.9999999403953552"),
+        ("281.89794921875", "281.8979797363281"),
+        ("[2.3053286783397198, 2.819139026041246]", "[2.305328607559204, 2.819139003753662]"),
         ("1.6020000000000002e-19", "1.602e-19"),
         ("0.3333", "0.33333333"),
         ("tensor([0.1234])", "tensor([0.1235])"),
@@ -99,6 +100,10 @@ def test_rounding(first, second):
         ("{'pid': 17}", "{'pid': 42}"),
         ("section at 0x00401000", "section at 0x00402000"),
         ("3", "3.0"),
+        ("3.141592653589793", "3.1415927410125732"),
+        ("3.141592653589793", "3.1415927"),
+        ("0.10000000149011612", "0.1"),
+        ("396.3150111607143", "396.31564"),
         ("0.0", "-0.0"),
         ("parsed 1.10", "parsed 1.1"),
         ("nan", "NaN"),
@@ -218,7 +223,7 @@ def test_a_comparison_gives_the_lines_and_the_size():
     assert str(compare(cell("-2774.2051"), cell("-2774.2095"))) == (
         "the same apart from rounding, by up to 0.0044 (relative 1.6e-06, 18 ULP of f32)"
     )
-    assert compare(cell("0.3"), cell("0.30000000000000004")).gap[2:] == (1, "f64")
+    assert compare(cell("0.3"), cell("0.30000000000000004")).gap[2:4] == (1, "f64")
     assert compare(cell("0.1234"), cell("0.1235")).gap.ulps is None
 
 
@@ -405,7 +410,7 @@ def test_ulps_count_bit_patterns(dtype, floats, bits, data):
 
 def test_the_largest_error_against_a_reference():
     values = numbers_in("tensor([1.0, 2.015625, nan], device='cuda:0', dtype=torch.bfloat16)")
-    assert largest_error(values, [1, 2, math.nan], "bf16") == (2.015625, 2, 1, "bf16")
+    assert largest_error(values, [1, 2, math.nan], "bf16")[:4] == (2.015625, 2, 1, "bf16")
     assert largest_error(values, [1, 2, math.nan], "f16").ulps == 8
     assert largest_error(values, [1, 2, 3], "f32").ulps == math.inf
     assert largest_error([65520.0], [65504.0], "f16").ulps == math.inf
@@ -434,3 +439,52 @@ def test_with_zero_tolerances_only_form_is_set_aside(first, second):
 
     if compare(cell(first), cell(second), ZERO).agrees:
         assert essence(first) == essence(second)
+
+
+def test_a_drop_to_float32_is_named_and_a_tolerance_allows_it():
+    wide, narrow = "3.141592653589793", "3.1415927410125732"
+    assert "float64 against float32" in str(compare(cell(wide), cell(narrow)))
+    assert not check_expected(cell(narrow), wide).agrees
+    assert all(check_expected(cell(each), "3.141593").agrees for each in (wide, narrow))
+    for tolerance in (Tolerance(rtol=1e-6), Tolerance(atol=1e-6)):
+        assert likeness(wide, narrow, tolerance) is Likeness.ROUNDING
+
+
+@pytest.mark.parametrize("form", ["mean {}", "[{} 1.]"])
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["inf", "-inf"] * 10, Likeness.DIFFERENT),
+        (["nan", "inf", "nan", "0.25"] * 5, Likeness.DIFFERENT),
+        ([f"{n / 3:.3f}" for n in range(19)] + ["nan"], Likeness.NOISE),
+    ],
+)
+def test_being_finite_counts_where_the_values_vary(form, values, expected):
+    finite = cell(*(form.format(f"{n / 7 - 1:.4f}") for n in range(20)))
+    assert likeness(finite, cell(*map(form.format, values))) is expected
+
+
+@pytest.mark.parametrize("show", [list, dict, lambda pairs: [*map(list, pairs)]])
+@pytest.mark.parametrize(
+    ("values", "agrees"), [((2.5, 1.5, 3.5), False), ((1.5000000000000002, 2.5, 3.5), True)]
+)
+def test_a_float_belongs_to_its_item_in_any_order(show, values, agrees):
+    first, second = (
+        cell(*(str(show(order)) for order in permutations(zip("abc", each, strict=True))))
+        for each in ((1.5, 2.5, 3.5), values)
+    )
+    assert (likeness(first, second) is not Likeness.DIFFERENT) is agrees
+
+
+@pytest.mark.parametrize(
+    ("printed", "fits"),
+    [
+        ("total: 1,120", False),
+        ("total: 120,500", False),
+        ("at 3:120", False),
+        ("total: 1, 120, 5", True),
+        ("total:120,ok", True),
+    ],
+)
+def test_an_expected_number_is_no_part_of_a_longer_one(printed, fits):
+    assert check_expected(cell(printed), "120").agrees is fits

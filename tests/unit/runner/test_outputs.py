@@ -66,9 +66,10 @@ def test_rounding_is_measured_and_a_tolerance_can_make_it_an_error(tolerance, gr
     assert results[1].output_difference.confirmed
 
 
-def test_a_float32_against_a_float64_is_measured_as_a_float32():
+def test_a_float32_against_a_float64_is_another_output():
     results = grouped(2, lambda n: ["0.10000000149011612", "0.10000001"][n] + "1234567" * n)
-    assert "1 ULP of f32" in results[1].output_difference.text
+    assert "float64 against float32" in results[1].output_difference.text
+    assert results[1].output_group == "B"
 
 
 def test_silence_is_not_called_agreement():

@@ -142,12 +142,22 @@ def _find_in_line(
         opens = before in (":", "=", ">", ",", ";", "]") or "\r" in tokens[start].space
         opens = opens or (before.isalpha() and not sought[0].text[0].isalpha())
         closes = printed.tokens[start + len(sought)].text in ("", ",", ";", "(", ".")
-        if not depth and closes and (opens if start else indented_alike):
+        is_part = _joins_digits(tokens, start - 1) or _joins_digits(tokens, start + len(sought))
+        if not (depth or is_part) and closes and (opens if start else indented_alike):
             match = _tokens(sought, tokens[start : start + len(sought)], matcher)
             if match.likeness is not Likeness.DIFFERENT:
                 return match if wanted.text.strip() in printed.text else worst([FORM, match])
         depth += (tokens[start].text in ("(", "[", "{")) - (tokens[start].text in (")", "]", "}"))
     return None
+
+
+def _joins_digits(tokens: Sequence[Token], at: int) -> bool:
+    """Whether a token is a sign within one value, as in `1,120` and `10:30`."""
+    if not 0 < at < len(tokens) - 1:
+        return False
+    before, sign, after = tokens[at - 1 : at + 2]
+    is_numeric = all(re.match(r"[-+]?\d", each.text) for each in (before, after))
+    return sign.text in (",", ":", ".") and not (sign.space or after.space) and is_numeric
 
 
 def _tokens(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher) -> Match:
@@ -166,11 +176,13 @@ def _tokens(wanted: Sequence[Token], printed: Sequence[Token], matcher: Matcher)
 def _token(wanted: Token, printed: Token, matcher: Matcher) -> Match:
     """Compare two tokens. `120` fits `120.0`, unless in an array or with zero tolerances."""
     a, b = wanted.number, printed.number
-    typed = a and a.integer and a.largest_in_array is None and not wanted.dtype
-    if a and b and typed and not b.integer and not matcher.tolerance.is_zero:
+    is_whole = a and a.integer and a.largest_in_array is None and not wanted.dtype
+    if a and b and is_whole and not b.integer and not matcher.tolerance.is_zero:
         if same_value(a, b):
             return FORM
         wanted = wanted._replace(number=a._replace(integer=False))
+    if wanted.number and not wanted.number.is_long:
+        wanted = wanted._replace(number=wanted.number._replace(typed=True))
     return matcher.token(wanted, printed)
 
 

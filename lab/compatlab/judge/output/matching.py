@@ -5,7 +5,14 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from compatlab.judge.output.numbers import Gap, Tolerance, gap_between, only_rounding, same_value
+from compatlab.judge.output.numbers import (
+    Gap,
+    Number,
+    Tolerance,
+    gap_between,
+    only_rounding,
+    same_value,
+)
 from compatlab.judge.output.tokens import Lines, Token
 
 
@@ -61,9 +68,18 @@ class Matcher(NamedTuple):
             return FORM if is_padding else DIFFERENT
         gap = gap_between(a, b) if math.isfinite(a.value - b.value) else None
         scales = [each.scale for each in self.outputs] if a.residual and b.residual else []
-        if only_rounding(a, b, self.tolerance, scales):
+        is_narrowed = _is_narrowed(a, b, gap, self.tolerance)
+        if only_rounding(a, b, self.tolerance, scales) and not is_narrowed:
             return Match(Likeness.ROUNDING, gap, "rounding")
         return Match(Likeness.DIFFERENT, gap if gap and gap.absolute else None)
+
+
+def _is_narrowed(first: Number, second: Number, gap: Gap | None, tolerance: Tolerance) -> bool:
+    """Whether a single value is a float64 in one output and a float32 in the other."""
+    if not (gap and gap.two_formats) or first.residual or tolerance.rtol is not None:
+        return False
+    in_arrays = first.largest_in_array is not None and second.largest_in_array is not None
+    return not in_arrays and gap.absolute > (tolerance.atol or 0.0)
 
 
 def worst(matches: Sequence[Match]) -> Match:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -24,10 +25,16 @@ _CHANCE = 0.0002
 VARIES = Match(Likeness.NOISE, reason="it changes from run to run")
 _VARIES_IN_ONE = Match(Likeness.NOISE, None, "it changes from run to run in one cell", 2)
 _RARE = Match(Likeness.NOISE, reason="one cell prints it too seldom to tell from chance")
+_NOT_FINITE = re.compile(r"\b(?:nan|NaN|inf|Inf(?:inity)?)\b")
+_FLOAT_MARK = "\0"
+_ITEMS = (r"(?s).+", r"[^,()\[\]{}]+", r"\([^()]*\)", r"\[[^][]*\]")
+"""A line, what stands between its commas, and its innermost tuples and lists."""
 _TIME_UNIT = r"[nuµμm]?s(?:ecs?)?|(?:milli|micro)?seconds"
 
 Sides = tuple[Sequence[Token], Sequence[Token]]
 """What each run of two cells has in one place."""
+
+_Floats = tuple[Token, ...]
 
 
 class Context(NamedTuple):
@@ -40,8 +47,8 @@ class Context(NamedTuple):
 def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
     """Say how two cells differ in one place.
 
-    What varies in both is noise. What varies in one and is steady in the other is a difference,
-    if that is no chance: it is how uninitialised memory and a race show.
+    What varies in both is noise, unless only one is finite. What varies in one and is steady in the
+    other is a difference, if that is no chance: it is how uninitialised memory and a race show.
     """
     first, second = sides
     if not (_varies(first) or _varies(second)):
@@ -53,6 +60,8 @@ def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
     found = worst([*across[0], *across[1]])
     wobbles = [*map(_only_wobbles, sides)]
     if _varies(first) and _varies(second) and wobbles[0] == wobbles[1]:
+        if unlike_in_kind := _by_finiteness(sides, across):
+            return unlike_in_kind
         return found if all(wobbles) and _lie_apart(sides, matcher) else VARIES
     if found.likeness is not Likeness.DIFFERENT:
         return found
@@ -69,6 +78,17 @@ def judge_place(sides: Sides, matcher: Matcher, context: Context) -> Match:
 
 def _varies(tokens: Sequence[Token]) -> bool:
     return len({(token.text, token.dtype) for token in tokens}) > 1
+
+
+def _by_finiteness(sides: Sides, across: Sequence[Sequence[Match]]) -> Match | None:
+    """Judge two cells whose values vary, if only one varies in whether they are finite, or none."""
+    finite = [[not _NOT_FINITE.search(token.text) for token in side] for side in sides]
+    for steady, side in ((0, 1), (1, 0)):
+        kinds = set(finite[steady])
+        unlike = [m for m, kind in zip(across[side], finite[side], strict=True) if {kind} != kinds]
+        if len(kinds) == 1 and unlike:
+            return _one_sided(worst(unlike), len(unlike), len(sides[side]), len(sides[steady]))
+    return None
 
 
 def _only_wobbles(tokens: Sequence[Token]) -> bool:
@@ -148,13 +168,20 @@ class Inventory:
         self._first_runs = first_runs
         self._counts: list[Counter[str]] = [Counter() for _ in range(first_runs + second_runs)]
         self._floats: dict[str, Token] = {}
+        self._values: list[dict[str, list[_Floats]]] = [defaultdict(list) for _ in self._counts]
+        """For each run and item, the floats that stand in it, each time that it was printed."""
         self._lines: dict[tuple[int, str], str] = {}
 
     def add(self, run: int, line: str, tokens: Iterable[Token], varying: Iterable[Token]) -> None:
         """Count the `varying` tokens of a line, and the items and tuples among its `tokens`."""
+        tokens = list(tokens)
         text = " ".join(map(_key, tokens))
-        items = re.findall(r"[^,()\[\]{}]+", text) + re.findall(r"\([^()]*\)", text)
-        parts = [f"item {item.strip()}" for item in (text, *items)]
+        marks = [found.start() for found in re.finditer(_FLOAT_MARK, text)]
+        floats, parts = [token for token in tokens if _key(token) == _FLOAT_MARK], []
+        for item in (found for pattern in _ITEMS for found in re.finditer(pattern, text)):
+            parts.append(f"item {item[0].strip()}")
+            if held := floats[bisect_left(marks, item.start()) : bisect_left(marks, item.end())]:
+                self._values[run][parts[-1]].append(tuple(held))
         for token in varying:
             if _is_float(token):
                 parts.append(token.text)
@@ -185,9 +212,30 @@ class Inventory:
                 for parts, token in zip(surplus, pair, strict=True):
                     parts.remove(token.text)
         if not any(surplus):
-            return None
+            item = next((it for it in self._values[0] if self._holds_others(it, matcher)), None)
+            return (self._lines[0, item], self._lines[1, item]) if item else None
         old, new = (self._lines[n, parts[0]] if parts else None for n, parts in enumerate(surplus))
         return old, new
+
+    def _holds_others(self, item: str, matcher: Matcher) -> bool:
+        """Whether an item's floats are steady in each cell, and differ between the two."""
+        runs = [
+            sorted(run.get(item, []), key=lambda it: [*map(_value, it)]) for run in self._values
+        ]
+        sides = runs[: self._first_runs], runs[self._first_runs :]
+        texts = [{tuple(token.text for each in run for token in each) for run in s} for s in sides]
+        ours, theirs = sides[0][0], sides[1][0]
+        if len(texts[0]) > 1 or len(texts[1]) > 1 or len(ours) != len(theirs):
+            return False
+
+        def agree(first: _Floats, second: _Floats) -> bool:
+            matches = map(matcher.token, first, second)
+            return all(match.likeness is not Likeness.DIFFERENT for match in matches)
+
+        return any(
+            not (agree(each, other) or any(agree(each, another) for another in theirs))
+            for each, other in zip(ours, theirs, strict=True)
+        )
 
 
 def _is_float(token: Token) -> bool:
@@ -196,4 +244,4 @@ def _is_float(token: Token) -> bool:
 
 def _key(token: Token) -> str:
     """Return a token's text, or a mark if two cells may rightly print it differently."""
-    return "#" if token.facts or _is_float(token) else token.text
+    return "#" if token.facts else _FLOAT_MARK if _is_float(token) else token.text

@@ -83,6 +83,8 @@ class Number(NamedTuple):
     """The largest magnitude in the array that holds it, if one does."""
     residual: bool = False
     """Its label calls it an error or a difference."""
+    typed: bool = False
+    """A person wrote it, and may have left digits out."""
 
     @classmethod
     def parse(cls, text: str) -> "Number":
@@ -102,6 +104,11 @@ class Number(NamedTuple):
     def digits(self) -> str:
         """The significant digits, as printed."""
         return "".join(map(str, self.exact.as_tuple().digits))
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has so many digits that it does not fit float32 by luck."""
+        return len(self.digits) > 11
 
     def fits(self, dtype: str) -> bool:
         """Whether a value of this format can have been printed so."""
@@ -130,6 +137,8 @@ class Gap(NamedTuple):
     ulps: float | None = None
     """In units of the last place of `dtype`. None if too few digits were printed to tell."""
     dtype: str | None = None
+    two_formats: bool = False
+    """One is a float64, and the other a float32."""
 
     @property
     def absolute(self) -> float:
@@ -143,7 +152,9 @@ class Gap(NamedTuple):
         if not self.absolute:
             return "the sign of a zero, or digits beyond float64"
         sizes = [f"relative {self.relative:.2g}"] if self.relative < 1 else []
-        if self.ulps is not None:
+        if self.two_formats:
+            sizes.append("float64 against float32")
+        elif self.ulps is not None:
             sizes.append(f"{self.ulps:,} ULP of {self.dtype}")
         size = f"{self.absolute:,.0f}" if 10 <= self.absolute < 1e6 else f"{self.absolute:.2g}"
         return size + (f" ({', '.join(sizes)})" if sizes else "")
@@ -228,12 +239,25 @@ def gap_between(first: Number, second: Number) -> Gap:
     if first.integer or second.integer or not 0 < gap.relative < 1e-3:
         return gap
     narrow = [number for number in (first, second) if number.fits("f32")]
-    # With so many digits one does not fit by luck, so that side was computed in float32.
-    one_is_narrow = gap.relative > 1e-9 and any(len(number.digits) > 11 for number in narrow)
+    if gap.relative > _RTOL_F64 and _have_two_formats(first, second):
+        return Gap(gap.first, gap.second, FORMATS["f32"].ulps(gap.first, gap.second), "f32", True)
+    one_is_narrow = gap.relative > 1e-9 and any(number.is_long for number in narrow)
     dtype = "f32" if narrow[1:] or one_is_narrow else "f64"
     if min(first.last_digit, second.last_digit) > FORMATS[dtype].spacing(first.value) * 10:
         return gap
     return Gap(gap.first, gap.second, FORMATS[dtype].ulps(gap.first, gap.second), dtype)
+
+
+def _have_two_formats(first: Number, second: Number) -> bool:
+    """Whether their digits show that one number is a float64, and the other a float32."""
+    coarse, fine = sorted((first, second), key=lambda number: len(number.digits))
+    if coarse.typed or not fine.is_long:
+        return False
+    if not fine.fits("f32"):
+        return coarse.fits("f32") and len(coarse.digits) >= 6
+    if len(coarse.digits) > 9:
+        return not coarse.fits("f32")
+    return FORMATS["f32"].nearest(coarse.value) != coarse.value  # as 0.1 is to 0.10000000149011612
 
 
 def largest_error(values: Sequence[float], reference: Sequence[float], dtype: str) -> Gap:
