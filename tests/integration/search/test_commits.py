@@ -83,7 +83,7 @@ def test_a_partial_or_shallow_clone(lab, repository, tmp_path, option):
     assert "does not appear to be a git repository" in said and "--budget" not in said
 
 
-def test_a_url_with_a_submodule(lab, repository, tmp_path):
+def test_a_submodule(lab, repository, tmp_path):
     inner = Repository(tmp_path / "inner", {"step.py": "STEP = 1\n"})
     repository.git("submodule", "add", "../inner", "src/thing/inner")
     source = "from thing.inner.step import STEP\ndef add(x): return x + STEP\n"
@@ -193,3 +193,27 @@ def test_a_repository_without_the_tags_leaves_the_answer_as_it_is(lab, repositor
     repository.git("tag", "--delete", "v1.1")
     cause, text = why(lab, "--repo", repository.folder)
     assert "has no tag for thing 1.1" in text and places(cause) == [("thing/__init__.py", 5)]
+
+
+def test_a_merge_of_two_good_branches_is_named_itself(lab, repository):
+    lab.write("repro.py", "import thing.a, thing.b\nassert thing.a.N + thing.b.N < 2\n")
+    first = repository.commit("Add", {"src/thing/a.py": "N = 0\n", "src/thing/b.py": "N = 0\n"})
+    repository.git("checkout", "-b", "side")
+    repository.commit("One", {"src/thing/a.py": "N = 1\n"})
+    repository.git("checkout", "main")
+    repository.commit("Another", {"src/thing/b.py": "N = 1\n"})
+    repository.git("merge", "side", "-m", "Merge")
+    change = bisect(lab, f"pkg.thing={repository.folder}@{first}..main")
+    assert (change["commit"]["subject"], places(change)) == ("Merge", [("src/thing/a.py", 1)])
+
+
+def test_why_names_a_fix_that_only_the_release_branch_has(lab, repository):
+    repository.commit("Guilty", {MODULE: module(2)})
+    repository.git("checkout", "-b", "stable")
+    fix = repository.commit("Hot fix", {MODULE: module()})
+    repository.release("1.0.1", lab.root / "wheels")
+    repository.git("checkout", "main")
+    repository.commit("Notes")
+    repository.release("1.1", lab.root / "wheels")
+    cause, text = why(lab, "--repo", repository.folder, good="1.0.1")
+    assert cause["commit"]["id"] == fix and "on the branch of 1.0.1, and not in 1.1" in text
