@@ -33,6 +33,8 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _COMPILER_ERROR = re.compile(r"(?m)\b(?:fatal )?error: .+")
+_PLACE = re.compile(r"\S+:\d+:\d+: ")
+"""A kernel's file often has a random name."""
 
 
 class Program:
@@ -146,7 +148,7 @@ class Program:
         name, message = type(error).__name__, str(error).strip()
         compiler = _COMPILER_ERROR.search(f"{message}\n{printed}")
         is_build = compiler or re.search("Compile|CalledProcess", name)
-        said = compiler[0] if compiler else message.partition("\n")[0]
+        said = _PLACE.sub("", compiler[0]) if compiler else message.partition("\n")[0]
         refuses = isinstance(error, (Refused, NotImplementedError)) or _REFUSAL.search(said)
         line = said if isinstance(error, Refused) else ": ".join(filter(None, [name, said]))
         report = "\n".join([printed[:_REPORT_SIZE], traceback.format_exc()[-_REPORT_SIZE:]])
