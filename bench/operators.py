@@ -62,6 +62,7 @@ def _row(work: str, own: list[Usage], other: list[Usage], target: float) -> Row:
     first, second = _median(own), _median(other)
     ratio = first.seconds / second.seconds
     measured = f"{first.seconds:.1f} s against {second.seconds:.1f} s: {ratio:.2f} times"
+    measured += f"; {first.cpu / second.cpu:.2f} times the processor time"
     return Row(work, measured, f"{target} times", ratio <= target)
 
 

@@ -167,7 +167,7 @@ class _Reader:
             record = judged(check, calls_of(check, self._cache), answers, self._rules)
         self._keep(record, code)
         if record.status is Accuracy.UNSUPPORTED:
-            return ["end", check.id, Ended.SKIPPED, "the library lacks the operator or the type", ""]
+            return ["end", check.id, Ended.SKIPPED, "the library lacks the operator or type", ""]
         if record.status not in FAILING_CHECK:
             return ["end", check.id, Ended.PASSED, "", ""]
         if record.status is Accuracy.ERROR:
