@@ -179,7 +179,7 @@ def _log(summary: str, failed: Sequence[FailedTest], failures: Mapping[str, Outc
     lines = [f"{heading(test)}\n{report}\n" for test, report in sorted(reports.items())]
     if len(reports) < len(failed):
         summary += f"; the log has room for {len(reports):,} of the failures"
-    return "\n".join([summary, *lines]) + "\n" * (not lines)
+    return "\n".join([summary, *lines]) if lines else f"{summary}\n"
 
 
 def _report(test: str, outcome: Outcome) -> str:

@@ -69,7 +69,9 @@ def _with_script(
     own, lock = language_of(subject.script), needs.project_lock
     for other in (each for each in languages().values() if each is not own):
         given = [f"{other.prefix}.{name}" for name in other.named_in(values)]
-        for what in given + [f"a {other.lock_name}"] * bool(lock and lock.prefix == other.prefix):
+        if lock and lock.prefix == other.prefix:
+            given.append(f"a {other.lock_name}")
+        for what in given:
             raise BadInput(
                 f"{what} applies only where the script is a {other.suffix} file or a "
                 f"{other.manifest}, not to {subject.script or 'a command'}"

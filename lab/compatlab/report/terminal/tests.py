@@ -14,6 +14,7 @@ from compatlab.judge.exit import AS_EXPECTED
 from compatlab.model.bounds import FalseBound
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
+from compatlab.model.wording import at_most
 from compatlab.report.terminal import failures, summary
 from compatlab.report.terminal.failures import ExplainedFailure
 from compatlab.report.text import code_span, plural, printable
@@ -97,8 +98,7 @@ def _still_failing(results: Sequence[Result], store: Store) -> list[str]:
         if test.verdict in SURPRISES and test not in result.failed_tests
     }
     lines = [printable(f"  {test}") for test in sorted(tests)]
-    if len(lines) > _MOST_LISTED:
-        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
+    lines = at_most(lines, _MOST_LISTED, "  and {} more")
     title = click.style("Left out of this run, and failing when last run", bold=True)
     return [title, *lines] if lines else []
 
@@ -108,8 +108,7 @@ def _no_longer_failing(results: Sequence[Result]) -> list[str]:
     for test in (each for result in results for each in result.no_longer_failing):
         cells[test.id, test.now] = cells.get((test.id, test.now), 0) + 1
     lines = [f"  {test}: {now} in {plural(count, 'cell')}" for (test, now), count in cells.items()]
-    if len(lines) > _MOST_LISTED:
-        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
+    lines = at_most(lines, _MOST_LISTED, "  and {} more")
     title = click.style("Known failures that did not happen", bold=True)
     return [title, *map(printable, lines)] if lines else []
 

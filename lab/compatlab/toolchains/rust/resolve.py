@@ -186,7 +186,7 @@ class _Solver:
             lay_out(dict(self._workspace.files()), folder)
             if seed := start if self._has_view else list(dict.fromkeys([*start, *self._pins])):
                 (folder / LOCK).write_text(lock_of(seed))
-            arguments = ["fetch", *["--offline"] * self._offline]
+            arguments = ["fetch", "--offline"] if self._offline else ["fetch"]
             if self._has_view:
                 stack.enter_context(files.lock(self._cargo.home / "view.lock"))
                 self._forget_views()
