@@ -42,7 +42,7 @@ _EXPONENTIAL = {"sinh", "cosh", "logaddexp"}
 _ROUNDINGS = 16
 """How many roundings a formula may take, each with the whole error of its type."""
 _FEW = 8
-"""So few inputs with an error do not show that a function computes in a 16-bit type."""
+"""So few inputs with an error of 2 ULP do not show that a function computes in a 16-bit type."""
 
 
 def grade_elements(check: Check, given: list[Array], got: Array, want: Array, gpu: bool) -> Graded:
@@ -71,7 +71,10 @@ def grade_elements(check: Check, given: list[Array], got: Array, want: Array, gp
         through_f32 = (numbers(twice, check.result) == got[at]) & (check.result != "f64")
         grades[at[through_f32]] = Grade.ROUNDED_TWICE
     if len(at := np.flatnonzero(grades == Grade.UNEXPLAINED)):
-        explained = _rounding_explains(check, [x[at] for x in given], got[at], want[at])
+        is_rough = len(np.unique(given[0][(grades >= Grade.CLOSE) & ~(ulp < 2)])) > _FEW
+        form = FORMATS[check.result]
+        working = form if is_rough and form.bits == 16 else FORMATS["f32"]
+        explained = _rounding_explains(check, [x[at] for x in given], got[at], want[at], working)
         grades[at[explained]] = Grade.INACCURATE
     return graded
 
@@ -190,20 +193,17 @@ def _coarse(form: Format) -> float:
     return max(_ROUNDINGS * form.epsilon, 2.0**-8)
 
 
-def _rounding_explains(check: Check, given: list[Array], got: Array, want: Array) -> Array:
-    """Return which errors a sound formula could make, by rounding its steps.
-
-    It may work in f32, or in a 16-bit type if more than a few results show that.
-    """
+def _rounding_explains(
+    check: Check, given: list[Array], got: Array, want: Array, working: Format
+) -> Array:
+    """Return which errors a sound formula could make, by rounding its steps to `working`."""
     form = FORMATS[check.result]
-    is_narrow = form.bits == 16 and len(np.unique(given[0])) > _FEW
-    working = form if is_narrow else FORMATS["f32"]
     noise, x = _ROUNDINGS * working.epsilon, given[0]
     want = np.clip(want, -form.max, form.max)  # a result may fall just short of overflowing
     error = np.abs(got - want)
     largest = np.maximum.reduce([np.abs(each) for each in given])
     smallest = np.minimum.reduce([np.abs(each) for each in given])
-    explained = error <= _coarse(form) * np.abs(want) + noise
+    explained = error <= _coarse(working) * np.abs(want) + noise
     explained |= np.isinf(got) & (want / np.sign(got) > working.max / 4)
     if check.op in ("sin", "cos"):  # reducing the argument loses its last digits
         explained |= (error <= noise * np.abs(x)) & (np.abs(got) <= 1 + noise)

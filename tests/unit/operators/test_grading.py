@@ -53,6 +53,7 @@ def ignoring_strides(x):
 WRONG = {
     "one pattern": ("sqrt", "f16", with_pattern(np.sqrt, 0x4123, 1.6035)),
     "one pattern of a function": ("exp", "f16", with_pattern(np.exp, 0x3001, 1.2)),
+    "one pattern a little off": ("exp", "f16", with_pattern(np.exp, 0x3001, 1.145)),
     "one large pattern": ("sin", "f16", with_pattern(np.sin, 0x7001, 0.5)),
     "one small pattern": ("tanh", "bf16", with_pattern(in_f32(np.tanh), 0x3A00, 0)),
     "one denormal": ("negative", "f16", with_pattern(np.negative, 0x0003, 1)),
