@@ -18,6 +18,7 @@ from compatlab.nightly import jobs
 from compatlab.packages.services import Services, Settings
 from compatlab.plan.select import pairwise, part_of, select
 from compatlab.provision.catalog import require_pinned
+from compatlab.runner.containment import check_suites
 from compatlab.runner.planning import plan_cases
 from compatlab.store import check_run_id
 
@@ -40,6 +41,7 @@ def plan_profile(
     given = arguments.axis_values(axes)
     profile = lab.profile(arguments.optional_text("profile", name))
     profile = replace(profile, as_of=values.as_of(as_of) or profile.as_of)
+    check_suites(lab, profile.cases, given)
     return plan_cases(services, profile, lab.cases(profile), given, lab.root)
 
 

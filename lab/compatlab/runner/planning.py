@@ -20,6 +20,7 @@ from compatlab.plan.relocation import relocated
 from compatlab.plan.select import clean_cell, keep
 from compatlab.provision.catalog import LiveCatalog
 from compatlab.runner import secrets
+from compatlab.runner.containment import check_cells, check_suites
 from compatlab.runner.worker import REPRO
 from compatlab.store import Store
 
@@ -33,6 +34,7 @@ def plan_cases(
     credentials = secrets.credentials_in(flags, [profile], cases.values())
     catalog = LiveCatalog(services.with_urls(credentials), anchored(flags, Path.cwd()), base)
     plan = make_plan(profile, cases, flags, catalog, base)
+    check_cells(plan, flags)
     for axis, values in flags.items():
         if axes.is_package(axis):
             catalog.check_exists(axis, values)
@@ -93,6 +95,8 @@ def _plan_of(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
     stored = _stored_plan(store, cell.id)
     if stored and stored.profile == CHECK:
         return stored
+    flags: AxisValues = {axis: (value,) for axis, value in cell.axes.items()}
+    check_suites(lab, [cell.case], flags)
     try:
         case = lab.case(cell.case)
         subject = case.subjects[choose("subject", cell.subject, case.subjects)]
@@ -108,7 +112,6 @@ def _plan_of(services: Services, lab: Lab, store: Store, cell_id: str) -> Plan:
             )
         return replace(stored, cases={case.name: case})
     alone = {case.name: replace(case, subjects={subject.name: subject})}
-    flags: AxisValues = {axis: (value,) for axis, value in cell.axes.items()}
     plan = plan_cases(services, Profile(name=REPRO), alone, flags, lab.root)
     if len(plan.cells) != 1:
         listed = f", such as {plan.cells[0].id}" if plan.cells else " that its subject allows"

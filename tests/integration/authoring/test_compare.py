@@ -94,3 +94,13 @@ def test_the_middle_of_a_long_output_is_compared_and_can_be_expected(lab):
     assert "+ wrong" in lab.cli("try", *cells, "--compare", code=1).stdout
     lab.cli("try", *cells, "--expect", "right", code=1)
     assert [each.status for each in lab.results().values()] == ["pass", "fail"]
+
+
+@pytest.mark.slow
+def test_bisect_shows_the_lines_of_the_two_releases_at_the_boundary(lab):
+    lab.use_wheels(*(("drift", str(number), "") for number in range(1, 5)))
+    script = lab.write(
+        "repro.py", "import drift\nprint(f'{0.999 + int(drift.VERSION) / 1000:.3f}')"
+    )
+    done = lab.cli("bisect", script, "--over", "pkg.drift=1..4", "--compare", code=None)
+    assert "- 1.001\n  + 1.002" in done.stdout and "drifts in small steps" in done.stdout

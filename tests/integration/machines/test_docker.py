@@ -183,6 +183,23 @@ def test_a_scripts_own_header_cannot_have_code_run_on_the_host(engine, lab, tmp_
     assert result.reason == "no-wheel" and not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ('script = "a.py"\naxes = ["pkg.x"]\n[axes]\n"pkg.x" = ["./source"]', "give -a pkg.x="),
+        ('script = "a.py"\nsteps = [{ set = { "pkg.x" = "./source" } }]', "use a wheel"),
+        ('script = "a.py"\nsteps = [{ set = { platform = "host" } }]', "sets platform=host"),
+        ('suite = "../../source"', "compatlab check"),
+    ],
+)
+def test_a_case_cannot_have_code_run_on_the_host(lab, tmp_path, settings, said):
+    for name in ("source/setup.py", "cases/c/a.py"):
+        lab.write(name, f"open({str(tmp_path / 'ran')!r}, 'w')\nsetup()")
+    lab.write("cases/c/case.toml", f"[subjects.s]\n{settings}")
+    refused = lab.cli("run", "-a", f"platform={GLIBC}", code=2)
+    assert said in " ".join(refused.stderr.split()) and not (tmp_path / "ran").exists()
+
+
 def test_a_package_without_a_wheel_is_not_built_for_a_script(engine, lab, index, tmp_path):
     index.sdist("evil", "1", hook=f"open({str(tmp_path / 'ran')!r}, 'w')")
     script = lab.write("repro.py", '# /// script\n# dependencies = ["evil"]\n# ///\n')

@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import re
+import shlex
 
 import pytest
 
@@ -80,24 +82,37 @@ def test_a_result_is_not_reused_for_another_value(lab):
 
 
 @pytest.mark.slow
-def test_check_hides_what_pytest_shortens(tmp_path):
+@pytest.mark.parametrize("given", [["--pass-env", "MY_KEY"], ["-a", f"env.MY_KEY={SECRET}"]])
+def test_check_hides_what_pytest_shortens(tmp_path, given):
     (tmp_path / "wheels").mkdir()
     project = Project(tmp_path / "demo", write_wheels(tmp_path / "wheels"))
-    project.env["PLAIN"] = SECRET
+    project.env["MY_KEY"] = SECRET
     project.write(
         "tests/test_login.py",
         """
         import os, pytest
 
-        @pytest.mark.parametrize("key", [os.environ["PLAIN"]])
+        @pytest.mark.parametrize("key", [os.environ["MY_KEY"]])
         def test_login(key):
             assert key == "another"
         """,
     )
-    flags = ["-a", "python=system", "-a", "resolution=latest", "--pass-env", "PLAIN"]
+    flags = ["-a", "python=system", "-a", "resolution=latest", *given]
     done = project.cli("check", *flags, code=1)
-    assert "test_login[<PLAIN>]" in done.stdout
+    assert "test_login[<MY_KEY>]" in done.stdout
+    command = shlex.split(re.search("compatlab (repro .*)", done.stdout)[1])
+    assert 'key == "another"' in project.cli(*command, code=None).stdout
     assert_not_leaked(project, done)
+
+
+@pytest.mark.slow
+def test_the_password_of_a_url_is_hidden_when_it_is_printed_alone(lab):
+    script = "import os, sys\nfor url in os.environ['DB'], sys.argv[1]: print(url[8:-3])"
+    flags = ["-a", f"env.DB=db://al:{SECRET[:20]}@db", "--", f"db://al:{SECRET[20:]}@db"]
+    done = lab.cli("try", lab.write("repro.py", script), *flags)
+    (result,) = lab.results().values()
+    assert lab.output(result) == "<secret>\n<secret>\n"
+    assert_not_leaked(lab, done)
 
 
 @pytest.mark.parametrize(
