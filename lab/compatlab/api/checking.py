@@ -18,6 +18,7 @@ from compatlab.api.running import completed, runner_options
 from compatlab.config import native, values
 from compatlab.config.case import yield_to_axis
 from compatlab.config.lab import HIDDEN_STORE, Lab
+from compatlab.config.matrix.interpreters import Interpreters, of_matrix
 from compatlab.config.pyproject import (
     Project,
     has_tests,
@@ -25,6 +26,7 @@ from compatlab.config.pyproject import (
     subject_of,
     supported_pythons,
 )
+from compatlab.config.suite_requirements import Choice
 from compatlab.errors import BadInput, LabError
 from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
 from compatlab.machines.local import HostSite
@@ -32,11 +34,12 @@ from compatlab.model.availability import Unavailable
 from compatlab.model.bounds import FalseBound
 from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
 from compatlab.model.existing import is_existing
-from compatlab.model.plan import CHECK
+from compatlab.model.plan import CHECK, Plan
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
 from compatlab.packages.services import Services
 from compatlab.report.terminal import tests
+from compatlab.report.terminal.origins import opening_lines
 from compatlab.runner.confirm import Repeats
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Options, Runner
@@ -72,6 +75,8 @@ def check(
     args: Values | None = None,
     requires: Values | None = None,
     groups: Values | None = None,
+    extras: Values | None = None,
+    no_group: bool = False,
     pass_env: Values | None = None,
     bounds: bool = True,
     timeout: float | None = None,
@@ -91,18 +96,20 @@ def check(
 ) -> CheckedRun:
     """Run a project's tests in several environments, as `compatlab check` does.
 
-    The keywords are that command's flags; `args` follow `--`, and `requires` is `--with`. Tests
-    that fail are results, and raise nothing.
+    The keywords are that command's flags; `args` follow `--`, `requires` is `--with`, and
+    `extras` is `--extra`. Tests that fail are results, and raise nothing.
     """
     given, runner_args = arguments.axis_values(axes), arguments.texts("args", args)
     services, notify = new_services(wheels, on_event), on_event or ignore
-    read = read_project(
-        arguments.path("project", project), services, arguments.texts("groups", groups)
-    )
+    choice = Choice(arguments.texts("groups", groups), arguments.texts("extras", extras), no_group)
+    if choice.groups and no_group:
+        raise BadInput("give either --group or --no-group")
+    read = read_project(arguments.path("project", project), services, choice)
     added = arguments.texts("requires", requires)
     if read.tool:
-        if arguments.texts("groups", groups):
-            raise BadInput(f"--group is for Python projects, and {read.folder} is {read.tool}'s")
+        if choice != Choice():
+            flag = "--group" if choice.groups else "--extra" if choice.extras else "--no-group"
+            raise BadInput(f"{flag} is for Python projects, and {read.folder} is {read.tool}'s")
         member = native.member_named(arguments.path("project", project), read.folder)
         subject = _native_subject(read, given, added, (*member, *runner_args), services)
     elif runner_args or has_tests(read, services.snapshots.files(read.folder)):
@@ -121,8 +128,12 @@ def check(
         memory=subject.memory if memory is None else values.size(memory),
         as_of=values.as_of(arguments.optional_text("as_of", as_of)),
     )
-    pythons = [] if "python" in given or read.tool else supported_pythons(read, services)
-    defaults = {"python": tuple(dict.fromkeys(pythons[:1] + pythons[-1:]))} if pythons else {}
+    pythons, named = [], Interpreters()
+    if "python" not in given and not read.tool:
+        named = of_matrix(read.matrix, read.requires_python, services)
+        pythons = [] if named.taken else supported_pythons(read, services)
+    chosen = named.taken or tuple(dict.fromkeys(pythons[:1] + pythons[-1:]))
+    defaults = {"python": chosen} if chosen else {}
     case = Case(
         name=read.name,
         title=f"The tests of {read.name}",
@@ -130,13 +141,18 @@ def check(
         known=_known_failures(read),
     )
     whole = plan_cases(services, Profile(name=CHECK), {case.name: case}, given, Path.cwd())
+    if named.taken and "resolution" not in given:
+        whole = _without_repeats(whole, named.taken)
     plan = sampled(whole, sample, repeat)
     folder = arguments.optional_path("store", store) or _default_store(read)
     options = dataclasses.replace(
         runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
         folders={"<project>": read.folder},
     )
-    notify(Message(_announcement(read)))
+    assert subject.suite
+    resolutions = {cell.axes.get("resolution", "") for cell in plan.cells}
+    for line in opening_lines(read, subject.suite, named, resolutions):
+        notify(Message(line))
     with services.cache.in_use():  # so that the second runner finds what the first one fetched
         with Runner(services, options, notify) as runner:
             finished = runner.run(plan, changed=changed, repeats=Repeats.NONE)
@@ -150,7 +166,7 @@ def check(
                 with Runner(services, unstored, _without_cells(notify)) as runner:
                     outcomes = Store(folder).tests
                     search = BoundSearch(runner, services, plan, read, done.results, outcomes)
-                    found = search.run(pythons or _series_among(given["python"]))
+                    found = search.run(pythons or _series_among(chosen or given["python"]))
                     remarks += search.remarks
             except KeyboardInterrupt:
                 raise Interrupted(done) from None
@@ -164,7 +180,8 @@ def check(
 def _subject(
     project: Project, given: AxisValues, requires: Sequence[str], args: tuple[str, ...]
 ) -> Subject:
-    subject = subject_of(project, SUBJECT, requires, (it for it in given if it != "platform"))
+    args = tuple(_inside(project.folder, each) for each in args)
+    subject = subject_of(project, SUBJECT, requires, (it for it in given if it != "platform"), args)
     assert subject.suite
     fixed = "lock" in given or "date" in given  # these choose the versions themselves
     fixed |= all(map(is_existing, given.get("python", ["system"])))
@@ -172,7 +189,7 @@ def _subject(
         subject,
         values={"resolution": ("latest",)} if fixed else subject.values,
         requires=tuple(yield_to_axis(each, subject.axes) for each in subject.requires),
-        args=tuple(_inside(project.folder, each) for each in args),
+        args=args,
         suite=replace(subject.suite, partial=bool(args)),
     )
 
@@ -237,12 +254,13 @@ def _series_among(values: Sequence[str]) -> list[str]:
     return [f"3.{minor}" for minor in range(min(minors), max(minors) + 1)] if minors else []
 
 
-def _announcement(project: Project) -> str:
-    if project.tool:
-        return f"testing {project.name} with {native.RUNNERS[project.tool]}"
-    origins = dict.fromkeys(each.origin for each in project.test_requirements if each.origin)
-    added = [each.name for each in project.test_requirements if not each.origin]
-    return f"testing {project.name} with {' and '.join([*added, *origins])}"
+def _without_repeats(plan: Plan, pythons: Sequence[str]) -> Plan:
+    """Keep every resolution for the oldest and newest CPython, and the project's own elsewhere."""
+    plain = [each for each in pythons if each.replace(".", "").isdecimal()] or pythons
+    own = "locked" if any(it.axes["resolution"] == "locked" for it in plan.cells) else "latest"
+    ends = plain[0], plain[-1]
+    cells = (it for it in plan.cells if it.axes["python"] in ends or it.axes["resolution"] == own)
+    return replace(plan, cells=tuple(cells))
 
 
 def _without_cells(notify: OnEvent) -> OnEvent:

@@ -17,7 +17,7 @@ from compatlab.packages import sources
 
 PYTHON_PACKAGES = "pkg"
 """The prefix of the axes whose packages are installed into the cell's Python."""
-RESOLUTIONS = ("latest", "lowest", "pre")
+RESOLUTIONS = ("latest", "lowest", "pre", "locked")
 
 _RESOLUTION_SYNONYMS = {"highest": "latest", "lowest-direct": "lowest"}  # as uv calls them
 _VERSION_SYNONYMS = {
@@ -112,7 +112,7 @@ class BuildAxis(Axis):
 
 
 class ResolutionAxis(Axis):
-    """Which end of its allowed versions each dependency gets."""
+    """Which end of its allowed versions each dependency gets, or that of its project's lock."""
 
     kind: Kind = "resolver"
     default = "latest"

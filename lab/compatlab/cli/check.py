@@ -29,7 +29,13 @@ class _Command(click.Command):
     "groups",
     multiple=True,
     metavar="NAME",
-    help="A dependency group or extra that the tests need. Default: test, else dev.",
+    help="A dependency group or extra that the tests need. Default: tox's, test, else dev.",
+)
+@click.option(
+    "--no-group", is_flag=True, help="Install nothing that the project lists for its tests."
+)
+@click.option(
+    "--extra", "extras", multiple=True, metavar="NAME", help="An extra to install as well."
 )
 @click.option(
     "--with", "requires", multiple=True, metavar="REQUIREMENT", help="Another package to install."
@@ -63,8 +69,9 @@ class _Command(click.Command):
 def check(markdown: bool, as_json: bool, **flags: Any) -> int:
     """Run a project's tests in several environments, and say which fail where.
 
-    By default these are the oldest and newest supported Python, each with the lowest and the
-    latest dependencies. A CMake project is built by gcc and clang, and it or a cargo project both
+    By default these are the Pythons that its tox, nox or workflows name, or else the oldest and
+    newest supported, with the lowest, the latest and the locked dependencies.
+    A CMake project is built by gcc and clang, and it or a cargo project both
     unoptimised and optimised. What follows -- is for pytest, CMake and CTest, or cargo. Exits 0 if
     every test passes or is a known failure, 1 if one fails, 2 on bad input, and 3 if some cell
     could not run.

@@ -164,7 +164,7 @@ def _with_suite(subject: Subject, form: SubjectForm, case: CaseForm, folder: Pat
         raise BadInput("a suite takes none of `runs`, `steps`, `fail_on` and `expect`")
     with inside("suite"):
         project = pyproject.read_project(folder / (form.suite or ""))
-    own = pyproject.subject_of(project, subject.name, subject.requires, subject.axes)
+    own = pyproject.subject_of(project, subject.name, subject.requires, subject.axes, subject.args)
     given = own.values | values.axis_values(case.axes) | values.axis_values(form.values)
     return replace(
         subject,

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -150,3 +150,11 @@ def _quoting_hint(text: str, error: str) -> str:
     if re.search(r"[=\[,]\s*(\d+\.\d+[.t]|[a-z]+[-\d])", line):
         return '; put values in quotes, as in "3.12.4"'
     return ""
+
+
+def table_at(table: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """Return a nested table, or an empty one."""
+    found: Any = table
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}

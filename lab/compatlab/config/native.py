@@ -9,7 +9,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from compatlab import toolchains
-from compatlab.config.suite_requirements import read_toml, table_at
+from compatlab.config.document import table_at
+from compatlab.config.suite_requirements import read_toml
 from compatlab.errors import BadInput
 from compatlab.files import text_or_empty
 from compatlab.model.case import AxisValues, File, Subject, Suite, Tool

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from packaging.utils import canonicalize_name
 
 from compatlab import toolchains
 from compatlab.config import native, values
-from compatlab.config.document import inside
+from compatlab.config.document import inside, table_at
+from compatlab.config.matrix import Matrix, read_matrix
+from compatlab.config.matrix.interpreters import allows
 from compatlab.config.project_layout import is_project, settings_text
-from compatlab.config.suite_requirements import Declared, Sources, listed, read_toml, table_at
+from compatlab.config.suite_requirements import Choice, Declared, Sources, listed, read_toml
 from compatlab.errors import BadInput
 from compatlab.files import text_or_empty
 from compatlab.machines.local import HostSite
@@ -29,11 +32,14 @@ from compatlab.toolchains.python.interpreters import OLDEST
 
 AXES = ("python", "resolution")
 """Those that every suite has."""
+CONTAINED = ".compatlab-contained"
+"""A file in a stranger's project, whose code may run only in a container."""
 
 _READ = {"dependencies", "optional-dependencies", "requires-python"}
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']+)["']""")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _LINES_SHOWN = 6
+_AS_THE_PROJECT_SAYS = Choice()
 
 
 class Project(NamedTuple):
@@ -46,6 +52,8 @@ class Project(NamedTuple):
     """With pytest, and the plugins that its settings need."""
     tool: Tool | None = None
     """Set for a CMake or cargo project, which has none of Python's declarations."""
+    matrix: Matrix = Matrix()
+    """How it tests itself."""
 
     @property
     def name(self) -> str:
@@ -58,17 +66,18 @@ class Project(NamedTuple):
 
 
 def read_project(
-    folder: Path, services: Services | None = None, groups: Sequence[str] = ()
+    folder: Path, services: Services | None = None, choice: Choice = _AS_THE_PROJECT_SAYS
 ) -> Project:
     """Read a project, or a folder that holds only tests. Raises `BadInput`.
 
-    `groups` are the dependency groups or extras that the tests need, if not the usual ones.
+    In a folder marked `CONTAINED`, none of its code runs: no build backend, tox or nox.
     A CMake or cargo project that is also Python's is read as that, unless its manifest is named.
     """
     if tool := _native_tool(folder):
         start = folder.parent if folder.is_file() else folder
         return Project(native.top_of(start.resolve(), tool), None, None, (), (), tool)
     folder = _checked(folder)
+    trusted = not (folder / CONTAINED).exists()
     table = read_toml(folder / "pyproject.toml")
     own, builds = table_at(table, "project"), _builds(folder, table)
     with inside(folder / "pyproject.toml"):
@@ -78,27 +87,40 @@ def read_project(
             fields, origin = None, _declaring_file(folder, table)
         else:
             fields, origin = _Fields(None, None, [], {}), ""
-    if fields is None:
-        wheels = os.environ.get("COMPATLAB_WHEELS")
-        services = services or Services(Settings(wheels=wheels and os.path.abspath(wheels)))
+    wheels = os.environ.get("COMPATLAB_WHEELS")
+    services = services or Services(Settings(wheels=wheels and os.path.abspath(wheels)))
+    if fields is None and trusted:
         fields = _from_backend(services, folder, origin)
+    elif fields is None:
+        fields = _from_metadata(text_or_empty(folder / "PKG-INFO"))
     name = fields.name and canonicalize_name(fields.name)
     with inside(folder / origin):
         dependencies = tuple(Declared(values.requirement(it), origin) for it in fields.dependencies)
         _check_specifier(fields.requires_python)
-    sources = Sources(folder, table, name, fields.extras, origin)
-    tests = sources.requirements(groups, {each.name for each in dependencies})
+    matrix = read_matrix(folder, services, trusted=trusted)
+    sources = Sources(folder, table, name, fields.extras, origin, matrix)
+    files = partial(services.snapshots.files, folder)
+    tests = sources.requirements(choice, {each.name for each in dependencies}, files)
+    left = dict.fromkeys([*matrix.not_followed, *sources.not_followed])
+    matrix = replace(matrix, not_followed=tuple(left))
     if table_at(table, "tool", "uv").get("package") is False or (
         table_at(table, "tool", "poetry").get("package-mode") is False
     ):
         name = None
-    return Project(folder, name, fields.requires_python, dependencies, tests)
+    return Project(folder, name, fields.requires_python, dependencies, tests, matrix=matrix)
 
 
 def subject_of(
-    project: Project, name: str, requires: Iterable[str] = (), axes: Iterable[str] = ()
+    project: Project,
+    name: str,
+    requires: Iterable[str] = (),
+    axes: Iterable[str] = (),
+    args: Iterable[str] = (),
 ) -> Subject:
-    """Return the subject that runs a project's tests, with further requirements and axes."""
+    """Return the subject that runs a project's tests, with further requirements and axes.
+
+    If the user's `args` for pytest name a path, that replaces the project's own.
+    """
     home = Path.home()  # plans are stored and may be published, so they hide the user's name
     inside_home = home in project.folder.parents
     folder = f"~/{project.folder.relative_to(home)}" if inside_home else str(project.folder)
@@ -109,10 +131,13 @@ def subject_of(
     tests = [*project.test_requirements, *added]
     own = () if project.package else project.dependencies
     lowered = {it.name for it in tests if it.has_floor} | {it.name for it in project.dependencies}
+    matrix = project.matrix
+    named = (each.partition("::")[0] for each in args)
+    names_a_path = any(it and os.path.exists(project.folder / it) for it in named)
     return Subject(
         name=name,
         axes=tuple(dict.fromkeys([*AXES, *axes])),
-        values={"resolution": ("lowest", "latest")},
+        values={"resolution": ("lowest", "latest", *(["locked"] if matrix.locked else []))},
         requires=tuple(dict.fromkeys(each.line for each in (*own, *tests))),
         requires_python=project.requires_python,
         suite=Suite(
@@ -120,6 +145,11 @@ def subject_of(
             package=project.package,
             dependencies=tuple(without_url_secrets(each.line) for each in project.dependencies),
             never_lowered=tuple(sorted({each.name for each in tests} - lowered)),
+            contained=(project.folder / CONTAINED).exists(),
+            locked=matrix.locked,
+            variables=tuple(matrix.variables.items()),
+            options=matrix.options,
+            paths=() if names_a_path else matrix.paths,
         ),
     )
 
@@ -128,7 +158,7 @@ def supported_pythons(project: Project, services: Services) -> list[str]:
     """Return each series that the project allows and the lab can get, oldest first."""
     wanted = SpecifierSet(project.requires_python or "")
     known = toolchains.between(HostSite(services), "python", str(OLDEST), "3.99", precision=2)
-    allowed = [each for each in known if f"{each}.0" in wanted or f"{each}.99" in wanted]
+    allowed = [each for each in known if allows(wanted, each)]
     if not allowed:
         raise BadInput(
             f"{project.name} requires Python {wanted}, and the lab has {known[0]} to {known[-1]}; "
@@ -139,6 +169,8 @@ def supported_pythons(project: Project, services: Services) -> list[str]:
 
 def has_tests(project: Project, names: Iterable[str]) -> bool:
     """Whether pytest may find a test among the project's files, which have these names."""
+    if project.matrix.paths:
+        return True
     files = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
     texts = [settings_text(project.folder)]
     texts += [text_or_empty(project.folder / name) for name in files]
@@ -222,13 +254,17 @@ def _declaring_file(folder: Path, table: dict[str, Any]) -> str:
 
 def _from_backend(services: Services, folder: Path, origin: str) -> _Fields:
     try:
-        raw, _ = parse_email(metadata_of(services, folder))
+        return _from_metadata(metadata_of(services, folder))
     except BuildFailed as failure:
         said = "".join(f"\n  {it}" for it in failure.output.strip().splitlines()[-_LINES_SHOWN:])
         raise BadInput(
             f"{folder / origin}: the project's build fails, so no test can run; "
             f"make `pip wheel .` work there first. Its backend said:{said}"
         ) from None
+
+
+def _from_metadata(text: str) -> _Fields:
+    raw, _ = parse_email(text)
     extras: dict[str, list[str]] = {
         canonicalize_name(it): [] for it in raw.get("provides_extra", [])
     }

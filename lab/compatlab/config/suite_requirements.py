@@ -2,7 +2,7 @@
 
 import configparser
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from compatlab.config import document, limits, lockfile, values
-from compatlab.config.document import inside
+from compatlab.config.document import inside, table_at
+from compatlab.config.matrix.record import Matrix, Requirements
+from compatlab.config.optional_imports import extras_for_tests
 from compatlab.errors import BadInput, unknown
 from compatlab.files import decode_text
 from compatlab.model.package_list import PackageList
@@ -60,20 +62,23 @@ class Declared(NamedTuple):
         return bool(requirement.url or operators - {"<", "<=", "!="})
 
 
+class Choice(NamedTuple):
+    """The user's say in what is installed for the tests."""
+
+    groups: Sequence[str] = ()
+    """Groups or extras in place of what the project lists for its tests."""
+    extras: Sequence[str] = ()
+    """Installed as well, in place of those that skipped imports ask for."""
+    no_group: bool = False
+    """Whether to leave out all that the project lists for its tests."""
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """Return a TOML file's table, which is empty if there is no such file."""
     if not path.exists():
         return {}
     with document.reading(path, limits.TOML_BYTES) as text:
         return document.parse(text)
-
-
-def table_at(table: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    """Return a nested table, or an empty one."""
-    found: Any = table
-    for key in keys:
-        found = found.get(key) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}
 
 
 def listed(table: Mapping[str, Any], key: str) -> list[str]:
@@ -94,10 +99,12 @@ class Sources:
         package: str | None,
         extras: Mapping[str, list[str]],
         origin: str,
+        matrix: Matrix,
     ) -> None:
         """`origin` is the file that declares the extras."""
         self._folder, self._table, self._package = folder, pyproject, package
-        self._extras, self._origin = extras, origin
+        self._extras, self._origin, self._matrix = extras, origin, matrix
+        self.not_followed: list[str] = []
         pdm = table_at(pyproject, "tool", "pdm", "dev-dependencies")
         with inside(folder / "pyproject.toml"):
             groups = {name: [it for it in listed(pdm, name) if it[:2] != "-e"] for name in pdm}
@@ -110,20 +117,68 @@ class Sources:
         for name in table_at(poetry, "group"):
             self._poetry[name] = table_at(poetry, "group", name, "dependencies")
 
-    def requirements(self, names: Sequence[str], own: Collection[str]) -> tuple[Declared, ...]:
-        """Return those of the named groups or extras, or else those of the likeliest place.
+    def requirements(
+        self, choice: Choice, own: Collection[str], files: Callable[[], Mapping[str, Path]]
+    ) -> tuple[Declared, ...]:
+        """Return the chosen ones, or else those of tox or of the likeliest place.
 
         `own` are the project's dependencies. A pin of one would defeat the `resolution` axis.
         """
         known = [*self._groups, *self._extras, *(it for it in self._poetry if self._poetry[it])]
-        for name in names:
+        for name in choice.groups:
             if canonicalize_name(name) not in known:
                 raise unknown("group or extra", name, known)
-        found = self._named([*map(canonicalize_name, names)]) if names else self._likeliest()
+        found = self._named([*map(canonicalize_name, choice.groups)])
+        if not (choice.groups or choice.no_group):
+            found = self._resolved_by_tox() or self._likeliest()
+        for name in choice.extras:
+            if canonicalize_name(name) not in self._extras:
+                raise unknown("extra", name, list(self._extras))
+            found += self._extra(name, f"the extra {name}")
+        if self._extras and choice == Choice():
+            installed = {*own, *(each.name for each in found), self._package or "", "pytest"}
+            for name, module in extras_for_tests(files(), self._extras, installed).items():
+                found += self._extra(name, f"the extra {name} (tests ask for {module})")
         found = [it for it in found if not (it.name in own and "==" in it.line.partition(";")[0])]
         present = {each.name for each in found}
         needed = [name for name in ("pytest", *self._plugins()) if name not in present]
         return tuple(dict.fromkeys([*found, *(Declared(name, "") for name in needed)]))
+
+    def _extra(self, name: str, origin: str) -> list[Declared]:
+        with inside(self._folder / self._origin):
+            return self._declared(self._extras.get(canonicalize_name(name), []), origin)
+
+    def _resolved_by_tox(self) -> list[Declared]:
+        """Return what tox installs. A marker keeps a line to the interpreters that have it."""
+        lists: dict[str | None, list[Declared]] = {}
+        for it in self._matrix.environments:
+            lists[it.python] = self._of_environment(it)
+        # No marker tells a free-threaded build from the usual one of its series.
+        lists = {k: v for k, v in lists.items() if not (k and k.endswith("t") and k[:-1] in lists)}
+        found = []
+        for each in dict.fromkeys(line for lines in lists.values() for line in lines):
+            if each in next(iter(lists.values())):
+                lacking = [it for it in lists if it and each not in lists[it]]
+                marker = " and ".join(_python_marker(it, negated=True) for it in lacking)
+            else:
+                marker = " or ".join(_python_marker(it) for it in lists if it and each in lists[it])
+            found.append(each._replace(line=with_marker(each.line, marker)))
+        return found
+
+    def _of_environment(self, environment: Requirements) -> list[Declared]:
+        file, text = self._matrix.tox_file, "\n".join(environment.deps)
+        with inside(self._folder / file):
+            read = lockfile.parse(text, file, self._folder) if text else PackageList()
+            found = self._from_list(read, text, f"the deps in {file}")
+            for name in environment.groups:
+                found += self._declared(self._group(canonicalize_name(name)), f"the group {name}")
+        left = [it.text for it in read.skipped if not re.match(r"(-e +)?\.(\[|$)", it.text)]
+        self.not_followed += [f"`{line}` among the deps in {file}" for line in left]
+        if read.constraints:
+            self.not_followed.append(f"the constraints among the deps in {file}")
+        for name in environment.extras:
+            found += self._extra(name, f"the extra {name}")
+        return found
 
     def _likeliest(self) -> list[Declared]:
         for_tests = self._named(_TEST) or self._files(_TEST) or self._hatch() or self._tox()
@@ -195,7 +250,7 @@ class Sources:
         return []
 
     def _tox(self) -> list[Declared]:
-        """Return what tox installs in every environment. A line for some factors is left out."""
+        """Return the plain lines of tox's base environment, for when tox itself gave no answer."""
         in_toml = table_at(read_toml(self._folder / "tox.toml"), "env_run_base")
         settings = in_toml or table_at(self._table, "tool", "tox", "env_run_base")
         settings = settings or self._ini("tox.ini", "testenv")
@@ -232,6 +287,7 @@ class Sources:
         tables = [table_at(read_toml(self._folder / "pytest.toml"), "pytest")]
         tables += [table_at(self._table, "tool", "pytest", *more) for more in ([], ["ini_options"])]
         tables += [self._ini(*place) for place in _PYTEST_SECTIONS]
+        tables.append({"addopts": " ".join(self._matrix.options)})
         for settings in tables:
             text = "\n".join(f"{key} = {value}" for key, value in settings.items())
             yield from (name for it, name in _PLUGINS.items() if re.search(it, text, re.MULTILINE))
@@ -246,6 +302,15 @@ def with_marker(line: str, marker: object) -> str:
         return line
     both = f"({own}) and ({marker})" if own else marker
     return values.requirement(f"{line.partition(';')[0].strip()} ; {both}")
+
+
+def _python_marker(python: str, *, negated: bool = False) -> str:
+    """Return the marker for a value of the `python` axis."""
+    equals, joiner = ("!=", " or ") if negated else ("==", " and ")
+    name = "pypy" if python.startswith("pypy") else "cpython"
+    terms = [f"implementation_name {equals} '{name}'"]
+    terms += [f"python_version {equals} '{it}'" for it in re.findall(r"3\.\d+", python)]
+    return f"({joiner.join(terms)})"
 
 
 def _from_poetry(name: str, given: Any) -> str | None:

@@ -11,6 +11,8 @@ from compatlab.model.status import Reason, Status
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_MEMORY = 4 << 30
 DTYPES = ("f64", "f32", "f16", "bf16")
+PROJECT_FOLDER = "<project>"
+"""In a suite's variables, stands for the cell's copy of the project."""
 
 AxisValues = dict[str, tuple[str, ...]]
 Selector = dict[str, tuple[str, ...]]
@@ -41,6 +43,15 @@ class Suite(Struct, frozen=True, kw_only=True):
     """What the project declares. A cell that these have since excluded leaves the matrix."""
     never_lowered: tuple[str, ...] = ()
     """What the tests need and has no lower bound. `resolution=lowest` leaves these alone."""
+    contained: bool = False
+    """Whether it is a stranger's, which may run only in a container, from a released wheel."""
+    locked: tuple[str, ...] = ()
+    """The versions in the project's lock file, as constraints for `resolution=locked`."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Those that the project's own runs of its tests set. An `env` axis overrides one."""
+    options: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """With `options`, the project's own arguments for pytest. The subject's follow them."""
     only: tuple[str, ...] = ()
     """The ids of the tests to run. Empty for all."""
     partial: bool = False

@@ -12,6 +12,7 @@ from compatlab.model.cell import Cell
 from compatlab.model.existing import is_existing
 from compatlab.model.outcome import Needs
 from compatlab.model.plan import Plan
+from compatlab.model.versions import PEP440
 from compatlab.operators.libraries import LIBRARIES, OF_THE_USER
 from compatlab.packages.resolve import builds_from_source
 from compatlab.plan.pins import pinned_values
@@ -32,6 +33,10 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
         compile_only=subject.compile_only,
     )
     needs = axes.add_needs(declared, values)
+    if subject.suite and subject.suite.contained:
+        _check_contained(needs, subject.suite)
+    if needs.resolution == "locked":
+        needs = _with_lock(needs, subject.suite)
     if subject.suite:
         needs = _with_project(needs, subject.suite)
     if subject.suite and subject.suite.library and not is_existing(values.get("python", "")):
@@ -52,6 +57,25 @@ def _of_step(plan: Plan, cell: Cell, changes: dict[str, str]) -> Needs:
         options=needs.options if on_gpu else (),
         build_variables=tuple(variables) if is_built else (),
     )
+
+
+def _check_contained(needs: Needs, suite: Suite) -> None:
+    """Refuse a cell that would run or build a stranger's project on this machine."""
+    release = PEP440.parse(dict(needs.packages).get(suite.package or "", ""))
+    if not (needs.platform.startswith("docker:") and release):
+        raise BadInput(
+            f"{suite.package} was fetched to run in a container, from a released wheel; to run it "
+            "here, check it again with --yes"
+        )
+
+
+def _with_lock(needs: Needs, suite: Suite | None) -> Needs:
+    if not (suite and suite.locked):
+        raise BadInput(
+            "resolution=locked is for the tests of a project that has committed a uv.lock or a "
+            "pylock.toml; name any other lock file with -a lock=FILE"
+        )
+    return replace(needs, constraints=(*needs.constraints, *suite.locked))
 
 
 def _with_project(needs: Needs, suite: Suite) -> Needs:

@@ -1,0 +1,64 @@
+"""Picks, from a project's own pytest command, the arguments that decide what runs and how."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from compatlab.model.case import PROJECT_FOLDER
+
+SCRATCH = "<tox>"
+"""Stands for a folder that only tox's run has."""
+
+_DROPPED_FLAG = re.compile(
+    r"-[vqxls]+|-r\w+|-n\w+|--(verbose|quiet|exitfirst|showlocals|pdb|no-header|no-cov[\w-]*"
+    r"|cov-(append|branch|reset))"
+)
+_DROPPED_WITH_VALUE = re.compile(
+    r"-[rn]|--(tb|color|basetemp|junit-?xml|junit-prefix|durations(-min)?|maxfail|numprocesses"
+    r"|maxprocesses|dist|html|cov(-[\w-]+)?)"
+)
+"""With `_DROPPED_FLAG`, what only shapes a report, spreads the tests or stops them early."""
+_TAKES_A_VALUE = re.compile(
+    r"-[kmcpoW]|--(ignore(-glob)?|deselect|rootdir|confcutdir|doctest-glob)"
+)
+
+
+class Arguments(NamedTuple):
+    options: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """Files and folders, as seen from the project's top."""
+    not_followed: tuple[str, ...] = ()
+
+
+def split(words: Sequence[str], cwd: str, folder: Path) -> Arguments:
+    """Sort the words after `pytest`. `cwd` is where it starts, and `folder` the real project."""
+    options: list[str] = []
+    paths: list[str] = []
+    pending = list(words)
+    while pending:
+        word = pending.pop(0)
+        name, equals, _ = word.partition("=")
+        if _DROPPED_WITH_VALUE.fullmatch(name) and not _DROPPED_FLAG.fullmatch(word):
+            if not equals and pending and not pending[0].startswith("-"):
+                pending.pop(0)
+        elif _TAKES_A_VALUE.fullmatch(word) and pending:
+            options += [word, pending.pop(0)]
+        elif path := _path_in_project(word, cwd, folder):
+            paths.append(path)
+        elif not _DROPPED_FLAG.fullmatch(word):
+            options.append(word)
+    if any(SCRATCH in word for word in options):
+        return Arguments(not_followed=(f"the arguments `{' '.join(options)}`",))
+    if not paths and "--pyargs" not in options and cwd.startswith(f"{PROJECT_FOLDER}/"):
+        paths.append(cwd.removeprefix(f"{PROJECT_FOLDER}/"))
+    return Arguments(tuple(word.replace(PROJECT_FOLDER, ".") for word in options), tuple(paths))
+
+
+def _path_in_project(word: str, cwd: str, folder: Path) -> str | None:
+    name, colons, rest = word.partition("::")
+    whole = name if name.startswith(PROJECT_FOLDER) else posixpath.join(cwd, name)
+    path = posixpath.normpath(whole.replace(PROJECT_FOLDER, ".", 1))
+    is_path = name and not name.startswith("-") and (folder / path).exists()
+    return f"{path}{colons}{rest}" if is_path else None

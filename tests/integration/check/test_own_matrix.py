@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from projects import Project, write_wheels
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "wheels").mkdir()
+    return Project(tmp_path / "demo", write_wheels(tmp_path / "wheels"))
+
+
+def test_the_tests_run_as_tox_runs_them_and_with_the_lock(project):
+    project.write(
+        "tox.ini",
+        """
+        [testenv]
+        set_env = DATA = {tox_root}/checks
+        commands = pytest -k "not slow" checks
+        """,
+    )
+    project.write(
+        "pylock.toml", 'lock-version = "1.0"\n[[packages]]\nname = "dep"\nversion = "1.2"'
+    )
+    project.write("test_elsewhere.py", "def test_not_in_tox(): assert False")
+    project.write(
+        "checks/test_a.py",
+        """
+        import os
+
+        def test_variable():
+            assert os.path.samefile(os.environ["DATA"], os.path.dirname(__file__))
+
+        def test_slow():
+            assert False
+        """,
+    )
+    done = project.cli("check", "--json", "-a", "python=system")
+    results = {it["axes"]["resolution"]: it for it in json.loads(done.stdout)["results"]}
+    versions = {name: it["measured"]["pkg.dep"] for name, it in results.items()}
+    assert versions == {"lowest": "1.0", "latest": "1.5", "locked": "1.2"}
+    assert results["locked"]["test_counts"] == {"passed": 1, "failed": 0, "skipped": 0}
+    assert "from tox.ini: pytest checks -k 'not slow'" in done.stderr
+
+
+def test_locked_needs_a_lock(project):
+    project.write("test_a.py", "def test_a(): pass")
+    done = project.cli("check", "-a", "python=system", "-a", "resolution=locked", code=2)
+    assert "uv.lock" in done.stderr
