@@ -275,6 +275,16 @@ def test_a_failed_build_is_said_to_have_run_once(lab, index):
     assert "a build is not repeated" in found["text"]
 
 
+@pytest.mark.slow
+def test_a_reported_install_builds_the_releases_that_have_no_wheel(lab, index):
+    index.wheel("base", "1.0", date="2020-01-01")
+    index.sdist("base", "1.1", hook="raise KeyError('no header')")
+    index.wheel("base", "1.2", date="2022-01-01")
+    report = "```\n$ pip install base\nKeyError: 'no header'\n```"
+    found = why(lab, "--yes", script=report, name="report.md")
+    assert [bad for _, bad in found["causes"].values()] == ["1.1"]
+
+
 def test_a_passing_script_is_hunted_across_variables(lab):
     found = why(lab, script="import time\nassert time.localtime(0).tm_year == 1970")
     assert found["causes"] == {"env.TZ": ("absent", "America/Los_Angeles")}

@@ -1,6 +1,7 @@
 """Plans the cell of each setup, and names a setup by what was measured of that cell."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ class Setups:
         (self.subject,) = case.subjects.values()
         self.tested = (self.subject.suite.package if self.subject.suite else None) or ""
         """A suite's own package, which comes from its folder and is never varied."""
+        self.builds_like_pip = False
+        """Whether a release with no wheel is built. Otherwise it is no evidence."""
         self.cells: dict[Setup, PlannedCell] = {}
         self.labels: dict[tuple[str, str, str], str] = {}
         """How each measured toolchain was asked for, by platform, axis and measured value."""
@@ -41,6 +44,16 @@ class Setups:
     def build(self, names: Sequence[str]) -> None:
         """Have these packages built from source from now on."""
         self.subject = replace(self.subject, build=(*self.subject.build, *names))
+
+    @contextlib.contextmanager
+    def building(self, names: Sequence[str]) -> Iterator[None]:
+        """Have these packages built from source in the cells that are planned meanwhile."""
+        subject = self.subject
+        self.build(names)
+        try:
+            yield
+        finally:
+            self.subject = subject
 
     def require(self, name: str) -> None:
         """Add a package to the script's requirements."""

@@ -42,6 +42,7 @@ class Start:
         self.notes: list[str] = []
         """How the cells differ from what was described."""
         self._prepare_comparison()
+        cells.setups.builds_like_pip = problem.is_install  # there, a failed build is the bug
         start = self._first(agree)
         self.leads = self._leads(start, self._good(start))
 

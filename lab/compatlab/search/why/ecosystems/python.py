@@ -70,6 +70,10 @@ class Python(Ecosystem):
         if isinstance(found, Blocked) and kept:  # another release may build with other tools
             freed = request._replace(fixed={**request.fixed, **dict.fromkeys(kept, ABSENT)})
             found = self.create(self._describe(freed), request.base)
+        no_wheel = isinstance(found, Blocked) and found.reason is Reason.NO_WHEEL
+        if no_wheel and self._setups.builds_like_pip:
+            with self._setups.building(self.without_wheels(self._describe(request))):
+                found = self.create(self._describe(request), request.base)
         return found
 
     def prepare(self, request: Request) -> None:
