@@ -178,8 +178,7 @@ def why(
             unstored = with_folders(runner_options(None, jobs=1), drafted)
             with Runner(services, unstored, notify) as runner:
                 traces = trace_answer(runner, services, answer, cells, place, command.strip())
-                shrinks = shrink and not traces.is_interrupted
-                small, more = _shrunk(runner, problem, answer, cells) if shrinks else (None, [])
+                small, more = _shrunk(runner, problem, answer, cells) if shrink else (None, [])
             record = traces.added_to(answer.record(run_id, [*traces.lines, *more]))
             record = replace(record, smallest_script=small and small.source)
         Writer(opened.root, run_id).add_why(record)

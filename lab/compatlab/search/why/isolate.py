@@ -231,12 +231,18 @@ class Proof:
         setups: dict[int, Setup | None] = {0: passing, len(values) - 1: failing}
 
         split = _at_series(axis, values)
+        # With another toolchain, the resolver would leave a release that does not build there.
+        suspects = filter(axes.is_package, self._suspects) if axes.is_toolchain(axis) else ()
+        held = passing.values_of(a for a in suspects if passing[a] == failing[a] != ABSENT)
 
         def probe(position: int) -> Seen:
             if position not in setups:
                 below = max(each for each in setups if each < position)
                 above = min(each for each in setups if each > position)
-                setups[position] = self._change(passing, {axis: values[position]})
+                change = {axis: values[position]}
+                setups[position] = self._change(passing, held | change) or (
+                    self._change(passing, change) if held else None
+                )
                 for low, high in ((below, position), (position, above)):
                     if high - low > 1 and not self._followers:  # one of the two comes next
                         trail.prepare(passing, {axis: values[split(low, high)]})
