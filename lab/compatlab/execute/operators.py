@@ -127,8 +127,9 @@ class _Reader:
                 case ["declined", reason]:
                     self._about = replace(self._about, declined=self._clean(reason))
                 case ["library", dialect, device, follows_standard]:
+                    named = device and self._clean(device)
                     self._about = OpsOutcome(
-                        dialect=msgspec.convert(dialect, Dialect), device=device
+                        dialect=msgspec.convert(dialect, Dialect), device=named
                     )
                     self._rules = self._rules._replace(follows_standard=follows_standard)
                 case ["collected", ids] if self._about.declined or self.absent:

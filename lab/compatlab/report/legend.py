@@ -127,7 +127,8 @@ def tally_text(counts: Mapping[str, int]) -> str:
 
 def caveats(results: Sequence[Result]) -> list[str]:
     """Return what these results left untested, in a few words each."""
-    skipped = {each.test_counts.get("skipped", 0) for each in results if each.test_counts}
+    suites = [each for each in results if not each.ops]  # an operator that is absent is a finding
+    skipped = {each.test_counts.get("skipped", 0) for each in suites if each.test_counts}
     found = []
     if any(skipped):
         most = plural(max(skipped), "test")

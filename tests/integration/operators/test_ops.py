@@ -162,13 +162,16 @@ def test_accept_makes_failures_known_and_a_mended_one_is_news(lab):
     lab.cli("ops", "other.py", "-k", "exp")
 
 
-def test_bisect_and_why_find_the_release_that_broke_one_check(lab):
+def test_bisect_and_why_find_the_release_that_broke_one_check(lab, visit):  # noqa: F811
     def source(sign):
         return f"def negative(x): return [{sign}it for it in x]"
 
     lab.use_wheels(*(("lib", f"1.{n}", source("-" if n < 2 else "0.0 - ")) for n in range(4)))
     lab.write("adapter.py", LISTS)
     lab.cli("ops", "adapter.py", "-a", "pkg.lib=1.0,1.3", "-k", "negative f64", code=1)
+    page = visit(lab.store / "site/ops.html")
+    page.get_by_label("negative, f64, adapter 1.3: wrong").click()
+    assert "1.3; 1.0 is exact" in page.locator("#detail").inner_text()
     cell, test = "ops/adapter[device=cpu,pkg.lib=1.3]", ("--test", "negative[f64]")
     said = lab.cli("bisect", cell, *test, "--over", "pkg.lib=1.0..1.3").stdout
     assert "1.1" in said and "1.2" in said

@@ -26,7 +26,9 @@ def checks_in(result: Result) -> tuple[OpCheck, ...]:
 
 
 def release_of(result: Result) -> str:
-    return version_of(result.subject, result.measured)
+    """Return the library's release. An adapter's is that of its one package axis."""
+    varied = [result.measured.get(axis, "") for axis in result.axes if axis.startswith("pkg.")]
+    return version_of(result.subject, result.measured) or (varied[0] if len(varied) == 1 else "")
 
 
 def settings_of(result: Result) -> list[str]:

@@ -7,10 +7,18 @@ const form = byId("filters");
 const columns = data.columns.map(([cell, type], at) => ({ cell: data.cells[cell], type, at }));
 const recordAt = (row, column) => data.records[data.grid[row][column.at]];
 const AMISS = { failing: ["wrong", "error"], amiss: ["wrong", "error", "inaccurate"] };
-const severalHosts = new Set(data.cells.map((cell) => cell.host)).size > 1;
 
 const nameOf = (cell) => `${cell.library} ${cell.release}`.trim();
-const placeOf = (cell) => [cell.device, ...cell.settings, severalHosts && cell.host].filter(Boolean).join(", ");
+const placeOf = (cell) => [cell.device, ...cell.settings].join(", ");
+
+/** A cell's device and compiler, and what else tells it from others with those. */
+function headingOf(cell) {
+  const alike = data.cells.filter((other) => other.library === cell.library && other.device === cell.device);
+  const details = (other) => [...other.settings, other.host];
+  const tells = (detail) => /^(apple-clang|clang|gcc)-/.test(detail) || alike.some((other) => !details(other).includes(detail));
+  return [cell.device, ...details(cell).filter(tells)].join(", ");
+}
+
 const openText = (record) => (record.open ?? []).join("; ");
 const hasValues = (record) => record?.max_ulp != null;
 
@@ -57,7 +65,7 @@ function draw() {
   const edge = (at) =>
     (shown[at - 1]?.cell !== shown[at].cell ? ".first" : "") + (shown[at + 1]?.cell !== shown[at].cell ? ".last" : "");
   const cells = [...groupBy(shown, (column) => column.cell)].map(([cell, own]) =>
-    el("th.cell.first", { colspan: own.length, scope: "colgroup" }, el("div", {}, el("strong", {}, nameOf(cell)), placeOf(cell))),
+    el("th.cell.first", { colspan: own.length, scope: "colgroup" }, el("div", {}, el("strong", {}, nameOf(cell)), headingOf(cell))),
   );
   const types = shown.map((column, at) => el(`th.type${edge(at)}`, { scope: "col" }, column.type, share(rows, column)));
   const head = el("thead", {}, el("tr", {}, el("th.name"), cells), el("tr", {}, el("th.name.type"), types));
@@ -145,7 +153,7 @@ function openResults(row, column) {
   const groups = groupBy(ran, (other) => openText(recordAt(row, other)));
   if (![...groups.keys()].some(Boolean)) return null;
   const entry = ([text, own]) =>
-    el("li", {}, el("code", {}, text || "as the reference"), el("span.doubt", {}, own.map(({ cell }) => `${nameOf(cell)} (${placeOf(cell)})`).join("; ")));
+    el("li", {}, el("code", {}, text || "as the reference"), el("span.doubt", {}, own.map(({ cell }) => `${nameOf(cell)} (${headingOf(cell)})`).join("; ")));
   return el("div", {}, el("h3", {}, "Where the standards allow several results"), el("ul", {}, [...groups].map(entry)));
 }
 
