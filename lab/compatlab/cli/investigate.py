@@ -90,7 +90,8 @@ def saved_line(saved: "SavedCase") -> str:
     required=True,
     metavar="AXIS=FROM..TO",
     help="Releases, as in pkg.numpy=1.26.0..2.1.0, python=3.11..3.13 or cc=clang-14..19, "
-    "or commits, as in pkg.NAME=URL@FROM..TO.",
+    "or commits, as in pkg.NAME=REPO@FROM..TO. With source=REPO@FROM..TO, the script finds "
+    "each commit in $COMPATLAB_SOURCE.",
 )
 @click.option(
     "--bug",
