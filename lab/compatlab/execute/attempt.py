@@ -18,7 +18,7 @@ from compatlab.execute import suite
 from compatlab.execute.overlay import Overlay
 from compatlab.execute.scrub import Scrubber, hide_in_id, reveal_in_id
 from compatlab.files import lock_one_of
-from compatlab.model.case import Case, Subject
+from compatlab.model.case import PROJECT_FOLDER, Case, Subject
 from compatlab.model.cell import Cell
 from compatlab.model.outcome import Environment, Outcome
 from compatlab.model.withheld import reveal, secrets_behind, secrets_within
@@ -45,12 +45,14 @@ class Work(NamedTuple):
         return self.case.subjects[self.cell.subject]
 
 
-def variables_of(work: Work, changes: dict[str, str]) -> dict[str, str]:
-    """Return the variables that a script is passed, and those of the axes of one step."""
+def variables_of(work: Work, changes: dict[str, str], folder: str = ".") -> dict[str, str]:
+    """Return the variables of a suite that runs in `folder`, those passed, and a step's own."""
+    own = work.subject.suite.variables if work.subject.suite else ()
     passed = passed_to(work.subject)
     if unset := [name for name in work.subject.pass_env if name not in passed]:
         raise LabError(f"`pass_env` names {', '.join(unset)}, which is not set; export it first")
     values = axes.applicable(work.cell.axes | changes)
+    passed = {name: value.replace(PROJECT_FOLDER, folder) for name, value in own} | passed
     return passed | axes.variables({axis: reveal(it, work.urls) for axis, it in values.items()})
 
 
@@ -76,8 +78,9 @@ def command_of(subject: Subject) -> list[str]:
     """Return the command, or for a Python script the arguments of the interpreter."""
     if subject.suite and subject.suite.library:
         return [operators.SCRIPT]
-    script = suite.SCRIPT if subject.suite else subject.script
-    return [*(subject.command or [script or ""]), *subject.args]
+    if subject.suite and not subject.command:
+        return [suite.SCRIPT, *subject.suite.paths, *subject.suite.options, *subject.args]
+    return [*(subject.command or [subject.script or ""]), *subject.args]
 
 
 def patterns_of(work: Work) -> list[str]:
@@ -118,7 +121,7 @@ def run_attempt(
         outcome = agent.run(
             attempt,
             command_of(subject),
-            attempt.environ(environment, variables_of(work, changes)),
+            attempt.environ(environment, variables_of(work, changes, attempt.variables["PWD"])),
             timeout=subject.timeout,
             memory=subject.memory,
             watch=patterns_of(work),

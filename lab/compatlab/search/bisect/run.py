@@ -228,7 +228,7 @@ class JudgedRuns(Generic[_Key]):
                 total = _counted(runs[position])
             results[position] = _with_counts(runs[position][seen[position].index(outcome)], total)
         differences = {
-            (low, high): compare(
+            Boundary(low, high): compare(
                 read_output(*self._printed[keys[low]]),
                 read_output(*self._printed[keys[high]]),
                 self._tolerance,
