@@ -32,10 +32,11 @@ _PATIENCE = Patience(repeats=0, crashes=len(CHECKS), hangs=50)
 
 
 def _checks_of(subject: Subject) -> list[Check]:
+    """Return the checks to run. A test that is asked for runs even if `-k` had left it out."""
     assert subject.suite
-    only = set(subject.suite.only)
-    wanted = selected(subject.args)
-    return [it for it in wanted if not only or only & {it.id, it.id.partition("[")[0]}]
+    only, wanted = set(subject.suite.only), selected(subject.args)
+    named = [it for it in CHECKS if only & {it.id, it.id.partition("[")[0]}]
+    return [it for it in named if it in wanted] or named if only else wanted
 
 
 def files_of(subject: Subject, cache: Cache) -> tuple[dict[str, File], str]:
@@ -73,7 +74,7 @@ def files_of(subject: Subject, cache: Cache) -> tuple[dict[str, File], str]:
     plan = {"library": module_of(library), "adapter": adapter, "checks": checks}
     files = {f"{_PACKAGE}/{path.name}": File(path.read_bytes()) for path in CELL.glob("*.py")}
     files[SCRIPT] = File(f"from {_PACKAGE}.program import main\n\nmain()\n".encode())
-    files[JOURNAL] = File(b'{"only": [], "skip": []}\n')  # for `repro --shell`
+    files[JOURNAL] = File(b'{"skip": []}\n')  # for `repro --shell`
     files[CHECKS_FILE] = File(b"".join([msgspec.json.encode(plan), b"\n", *places]))
     return files, digest(library, subject.args, subject.suite.only)
 

@@ -53,13 +53,8 @@ class Program:
         if hasattr(signal, "SIGXCPU"):  # sent at the time limit
             faulthandler.register(signal.SIGXCPU, self._log, chain=True)
         warnings.simplefilter("ignore")
-        only, skip = self._instructions["only"], set(self._instructions["skip"])
-        checks = [
-            check
-            for check in self._plan["checks"]
-            if check["id"] not in skip
-            and (not only or check["id"] in only or check["id"].partition("[")[0] in only)
-        ]
+        done = set(self._instructions["skip"])
+        checks = [check for check in self._plan["checks"] if check["id"] not in done]
         try:
             adapter = self._adapter()
         except (Absent, Declined) as reason:
