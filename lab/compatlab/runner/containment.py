@@ -8,8 +8,9 @@ from collections.abc import Collection
 
 from compatlab import axes
 from compatlab.axes.selector import fits_value
+from compatlab.config.document import table_at
 from compatlab.config.lab import Lab
-from compatlab.config.suite_requirements import read_toml, table_at
+from compatlab.config.suite_requirements import read_toml
 from compatlab.errors import BadInput
 from compatlab.model.case import AxisValues
 from compatlab.model.outcome import Needs
