@@ -11,11 +11,9 @@ from typing import Literal, NamedTuple, Protocol
 from compatlab.judge import patterns
 from compatlab.judge.observation import Observation
 from compatlab.judge.output import (
-    Comparison,
     Output,
     Tolerance,
     check_expected,
-    compare,
     compare_repeating,
     read_output,
 )
@@ -131,11 +129,6 @@ class OutputGroups(Oracle):
     def judge(self, run: RunOnce) -> Seen:
         seen = run()
         return self._group_of(seen, run) if seen.passed else by_status(seen)
-
-    def difference(self, first: Seen, second: Seen) -> Comparison:
-        """Say how the outputs of two outcomes differ."""
-        known = dict(self._known)
-        return compare(known[first].output(), known[second].output(), self._tolerance)
 
     def _group_of(self, seen: Observation, run: RunOnce) -> Seen:
         own = Repeats(run, seen)

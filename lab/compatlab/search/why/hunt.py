@@ -104,18 +104,26 @@ class Hunt:
         """
         leads = self._leads
         given = start.values_of(axis for axis in leads.described if axis in start)
+        for axis, value in given.items():
+            if not fits_value(axis, leads.described[axis], value):  # it conflicts with today's
+                given[axis] = next(self._fitting(axis, start), value)
         if len(given) <= _MOST_DESCRIBED and set(leads.required) - given.keys():
             days = (self._near.releases(axis, start)[value] for axis, value in given.items())
             if day := max(filter(None, days), default=None):
-                yield Request(given | self._pins(start), start, day)
+                yield Request(self._pins(start) | given, start, day)
 
     def _as_described(self, start: Setup) -> Iterator[Request]:
         """The releases that fit what was described and that the start lacks, the oldest first."""
         for axis, version in self._leads.described.items():
             if axis in start and start[axis] != version:
-                for value in self._near.releases(axis, start):
-                    if value != start[axis] and fits_value(axis, version, value):
-                        yield Request({axis: value}, start)
+                others = (each for each in self._fitting(axis, start) if each != start[axis])
+                yield from (Request({axis: value}, start) for value in others)
+
+    def _fitting(self, axis: str, start: Setup) -> Iterator[str]:
+        version = self._leads.described[axis]
+        return (
+            each for each in self._near.releases(axis, start) if fits_value(axis, version, each)
+        )
 
     def _other_releases(self, start: Setup) -> Iterator[Setup]:
         """Setups with releases that the reporter may have had, within half of the budget.

@@ -191,8 +191,8 @@ class Investigation:
         return any(f"{setup[a]}.".startswith(f"{it}.") for a in moved for it in leads.mentioned)
 
     def _by_assertion_or_guess(self) -> Search:
-        """Hunt for a failed assertion. A script with none gets a look at its output first."""
-        if not self._checks_itself and (guess := self._changed_output()):
+        """Hunt for a failed assertion. With none, an output or a failure that was seen is first."""
+        if not self._checks_itself and (guess := self._changed_output() or self._nearest()):
             return guess
         definition = Definition(Symptom(self._is_assertion), Origin.SCRIPT)
         hunt = self._hunt(definition)

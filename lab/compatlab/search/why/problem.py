@@ -113,7 +113,7 @@ def make_problem(
     result = bad.result if bad else None
     quote = reporter.quote_of(result) if result else report.quote if report else Quote()
     # Python shows these only where the script itself is to blame; test runners show them all.
-    held = _SHOW_WARNINGS if class_of(quote.warning) in _HIDDEN_WARNINGS else {}
+    held = _SHOW_WARNINGS if class_of(quote.warning or quote.exception) in _HIDDEN_WARNINGS else {}
     held = {axis: value for axis, value in held.items() if axis not in flagged.axes}
     base = base.over(Description(axes=held))
     told = Description()
