@@ -37,7 +37,7 @@ from compatlab.model.withheld import withhold
 from compatlab.packages.services import Services
 from compatlab.plan.file import public_case
 from compatlab.report.standalone import commands_for
-from compatlab.report.text import code_block
+from compatlab.report.text import code_block, printable
 from compatlab.runner.planning import plan_cases
 from compatlab.runner.runner import Runner
 from compatlab.search.commits.trace import repository_url, trace_answer
@@ -175,6 +175,8 @@ def why(
     with services.cache.in_use():  # so that saving finds what the search fetched
         with started(question._replace(problem=problem), options, notify) as (cells, start):
             answer = Answer(problem, start.leads, cells, start.notes)
+            if answer.outcome == "verified":  # what follows can take as long again
+                notify(Message(printable(answer.headline)))
             unstored = with_folders(runner_options(None, jobs=1), drafted)
             with Runner(services, unstored, notify) as runner:
                 traces = trace_answer(runner, services, answer, cells, place, command.strip())

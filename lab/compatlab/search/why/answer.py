@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from compatlab import axes, host
 from compatlab.judge import patterns
@@ -61,7 +62,7 @@ class Answer:
             subject=first.subject,
             symptom=self._symptom(found.failing, BUG),
             failing=results[found.failing].cell if found.failing else None,
-            headline=printable(self._headline()),
+            headline=printable(self.headline),
             lines=tuple(map(printable, self._lines(more))),
             proof=tuple(
                 ProofPair(results[passing].cell, results[failing].cell)
@@ -84,7 +85,8 @@ class Answer:
     def _tried(self) -> int:
         return sum(result.status in CONCLUSIVE for result in self._cells.results.values())
 
-    def _headline(self) -> str:
+    @cached_property
+    def headline(self) -> str:
         if self.findings.failing is None:
             return "Not reproduced."
         if not self.findings.culprits:
@@ -190,7 +192,7 @@ class Answer:
             if culprit.failure != BUG:
                 other = self._symptom(culprit.failing, culprit.failure)
                 yield f"Once that is repaired, it fails in another way: {other}"
-            yield f"{label}: {self._change(culprit)}" if place else self._headline()
+            yield f"{label}: {self._change(culprit)}" if place else self.headline
             if culprit.skipped:
                 yield f"  Between them, {_listed(culprit.skipped)} cannot be installed here."
             if self._cells.results[culprit.failing].phase == "build":
@@ -312,7 +314,7 @@ class Answer:
         return f"<={good}" if culprit.skipped else f"<{bad}"
 
     def _unexplained(self, failing: Setup) -> Iterator[str]:
-        yield self._headline()
+        yield self.headline
         for proof in self.findings.proofs[-1:]:
             passing, nearest = proof.narrowest
             yield f"  It lies among {_listed([*map(_name, passing.differences(nearest))])}."
@@ -328,7 +330,7 @@ class Answer:
 
     def _not_reproduced(self) -> Iterator[str]:
         start = self._leads.start
-        yield self._headline()
+        yield self.headline
         yield from self._ruled_out(start, PASS, "It passes with")
         yield from self._other_behaviours()
         if not self._problem.checks_itself:
