@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -29,15 +29,18 @@ from compatlab.config.pyproject import (
 from compatlab.config.suite_requirements import Choice
 from compatlab.errors import BadInput, LabError
 from compatlab.events import CellFinished, CellsPlanned, Event, Message, OnEvent, ignore
+from compatlab.judge.exit import AS_EXPECTED, INCOMPLETE
 from compatlab.machines.local import HostSite
 from compatlab.model.availability import Unavailable
 from compatlab.model.bounds import FalseBound
 from compatlab.model.case import AxisValues, Case, Known, Profile, Subject
+from compatlab.model.dependents import BrokenTest, Dependent
 from compatlab.model.existing import is_existing
 from compatlab.model.plan import CHECK, Plan
 from compatlab.model.result import Result
 from compatlab.model.status import SURPRISES, Reason
 from compatlab.packages.services import Services
+from compatlab.report.terminal import dependents as dependents_report
 from compatlab.report.terminal import tests
 from compatlab.report.terminal.origins import opening_lines
 from compatlab.runner.confirm import Repeats
@@ -58,12 +61,30 @@ class CheckedRun(CompletedRun):
     """The lower bounds that tests refute, each with its corrected line."""
     remarks: Sequence[str] = ()
     """What else to put right in the project, such as a dependency with no lower bound."""
+    dependents: Sequence[Dependent] = ()
+    """With `dependents`, what the working copy does to each, in each pair of cells."""
+    release: str | None = None
+    """With `dependents`, what the working copy was compared with."""
+
+    @property
+    def broken(self) -> list[BrokenTest]:
+        """The dependents' tests that pass with the last release and fail with the working copy."""
+        tests = (test for each in self.dependents for test in each.broken)
+        return list({(test.project, test.id): test for test in tests}.values())
 
     def to_json(self) -> str:
-        more = {"bounds": msgspec.to_builtins(self.bounds), "remarks": self.remarks}
-        return json.dumps(json.loads(super().to_json()) | more, indent=2)
+        more = {
+            "bounds": self.bounds,
+            "remarks": self.remarks,
+            "broken": [{"project": test.project, "id": test.id} for test in self.broken],
+            "dependents": self.dependents,
+            "release": self.release,
+        }
+        return json.dumps(json.loads(super().to_json()) | msgspec.to_builtins(more), indent=2)
 
     def to_markdown(self) -> str:
+        if self.release:
+            return dependents_report.as_markdown(self.dependents, self.release)
         return super().to_markdown() + tests.bounds_as_markdown(self.bounds, self.remarks)
 
 
@@ -77,6 +98,9 @@ def check(
     groups: Values | None = None,
     extras: Values | None = None,
     no_group: bool = False,
+    dependents: Values | None = None,
+    dependents_in: PathLike | None = None,
+    yes: bool | Callable[[Sequence[str]], str | None] = False,
     pass_env: Values | None = None,
     bounds: bool = True,
     timeout: float | None = None,
@@ -104,8 +128,50 @@ def check(
     choice = Choice(arguments.texts("groups", groups), arguments.texts("extras", extras), no_group)
     if choice.groups and no_group:
         raise BadInput("give either --group or --no-group")
-    read = read_project(arguments.path("project", project), services, choice)
+    texts = arguments.texts("dependents", dependents)
+    others = [name for text in texts for name in map(str.strip, text.split(",")) if name]
+    if texts and not others:
+        raise BadInput("--dependents takes names, paths or git URLs, as in flask,../cloup")
+    own_choice = Choice(no_group=True) if others or dependents_in else choice
+    read = read_project(arguments.path("project", project), services, own_choice)
     added = arguments.texts("requires", requires)
+    folder = arguments.optional_path("store", store) or _default_store(read)
+    options = dataclasses.replace(
+        runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
+        folders={"<project>": read.folder},
+    )
+
+    def limited(subject: Subject) -> Subject:
+        return replace(
+            subject,
+            pass_env=arguments.variable_names(pass_env, subject.axes),
+            timeout=arguments.seconds("timeout", timeout) or subject.timeout,
+            memory=subject.memory if memory is None else values.size(memory),
+            as_of=values.as_of(arguments.optional_text("as_of", as_of)),
+        )
+
+    if others or dependents_in:
+        from compatlab.api.dependents import Comparison, consented, in_profile
+
+        if sample or repeat or resume:
+            raise BadInput("--dependents takes none of --sample, --repeat and --resume")
+        others += in_profile(dependents_in, read) if dependents_in else []
+        given = consented(others, given, yes)
+        comparison = Comparison(
+            services, read, given, lambda it, axes: limited(_subject(it, axes, added, runner_args))
+        )
+        with services.cache.in_use():
+            compared = comparison.run(others, choice, options, changed=changed)
+        code = compared.exit_code
+        return CheckedRun(
+            run_id=compared.finished.run_id,
+            store=folder,
+            results=compared.finished.results,
+            exit_code=AS_EXPECTED if allow_unavailable and code == INCOMPLETE else code,
+            dependents=compared.dependents,
+            release=compared.release,
+        )
+
     if read.tool:
         if choice != Choice():
             flag = "--group" if choice.groups else "--extra" if choice.extras else "--no-group"
@@ -121,13 +187,7 @@ def check(
             f"no tests in {read.folder}: no file is named test_*.py or *_test.py; add one, or "
             f"tell pytest where they are after --, as in `compatlab check -- tests.py`{other}"
         )
-    subject = replace(
-        subject,
-        pass_env=arguments.variable_names(pass_env, subject.axes),
-        timeout=arguments.seconds("timeout", timeout) or subject.timeout,
-        memory=subject.memory if memory is None else values.size(memory),
-        as_of=values.as_of(arguments.optional_text("as_of", as_of)),
-    )
+    subject = limited(subject)
     pythons, named = [], Interpreters()
     if "python" not in given and not read.tool:
         named = of_matrix(read.matrix, read.requires_python, services)
@@ -144,11 +204,6 @@ def check(
     if named.taken and "resolution" not in given:
         whole = _without_repeats(whole, named.taken)
     plan = sampled(whole, sample, repeat)
-    folder = arguments.optional_path("store", store) or _default_store(read)
-    options = dataclasses.replace(
-        runner_options(folder, jobs=jobs, run_id=run_id, host_label=host_label, resume=resume),
-        folders={"<project>": read.folder},
-    )
     assert subject.suite
     resolutions = {cell.axes.get("resolution", "") for cell in plan.cells}
     for line in opening_lines(read, subject.suite, named, resolutions):

@@ -1,6 +1,6 @@
 """Says what the user must agree to before a report's code or guessed packages are used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from compatlab.authoring.script import Draft
@@ -34,6 +34,14 @@ class Consent(NamedTuple):
             f"this report {' and '.join(risks)}; read it and give {yes}, or give "
             + " and ".join(instead)
         )
+
+
+def refusal_of_dependents(fetched: Sequence[str], yes: str = "--yes") -> BadInput:
+    """The error for when nobody can be asked whether these projects may run."""
+    return BadInput(
+        f"the build and the tests of {', '.join(fetched)} are a stranger's code; give {yes} to "
+        f"run them on this machine, or -a platform={CONTAINER} to use a container"
+    )
 
 
 def needed(draft: Draft, platforms: Iterable[str]) -> Consent:

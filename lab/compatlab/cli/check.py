@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from compatlab.cli import options
+from compatlab.cli import consent, options
 from compatlab.cli.investigate import one_format
 
 
@@ -39,6 +39,20 @@ class _Command(click.Command):
 )
 @click.option(
     "--with", "requires", multiple=True, metavar="REQUIREMENT", help="Another package to install."
+)
+@click.option(
+    "--dependents",
+    multiple=True,
+    metavar="PROJECT,...",
+    help="Run these projects' tests instead, with the last release and with the working copy. "
+    "Each is a name on the index, a path or a git URL.",
+)
+@click.option("--dependents-in", metavar="PROFILE", help="Take such projects from a profile.")
+@click.option(
+    "--yes",
+    is_flag=True,
+    callback=lambda context, parameter, given: given or consent.ask_for_dependents,
+    help="Run the dependents' code on this machine without asking.",
 )
 @click.option(
     "--bounds/--no-bounds",
@@ -77,19 +91,21 @@ def check(markdown: bool, as_json: bool, **flags: Any) -> int:
     could not run.
     """
     from compatlab.api import checking
-    from compatlab.report.terminal import tests
+    from compatlab.report.terminal import dependents, tests
     from compatlab.report.terminal.progress import ProgressDisplay
     from compatlab.store import Store
 
     one_format(markdown, as_json)
     with options.resumable(), ProgressDisplay() as progress:
         run = checking.check(**flags, on_event=progress)
+    where = ["--store", str(run.store)] if flags["store"] else []
     if as_json:
         click.echo(run.to_json())
     elif markdown:
         click.echo(run.to_markdown(), nl=False)
+    elif run.release:
+        dependents.show(run.dependents, run.release, where)
     else:
-        where = ["--store", str(run.store)] if flags["store"] else []
         tests.show_check(
             run.results,
             run.bounds,
@@ -99,8 +115,8 @@ def check(markdown: bool, as_json: bool, **flags: Any) -> int:
             store=Store(run.store),
             store_flags=where,
         )
-    page = run.render()
-    if not as_json:
+    page = run.render() if run.results else None
+    if page and not as_json:
         click.echo(f"Matrix: {page}", err=markdown)
     return run.exit_code
 

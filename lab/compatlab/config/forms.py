@@ -122,3 +122,4 @@ class ProfileForm(Form, kw_only=True):
     exclude: Annotated[list[AxisTable], _about("Selectors of cells to leave out.")] = []
     include: Annotated[list[AxisTable], _about("Cells to add, after `exclude`.")] = []
     jobs: Annotated[list[JobForm], _about("The machines of the nightly workflow.")] = []
+    dependents: Annotated[list[str], _about("Projects for `check --dependents-in`.")] = []

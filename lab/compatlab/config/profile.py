@@ -28,6 +28,7 @@ def load_profile(path: Path) -> Profile:
             exclude=_selectors("exclude", form.exclude, SYSTEM_PYTHON),
             as_of=values.as_of(form.as_of),
             jobs=tuple(map(_job, form.jobs)),
+            dependents=tuple(form.dependents),
         )
 
 

@@ -168,6 +168,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     exclude: tuple[Selector, ...] = ()
     as_of: str | None = None
     jobs: tuple[NightlyJob, ...] = ()
+    dependents: tuple[str, ...] = ()
 
 
 def digest(*values: object) -> str:

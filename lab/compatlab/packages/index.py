@@ -1,5 +1,6 @@
 """Lists a package's releases, from the indexes that uv would search. Yanked ones count too."""
 
+import hashlib
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -14,6 +15,7 @@ from compatlab.errors import BadInput
 from compatlab.memo import Memo
 from compatlab.model.availability import Refused, Unavailable
 from compatlab.model.case import digest
+from compatlab.model.cell import without_credentials
 from compatlab.model.status import Reason
 from compatlab.model.versions import version_or_none
 from compatlab.packages.index_settings import IndexConfig
@@ -44,6 +46,9 @@ class _File(NamedTuple):
     release: IndexRelease
     content: object
     """Changes with the file, as far as its index shows that."""
+    url: str
+    index: Index
+    sha256: str | None
 
 
 class _Denied(Exception):
@@ -105,6 +110,24 @@ class PackageIndex:
             return any(each.endswith(".whl") and not each.endswith("-any.whl") for each in names)
 
         return self._or_last_answer(("compiled", name, version), ask)
+
+    def sdist(self, name: str, version: str) -> bytes:
+        """Returns the source archive of a release."""
+        from compatlab.packages import index_http
+
+        own = (it for it in self._files(name) if it.release.version == Version(version))
+        if not (file := next((it for it in own if not it.name.endswith(".whl")), None)):
+            raise Unavailable(Reason.NO_RELEASE, f"{name} {version} has no sdist; give its git URL")
+        if file.url.startswith("file:") and local_path(file.index.url):
+            return Path(local_path(file.url) or "").read_bytes()
+        origins = {urlsplit(without_credentials(it))[:2] for it in (file.url, file.index.url)}
+        index = file.index if len(origins) == 1 else Index(url=file.url)  # its login is its own
+        response = index_http.get(self._network, self._uv, index, file.url)
+        if not response.ok:
+            raise Unavailable(Reason.NETWORK, f"{file.name}: status {response.status_code}")
+        if file.sha256 not in (None, hashlib.sha256(response.content).hexdigest()):
+            raise Unavailable(Reason.NETWORK, f"{file.name} does not have the index's hash")
+        return response.content
 
     def state(self, name: str, before: datetime | None) -> str:
         """Returns a hash of the package's files, which any upload or yank up to then changes."""
@@ -220,7 +243,8 @@ class PackageIndex:
                 release = IndexRelease(
                     version, package.is_yanked, package.upload_time, package.requires_python
                 )
-                files.append(_File(package.filename, release, content))
+                sha256 = package.digests.get("sha256")
+                files.append(_File(package.filename, release, content, package.url, index, sha256))
         return files
 
     def _fetch(self, index: Index, url: str, name: str) -> "list[DistributionPackage]":
