@@ -129,6 +129,11 @@ jobs:
         run: |
           gh auth setup-git
           python3 bootstrap.py compatlab publish "$RUNNER_TEMP/night" --out "$RUNNER_TEMP/site" --summary "$GITHUB_STEP_SUMMARY"
+      - if: failure()
+        name: Render this night alone, if the history could not be had
+        run: >-
+          [ -e "$RUNNER_TEMP/site/index.html" ] ||
+          python3 bootstrap.py compatlab report --store "$RUNNER_TEMP/night" --out "$RUNNER_TEMP/site"
       # A red night has a site too.
       - id: site
         if: always()

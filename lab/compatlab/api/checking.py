@@ -202,7 +202,7 @@ def check(
     )
     whole = plan_cases(services, Profile(name=CHECK), {case.name: case}, given, Path.cwd())
     if named.taken and "resolution" not in given:
-        whole = _without_repeats(whole, named.taken)
+        whole = _without_repeats(whole, named.ends)
     plan = sampled(whole, sample, repeat)
     assert subject.suite
     resolutions = {cell.axes.get("resolution", "") for cell in plan.cells}
@@ -309,11 +309,9 @@ def _series_among(values: Sequence[str]) -> list[str]:
     return [f"3.{minor}" for minor in range(min(minors), max(minors) + 1)] if minors else []
 
 
-def _without_repeats(plan: Plan, pythons: Sequence[str]) -> Plan:
+def _without_repeats(plan: Plan, ends: Sequence[str]) -> Plan:
     """Keep every resolution for the oldest and newest CPython, and the project's own elsewhere."""
-    plain = [each for each in pythons if each.replace(".", "").isdecimal()] or pythons
     own = "locked" if any(it.axes["resolution"] == "locked" for it in plan.cells) else "latest"
-    ends = plain[0], plain[-1]
     cells = (it for it in plan.cells if it.axes["python"] in ends or it.axes["resolution"] == own)
     return replace(plan, cells=tuple(cells))
 

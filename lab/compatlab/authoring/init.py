@@ -4,25 +4,23 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from compatlab.authoring import suite_case
+from compatlab.authoring import project_profiles, suite_case, workflow_text
 from compatlab.config.lab import Lab
+from compatlab.config.matrix import tox
 from compatlab.config.project_layout import is_project
 from compatlab.config.pyproject import (
     Project,
     has_tests,
     read_project,
-    subject_of,
-    supported_pythons,
 )
 from compatlab.errors import BadInput, LabError
-from compatlab.model.case import AxisValues
 from compatlab.model.cell import without_credentials
 from compatlab.packages.project_files import STORE_GITIGNORE, project_files
 from compatlab.packages.services import Services
@@ -38,7 +36,7 @@ _SUFFIX = ".in"
 _BOOTSTRAP = "bootstrap.py"
 _PULL_REQUEST = "workflows/pull-request.yml"
 _EXAMPLE = "cases/example/"
-_PAGES = 'COMPATLAB_PAGES: "{}"'
+_NOXFILE = "noxfile.py"
 _PYTHONS = tuple(f"3.{minor}" for minor in range(10, 15))
 """The releases that a new nightly profile chooses from."""
 
@@ -52,41 +50,64 @@ class Scaffolded(NamedTuple):
     """The workflow for pull requests."""
     why_example: str | None
     """Why a project's new case is the example, and not its own suite."""
+    runners_left_out: list[str]
+    """Those of the project's own workflows on which the lab does not run."""
 
 
-def scaffold(folder: Path, source: str, *, pages: bool = False) -> Scaffolded:
+def scaffold(
+    folder: Path,
+    source: str,
+    *,
+    pages: bool = False,
+    history: bool = False,
+    dependents: Sequence[str] = (),
+) -> Scaffolded:
     """Write the files that `folder` lacks, and never replace one.
 
-    With `pages`, the workflow deploys the dashboard to GitHub Pages.
+    With `history`, each night pushes to a branch. With `pages`, it also deploys the dashboard.
     """
     # Beside a project's own code, even a new script can break its build.
     lab = Lab.in_project(folder).root.relative_to(folder.resolve())
-    bootstrap = _name_for(folder, str(lab / _BOOTSTRAP), REQUIREMENTS)
+    project, why_example = _project_with_tests(folder)
+    if dependents and not (project and project.package):
+        raise BadInput(f"--dependents needs a Python package with tests, and {folder} has none")
+    has_own_tools = bool(project or tox.settings_file(folder) or (folder / "uv.lock").exists())
+    bootstrap = _BOOTSTRAP
+    if not has_own_tools:
+        bootstrap = _name_for(folder, str(lab / _BOOTSTRAP), REQUIREMENTS)
     workflow = _name_for(folder, WORKFLOW, "compatlab jobs")
     pull_request = _name_for(folder, PULL_REQUEST_WORKFLOW, "compatlab diff")
-    places = {_BOOTSTRAP: bootstrap, "noxfile.py": "noxfile.py", _PULL_REQUEST: pull_request}
-    project, why_example = _project_with_tests(folder)
+    places = {_BOOTSTRAP: bootstrap, _NOXFILE: _NOXFILE, _PULL_REQUEST: pull_request}
     placeholders = {
         _BOOTSTRAP: bootstrap,
         "$PYTHONS": json.dumps(_nightly_pythons(folder, project)),
         "$LAB_FOLDER": str(lab),
-        _PAGES.format("true"): _PAGES.format(json.dumps(pages)),
     }
+    unwanted = [_EXAMPLE] if project else []
+    unwanted += [_BOOTSTRAP, _NOXFILE] if has_own_tools else []
     files = {}
     for template in sorted(_FILES.rglob(f"*{_SUFFIX}")):
         name = template.relative_to(_FILES).as_posix().removesuffix(_SUFFIX)
-        if not (project and name.startswith(_EXAMPLE)):
-            files[places.get(name, str(lab / name))] = _filled(template, placeholders)
+        if not name.startswith(tuple(unwanted)):
+            files[places.get(name, str(lab / name))] = _filled(template.read_text(), placeholders)
     if project:
         text = suite_case.case_text(project.name, project.folder, folder.resolve() / lab)
         files = {str(lab / suite_case.case_file(project.name)): text} | files
-        files[str(lab / suite_case.LOCAL_PROFILE)] = suite_case.profile_text(_values(project))
-    files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
+        profiles = project_profiles.texts(project, dependents, _nightly_pythons(folder, project))
+        files |= {str(lab / name): text for name, text in profiles.items()}
     if not lab.parts:  # the store of a lab in a subfolder ignores itself
         files["reports/.gitignore"] = STORE_GITIGNORE
-    files[workflow] = _filled(Lab.of_package().root / WORKFLOW, placeholders)
+    night = (Lab.of_package().root / WORKFLOW).read_text()
+    night = workflow_text.nightly(night, pages=pages, history=history, dependents=bool(dependents))
+    files[workflow] = _filled(night, placeholders)
+    if has_own_tools:
+        for name in (workflow, pull_request):
+            files[name] = workflow_text.run_by_uv(files[name], source)
+    else:
+        files[str(lab / REQUIREMENTS)] = f"compatlab @ {source}\n"
 
-    done = Scaffolded([], [], workflow, pull_request, why_example)
+    left_out = project_profiles.unsupported_runners(project) if project else []
+    done = Scaffolded([], [], workflow, pull_request, why_example, left_out)
     for name, text in files.items():
         path = folder / name
         try:
@@ -114,18 +135,7 @@ def _project_with_tests(folder: Path) -> tuple[Project | None, str | None]:
     return None, reason if is_project(folder) else None
 
 
-def _values(project: Project) -> AxisValues:
-    """Return the values that `check` runs by default."""
-    try:
-        pythons = supported_pythons(project, Services())
-    except LabError:  # `run` will say what is wrong
-        pythons = _nightly_pythons(project.folder, project)
-    ends = tuple(dict.fromkeys([pythons[0], pythons[-1]]))
-    return {"python": ends} | subject_of(project, "tests").values
-
-
-def _filled(template: Path, placeholders: Mapping[str, str]) -> str:
-    text = template.read_text()
+def _filled(text: str, placeholders: Mapping[str, str]) -> str:
     for placeholder, value in placeholders.items():
         text = text.replace(placeholder, value)
     return text

@@ -23,7 +23,7 @@ _CASE = """\
 {settings}
 """
 _PROFILE = """\
-description = "Every case on this machine"
+{description}
 # A release often has no wheel for the oldest or the newest Python. Such cells fail no run.
 allow_unavailable = ["no-wheel"]
 
@@ -46,9 +46,11 @@ def case_text(name: str, project: Path, lab: Path, settings: Mapping[str, object
     )
 
 
-def profile_text(values: AxisValues) -> str:
+def profile_text(values: AxisValues, description: str = "Every case on this machine") -> str:
     lines = (assignment((axis, list(listed))) for axis, listed in values.items())
-    return _PROFILE.format(axes="\n".join(lines))
+    return _PROFILE.format(
+        description=assignment(("description", description)), axes="\n".join(lines)
+    )
 
 
 def settings_of(checked: Subject, project: Path, values: AxisValues) -> dict[str, object]:

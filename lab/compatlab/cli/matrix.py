@@ -32,8 +32,17 @@ _PAGES_EFFECT = (
 @click.option(
     "--pages", is_flag=True, help=f"Deploy the dashboard to GitHub Pages. That {_PAGES_EFFECT}."
 )
-def init(folder: Path, source: str | None, pages: bool) -> None:
-    """Add a lab to a project: cases/, matrix/, a noxfile and two workflows.
+@click.option(
+    "--history",
+    is_flag=True,
+    help="Keep each night's results on a git branch, which needs permission to write. "
+    "--pages implies it.",
+)
+@click.option(
+    "--dependents", default="", metavar="PROJECT,...", help="Projects to test each night as well."
+)
+def init(folder: Path, source: str | None, pages: bool, history: bool, dependents: str) -> None:
+    """Add a lab to a project: a case, two profiles and two workflows.
 
     The case runs the project's own tests, or is an example if there are none. No existing file
     is replaced.
@@ -41,10 +50,11 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
     from compatlab.authoring.init import REQUIREMENTS, own_source, scaffold, source_url
 
     url = source_url(source) if source else own_source()
-    done = scaffold(folder, url, pages=pages)
+    others = [name for name in map(str.strip, dependents.split(",")) if name]
+    done = scaffold(folder, url, pages=pages, history=history, dependents=others)
     advice = _ADVICE_IF_KEPT | {
-        done.workflow: "it still decides whether Pages is used. For a new one, delete it and run "
-        "`compatlab init` again"
+        done.workflow: "it still decides about the history and Pages. For a new one, delete it and "
+        "run `compatlab init` again"
     }
     for name in done.written:
         click.echo(f"wrote {folder / name}")
@@ -52,22 +62,30 @@ def init(folder: Path, source: str | None, pages: bool) -> None:
         click.echo(f"kept  {folder / name}" + (f": {advice[name]}" if name in advice else ""))
     if done.why_example:
         click.echo(f"The case is an example, and not a test suite: {done.why_example}")
+    if done.runners_left_out:
+        click.echo(f"The night leaves out {', '.join(done.runners_left_out)}, where no lab runs.")
     if done.pull_request in done.written:
         click.echo("Each pull request is compared with its base branch, in the job's summary.")
     if done.workflow in done.written:
-        click.echo("Each night pushes its results and logs to the branch compatlab-history.")
+        click.echo(
+            "Each night pushes its results and logs to the branch compatlab-history."
+            if history or pages
+            else "The workflows can only read. To compare each night with earlier ones, use "
+            "--history, which pushes results to a branch."
+        )
         click.echo(
             f"GitHub Pages is ON: each night {_PAGES_EFFECT}. In the repository's settings, set "
             "the source of Pages to GitHub Actions."
             if pages
-            else "GitHub Pages is off, so the dashboard is an artifact of each night. To deploy "
-            f'it, set COMPATLAB_PAGES to "true" in {done.workflow}. That {_PAGES_EFFECT}.'
+            else f"The dashboard is an artifact of each night. --pages would deploy it, which "
+            f"{_PAGES_EFFECT}."
         )
-    is_local = url.startswith(("file:", "git+file:"))
-    if is_local and any(name.endswith(REQUIREMENTS) for name in done.written):
+    naming = [name for name in done.written if name.endswith(REQUIREMENTS)]
+    naming = naming or [name for name in done.written if name.startswith(".github/")]
+    if naming and url.startswith(("file:", "git+file:")):
         click.echo(
-            f"warning: {REQUIREMENTS} names {url}, which GitHub's runners cannot "
-            "reach; put a git URL there before the first night",
+            f"warning: GitHub's runners cannot reach {url}; put a git URL in its place in "
+            f"{' and '.join(naming)}",
             err=True,
         )
     click.echo(f"Next, in {folder.resolve()}: compatlab run")

@@ -13,23 +13,41 @@ _CHANGES_RESULTS = re.compile(
     r"|PYTHON_(?:GIL|JIT|CPU_COUNT)|LD_PRELOAD|SOURCE_DATE_EPOCH"
 )
 _TUNES_THE_MACHINE = re.compile(
-    r"(?:OMP|KMP|MKL|OPENBLAS|NPY|NUMBA|XLA|JAX|PYTORCH|MALLOC)_\w+|\w+_NUM_THREADS"
-    r"|(?:DY)?LD_LIBRARY_PATH|GLIBC_TUNABLES|MPLBACKEND|(?:C|CXX|CPP|LD|RUST)FLAGS"
+    r"(?:OMP|KMP|MALLOC)_\w+|\w+_NUM_THREADS|(?:DY)?LD_LIBRARY_PATH|GLIBC_TUNABLES"
+    r"|(?:C|CXX|CPP|LD|RUST)FLAGS"
 )
+_READ_BY = {
+    ("OPENBLAS_", "MKL_"): {"numpy", "scipy", "torch", "blas", "julia"},
+    ("NPY_",): {"numpy"},
+    ("NUMBA_",): {"numba"},
+    ("XLA_", "JAX_"): {"jaxlib", "tensorflow"},
+    ("PYTORCH_",): {"torch"},
+    ("MPLBACKEND",): {"matplotlib"},
+}
+"""The starts of libraries' own variables, with the packages and toolchains that bring each."""
 _USUAL_VALUE = re.compile(r"(?:(?:C|en_\w+)\.)?UTF-?8|en(?:_\w+)?(?::en)?|(?:Etc/)?UTC", re.I)
 _HARMLESS = {"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONSTARTUP", "PYTHONUNBUFFERED"}
 
 
-def dropped_variables(given: Collection[str], passed: bool) -> tuple[str, ...]:
+def dropped_variables(
+    given: Collection[str], passed: bool, measured: Collection[str] = ()
+) -> tuple[str, ...]:
     """Return a hint, if there are any. `given` names the variables that the cell sets itself.
+
+    A library's variable is named only if that library is among the cell's `measured` facts.
 
     For a cell that `passed`, it leaves out what most machines set for every program: an English
     locale, and the tuning of libraries. Otherwise nearly every green run would have the hint.
     """
 
+    present = {key.rpartition(".")[2] for key in measured}
+
     def matters(name: str, value: str) -> bool:
         if _CHANGES_RESULTS.fullmatch(name):
             return not (passed and _USUAL_VALUE.fullmatch(value))
+        for starts, readers in _READ_BY.items():
+            if name.startswith(starts):
+                return not (passed or present.isdisjoint(readers))
         return not passed and _TUNES_THE_MACHINE.fullmatch(name) is not None
 
     flags = {

@@ -79,18 +79,42 @@ def test_no_file_is_replaced(tmp_path):
     assert (tmp_path / "noxfile.py").read_text() == "mine"
 
 
-@pytest.mark.parametrize(("flags", "setting"), [([], "false"), (["--pages"], "true")])
-def test_pages_is_a_choice_and_its_effects_are_told(tmp_path, flags, setting):
+@pytest.mark.parametrize(
+    ("flags", "writing"),
+    [([], []), (["--history"], ["publish"]), (["--pages"], ["publish", "pages"])],
+)
+def test_history_and_pages_are_choices_and_their_effects_are_told(tmp_path, flags, writing):
     said = call(tmp_path, "compatlab", "init", "--from", str(ROOT), *flags)
     assert "replaces the repository's one Pages site" in said and "is private" in said
-    workflow = yaml.safe_load((tmp_path / WORKFLOW).read_text())
-    assert workflow["env"]["COMPATLAB_PAGES"] == setting
-    jobs = workflow["jobs"]
-    assert [name for name in jobs if {"pages", "id-token"} & {*jobs[name]["permissions"]}] == [
-        "pages"
+    jobs = yaml.safe_load((tmp_path / WORKFLOW).read_text())["jobs"]
+    assert [name for name in jobs if "write" in jobs[name]["permissions"].values()] == writing
+    assert ("GH_TOKEN" in str(jobs)) == bool(writing)
+    assert jobs["publish"]["steps"][-1]["if"] == "always()"  # the dashboard's upload
+
+
+@pytest.mark.slow
+def test_a_tox_project_gets_its_own_matrix_and_no_other_tool(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "mylib"\nversion = "1"')
+    (tmp_path / "test_it.py").touch()
+    (tmp_path / "tox.ini").write_text("[tox]\nenv_list=py{311,312,313}\n[testenv]\ncommands=pytest")
+    (tmp_path / WORKFLOW).parent.mkdir(parents=True)
+    matrix = {"python": ["3.12"], "os": ["macos-14", "windows-latest"]}
+    ci = {"jobs": {"test": {"strategy": {"matrix": matrix}}}}
+    (tmp_path / ".github/workflows/ci.yml").write_text(yaml.safe_dump(ci))
+    done = scaffold(tmp_path, "git+https://git.example/lab.git", dependents=["app"])
+    names = {Path(name).name for name in done.written}
+    assert names == {"case.toml", "local.toml", "nightly.toml", "nightly.yml", "pull-request.yml"}
+    assert done.runners_left_out == ["windows-latest"]
+    assert [job["runner"] for job in json.loads(call(tmp_path, "compatlab", "jobs"))] == [
+        ["macos-14"]
     ]
-    assert "&& needs.publish.outputs.pages == 'true'" in jobs["pages"]["if"]
-    assert jobs["publish"]["outputs"]["pages"] == "${{ env.COMPATLAB_PAGES }}"
+    cells = call(tmp_path, "compatlab", "list", "nightly").split()
+    assert len(cells) == 5 and "mylib/tests[python=3.12,resolution=latest]" in cells
+    workflows = [done.workflow, done.pull_request]
+    for text in ((tmp_path / name).read_text() for name in workflows):
+        assert text.count("actions/cache@") == 1 and "bootstrap" not in text
+    linter = [Path(sys.executable).with_name("zizmor"), "--offline", "--pedantic"]
+    subprocess.run([*linter, *workflows], cwd=tmp_path, check=True)
 
 
 def test_this_repository_deploys_its_dashboard():

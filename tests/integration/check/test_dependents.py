@@ -64,7 +64,7 @@ def test_only_what_is_newly_broken_is_reported_and_the_baseline_is_kept(project)
     assert [bool(each["reused"]) for each in again["results"]] == [True, False]
 
     project.write("demo/__init__.py", "old = 2")
-    project.write("compat-lab/matrix/nightly.toml", 'dependents = ["../../app"]')
+    project.write("matrix/nightly.toml", 'dependents = ["../app"]')
     assert "none broken" in project.cli("check", "--dependents-in", "nightly").stdout
 
 

@@ -69,10 +69,11 @@ def history(remote, folder):
 class Rehearsal:
     """Stands in for GitHub. It reads the workflow for each job's commands and artifacts."""
 
-    def __init__(self, folder, remote):
+    def __init__(self, folder, remote, pages=True):
         self.folder = folder
         self.lab = folder / "lab"
-        scaffold(self.lab, "file:///unused")
+        scaffold(self.lab, "file:///unused", pages=pages)
+        self.jobs = yaml.safe_load((self.lab / WORKFLOW).read_text())["jobs"]
         shutil.rmtree(self.lab / "cases/example")
         (self.lab / "cases/sizes").mkdir()
         (self.lab / "cases/sizes/case.toml").write_text(CASE)
@@ -106,16 +107,20 @@ class Rehearsal:
             }
 
         code = 0
-        for step in JOBS[name]["steps"]:
+        for step in self.jobs[name]["steps"]:
             condition = step.get("if")
-            if condition != "always()" and (code or (condition and not context[condition])):
+            if condition in ("always()", "failure()"):
+                if condition == "failure()" and not code:
+                    continue
+            elif code or (condition and not context[condition]):
                 continue
             if "run" in step:
-                code, outputs = self._shell(step["run"], expanded(step.get("env", {})))
+                own, outputs = self._shell(step["run"], expanded(step.get("env", {})))
+                code = code or own
             else:
                 outputs = self._action(step["uses"], expanded(step["with"]))
             context |= {f"steps.{step.get('id')}.outputs.{k}": v for k, v in outputs.items()}
-        for key, value in expanded(JOBS[name].get("outputs", {})).items():
+        for key, value in expanded(self.jobs[name].get("outputs", {})).items():
             self.context[f"needs.{name}.outputs.{key}"] = value
         return code
 
@@ -205,6 +210,18 @@ def test_a_green_night_a_regression_and_a_lost_shard(tmp_path, remote):
     stored = history(remote, tmp_path / "clone").run_ids()
     assert stored == ["nightly-1-1", "nightly-2-1", "nightly-3-1"]
     assert git("-C", remote, "rev-list", "--count", BRANCH).strip() == "4"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pages", [False, True])
+def test_a_night_without_a_history_has_its_dashboard(tmp_path, pages):
+    github = Rehearsal(tmp_path, tmp_path / "unreachable.git", pages)
+    (github.lab / "cases/sizes/run.sh").write_text("true")
+    github.new_night("1")
+    github.job("plan")
+    github.run_jobs()
+    assert bool(github.job("publish")) == pages  # its push fails
+    assert (github.artifacts["dashboard-1"] / "index.html").is_file()
 
 
 @pytest.mark.slow

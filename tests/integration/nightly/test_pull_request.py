@@ -45,9 +45,11 @@ class Repository:
 
     def init(self, axes):
         self.workflow = self.root / scaffold(self.root, "file:///unused").pull_request
-        (bootstrap,) = self.root.rglob("bootstrap.py")
-        bootstrap.write_text(THIS_ENVIRONMENT)
-        (bootstrap.parent / "matrix/local.toml").write_text(f"[axes]\n{axes}\n")
+        for bootstrap in self.root.rglob("bootstrap.py"):
+            bootstrap.write_text(THIS_ENVIRONMENT)
+        (self.temp / "uvx").write_text(f'#!/bin/sh\nshift 2\nexec "{sys.executable}" -m "$@"\n')
+        (self.temp / "uvx").chmod(0o755)
+        next(self.root.rglob("matrix/local.toml")).write_text(f"[axes]\n{axes}\n")
 
     def run_workflow(self):
         """Merges the current branch as GitHub does. Returns the job's exit code and summary."""
@@ -56,6 +58,7 @@ class Repository:
         workflow, outputs = yaml.safe_load(self.workflow.read_text()), {}
         given = os.environ | workflow["env"]
         given |= {"RUNNER_TEMP": str(self.temp), "GITHUB_SHA": self.git("rev-parse", "HEAD")}
+        given["PATH"] = f"{self.temp}{os.pathsep}{given['PATH']}"
         given["GITHUB_STEP_SUMMARY"] = str(self.temp / "summary")
         for step in (each for each in workflow["jobs"]["compare"]["steps"] if "run" in each):
             output = self.temp / f"output-{step.get('id')}"

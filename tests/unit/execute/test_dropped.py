@@ -32,3 +32,9 @@ def test_what_may_have_hidden_the_bug_is_named_on_a_pass_unless_the_cell_sets_it
     (hint,) = dropped_variables((), passed=True)
     assert hint == f"your {name} did not reach the cell; pass it with -a env.{setting}"
     assert dropped_variables({name}, passed=True) == ()
+
+
+def test_a_librarys_variable_is_named_only_where_the_cell_has_that_library(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+    assert "OPENBLAS" not in dropped_variables((), False, ["cc"])[0]
+    assert "OPENBLAS" in dropped_variables((), False, ["python", "pkg.numpy"])[0]

@@ -19,6 +19,12 @@ class Interpreters(NamedTuple):
     missing: tuple[str, ...] = ()
     """Those that the lab cannot get, or that `requires-python` excludes."""
 
+    @property
+    def ends(self) -> tuple[str, ...]:
+        """The oldest and the newest of those taken, if possible ordinary CPython."""
+        plain = [each for each in self.taken if _form(each) == "{}"] or list(self.taken)
+        return tuple(dict.fromkeys(plain[:1] + plain[-1:]))
+
 
 def of_matrix(matrix: Matrix, requires_python: str | None, services: Services) -> Interpreters:
     """Sort the interpreters that a project names by whether a cell can have them."""
