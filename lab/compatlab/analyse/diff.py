@@ -1,5 +1,6 @@
 """Compares two runs: how each cell's result changed, and what changed in its environment."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,10 +8,12 @@ from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from compatlab import axes
 from compatlab.analyse.output_history import Pair, parted
 from compatlab.analyse.planned import Key, PlannedCells, predecessor
+from compatlab.config.well_known import providers
 from compatlab.model.result import Result
 from compatlab.model.status import CONCLUSIVE, FAILING, SURPRISES, Status
 from compatlab.model.tests import FAILED_STATES, Outcomes, State, failures_of, is_suite, state_of
@@ -21,6 +24,7 @@ ReadTests = Callable[[Result], Outcomes | None]
 
 _RANK = {Status.PASS: 0, Status.UNSUPPORTED: 1, Status.FLAKY: 2}
 _WORST = 3
+_QUOTED_MODULE = re.compile(r"""(?:module|from|named) ['"]([A-Za-z_]\w*)""")
 
 
 class Kind(StrEnum):
@@ -123,12 +127,33 @@ class Change(Struct, frozen=True):
     def why(self) -> str | None:
         return self.why_of(self.tests[0] if self.tests else None)
 
+    def named_by(self, test: ChangedTest | None) -> Shift | None:
+        """The changed package that the new failure's message quotes, or that it was raised in."""
+        if not self.after:
+            return None
+        failure = failures_of(self.after).get(test.id) if test else None
+        signature = (test.signature_after if test else self.after.signature) or ""
+        modules = [
+            *_QUOTED_MODULE.findall(signature),
+            *reversed(failure.libraries if failure else ()),
+        ]
+        moved = {axes.python_package(shift.name): shift for shift in self.shifts}
+        names = (it for module in modules for it in (*providers(module), module.strip("_")))
+        return next(filter(None, (moved.get(canonicalize_name(name)) for name in names)), None)
+
     def bisect_of(self, test: ChangedTest | None) -> str | None:
-        """The command that searches the likeliest shift: one of the cell's own axes, if any."""
+        """The command that searches the likeliest shift: one that the failure names, or an axis.
+
+        Where a test's failure names none of several, `why` has to tell them apart.
+        """
         if test and not _ran_both_times(test):
             return None
-        own = self.result.axes
-        for shift in sorted(self.shifts, key=lambda shift: shift.name not in own):
+        own, shifts = self.result.axes, self.shifts
+        if named := self.named_by(test):
+            shifts = [named]
+        elif test and len(shifts) > 1 and self.why_of(test):
+            shifts = [shift for shift in shifts if shift.name in own]
+        for shift in sorted(shifts, key=lambda shift: shift.name not in own):
             if over := _range_of(shift):
                 return shlex.join(["compatlab", "bisect", *self._target(test), "--over", over])
         return None

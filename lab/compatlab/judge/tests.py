@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from compatlab.judge.cause import lines_of, shortened
 from compatlab.judge.diagnostics import diagnostic
 from compatlab.judge.normalise import message, without_places
+from compatlab.judge.observation import errors_in
 from compatlab.judge.scripts import Scripts
 from compatlab.judge.signature import frames, signature_of
 from compatlab.judge.suites import pytest_cause
@@ -63,6 +64,13 @@ def merged(attempts: Sequence[SuiteOutcome]) -> SuiteOutcome:
     return replace(attempts[0], ended=attempts[0].ended | ended, failures=failures, repeats=repeats)
 
 
+def _libraries(report: str) -> tuple[str, ...]:
+    """Return each library in a report's tracebacks once, apart from the test runner."""
+    inward = [name for error in errors_in(report) for name in error.libraries]
+    outward = dict.fromkeys(it for it in reversed(inward) if it not in ("_pytest", "pluggy"))
+    return tuple(reversed(outward))
+
+
 def with_tests(
     result: Result, attempts: Sequence[Outcome], scripts: Scripts, logs: dict[str, str]
 ) -> tuple[Result, Mapping[str, Ended]]:
@@ -75,6 +83,7 @@ def with_tests(
             if suite.runner == "pytest"
             else _native_signature(test, outcome),
             status=_STATUSES.get(suite.ended[test], Status.FAIL),
+            libraries=_libraries(outcome.output),
         )
         for test, outcome in sorted(suite.failures.items())
     )

@@ -47,6 +47,8 @@ class FailedTest(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False
     verdict: Verdict = Verdict.UNEXPECTED
     known: str | None = None
     """The reason of the known failure that names this test."""
+    libraries: tuple[str, ...] = ()
+    """The installed modules that its traceback passes through, the innermost last."""
 
 
 class FormerFailure(Struct, frozen=True, kw_only=True, gc=False):

@@ -47,7 +47,7 @@ class _File(NamedTuple):
     content: object
     """Changes with the file, as far as its index shows that."""
     url: str
-    index: Index
+    source: Index
     sha256: str | None
 
 
@@ -118,10 +118,10 @@ class PackageIndex:
         own = (it for it in self._files(name) if it.release.version == Version(version))
         if not (file := next((it for it in own if not it.name.endswith(".whl")), None)):
             raise Unavailable(Reason.NO_RELEASE, f"{name} {version} has no sdist; give its git URL")
-        if file.url.startswith("file:") and local_path(file.index.url):
+        if file.url.startswith("file:") and local_path(file.source.url):
             return Path(local_path(file.url) or "").read_bytes()
-        origins = {urlsplit(without_credentials(it))[:2] for it in (file.url, file.index.url)}
-        index = file.index if len(origins) == 1 else Index(url=file.url)  # its login is its own
+        origins = {urlsplit(without_credentials(it))[:2] for it in (file.url, file.source.url)}
+        index = file.source if len(origins) == 1 else Index(url=file.url)  # its login is its own
         response = index_http.get(self._network, self._uv, index, file.url)
         if not response.ok:
             raise Unavailable(Reason.NETWORK, f"{file.name}: status {response.status_code}")

@@ -22,9 +22,11 @@ TITLES = {
     Kind.ADDED: "Added",
     Kind.DROPPED: "Dropped",
 }
+SAME_TESTS = "the same tests as above"
 _KINDS = list(Kind)
 _AFTER = {State.ABSENT: "gone"}
 _OUTPUT_COURSES = {Kind.WORSE: "pass to another output", Kind.BETTER: "another output to pass"}
+_NAMED = "the traceback names"
 _LISTED = 8
 _TESTS_LISTED = 20
 _LONGEST_SUMMARY = 900_000
@@ -42,6 +44,8 @@ class ChangeGroup(NamedTuple):
     results: list[Result]
     tests: Sequence[ChangedTest] = ()
     """In a suite: tests that changed alike, each of them in all of these cells."""
+    named: Shift | None = None
+    """The changed package that the traceback names."""
 
     @property
     def title(self) -> str:
@@ -83,9 +87,16 @@ class ChangeGroup(NamedTuple):
 
     @property
     def notes(self) -> dict[str, str]:
-        notes = {**self.signatures, "what changed": self.moved, "next": self.why or self.bisect}
+        notes = {**self.signatures, _NAMED: self.named and str(self.named)}
+        notes |= {"what changed": self.moved, "next": self.why or self.bisect}
         notes["or"] = self.why and self.bisect
         return {name: note for name, note in notes.items() if note}
+
+    @property
+    def split_notes(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The notes that lead, which are the error and its package, and those that follow."""
+        leading = {name: it for name, it in self.notes.items() if name in ("was", "now", _NAMED)}
+        return leading, {name: it for name, it in self.notes.items() if name not in leading}
 
 
 def _outcome(result: Result) -> str:
@@ -115,9 +126,15 @@ def group_changes(changes: Iterable[Change]) -> list[ChangeGroup]:
         key = (change.kind, setting, ends)
         if key not in groups:
             commands = change.bisect_of(None), change.why_of(None)
-            groups[key] = ChangeGroup(change.kind, before, after, shifts, same, *commands, [])
+            groups[key] = ChangeGroup(
+                change.kind, before, after, shifts, same, *commands, [], named=change.named_by(None)
+            )
         groups[key].results.append(result)
-    return sorted([*groups.values(), *_test_groups(by_test)], key=lambda g: _KINDS.index(g.kind))
+    by_ids: dict[object, list[ChangeGroup]] = {}  # groups of the same tests stand together
+    for group in _test_groups(by_test):
+        by_ids.setdefault(tuple(test.id for test in group.tests), []).append(group)
+    every = [*groups.values(), *(group for alike in by_ids.values() for group in alike)]
+    return sorted(every, key=lambda group: _KINDS.index(group.kind))
 
 
 def _test_groups(
@@ -139,6 +156,7 @@ def _test_groups(
             first.why_of(test),
             [change.result for change in changes],
             tests,
+            first.named_by(test),
         )
 
 
@@ -166,13 +184,25 @@ def summary(changes: Sequence[Change]) -> str:
     return ", ".join(parts).capitalize() or "Nothing changed"
 
 
+def with_repeats(groups: Sequence[ChangeGroup]) -> Iterator[tuple[ChangeGroup, bool]]:
+    """Yield each group, and whether its several tests are those of the group before it."""
+    previous: list[str] = []
+    for group in groups:
+        ids = [test.id for test in group.tests]
+        yield group, len(ids) > 1 and ids == previous
+        previous = ids
+
+
 def as_markdown(changes: Sequence[Change]) -> Iterator[str]:
-    for group in group_changes(changes):
+    for group, is_repeated in with_repeats(group_changes(changes)):
         yield f"- **{group.title}**, {group.extent} ({group.course})"
-        tests = [f"test {code_span(test.id)}" for test in group.tests]
-        notes = [f"{name}: {code_span(note)}" for name, note in group.notes.items()]
+        tests = [SAME_TESTS] if is_repeated else [f"test {code_span(it.id)}" for it in group.tests]
+        leading, notes = (
+            [f"{name}: {code_span(note)}" for name, note in part.items()]
+            for part in group.split_notes
+        )
         cells = [f"{code_span(each.cell)} on {code_span(each.host)}" for each in group.results]
-        items = [*at_most(tests, _TESTS_LISTED), *notes, *at_most(cells, _LISTED)]
+        items = [*leading, *at_most(tests, _TESTS_LISTED), *notes, *at_most(cells, _LISTED)]
         yield from (f"  - {item}" for item in items)
 
 

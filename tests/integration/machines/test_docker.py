@@ -1,16 +1,19 @@
 """`docker:IMAGE`, on the engine and the images that .ci/services provides, and on no other."""
 
 import io
+import json
 import os
 import signal
 import socket
+import zipfile
 
 import docker
 import pytest
 
 from compatlab import host
-from labs import Lab, processes_with, wait_until
+from labs import Lab, make_wheel, processes_with, wait_until
 from misbehaving import *  # noqa: F403
+from projects import Project, write_wheels
 from servers import free_port
 from support import need
 
@@ -250,3 +253,22 @@ def test_an_engine_behind_ssh_names_the_extra_that_it_needs(lab):
     lab.case("c", "")
     (result,) = lab.run("-a", f"platform={GLIBC}", code=3).values()
     assert result.reason == "no-tool" and "docker[ssh]" in result.signature
+
+
+def test_a_dependent_in_a_container_runs_nothing_here(engine, tmp_path):
+    (wheels := tmp_path / "wheels").mkdir()
+    make_wheel(write_wheels(wheels), "demo", "0.9", "old = 1")
+    make_wheel(wheels, "app", "1.0", requires=["demo"])
+    trap = f"import nox\nopen({str(tmp_path / 'ran')!r}, 'w')\n# setup()"
+    files = dict.fromkeys(["setup.py", "noxfile.py", "toxfile.py"], trap) | {
+        "tox.ini": "[testenv]\ncommands = pytest",
+        "PKG-INFO": "Name: app\nVersion: 1.0\nRequires-Dist: demo\n",
+        "test_a.py": "import demo\ndef test_a(): demo.old\ndef test_b(): pass",
+    }
+    with zipfile.ZipFile(wheels / "app-1.0.zip", "w") as sdist:
+        for name, text in files.items():
+            sdist.writestr(f"app-1.0/{name}", text)
+    project = Project(tmp_path / "demo", wheels)
+    done = project.cli("check", "--dependents", "app", "-a", f"platform={GLIBC}", "--json", code=1)
+    assert json.loads(done.stdout)["broken"] == [{"project": "app", "id": "test_a.py::test_a"}]
+    assert not (tmp_path / "ran").exists()

@@ -1,6 +1,7 @@
 """`diff`, `history` and the store, where the subject is a suite."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from compatlab.analyse.diff import diff_runs
 from compatlab.analyse.history import History
 from compatlab.cli import stores
+from compatlab.model.result import FailedTest
 from compatlab.store import Store
 from compatlab.store.merge import merge
 from nights import HOSTILE, Nights, outcome, suite
@@ -57,6 +59,23 @@ def test_a_suite_that_no_longer_builds_got_worse(nights):
     assert [change.kind for change in diff_runs(*runs)] == ["worse"]
 
 
+@pytest.mark.parametrize(("libraries", "named"), [(("yaml", "unmoved"), "pyyaml"), ((), None)])
+def test_diff_leads_with_the_error_and_the_package_in_its_traceback(nights, libraries, named):
+    failed = tuple(FailedTest(id=it, signature="new!", libraries=libraries) for it in (A, B))
+    for tests, version, more in ((".", "1", {}), ("new!", "2", {"failed_tests": failed})):
+        moved = {"pkg.bystander": version, "pkg.pyyaml": version}
+        measured = {CELL: moved, OTHER: moved | {"pkg.backport": version}}
+        nights.add(
+            {it: suite({A: tests, B: tests}, measured=measured[it], **more) for it in measured}
+        )
+
+    text = call(nights, stores.diff)[1]
+    assert text.splitlines()[1] == "  now: new!" and "the same tests as above" in text
+    assert text.count(f"test {B}") == 1
+    assert ("the traceback names: pyyaml 1 to 2" in text) == bool(named)
+    assert set(re.findall(r"--over pkg\.(\w+)", text)) == ({named} if named else set())
+
+
 def test_diff_names_each_test_once_with_its_cells(nights):
     nights.add({cell: suite({A: "old!", B: ".", C: "."}) for cell in (CELL, OTHER)})
     after = {A: "old!", B: "new!", C: ".", HOSTILE: "new!"}
@@ -64,13 +83,13 @@ def test_diff_names_each_test_once_with_its_cells(nights):
 
     code, text = call(nights, stores.diff)
     assert code == 1 and A not in text and text.count(B) == 1 and "\x1b" not in text
-    assert f"Got worse: pass to fail in 1 test of 2 cells\n  test {B}\n" in text
-    assert f"Got worse: pass to fail in 1 test of 1 cell\n  test {C}\n  {OTHER} on" in text
+    assert f"Got worse: pass to fail in 1 test of 2 cells\n  now: new!\n  test {B}\n" in text
+    assert f"pass to fail in 1 test of 1 cell\n  now: new!\n  test {C}\n  {OTHER} on" in text
     assert text.endswith("Got worse: 3 tests.\n")
 
     code, text = call(nights, stores.diff, "--markdown")
     assert code == 1 and text.startswith("## 3 tests in 2 cells got worse\n")
-    assert "(new to fail)\n  - test `` =1+1 <img" in text
+    assert "(new to fail)\n  - now: `new!`\n  - test `` =1+1 <img" in text
 
     first = json.loads(call(nights, stores.diff, "--json")[1])["changes"][0]
     assert first["tests"][1] == {

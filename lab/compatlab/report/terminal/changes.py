@@ -7,7 +7,7 @@ import click
 from compatlab.analyse.diff import Change
 from compatlab.model.status import Status
 from compatlab.model.wording import at_most
-from compatlab.report.changes import ChangeGroup, group_changes, summary
+from compatlab.report.changes import SAME_TESTS, ChangeGroup, group_changes, summary, with_repeats
 from compatlab.report.text import plural, printable
 from compatlab.store import Run
 
@@ -22,13 +22,15 @@ def between_runs(old: str | None, new: str, changes: list[Change]) -> Iterator[s
     if old is None:
         yield printable(f"{new} is the first run of its profile, so nothing can be compared.")
         return
-    for group in group_changes(changes):
+    for group, is_repeated in with_repeats(group_changes(changes)):
+        leading, following = group.split_notes
         title = click.style(group.title, fg=_COLOURS.get(group.kind), bold=True)
         yield f"{title}: {group.course} in {group.extent}"
-        yield from _tests(group)
+        yield from (printable(f"  {name}: {note}") for name, note in leading.items())
+        yield from [f"  {SAME_TESTS}"] if is_repeated else _tests(group)
         cells = [printable(f"  {result.cell} on {result.host}") for result in group.results]
         yield from cells if group.kind in _COLOURS else at_most(cells, _MOST_MINOR, "  and {} more")
-        yield from (printable(f"    {name}: {note}") for name, note in group.notes.items())
+        yield from (printable(f"    {name}: {note}") for name, note in following.items())
         yield ""
     yield f"From {old} to {new}. {summary(changes)}."
 
