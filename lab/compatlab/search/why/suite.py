@@ -1,5 +1,6 @@
 """Gives the search a start from a suite's cell: what that had, and where its test passed."""
 
+import dataclasses
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,6 +38,12 @@ def stored_sides(
             if test := next(chosen, None):
                 results = SuiteResults(results, store.tests).of_test(test)
             nearest = nearest_pass(own, results) if test or not suite.only else None
-            is_other = nearest and nearest.passing.cell != cell
-            return of_result(own), of_result(nearest.passing) if nearest and is_other else None
+            bad = of_result(own)
+            if not nearest or nearest.passing.cell == cell:
+                return bad, None
+            good = of_result(nearest.passing)
+            # Where this cell has a package from a folder or a URL, the other keeps its release.
+            releases = {f"pkg.{name}": version for name, version in good.listed.items()}
+            kept = {axis: releases[axis] for axis in releases.keys() & bad.axes.keys()}
+            return bad, dataclasses.replace(good, axes={**good.axes, **kept})
     return None
