@@ -97,11 +97,10 @@ class Candidates:
         if not days:
             requests += self._all_older(setup)
         for axis in self.packages(setup):
-            older = self._older(axis, setup)
+            older = self.older_releases(axis, setup)
             picks = older[-1:] if axis in released else older[-1:] + older[-4:][:1] + older[:1]
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
-        # A manifest may hold a package to one series, which no day then leaves.
-        return requests + [each for axis in list(released)[:1] for each in self.older(axis, setup)]
+        return requests
 
     def since(self, dated: Request) -> list[Request]:
         """The same request on a few days between its own and today, the earliest first."""
@@ -110,27 +109,29 @@ class Candidates:
 
     def older(self, axis: str, setup: Setup) -> list[Request]:
         """Ever older releases of one package."""
-        older = self._older(axis, setup)
+        older = self.older_releases(axis, setup)
         picks = [value for back in _RELEASES_BACK[:3] for value in older[-back:][:1]]
         return [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
 
     def _one_at_a_time(self, setup: Setup) -> list[Request]:
         """Ever older releases of each package, over an environment that has no day."""
         names = [*self.packages(setup), *filter(axes.is_package, setup)]
-        older = {a: self._older(a, setup) for a in list(dict.fromkeys(names))[:_MOST_LAID_OVER]}
+        older = {
+            a: self.older_releases(a, setup) for a in list(dict.fromkeys(names))[:_MOST_LAID_OVER]
+        }
         picks = ((a, it[-back:][0]) for back in _RELEASES_BACK for a, it in older.items() if it)
         return [Request({axis: value}, setup) for axis, value in dict.fromkeys(picks)]
 
     def _all_older(self, setup: Setup) -> Iterator[Request]:
         """Stands in for days where none are known: every package goes back, ever further."""
-        older = {axis: self._older(axis, setup) for axis in setup}
+        older = {axis: self.older_releases(axis, setup) for axis in setup}
         pinned = setup.values_of(self._leads.pinned)
         for fixed in [pinned, {}] if pinned else [{}]:
             for back in _RELEASES_BACK:
                 values = {axis: each[-back:][0] for axis, each in older.items() if each}
                 yield Request(fixed, Setup(setup | values))
 
-    def _older(self, axis: str, setup: Setup) -> list[str]:
+    def older_releases(self, axis: str, setup: Setup) -> list[str]:
         releases = list(self.releases(axis, setup))
         return releases[: releases.index(setup[axis])]
 

@@ -28,7 +28,7 @@ _RUNS_OF_A_SEED = 6
 _MOST_CONDITIONS = 2
 """Values of an axis to try for a further cause, once one is proved."""
 _MOST_RELEASES = 12
-_RELEASES_FOR_A_WINDOW = 8
+_RELEASES_FOR_A_WINDOW = 5
 
 
 @dataclass
@@ -193,25 +193,34 @@ class _Search:
         if requests and trail.test(trail.experiments.resolve(requests[0])) not in (PASS, BUG):
             requests = [*self._near.since(requests[0]), *requests]
         self._prove_first(requests, bad, "earlier releases")
+        # A manifest may hold a package to one series, which no day then leaves.
+        for axis in () if self.findings.proofs else self._near.packages(bad)[:1]:
+            self._prove_first(self._older(axis, bad), bad, "earlier releases")
+
+    def _older(self, axis: str, bad: Setup) -> list[Request]:
+        """Older releases of a package, unless a few have run already."""
+        older = self._near.older_releases(axis, bad)
+        tried = {step.setup[axis] for step in self._trail.steps()}.intersection(older)
+        return [] if len(tried) > 1 else self._near.older(axis, bad)
 
     def _prefer_regression(self, bad: Setup) -> None:
         """Where a later release was the first to pass, looks for an earlier one that does."""
         proofs, culprits = self.findings.proofs, self.findings.culprits
         for axis in [a for each in culprits[:1] for a in each.axes if each.is_fix(a)][:1]:
             known = len(proofs)
-            self._prove_first(self._near.older(axis, bad), bad, "earlier releases")
+            self._prove_first(self._older(axis, bad), bad, "earlier releases")
             if proofs[known:] and proofs[-1].holds:
                 proofs.insert(0, proofs.pop())
 
     def _look_between_failures(self, bad: Setup) -> None:
-        """Bisects from the bug to each other failure that a package's other releases showed.
+        """Bisects from the bug to the likeliest package's releases that fail in another way.
 
         A script often passes only between the release that brought what it uses and the bug.
         """
         trail = self._trail
         trail.purpose = "releases in between"
         others = [step.setup for step in trail.steps() if trail.test(step.setup).kind == "other"]
-        for axis in self._near.packages(bad):
+        for axis in self._near.packages(bad)[:1]:
             releases = list(self._near.releases(axis, bad))
             own = releases.index(bad[axis])
             tried = {releases.index(each[axis]) for each in others if each[axis] in releases}

@@ -68,9 +68,10 @@ class Cells(Experiments):
             return None
         if not isinstance(found, Blocked):
             return found
-        is_too_old = found.reason is Reason.NO_WHEEL
-        if is_too_old and self.clues and (earlier := with_python_at_release_date(request)):
-            return self.resolve(earlier)
+        if found.reason is Reason.NO_WHEEL and self.clues:
+            for earlier in with_python_at_release_date(request):
+                if setup := self.resolve(earlier):
+                    return setup
         for axis, value in sorted(request.fixed.items() - request.base.items()):
             if axis == "platform" or axes.is_toolchain(axis):
                 self.untried[f"{axis} {value}"] = found.summary

@@ -164,18 +164,18 @@ def _platforms(value: str) -> tuple[str, ...]:
     return ("qemu-aarch64", "host") if value.startswith("qemu-aarch64:") else ("host",)
 
 
-def with_python_at_release_date(request: Request) -> Request | None:
-    """Return a dated request with the Python that its releases have wheels for, if that is older.
+def with_python_at_release_date(request: Request) -> Iterator[Request]:
+    """Yield a dated request with the older Pythons that its releases may have wheels for.
 
-    That is the series of the autumn before the day's year, or else 3.8.
+    Those are the series of the autumn before the day's year and the one before it, from 3.8 on.
     """
     if request.day is None or "python" in request.fixed or "python" not in request.base:
-        return None
-    series = f"3.{max(request.day.year - 2012, 8)}"
-    is_older = axes.sort_key("python", series) < axes.sort_key("python", request.base["python"])
-    is_other = not request.base["python"].startswith(f"{series}.")
-    fixed = {**request.fixed, "python": series}
-    return request._replace(fixed=fixed) if is_older and is_other else None
+        return
+    own, newest = request.base["python"], request.day.year - 2012
+    for series in dict.fromkeys(f"3.{max(minor, 8)}" for minor in (newest, newest - 1)):
+        is_older = axes.sort_key("python", series) < axes.sort_key("python", own)
+        if is_older and not own.startswith(f"{series}."):
+            yield request._replace(fixed={**request.fixed, "python": series})
 
 
 def tools_between(services: Services, axis: str, low: str, high: str) -> list[str]:
