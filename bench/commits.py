@@ -59,6 +59,8 @@ def measure(folder: Path, rounds: int) -> Iterator[Row]:
         ours, peers = zip(*runs, strict=True)
         found = f"{ours[0].commit}, {ours[0].hunks} hunks; git bisect run: {peers[0].commit[:10]}"
         yield Row(each.name, found, each.commit, all(each.commit in it.commit for it in ours))
+        if any(it.commit[:10] != ours[0].commit[:10] for it in peers):
+            continue  # a command that fails early would look fast
         own, peer = (median(it.seconds for it in side) for side in (ours, peers))
         whole, target = median(it.with_hunks for it in ours), 0.5 if each.compiled else 1
         times = (

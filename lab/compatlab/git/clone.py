@@ -53,7 +53,7 @@ class Clone:
         self.name = without_credentials(str(source))
         self.remote = source if isinstance(source, str) else None
         """The URL that missing commits and files come from."""
-        self.filter = "blob:none" if self.remote else None
+        self.filter: str | None = None
         self._source, self._folder, self._git_dir = source, folder, folder / "git"
         self._modules: Path | None = None
         self._submodules: dict[str, Clone] = {}
@@ -65,6 +65,7 @@ class Clone:
                 self._borrow(source)
         else:
             self._init("sha1")
+            self.filter = "blob:none" if self._offers_filters(source) else None
             self.fetch("+HEAD:refs/remotes/origin/HEAD")
             self.git("update-ref", "--no-deref", "HEAD", "refs/remotes/origin/HEAD")
 
@@ -180,6 +181,13 @@ class Clone:
         options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
         with explained(self.name):
             git.run("init", *options, str(self._git_dir))
+
+    def _offers_filters(self, url: str) -> bool:
+        """Whether a server can leave files out. Asked to, git fetches from a dumb one forever."""
+        trace = self._folder / "packets"
+        with explained(self.name):
+            git.run_bytes("ls-remote", "--", url, "HEAD", environ={"GIT_TRACE_PACKET": str(trace)})
+        return trace.exists() and bool(re.search(rb"< fetch=.*\bfilter\b", trace.read_bytes()))
 
     def _borrow(self, source: Path) -> None:
         """Takes over a local repository's objects, refs and remote, and only reads it."""

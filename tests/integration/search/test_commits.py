@@ -1,6 +1,9 @@
 """`bisect` over commits, and `why` from a release to its commit and hunks."""
 
 import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -81,6 +84,26 @@ def test_a_partial_or_shallow_clone(lab, repository, tmp_path, option):
     repository.folder.rename(tmp_path / "gone")
     said = lab.cli("bisect", "repro.py", "--over", over, code=3).stderr
     assert "does not appear to be a git repository" in said and "--budget" not in said
+
+
+def test_a_served_repository_is_searched_for_a_change_of_output_and_stored(lab, repository):
+    guilty = regress(repository)
+    repository.git("update-server-info")
+    lab.write("repro.py", "import thing\nprint('sum:', thing.add(1))\n")
+    handler = partial(SimpleHTTPRequestHandler, directory=repository.folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        lab.env["NO_PROXY"] = lab.env["no_proxy"] = "127.0.0.1"
+        over = f"pkg.thing=http://127.0.0.1:{server.server_port}/.git@rel_1_0..HEAD"
+        try:
+            change = bisect(lab, over, "--compare", "--store", lab.store)
+        finally:
+            server.shutdown()
+    assert (change["commit"]["id"], places(change)) == (guilty, [(MODULE, 5)])
+    assert {each.axes["pkg.thing"] for each in lab.results().values()} >= {
+        change["from"],
+        change["to"],
+    }
 
 
 def test_a_submodule(lab, repository, tmp_path):
