@@ -61,7 +61,8 @@ class Executor:
         given = {name for changes in work.subject.steps for name in variables_of(work, changes)}
         given.update(*(each.variables for each in latest.environments))
         passed = all(run.succeeded(work.subject.fail_on) for runs in attempts for run in runs)
-        hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given), passed)))
+        measured = frozenset(key for each in latest.environments for key in each.measured)
+        hints = tuple(map(self._scrubber.clean, self._dropped(frozenset(given), passed, measured)))
         return replace(latest, attempts=tuple(attempts), notes=tuple(notes), hints=hints)
 
     def _with_source(self, work: Work, needs: Sequence[Needs]) -> Trial:
