@@ -102,15 +102,20 @@ def contents(cache: Cache) -> list[Item]:
 def trim(cache: Cache, limit: int) -> None:
     """Bring the cache below its limit. It is measured only if it may be over that.
 
-    It stays over while what fills it is in use, so then the next command to end tries again.
+    It stays over while what fills it is in use, so the last of several commands to end tries again.
+    The others measure it only now and then, and wait for nobody.
     """
-    with files.lock(cache.root / "trim.lock"):
+    with leased(cache.root) as held:
+        is_last = not held
+    with contextlib.suppress(BlockingIOError), files.lock(cache.root / "trim.lock", wait=is_last):
         key, free = "the last measurement", shutil.disk_usage(cache.root).free
         due, size, free_then, limit_then = cache.recall(key) or (0, 0, 0, limit)
         # The free space is only a hint, since other programs change it too.
         may_be_over = size + free_then - free > limit or time.time() > due
         has_grown = cache.recall(HAS_GROWN)
         if size <= limit == limit_then and not (has_grown and may_be_over):
+            return
+        if size > limit and not is_last and time.time() < due:
             return
         cache.remember(key, (0, limit + 1, free, limit))  # should this measurement be interrupted
         cache.remember(HAS_GROWN, False)
