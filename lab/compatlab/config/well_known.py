@@ -126,6 +126,13 @@ def providers(module: str) -> list[str]:
     return listed.split() if listed else [canonicalize_name(own.strip("_"))]
 
 
+def module_of(project: str) -> str:
+    """Return the top module that a project provides. The last resort is its own name."""
+    listed = [module for module, names in _PROVIDERS.items() if project in names.split()]
+    own = project.removeprefix("python-").replace("-", "_")
+    return own if not listed or project in _OTHERS.split() else listed[0]
+
+
 def project_called(word: str) -> str:
     """The PyPI name for a name in prose or in a listing, such as `sklearn` or `PyTorch`."""
     name = canonicalize_name(word)

@@ -5,7 +5,7 @@ that this can be shown before the user agrees to run it.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -16,6 +16,7 @@ from compatlab.authoring.bug_report import (
     github,
     installs,
     markdown,
+    named,
     prose,
     quote,
     replay,
@@ -51,11 +52,12 @@ def read(
     the names that the user asked for, seems to provide.
     """
     with inside("standard input" if name == STDIN else name):
-        report, sources = _read(name, content)
-        return with_requirements(report, sources, folder, {*map(canonicalize_name, given)})
+        asked = [*dict.fromkeys(map(canonicalize_name, given))]
+        report, sources = _read(name, content, asked)
+        return with_requirements(report, sources, folder, asked)
 
 
-def _read(name: str, content: bytes) -> tuple[BugReport, Sources]:
+def _read(name: str, content: bytes, given: Sequence[str]) -> tuple[BugReport, Sources]:
     suffix = PurePosixPath(name).suffix.lower()
     if suffix not in (*_TEXT_SUFFIXES, *_MARKDOWN_SUFFIXES, ".ipynb", ".json"):
         text = script.read(name, content).content.decode(errors="replace")
@@ -78,11 +80,11 @@ def _read(name: str, content: bytes) -> tuple[BugReport, Sources]:
     issue = github.read(text)
     text = quote.without_colours(issue.body if issue else text).replace("\N{NO-BREAK SPACE}", " ")
     if issue:
-        report, sources = _from_markdown(ReportForm.ISSUE, text, issue.title)
+        report, sources = _from_markdown(ReportForm.ISSUE, text, given, issue.title)
         remarks = ["left out the issue's comments"] if issue.has_comments else []
         return replace(report, remarks=(*report.remarks, *remarks)), sources
     if suffix in _MARKDOWN_SUFFIXES:
-        return _from_markdown(ReportForm.MARKDOWN, text)
+        return _from_markdown(ReportForm.MARKDOWN, text, given)
     has_markup = markdown.FENCE.search(text) or transcript.has_prompts(text)
     if parse(text) is not None or (snippets.is_program(text) and not has_markup):
         if snippets.is_program(text) or "(" in text:
@@ -92,7 +94,7 @@ def _read(name: str, content: bytes) -> tuple[BugReport, Sources]:
             ReportForm.IPYTHON if transcript.IPYTHON_PROMPT.search(text) else ReportForm.TRANSCRIPT
         )
         return _from_session(form, transcript.read(text))
-    return _from_markdown(ReportForm.MARKDOWN, text)
+    return _from_markdown(ReportForm.MARKDOWN, text, given)
 
 
 def _from_script(name: str, content: bytes, text: str) -> tuple[BugReport, Sources]:
@@ -136,10 +138,12 @@ def _replayed(form: ReportForm, replayed: replay.Replay) -> BugReport:
     )
 
 
-def _from_markdown(form: ReportForm, text: str, title: str = "") -> tuple[BugReport, Sources]:
+def _from_markdown(
+    form: ReportForm, text: str, given: Sequence[str], title: str = ""
+) -> tuple[BugReport, Sources]:
     document = markdown.read(text, title)
     sentences = [each for each in document.passages if each.is_prose]
-    replayed = replay.build(document.entries)
+    replayed = replay.build(document.entries, [*document.projects, *given])
     own = [
         document.command_line.command.output if document.command_line else "",
         document.program.output if document.program else "",
@@ -153,7 +157,13 @@ def _from_markdown(form: ReportForm, text: str, title: str = "") -> tuple[BugRep
     quoted = prose.completed(pasted, document.outputs, sentences, replayed.code)
     installed = installs.typed([*document.passages, *_as_passages(document.entries)])
     sources = Sources("", installed, document.passages, document.inputs)
-    report, sources = _reproducer(form, document, replayed, quoted, sources)
+    if unbuilt := installs.failed_build("\n".join(each.text for each in document.passages)):
+        sources = sources._replace(installs=sources.installs or [unbuilt])
+    if found := _reproducer(form, document, replayed, quoted, sources, unbuilt):
+        report, sources = replace(found[0], quote=quoted), found[1]
+    else:
+        found = _guessed_import(form, quoted, sources, given)
+        report, sources = found or _installation(form, document, quoted, sources, given)
     modules = [code for name, code in document.files.items() if name.endswith(".py")]
     if document.command_line:  # the program may only read them, so an odd import is not installed
         imported = snippets.imports("\n".join(modules))
@@ -164,7 +174,6 @@ def _from_markdown(form: ReportForm, text: str, title: str = "") -> tuple[BugRep
         report,
         title=title,
         files={**report.files, **{name: code.encode() for name, code in document.files.items()}},
-        quote=quoted,
         hints=prose.hints("\n".join(each.text for each in sentences)),
         skipped=(*(shown if document.program else document.skipped), *report.skipped),
     )
@@ -177,12 +186,13 @@ def _reproducer(
     replayed: replay.Replay,
     quoted: quote.Quote,
     sources: Sources,
-) -> tuple[BugReport, Sources]:
-    """Return the first that a report has: code, a command, a failed install, a traceback's line."""
+    unbuilt: str | None,
+) -> tuple[BugReport, Sources] | None:
+    """Return the first that a report spells out: code, a command, or a traceback's line."""
     log = "\n".join(each.text for each in document.passages)
-    if unbuilt := installs.failed_build(log):
-        sources = sources._replace(installs=sources.installs or [unbuilt])
-    if replayed.code.strip():
+    line, shown = document.command_line, frames.reproducer(quoted, log)
+    is_fragment = replayed.undefined and not snippets.imports(replayed.code)
+    if replayed.code.strip() and not (is_fragment and shown):
         report, command = _replayed(form, replayed), document.command
         if report.name == _SCRIPT and document.name:
             report = replace(report, name=PurePosixPath(document.name).name)
@@ -192,7 +202,6 @@ def _reproducer(
     if program := document.program:
         code = program.code.encode()
         return BugReport(form=form, name=program.name, script=code, axes=program.axes), Sources("")
-    line, shown = document.command_line, frames.reproducer(quoted, log)
     packages = [frame.package for frame in frames.read(quoted.traceback)]
     lacks_input = line and (line.lacks_input or ("" in packages and not line.files))
     if line and not unbuilt and not (lacks_input and shown):
@@ -210,11 +219,48 @@ def _reproducer(
         guesses = [(each, "its traceback") for each in projects if each in well_known.PROJECTS]
         report = replace(report, remarks=(remark.replace("\n", "; "), *report.remarks))
         return report, sources._replace(code=replayed.code, guesses=guesses)
+    return None
+
+
+def _guessed_import(
+    form: ReportForm, quoted: quote.Quote, sources: Sources, given: Sequence[str]
+) -> tuple[BugReport, Sources] | None:
+    """Return an import of a package that the report names, if that may raise what it quotes."""
+    text = "\n".join(each.text for each in sources.passages)
+    is_of_own_call = any(not frame.module for frame in frames.read(quoted.traceback))
+    if not (quoted.failed or quoted.warning) or is_of_own_call or installs.is_log(text):
+        return None
+    if not (module := named.to_import(quoted, text, [*given, *installs.names(sources.installs)])):
+        return None
+    code = f"import {module}"
+    report = replace(
+        _replayed(form, replay.build([Input(code)])),
+        quote=replace(quoted, printed="", values=(), expected=()),  # those are of other code
+        is_install=bool(sources.installs),  # the error may as well be pip's
+        remarks=(f"the report has no code, so this tries a package that it names: {code}",),
+    )
+    return report, sources._replace(code=code)
+
+
+def _installation(
+    form: ReportForm,
+    document: markdown.Document,
+    quoted: quote.Quote,
+    sources: Sources,
+    given: Sequence[str],
+) -> tuple[BugReport, Sources]:
+    """Return the installation as the reproducer, which is the last resort."""
+    text = "\n".join(each.text for each in document.passages)
+    is_log = installs.is_log(text)
+    if is_log and not (sources.installs or given):
+        if not (name := named.to_build(text)):
+            raise BadInput("its log of a failed install names no project; name it with --with")
+        sources = sources._replace(guesses=[(name, "its text")])
     has_error = quoted.failed or re.search(r"(?i)\berror\b", "".join(document.outputs))
-    if unbuilt or (sources.installs and has_error):
+    if is_log or (sources.installs and has_error):
         remarks = ("the report has no code, so only its installation is tried",)
         report = BugReport(form=form, name=_SCRIPT, script=b"pass\n", remarks=remarks)
-        return replace(report, is_install=True), sources
+        return replace(report, is_install=True, quote=quoted), sources
     left_out = "".join(f" ({each.text!r}: {each.reason})" for each in document.skipped[:1])
     raise BadInput(
         f"found no code, command or traceback that can run by itself{left_out}; "

@@ -70,9 +70,24 @@ def choose(
         ):
             given = {**files, **dict.fromkeys(stand_in, f"{unnamed}\n")}
             lacks_input = bool(lacking) or (program_of(command) == "pytest" and not given)
-            rank = (fails, bool(command.output.strip()), index)
-            found.append((rank, CommandLine(script, command, given, lacks_input)))
+            following = [] if fails else commands[index + 1 : index + 2]
+            shown = [_with_blanks_marked(each) for each in following if _shows_file(each, named)]
+            script += "".join(f"{each.text}\n" for each in shown)
+            whole = command._replace(output=shown[0].output) if shown else command
+            rank = (fails, bool(whole.output.strip()), index)
+            found.append((rank, CommandLine(script, whole, given, lacks_input)))
     return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def _shows_file(command: Command, names: Collection[str]) -> bool:
+    return command.words[:1] == ["cat"] and command.words[-1] in names and bool(command.output)
+
+
+def _with_blanks_marked(cat: Command) -> Command:
+    """Return a `cat` that marks spaces and line ends, which a comparison of outputs overlooks."""
+    lines = cat.output.rstrip().replace(" ", "·").split("\n")
+    text = f"{cat.text} | sed 's/ /·/g; s/$/¶/'"
+    return cat._replace(text=text, output="\n".join(f"{line}¶" for line in lines))
 
 
 def not_run(commands: Sequence[Command], run: Collection[str]) -> list[str]:

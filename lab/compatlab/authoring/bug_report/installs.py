@@ -21,6 +21,13 @@ _FAILED_BUILD = (
 )
 """How pip and uv name the project that they could not build."""
 
+_OF_INSTALLER = re.compile(
+    r"subprocess-exited-with-error|\[end of output\]|metadata-generation-failed|setup\.py egg_info"
+    r"|Getting requirements to build|The build backend returned|No matching distribution found"
+    r"|ResolutionImpossible|No solution found when resolving"
+    r"|pip[\d.]* install .*\n *(?:error|ERROR): "
+)
+
 
 def typed(passages: Iterable[Passage]) -> list[str]:
     """Return what the install commands ask for, less workarounds and an error's advice."""
@@ -35,6 +42,17 @@ def typed(passages: Iterable[Passage]) -> list[str]:
             elif passage.is_prose and not is_remedy(line):
                 found += line.split("`")[1::2]
     return shell.installs("\n".join(found))
+
+
+def names(requirements: Iterable[str]) -> list[str]:
+    """Return the projects that these requirements name. Paths and options name none."""
+    found = (re.match(rf"{_NAME}(?:$|[\[=<>~! ])", each) for each in requirements)
+    return [canonicalize_name(each[1]) for each in found if each]
+
+
+def is_log(text: str) -> bool:
+    """Whether a text holds the log of an install that failed."""
+    return bool(_OF_INSTALLER.search(text) or failed_build(text))
 
 
 def failed_build(log: str) -> str | None:

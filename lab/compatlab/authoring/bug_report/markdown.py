@@ -8,6 +8,7 @@ from compatlab.authoring.bug_report import (
     command_lines,
     installs,
     languages,
+    named,
     pieces,
     quote,
     replay,
@@ -61,12 +62,15 @@ class Document:
     inputs: list[Input] = field(default_factory=list)
     """Every input in the report, whether or not it belongs to the reproducer."""
     skipped: list[Skipped] = field(default_factory=list)
+    projects: list[str] = field(default_factory=list)
+    """Those that it gives a version for."""
 
 
 def read(text: str, title: str = "") -> Document:
     """Sort a report's blocks, and pick its reproducer."""
     document = Document(passages=[Passage(title)])
     found = list(blocks(text, document.passages))[:_MOST_BLOCKS]
+    document.projects = named.projects(f"{title}\n{text}")
     sorter = _Sorter(document, found)
     for block in found:
         sorter.add(block)
@@ -135,9 +139,9 @@ class _Sorter:
         is_python = bool(_PYTHON.fullmatch(block.language))
         is_text = is_python or block.language in _PLAIN | _SHELL
         is_output = block.role in ("output", "expected")
-        named = re.match(rf"# *(?:\w+:? )?{FILE} *\n", block.text)
-        named = named or re.search(rf"{FILE}[`*_:)\s]*(?:[a-z ]{{0,20}}:)?$", block.lead_in)
-        name = named[1] if named and shell.is_file_name(named[1]) else ""
+        label = re.match(rf"# *(?:\w+:? )?{FILE} *\n", block.text)
+        label = label or re.search(rf"{FILE}[`*_:)\s]*(?:[a-z ]{{0,20}}:)?$", block.lead_in)
+        name = label[1] if label and shell.is_file_name(label[1]) else ""
         language = "" if is_python else languages.language_of(block)
         may_be_python = is_text and self._is_python and not (language or block.is_diff)
         code, output = _split_output(block.text) if may_be_python else ("", "")
@@ -149,9 +153,7 @@ class _Sorter:
         elif snippets.is_excerpt(code):
             self._skip(code, "part of a function, which is not run")
         elif code and self._is_code(code, block):
-            self._add_piece(Piece([Input(code, output)], block, name))
-            if output.strip() and quote.failure_start(output.strip()) != 0:
-                self._skip(output, "not valid Python, so the block is taken as output from here on")
+            self._add_code(code, output, block, name)
         elif self._is_commands(block):
             self._add_commands(block)
         elif is_python and not is_output and self._resembles_code(block.text):
@@ -164,7 +166,7 @@ class _Sorter:
     def add_inline_code(self, prose: list[Passage]) -> None:
         """Take an import or a command in a sentence, if the report also quotes what came of it."""
         text = "\n".join(each.text for each in prose)
-        if not (self._document.outputs or re.search(rf"{quote.EXCEPTION_CLASS}: ", text)):
+        if not (self._document.outputs or re.search(r"(?:Error|Exception|Interrupt): ", text)):
             return
         lines = [line for line in text.splitlines() if not is_remedy(line)]
         for span in (each for line in lines for each in line.split("`")[1::2]):
@@ -173,6 +175,17 @@ class _Sorter:
                 return
             if " " in span and self._is_known_program(span):
                 self._add_commands(Block(span, "sh", "", ""))
+
+    def _add_code(self, code: str, rest: str, block: Block, name: str) -> None:
+        """Add code with the rest of its block, which is its output or a statement cut short."""
+        has_failure = quote.failure_start(rest) is not None
+        if not has_failure and snippets.is_cut_off(rest.strip(), snippets.names(code).defined):
+            self._add_piece(Piece([Input(code)], block, name, is_cut_off=True))
+            self._skip(rest, "a statement that is cut off")
+            return
+        self._add_piece(Piece([Input(code, rest)], block, name))
+        if rest.strip() and quote.failure_start(rest.strip()) != 0:
+            self._skip(rest, "not valid Python, so the block is taken as output from here on")
 
     def _skip(self, text: str, reason: str) -> None:
         self._document.skipped.append(Skipped.of(text, reason))
@@ -211,7 +224,7 @@ class _Sorter:
             self._add_output(block.text[end:], block._replace(lead_in="", heading=""))
 
     def _is_code(self, code: str, block: Block) -> bool:
-        """A lone expression is code if it uses what other blocks define, and output otherwise."""
+        """A lone expression is code if it uses only packages and what other blocks define."""
         code = replay.plain_python(code)
         if block.language in _SHELL or (block.role == "output" and block.language in _PLAIN):
             has_import = snippets.is_program(code) and bool(snippets.imports(code))
@@ -221,6 +234,7 @@ class _Sorter:
             return not listings.read(code).pins or bool(snippets.imports(code))
         used = snippets.names(code).missing
         unknown = {name for name in used - self._defined if not snippets.usual_import(name)}
+        unknown -= snippets.unimported(code, self._document.projects)
         is_known = bool(used) and (not unknown or self._imports_all)
         is_active = _PYTHON.fullmatch(block.language) or re.search(r"[(\[.]", code)
         is_output = block.role in ("output", "expected") or not is_active
@@ -272,6 +286,8 @@ class _Sorter:
             self._add_piece(Piece([Input(code, command.output)], block, command=bare))
         elif program == "python" and command.given:
             self._add_piece(Piece([Input(command.given, command.output)], block))
+        elif program == "cat" and command.output.strip() and self._was_given_to_program(target):
+            self.commands.append(command)  # it shows what the program made of the file
         elif program in ("cat", "tee") and shell.is_file_name(target) and content.strip():
             if target.endswith(".py"):
                 self._add_piece(Piece([Input(content.strip("\n"))], block, target))
@@ -280,8 +296,14 @@ class _Sorter:
         else:
             self.commands += [] if is_remedy(block.lead_in) or block.role == "aside" else [command]
             if program not in ("pip", "pip3", "conda") or "rror" in command.output:
-                named = next((each for each in self.pieces if target and each.name == target), None)
-                self._add_output(command.output, block, named, is_of_script=target.endswith(".py"))
+                piece = next((each for each in self.pieces if target and each.name == target), None)
+                self._add_output(command.output, block, piece, is_of_script=target.endswith(".py"))
+
+    def _was_given_to_program(self, name: str) -> bool:
+        """Whether the last command named a file whose text the report had already shown."""
+        is_shown = name in self._files or any(name == each.name for each in self.pieces)
+        last = self.commands[-1] if name and is_shown and self.commands else None
+        return bool(last and command_lines.program_of(last) and name in last.words)
 
     def finish(self) -> None:
         document = self._document

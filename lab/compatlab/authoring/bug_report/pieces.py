@@ -24,6 +24,8 @@ class Piece:
     command: shell.Command | None = None
     reruns: list[str] = field(default_factory=list)
     """What it printed on other occasions, such as under another release."""
+    is_cut_off: bool = False
+    """Whether the report ends in the middle of a further statement."""
 
     @property
     def code(self) -> str:
@@ -36,6 +38,8 @@ class Piece:
 
     def add_output(self, output: str, *, is_rerun: bool) -> None:
         last = self.entries[-1]
+        if "(" in last.source and output.startswith(f"{last.source}\n"):  # the input, shown again
+            output = output.removeprefix(last.source).strip("\n")
         adds_failure = quote.in_output(output).failed and not self.fails
         if adds_failure or not last.output:
             self.entries[-1] = last._replace(output=f"{last.output}\n{output}".strip("\n"))
@@ -92,14 +96,19 @@ def rank(script: list[Piece]) -> tuple[bool, ...]:
 
 
 def echo_of_result(script: list[Piece], passages: list[Passage]) -> list[Input]:
-    """An input that shows the variable that silent code sets last, if the prose speaks of it."""
+    """An input that shows the variable that silent code sets last.
+
+    It is added if the prose speaks of that variable, or if the code was cut off after it.
+    """
     entries = [entry for piece in script for entry in piece.entries]
     tree = parse(script[-1].code)
     last = tree.body[-1] if tree and tree.body else None
     if not (isinstance(last, ast.Assign) and isinstance(last.targets[0], ast.Name)):
         return []
     name = last.targets[0].id
-    is_named = any(f"`{name}`" in passage.text for passage in passages if passage.is_prose)
+    is_named = script[-1].is_cut_off or any(
+        f"`{name}`" in passage.text for passage in passages if passage.is_prose
+    )
     prints = re.search(r"\b(?:_echo\(|print\(|assert\b)", replay.build(entries).script)
     return [Input(name)] if is_named and not prints and not any(e.output for e in entries) else []
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from compatlab.authoring.bug_report import quote
 from compatlab.authoring.bug_report.markdown_blocks import role_of
-from compatlab.authoring.bug_report.quote import EXCEPTION_CLASS, WARNING_CLASS, Quote
+from compatlab.authoring.bug_report.quote import DOTTED_CLASS, EXCEPTION_CLASS, WARNING_CLASS, Quote
 from compatlab.authoring.bug_report.stated import Passage
 
 _CLOSING = {"`": "`", '"': '"', "“": "”", "'": "'", "*": "*"}
@@ -22,6 +22,13 @@ _CALLS_IT_RIGHT = re.compile(
     r"|right|instead of|rather than)\b"
 )
 _CLAUSE_END = re.compile(r"(?i)[.;,!?]\s|\b(?:but|while|whereas|however|and|now)\b")
+_ANY_CLASS = f"{EXCEPTION_CLASS}|{DOTTED_CLASS}"
+_STOCK_MESSAGES = {
+    "AttributeError": r"(?:module '\S+'|type object '\w+'|'\S+' object) has no attribute '\w+'",
+    "ImportError": r"cannot import name '\w+' from '[\w.]+'",
+    "ModuleNotFoundError": r"No module named '[\w.]+'",
+}
+"""The messages with which Python itself raises a class."""
 _HINTS = {
     **quote.SIGNALS,
     "SIGSEGV": rf"{quote.SIGNALS['SIGSEGV']}|\bseg ?fault",
@@ -40,7 +47,9 @@ def completed(
     text = "\n".join([*prose, *comments])
     if not pasted.failed:
         quoted = [*map(quote.in_output, [*outputs, *_pasted_in(prose)])]
-        quoted += [Quote(exception=each) for each in _quoted(EXCEPTION_CLASS, text)]
+        quoted += [Quote(exception=each) for each in _quoted(_ANY_CLASS, text)]
+        if not pasted.printed:  # or else the code may have caught the error, and printed this
+            quoted += [Quote(exception=each) for each in _without_class(text)]
         failures = [each for each in quoted if each.failed] or [q for q in quoted if q.traceback]
         for first in failures[:1]:
             pasted = replace(
@@ -50,11 +59,12 @@ def completed(
     warnings = [*filter(None, warnings), *_quoted(WARNING_CLASS, text)]
     warnings.sort(key=lambda each: quote.class_of(each) not in text)
     is_about_it = not pasted.printed or re.search(r"(?i)warn|deprecat", text)
+    has_failure = pasted.failed or pasted.traceback  # whose last line may be cut off
     values = [each for line in [*_labelled(passages), *comments] for each in _values(line)]
     expected = dict.fromkeys([*pasted.expected, *(value for value, is_right in values if is_right)])
     return replace(
         pasted,
-        warning=warnings[0] if warnings and is_about_it and not pasted.failed else "",
+        warning=warnings[0] if warnings and is_about_it and not has_failure else "",
         values=tuple(dict.fromkeys(value for value, _ in values if value not in expected)),
         expected=tuple(expected),
     )
@@ -95,6 +105,14 @@ def _quoted(classes: str, text: str) -> Iterator[str]:
                 yield found[0].rpartition(closing)[0] or found[0]
             else:
                 yield (found[0].partition(closing)[0] if closing else found[0]).strip()
+
+
+def _without_class(text: str) -> Iterator[str]:
+    """Yield `Class: message` for each of Python's own messages that a text quotes alone."""
+    for name, message in _STOCK_MESSAGES.items():
+        yield from _quoted(
+            name, re.sub(rf"(?<!Error: ){message}", rf"`{name}: \g<0>`", text.replace("`", ""))
+        )
 
 
 def _values(line: str) -> Iterator[tuple[str, bool]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -11,6 +11,11 @@ from compatlab.judge import tracebacks
 
 EXCEPTION_CLASS = r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|Interrupt)"
 WARNING_CLASS = r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*)?Warning"
+DOTTED_CLASS = (
+    r"(?:[a-z_]\w*\.)+(?:[a-z]*error|timeout|(?:[A-Z]+[a-z]+){2,}(?<!Warning)(?=: \S+ \S))"
+    r"|(?:[a-z_]\w*\.)+_?(?:exceptions?|errors?|exc)\.[A-Z]\w*(?<!Warning)"
+)
+"""A class that only its module marks as an exception, as in `re.error: bad escape`."""
 SIGNALS = {
     "SIGSEGV": r"segmentation fault|\bSIGSEGV\b|access violation",
     "SIGILL": r"illegal (?:hardware )?instruction|\bSIGILL\b",
@@ -23,7 +28,10 @@ _PREFIX = re.compile(
     r"|DEBUG|INFO|ERROR:?|LoadError:)(?: |$)){0,6}"
 )
 """What a log puts before each line: a time stamp, a level, a step's number, pytest's `E`."""
-_EXCEPTION = re.compile(rf"{EXCEPTION_CLASS}(?::(?: .*)?)?$|{WARNING_CLASS}: .*")
+_EXCEPTION = re.compile(rf"{EXCEPTION_CLASS}(?::(?: .*)?)?$|(?:{WARNING_CLASS}|{DOTTED_CLASS}): .*")
+_RAISED = re.compile(r"(?m)^ *raise (?:\w+\.)*(\w+)\b.*\n(?: +[~^]+\n)?(?:\w+\.)*\1(?::(?: .*)?)?$")
+"""A `raise` line, and below it the exception that it names."""
+_ESCAPES = {"n": "\n", "r": "", "t": "\t"}
 _WARNING = re.compile(rf"(?:^|\S:\d+: )({WARNING_CLASS}:(?: .*)?)$")
 _IPYTHON_HEADER = re.compile(r"([\w.]+) +Traceback \(most recent call last\)$")
 _HEADER = re.compile(r"(?m)^(?:-{20,}\n)?.{0,100}Traceback \(most recent call last\)")
@@ -87,6 +95,22 @@ def without_prefixes(output: str) -> str:
 
 def in_output(output: str) -> Quote:
     """Split pasted output into what was printed, what was warned of, and how it failed."""
+    found = _in_output(output)
+    if found.failed or "\\n" not in output:
+        return found
+    unescaped = _in_output("\n".join(map(_unescaped, output.split("\n"))))
+    return replace(unescaped, printed="") if unescaped.exception else found
+
+
+def _unescaped(line: str) -> str:
+    """Return the lines for which one line stands, if it was pasted from a string's repr or JSON."""
+    if "\\n" not in line:
+        return line
+    line = re.sub(r"""(?:\\n['"][,)}\]]*|"[,)}\]]+)$""", "", line.rstrip())
+    return re.sub(r"""\\([nrt'"\\])""", lambda found: _ESCAPES.get(found[1], found[1]), line)
+
+
+def _in_output(output: str) -> Quote:
     pasted = tracebacks.without_boxes(without_colours(output).strip("\n").splitlines())
     pasted = [line.rstrip() for line in pasted]
     lines = [_split(line) for line in pasted]
@@ -116,9 +140,15 @@ def warnings_in(output: str) -> list[str]:
 
 def failure_start(text: str) -> int | None:
     """Return where a traceback or an exception's line begins, in a block that starts with code."""
-    pattern = rf"(?m)^(?:E +)?(?:{EXCEPTION_CLASS}(?::(?: .*)?)?|\S+:\d+: {WARNING_CLASS}:.*)$"
+    pattern = (
+        rf"(?m)^(?:E +)?(?:{EXCEPTION_CLASS}(?::(?: .*)?)?|(?:{DOTTED_CLASS}): .*"
+        rf"|\S+:\d+: {WARNING_CLASS}:.*)$"
+    )
     found = (_HEADER.search(text), _FRAME.search(text), re.search(pattern, text))
-    return min((each.start() for each in found if each), default=None)
+    starts = [each.start() for each in found if each]
+    if raised := _RAISED.search(text):  # after other code, the `raise` is part of that
+        starts.append(text.rfind("\n", 0, raised.end()) + 1 if raised.start() else 0)
+    return min(starts, default=None)
 
 
 def _split(line: str) -> _Line:
@@ -151,11 +181,19 @@ def _failure_line(lines: list[_Line]) -> int | None:
     text = "\n".join(line.text for line in lines)
     if header := _HEADER.search(text):
         return text.count("\n", 0, header.start())
-    starts = [text.count("\n", 0, frame.start())] if (frame := _FRAME.search(text)) else []
+    found = (_FRAME.search(text), _RAISED.search(text))
+    starts = [text.count("\n", 0, each.start()) for each in found if each]
     errors = (i for i, line in enumerate(lines) if _EXCEPTION.match(line.text.strip()))
     return min(
         [*starts, *(i for i in errors if not _WARNING.match(lines[i].text.strip()))], default=None
     )
+
+
+def _below_frames(lines: list[str]) -> list[str]:
+    """Return the class, whatever its name, that ends a traceback whose top was cut off."""
+    text = "\n".join(lines)
+    below = r'(?m)^( *)  File ".+", line \d.*\n(?:\1    .*\n)*\1(?:\w+\.)*([A-Z]\w*)(?:: .*)?$'
+    return _RAISED.findall(text) or [name for _, name in re.findall(below, text)]
 
 
 def _exception(lines: list[_Line]) -> str:
@@ -163,6 +201,8 @@ def _exception(lines: list[_Line]) -> str:
     texts = [line.text.strip(" |") for line in lines]
     headers = [found[1] for text in texts if (found := _IPYTHON_HEADER.match(text))]
     named = [each.name for each in tracebacks.exceptions([line.text for line in lines])] or headers
+    if not (named or any(map(_EXCEPTION.match, texts))):
+        named = _below_frames([line.text for line in lines])
     own = re.compile(rf"(?:[\w<>]+\.)*{re.escape(named[-1])}(?::.*)?$") if named else _EXCEPTION
     starts = [  # of each run of pytest's `E` lines, which names any class
         i

@@ -4,13 +4,12 @@ import ast
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from compatlab.authoring.bug_report import quote, shell, snippets
 from compatlab.authoring.bug_report.quote import Quote
 from compatlab.authoring.bug_report.transcript import Input
-from compatlab.config import well_known
 from compatlab.config.suite import parse
 from compatlab.model.package_list import Skipped
 
@@ -63,8 +62,8 @@ class Replay:
     remarks: list[str] = field(default_factory=list)
 
 
-def build(entries: Sequence[Input]) -> Replay:
-    """Return the script for these inputs.
+def build(entries: Sequence[Input], projects: Collection[str] = ()) -> Replay:
+    """Return the script for these inputs, which may use `projects` without importing them.
 
     A prompt goes on after an error. The last error that was not a typo is taken as
     the bug, and ends the script. Any other that the reporter saw is printed and passed over.
@@ -98,7 +97,7 @@ def build(entries: Sequence[Input]) -> Replay:
     warning = next((each.warning for each in reversed(results) if each.warning), "")
     seen = Quote(warning=warning) if bug is None else results[bug]
     replay.quote = replace(seen, printed="\n".join(filter(None, printed)))
-    _assemble(replay, "\n".join(code), "\n".join(parts))
+    _assemble(replay, "\n".join(code), "\n".join(parts), projects)
     return replay
 
 
@@ -107,11 +106,11 @@ def plain_python(source: str) -> str:
     return _without_magics(source, Replay())
 
 
-def _assemble(replay: Replay, code: str, body: str) -> None:
+def _assemble(replay: Replay, code: str, body: str, projects: Collection[str]) -> None:
     names = snippets.names(code)
     usual = {name: snippets.usual_import(name) for name in sorted(names.missing)}
-    projects = usual.keys() & well_known.PROJECTS & {*re.findall(r"(\w+)\.\w", code)}
-    usual |= {name: f"import {name}" for name in projects if not usual[name]}
+    modules = snippets.unimported(code, projects)
+    usual |= {name: f"import {name}" for name in modules if not usual[name]}
     added = [line for line in usual.values() if line and not (names.imports_all and "from" in line)]
     if added:
         replay.remarks.append(f"added what the code leaves out: {'; '.join(added)}")

@@ -2,8 +2,10 @@
 
 import ast
 import builtins
+import keyword
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from compatlab.config import well_known
@@ -189,6 +191,37 @@ def _bound(top: ast.AST) -> set[str]:
         elif isinstance(node, (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
             bound.add(node.name or "")
     return bound
+
+
+def unimported(text: str, projects: Collection[str]) -> set[str]:
+    """Return the missing names that it uses as modules of these projects, or of well-known ones."""
+    known = {*projects, *well_known.PROJECTS}
+    dotted = names(text).missing & {*re.findall(r"(\w+)\.\w", text)}
+    return {
+        name
+        for name in dotted
+        if (project := well_known.providers(name)[0]) in known
+        and name == well_known.module_of(project)
+    }
+
+
+def is_cut_off(text: str, defined: Collection[str]) -> bool:
+    """Whether it starts like a statement of code that defines these names, and ends too soon."""
+    start = re.match(r"(\w+)(?:( [+-]?= )|([(.\[])| )", text)
+    if not start or parse(text):
+        return False
+    is_used = start[3] and start[1] in {*defined, *_BUILT_IN}
+    if not (start[2] or is_used or (keyword.iskeyword(start[1]) and start[1].islower())):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except SyntaxError as error:
+        is_open = re.search(r"never closed|unterminated|expected an indented", error.msg)
+        return bool(is_open) or (bool(start[2] or is_used) and text.rstrip()[-1] in ".=,+")
+    except (ValueError, RecursionError, MemoryError):
+        pass
+    return False
 
 
 def usual_import(name: str) -> str | None:

@@ -188,7 +188,8 @@ def _in_sentences(
     """
     tested = [name for name in names if name != "pytest"] or names
     subject = tested[0] if len(tested) == 1 else None
-    for clause in _clauses(re.sub(r"`|\*\*", "", text)):
+    sentences = re.split(r"[.!?]\s|\n", re.sub(r"`|\*\*|https?://\S+", "", text))
+    for sentence, clause in ((each, clause) for each in sentences for clause in _clauses(each)):
         for found in _VERSION.finditer(clause, 0, 1000):
             before = clause[: found.start()]
             word = _NAME_BEFORE.search(before[-60:])
@@ -198,7 +199,9 @@ def _in_sentences(
             elif _REFERS_BACK.search(before):
                 words = map(well_known.project_called, re.findall(r"[A-Za-z][\w-]*", before))
                 subject = next((w for w in reversed(list(words)) if w in names), subject)
-                if not (_OF_A_RELEASE.search(clause) or is_remedy(clause)):
+                # A number of three parts is no measurement, so its whole sentence may tell.
+                around = sentence[:2000] if found[1].count(".") > 1 else clause
+                if not (_OF_A_RELEASE.search(around) or is_remedy(clause)):
                     continue
             else:
                 continue
