@@ -1,6 +1,7 @@
 """Checks each operator of some libraries in each type, with no configuration."""
 
 import dataclasses
+import logging
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,6 +31,8 @@ from compatlab.runner.runner import Runner
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -134,4 +137,9 @@ def _known_failures(lab: Lab, case: Case) -> tuple[Known, ...]:
     """Return those that `accept` wrote for these libraries, if it did."""
     if lab.bundled or CASE not in lab.case_paths():
         return ()
-    return tuple(each for each in lab.case(CASE).known if each.subject in (None, *case.subjects))
+    kept = lab.case(CASE)
+    for name, file in case.files.items():
+        if kept.files.get(name, file).content != file.content:
+            copy = lab.case_paths()[CASE].parent / name
+            log.warning("%s differs from %s, the copy that `compatlab run` checks", name, copy)
+    return tuple(each for each in kept.known if each.subject in (None, *case.subjects))

@@ -176,7 +176,7 @@ class _Reader:
             assert record.call is not None
             printed = f"--- Captured output ---\n{answers[record.call].report}"
             return ["end", check.id, Ended.FAILED, f"E   {record.reason}", printed]
-        rule = record.reason.replace(" 754", "")  # a signature has no numbers
+        rule = "; ".join(filter(None, [record.reason.replace(" 754", ""), record.extent]))
         return ["end", check.id, Ended.FAILED, f"{record.finding}\nE   WrongResult: {rule}", ""]
 
     def _keep(self, record: OpCheck, code: str) -> None:

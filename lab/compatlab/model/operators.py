@@ -31,6 +31,8 @@ class OpCheck(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     want: str | None
     reason: str = ""
     """The rule that was broken, the limit that was passed, or what the library said."""
+    extent: str = ""
+    """How many results are wrong, in words. It tells one fault from a worse one."""
     open: tuple[str, ...] = ()
     """What the library does where the standards allow several answers."""
     plot: str = ""

@@ -43,6 +43,11 @@ def ranks(values: Array, type: str) -> Array:
     return np.where(np.signbit(values), -bits, bits)
 
 
+def operand_text(value: float, type: str) -> str:
+    """Return `text_of` an operand. The sign of its NaN is shown, since it may decide a result."""
+    return "-nan" if np.isnan(value) and np.signbit(value) else text_of(value, type)
+
+
 def text_of(value: float, type: str) -> str:
     """Return the fewest digits that are read back as this element."""
     if FORMATS[type].kind != "f":

@@ -159,6 +159,11 @@ def _products(check: Check) -> Iterator[Call]:
                 yield Call((left, right), essential=number < 2)
                 if number == 1:
                     yield Call((left, right), view="transpose", essential=True)
+    if FORMATS[type].kind == "f":  # with no zero on the right, which a library may skip
+        height, terms, width = _PRODUCTS[1]
+        special = np.ones((height, terms))
+        special[0, -1], special[1, 0], special[2, 1:3] = np.nan, np.inf, (np.inf, -np.inf)
+        yield Call((stored(special, type), stored(np.ones((terms, width)), type)), essential=True)
 
 
 def _expected(

@@ -96,7 +96,11 @@ def grade_reduction(
     differs = grades != Grade.EXACT
     ulp[~differs] = 0
     grades[differs] = Grade.UNEXPLAINED
-    worst_case = max(2 * terms + _ROUNDINGS, _coarse(form) / form.epsilon)
+    worst_case = 2.0 * terms + _ROUNDINGS
+    if form.bits == 64:  # it may be computed in f32
+        worst_case = limit_of_terms(check.op, terms) * FORMATS["f32"].epsilon / form.epsilon
+    elif form.bits == 32 and check.op == "matmul":  # or in TF32 or bf16
+        worst_case = FORMATS["bf16"].epsilon / 2 / form.epsilon
     grades[differs & (ulp <= worst_case) & ~is_whole] = Grade.INACCURATE
     limit = np.where(is_whole, 4 if check.op == "mean" else 0, limit_of_terms(check.op, terms))
     grades[differs & (ulp <= limit)] = Grade.CLOSE
@@ -184,13 +188,14 @@ def _allow_flushing(
         if any(sign is not None for sign in signs):
             fits |= (got[at] == 0) & (np.abs(other) <= smallest)
             grades[at[fits & ((other != want[at]) | (got[at] != other))]] = Grade.FLUSHED
-    if (grades[at] == Grade.FLUSHED).sum() > 1:  # then one step may see a denormal, and one zero
-        grades[at] = Grade.FLUSHED
+    has_steps = limit_of(check.op, on_gpu=False) is not None or check.op == "nextafter"
+    if has_steps and (grades[at] == Grade.FLUSHED).sum() > max(1, len(at) / 2):
+        grades[at] = Grade.FLUSHED  # one step may then see a denormal, and another a zero
 
 
-def _coarse(form: Format) -> float:
-    """Return a relative error that a narrower step can cause, such as one in TF32."""
-    return max(_ROUNDINGS * form.epsilon, 2.0**-8)
+def _coarse(form: Format, working: Format) -> float:
+    """Return a relative error that a step in the next narrower type can cause."""
+    return max(_ROUNDINGS * working.epsilon, {64: 2.0**-16, 32: 2.0**-10, 16: 2.0**-8}[form.bits])
 
 
 def _rounding_explains(
@@ -203,7 +208,7 @@ def _rounding_explains(
     error = np.abs(got - want)
     largest = np.maximum.reduce([np.abs(each) for each in given])
     smallest = np.minimum.reduce([np.abs(each) for each in given])
-    explained = error <= _coarse(working) * np.abs(want) + noise
+    explained = error <= _coarse(form, working) * np.abs(want) + noise
     explained |= np.isinf(got) & (want / np.sign(got) > working.max / 4)
     if check.op in ("sin", "cos"):  # reducing the argument loses its last digits
         explained |= (error <= noise * np.abs(x)) & (np.abs(got) <= 1 + noise)
@@ -235,6 +240,9 @@ def _right_nearby(check: Check, given: list[Array], got: Array, working: Format)
         nearby.append([x * factor if n == moved else x for n, x in enumerate(given)])
     results = np.array([list(map(function, *(x.tolist() for x in it))) for it in nearby], float)
     results = np.where(np.abs(results) > working.max, results * np.inf, results)
-    slack = _coarse(working) * np.abs(np.nan_to_num(got, posinf=0, neginf=0)) + noise
+    slack = (
+        _coarse(FORMATS[check.result], working) * np.abs(np.nan_to_num(got, posinf=0, neginf=0))
+        + noise
+    )
     inside = (np.fmin.reduce(results) - slack <= got) & (got <= np.fmax.reduce(results) + slack)
     return np.asarray(inside | (np.isnan(got) & np.isnan(results[1])))

@@ -27,6 +27,8 @@ def operands(check: Check) -> tuple[Array, ...]:
     type = check.types[0]
     if check.op == "cast":
         return (np.concatenate([_singles(type), _edges_of_cast(*check.types)]),)
+    if check.op == "signbit":
+        return (np.concatenate([_singles(type), stored([-math.nan], type)]),)
     if check.operator.operands == 1:
         return (_singles(type),)
     x, y = _pairs(type)
@@ -37,6 +39,8 @@ def operands(check: Check) -> tuple[Array, ...]:
         low, high = numbers(y, type), np.roll(numbers(y, type), 1)
         swap = low > high
         return x, stored(np.where(swap, high, low), type), stored(np.where(swap, low, high), type)
+    if check.op == "copysign":
+        return np.append(x, stored([1], type)), np.append(y, stored([-math.nan], type))
     if form.kind == "f":
         return x, y
     if check.op in ("floor_divide", "remainder"):  # these two would trap on most processors

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compatlab.model.operators import Accuracy, OpCheck
-from compatlab.operators.arrays import Array, numbers, rounded, storage, text_of
+from compatlab.operators.arrays import Array, numbers, operand_text, rounded, storage, text_of
 from compatlab.operators.calls import Call
 from compatlab.operators.grading import Grade, Graded, grade_elements, grade_reduction
 from compatlab.operators.plots import plot_of
@@ -18,6 +18,16 @@ from refrt.reference import FORMATS
 _SHOWN = 9
 """The elements of a row that are written out."""
 _EXAMPLES = 4
+_SHARES = (
+    (0, "none"),
+    (0.001, "very few"),
+    (0.01, "few"),
+    (0.1, "some"),
+    (0.5, "many"),
+    (1, "most"),
+)
+_FAR = 16
+"""An error of more ULP than this is far off."""
 _MEANINGS = {
     Grade.CLOSE: (Accuracy.CLOSE, ""),
     Grade.ROUNDED_TWICE: (Accuracy.INACCURATE, "it rounds twice, first to f32"),
@@ -36,6 +46,8 @@ class Answer(Struct, frozen=True):
     type: str = ""
     shape: tuple[int, ...] | None = None
     data: bytes = b""
+    widened: bool = False
+    """Whether `type` only carries the values, since the adapter cannot tell the result's own."""
     error: str = ""
     """The exception, in one line."""
     report: str = ""
@@ -87,7 +99,6 @@ def judged(
     check: Check, calls: Sequence[Call], answers: Mapping[int, Answer], rules: Rules
 ) -> OpCheck:
     """Return a check's record. `answers` has one for each call that was made."""
-    answers = {n: it for n, it in answers.items() if not (it.refused and calls[n].view)}
     decided = {n: answer for n, answer in answers.items() if calls[n].want is not None}
     if raised := [n for n, answer in decided.items() if answer.error]:
         if raised[0] == 0 and all(decided[n].refused for n in raised):
@@ -117,7 +128,8 @@ def _misfit(check: Check, call: Call, answer: Answer, rules: Rules) -> tuple[str
     if rules.follows_standard and answer.shape not in (None, call.want.shape):
         return f"the shape {answer.shape}", f"the shape {call.want.shape}"
     widens = check.operator.group == "reductions" and check.result not in (*FLOATS, "bool")
-    if rules.follows_standard and answer.type != check.result and "bf16" not in check.types:
+    is_fixed = rules.follows_standard and not answer.widened and "bf16" not in check.types
+    if is_fixed and answer.type != check.result:
         is_integer = FORMATS[answer.type].kind in "iu"
         return None if widens and is_integer else (answer.type, check.result)
     return None
@@ -193,12 +205,23 @@ def _summary(check: Check, calls: Sequence[Call], elements: _Elements, graded: G
         got=text_of(elements.got[at].item(), check.result),
         want=text_of(elements.want[at].item(), check.result),
         reason=reason,
+        extent=_extent(grades, ulp) if status is Accuracy.WRONG else "",
         open=left_open,
         plot=plot_of(elements.given[0], ulp) if is_curve else "",
         call=number,
         element=element,
         place=_place(calls[number], element) if positional else "",
     )
+
+
+def _extent(grades: Array, ulp: Array) -> str:
+    """Return in words how many results are wrong, and how many of them far off."""
+
+    def share(chosen: Array) -> str:
+        return next(word for most, word in _SHARES if chosen.mean() <= most)
+
+    wrong = grades >= Grade.SIGN_OF_ZERO
+    return f"{share(wrong)} wrong, {share(wrong & ~(ulp <= _FAR))} far off"
 
 
 def _bits(values: Array) -> Array:
@@ -244,7 +267,7 @@ def input_text(check: Check, call: Call, element: int) -> str:
     given, type = _given(check, call), check.types[0]
     if check.operator.group != "reductions":
         pairs = zip(np.broadcast_arrays(*given), check.operand_types, strict=True)
-        return ", ".join(text_of(x.flat[element].item(), its) for x, its in pairs)
+        return ", ".join(operand_text(x.flat[element].item(), its) for x, its in pairs)
     return ", ".join(_row_text(row, type) for row in rows_of(check, call, element))
 
 

@@ -29,13 +29,17 @@ def reduction(name: str, type: Format, row: Row) -> list[float]:
 
 
 def matmul(type: Format, rows: Sequence[Row], columns: Sequence[Row]) -> list[float]:
-    """Return the product of finite matrices, row by row."""
-    unit = max(x.as_integer_ratio()[1] for line in (*rows, *columns) for x in line)
+    """Return the product, row by row."""
+    finite = [x for line in (*rows, *columns) for x in line if math.isfinite(x)]
+    unit = max(x.as_integer_ratio()[1] for x in finite)
     left, right = (
-        [[int(Fraction(x) * unit) for x in line] for line in lines] for lines in (rows, columns)
+        [[int(Fraction(x) * unit) if math.isfinite(x) else x for x in line] for line in lines]
+        for lines in (rows, columns)
     )
     sums = [sum(map(operator.mul, row, column)) for row in left for column in right]
-    return [type.nearest(Fraction(each, unit**2)) for each in sums] if type.kind == "f" else sums
+    if type.kind != "f":
+        return sums
+    return [it if isinstance(it, float) else type.nearest(Fraction(it, unit**2)) for it in sums]
 
 
 def _decimal(x: Fraction | float) -> Decimal:

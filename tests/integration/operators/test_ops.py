@@ -190,6 +190,26 @@ def test_an_adapter_is_a_short_file(lab, monkeypatch):
     assert checks.reason["add", "f16"] == "it has no type f16"
 
 
+def test_a_mistake_is_no_refusal_and_an_adapters_type_and_shape_count(lab):
+    changes = """
+def dense_only(x):
+    if not x.flags.c_contiguous:
+        raise NotImplementedError("strided")
+    return np.ceil(x)
+
+OPERATORS = {
+    "sinh": lambda x: x + None,
+    "ceil": dense_only,
+    "add": lambda x, y: (x + y).astype("f8"),
+    "subtract": lambda x, y: (x - y).ravel(),
+}
+"""
+    lab.write("mine.py", ADAPTER + changes)
+    lab.cli("ops", "mine.py", "-k", "sinh ceil add subtract f32", code=1)
+    (result,) = lab.results().values()
+    assert [check.status for check in result.ops] == ["wrong", "wrong", "error", "error"]
+
+
 def test_a_library_on_another_device_runs_no_check(lab):
     lab.write("mine.py", ADAPTER + 'device_of = lambda x: "cuda:0"\n')
     assert "computes on cuda:0, not on cpu" in lab.cli("ops", "mine.py", "-k", "add", code=3).stdout

@@ -76,6 +76,19 @@ WRONG = {
         lambda x, a: np.exp(x) / np.exp(x).sum(a, keepdims=True),
     ),
     "the last of equals": ("argmax", "i8", lambda x, a: x.shape[a] - 1 - np.flip(x, a).argmax(a)),
+    "doubled denormals": (
+        "add",
+        "f32",
+        lambda x, y: (x + y) * np.where(abs(x + y) < 1e-38, 2, 1).astype("f"),
+    ),
+    "a product without NaN": ("matmul", "f16", lambda x, y: np.nan_to_num(x @ y)),
+    "a lost term in f64": (
+        "std",
+        "f64",
+        lambda x, a: np.take(x, range(min(x.shape[a], 1024)), a).std(a),
+    ),
+    "four digits of f64": ("log", "f64", lambda x: np.log(x) * 1.0005),
+    "the sign bit of NaN": ("signbit", "f32", lambda x: np.signbit(x) & ~np.isnan(x)),
     "a percent": ("log", "f32", lambda x: np.log(x) * np.float32(1.01)),
 }
 INACCURATE = {
@@ -113,6 +126,11 @@ def test_the_record_has_the_bad_input_and_says_when_its_place_decides():
     pattern, tail = checked(*WRONG["one pattern"]), checked(*WRONG["a tail"])
     assert (pattern.input, pattern.got, pattern.want) == ("2.568", "1.604", "1.603")
     assert (pattern.max_ulp, pattern.place, tail.place) == (1, "", "element 8 of 9")
+
+
+def test_a_much_worse_fault_has_another_extent():
+    slight = checked("divide", "f32", lambda x, y: x * (1 / y))
+    assert slight.extent != checked("divide", "f32", lambda x, y: np.full_like(x * y, 42)).extent
 
 
 def test_division_may_be_a_little_off_only_on_a_gpu():

@@ -106,6 +106,10 @@ class Adapter:
         """Return the source of the flat elements of `result`."""
         return "result.flatten().tolist()"
 
+    def widens(self, result: Any, expected: str) -> bool:
+        """Whether `read` gives another type than the result's own, which it cannot tell."""
+        return False
+
     def view(self, array: Any, view: str) -> Any:
         return {"": lambda: array, "step": lambda: array[::2], "transpose": lambda: array.T}[view]()
 

@@ -14,6 +14,9 @@ _NEEDED = ("TYPES", "OPERATORS", "to_array", "to_list")
 class Custom(Adapter):
     """A module with the names that docs/ops.md describes, which `setup` imports as `xp`."""
 
+    follows_standard = True
+    _has_dtypes: bool | None = None
+
     def __init__(self, setup: str, device: str) -> None:
         super().__init__(setup, device)
         self._module = module = self.names["xp"]
@@ -42,16 +45,27 @@ class Custom(Adapter):
     def show_source(self, type: str) -> str:
         return "xp.to_list(result)"
 
+    def widens(self, result: Any, expected: str) -> bool:
+        """It can tell if `TYPES` has the expected type, and holds what arrays have as `dtype`."""
+        if not (hasattr(result, "dtype") and expected in self.types):
+            return True
+        if self._has_dtypes is None:
+            type, sample = self._sample()
+            self._has_dtypes = hasattr(sample, "dtype") and bool(sample.dtype == self.dtype(type))
+        return not self._has_dtypes
+
     def read(self, result: Any, expected: str) -> Values:
-        values = self._module.to_list(result)
-        values = values if isinstance(values, list) else [values]
-        if values and isinstance(values[0], list):
+        values, shape = [self._module.to_list(result)], []
+        while values and isinstance(values[0], (list, tuple)):
+            shape.append(len(values[0]))
             values = [value for row in values for value in row]
         if all(isinstance(each, Integral) for each in values):
             type = "u64" if expected[0] == "u" and min(values, default=0) >= 0 else "i64"
         else:
             type = "f64"
-        return type, None, packed(values, type)
+        if not self.widens(result, expected):
+            type = next((it for it in self.types if result.dtype == self.dtype(it)), type)
+        return type, shape, packed(values, type)
 
     def device_of(self, result: Any) -> str | None:
         return str(self._module.device_of(result)) if hasattr(self._module, "device_of") else None

@@ -32,6 +32,8 @@ _REFUSAL = re.compile(
     r"\bonly\b.*\b(allowed|supported|supports?)\b|does not accept dtype",
     re.IGNORECASE,
 )
+_FROM_PYTHON = re.compile(r"unsupported operand|between instances of|object does(n't| not) support")
+"""The interpreter's own words for a mistake, which look like a refusal."""
 _COMPILER_ERROR = re.compile(r"(?m)\b(?:fatal )?error: .+")
 _PLACE = re.compile(r"\S+:\d+:\d+: ")
 """A kernel's file often has a random name."""
@@ -133,7 +135,9 @@ class Program:
             adapter.require_device(result)
         except Exception as error:
             return self._failure(error)
-        return {"type": type, "shape": shape, "data": binascii.b2a_base64(data).decode().strip()}
+        encoded = binascii.b2a_base64(data).decode().strip()
+        widened = adapter.widens(result, check["result"])
+        return {"type": type, "shape": shape, "data": encoded, "widened": widened}
 
     def _failure(self, error: Exception) -> dict[str, Any]:
         sys.stdout.flush()
@@ -150,7 +154,7 @@ class Program:
         return {
             "error": line[:300].encode(errors="replace").decode(),
             "report": report.strip().encode(errors="replace").decode(),
-            "refused": bool(refuses and not is_build),
+            "refused": bool(refuses and not is_build and not _FROM_PYTHON.search(said)),
         }
 
 

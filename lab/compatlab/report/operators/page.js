@@ -165,6 +165,7 @@ function showDetail(row, column) {
   const isFloat = record.types.at(-1).includes("f");
   const facts = [
     ["Why", record.reason],
+    ["Results", record.extent],
     ["Call", code(record.code)],
     ["Input", code(record.input)],
     ["Place", record.place],

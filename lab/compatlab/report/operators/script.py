@@ -11,7 +11,7 @@ from compatlab.cache import Cache
 from compatlab.errors import BadInput, LabError
 from compatlab.model.operators import FAILING_CHECK, Accuracy, Dialect, OpCheck
 from compatlab.model.result import Result
-from compatlab.operators.arrays import Array, numbers, text_of
+from compatlab.operators.arrays import Array, numbers, operand_text
 from compatlab.operators.calls import Call, calls_of, in_memory
 from compatlab.operators.judging import input_text, rows_of
 from compatlab.operators.table import Check
@@ -116,7 +116,7 @@ def _array(template: str, stored: Array, type: str) -> str:
 def _literal(value: Any, type: str) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_literal(each, type) for each in value)}]"
-    return text_of(value, type)
+    return operand_text(value, type)
 
 
 def _in_rust(
