@@ -196,7 +196,7 @@ def _bound(top: ast.AST) -> set[str]:
 def unimported(text: str, projects: Collection[str]) -> set[str]:
     """Return the missing names that it uses as modules of these projects, or of well-known ones."""
     known = {*projects, *well_known.PROJECTS}
-    dotted = names(text).missing & {*re.findall(r"(\w+)\.\w", text)}
+    dotted = names(text).missing & {*re.findall(r"\b(\w+)\.\w", text)}
     return {
         name
         for name in dotted
