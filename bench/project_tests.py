@@ -1,4 +1,4 @@
-"""`check` on a real project against tox-uv, with the same interpreters and packages."""
+"""`check` on real projects against tox-uv, with the same interpreters and packages."""
 
 import json
 import os
@@ -15,33 +15,38 @@ from compatlab.model.outcome import Environment, Needs
 from compatlab.packages.services import Services
 from compatlab.provision.provisioner import Provisioner
 
-NAME, VERSION = "jinja2", "3.1.6"
-CHECK = [COMPATLAB, "check", "-j", JOBS, "-a", "python=3.11,3.12"]
-TARGET = 1.1
+PROJECTS = {"itsdangerous": "2.2.0", "markupsafe": "3.0.3", "jinja2": "3.1.6"}
+COMPILED = {"markupsafe"}
+CHECK = [COMPATLAB, "check", "-j", JOBS, "-a", "python=3.11,3.12", "-a", "resolution=lowest,latest"]
 
 
 def measure(folder: Path, rounds: int) -> list[Row]:
     os.environ["COMPATLAB_CACHE"] = str(folder / "cache")  # its environments are deleted below
     peer = install_tox(folder, "pip")
-    project = _fetch(peer, folder)
-    tox = _tox(peer, project, folder)
+    return [row for name in PROJECTS for row in _compare(name, peer, folder, rounds)]
+
+
+def _compare(name: str, peer: Path, folder: Path, rounds: int) -> list[Row]:
+    shutil.rmtree(folder / "tox", ignore_errors=True)
+    project = _fetch(name, peer, folder)
+    tox = _tox(name, peer, project, folder)
     usage_of(tox, project)
 
     def edit() -> None:
-        with (project / f"src/{NAME}/__init__.py").open("a") as source:
+        with (project / f"src/{name}/__init__.py").open("a") as source:
             source.write("# an edit\n")
 
     def no_environments() -> None:
         drop_environments(folder / "cache")
         shutil.rmtree(folder / "tox", ignore_errors=True)
 
-    situations: dict[str, Callable[[], None]] = {
-        f"`check` of {NAME} in 4 cells, nothing changed": lambda: None,
-        "the same after an edit of its source": edit,
-        "the same with no environment, from a warm download cache": no_environments,
+    situations: dict[str, tuple[Callable[[], None], float]] = {
+        f"`check` of {name} in 4 cells, nothing changed": (lambda: None, 1.0),
+        "the same after an edit of its source": (edit, 1.0),
+        "the same with no environment, from a warm download cache": (no_environments, 0.5),
     }
     rows = []
-    for work, before in situations.items():
+    for work, (before, target) in situations.items():
         pairs = []
         for _ in range(rounds):
             before()
@@ -52,7 +57,7 @@ def measure(folder: Path, rounds: int) -> list[Row]:
             f"{ratio:.2f}x tox-uv ({own.seconds:.1f} s to {other.seconds:.1f} s); "
             f"{own.cpu / other.cpu:.2f}x its processor time"
         )
-        rows.append(Row(work, measured, f"at most {TARGET}x tox-uv", ratio <= TARGET))
+        rows.append(Row(work, measured, f"at most {target}x tox-uv", ratio <= target))
     return rows
 
 
@@ -60,12 +65,13 @@ def _median(rounds: tuple[Usage, ...]) -> Usage:
     return Usage(*map(statistics.median, zip(*rounds, strict=True)))
 
 
-def _fetch(peer: Path, folder: Path) -> Path:
-    download = [str(peer / "pip"), "download", "-q", "--no-deps", f"--no-binary={NAME}"]
-    subprocess.run([*download, f"{NAME}=={VERSION}"], cwd=folder, check=True)
-    with tarfile.open(folder / f"{NAME}-{VERSION}.tar.gz") as sdist:
+def _fetch(name: str, peer: Path, folder: Path) -> Path:
+    version = PROJECTS[name]
+    download = [str(peer / "pip"), "download", "-q", "--no-deps", f"--no-binary={name}"]
+    subprocess.run([*download, f"{name}=={version}"], cwd=folder, check=True)
+    with tarfile.open(folder / f"{name}-{version}.tar.gz") as sdist:
         sdist.extractall(folder, filter="data")
-    return folder / f"{NAME}-{VERSION}"
+    return folder / f"{name}-{version}"
 
 
 def _interpreter(version: str) -> str:
@@ -76,7 +82,7 @@ def _interpreter(version: str) -> str:
     return os.path.realpath(found.python or "")
 
 
-def _tox(peer: Path, project: Path, folder: Path) -> list[str]:
+def _tox(name: str, peer: Path, project: Path, folder: Path) -> list[str]:
     """Run `check` once, and give tox the versions that it found, which spares tox a search."""
     done = subprocess.run([*CHECK, "--json"], cwd=project, stdout=subprocess.PIPE, check=False)
     if done.returncode:
@@ -85,12 +91,12 @@ def _tox(peer: Path, project: Path, folder: Path) -> list[str]:
     sections = ["[tox]", f"env_list = {','.join(f'e{i}' for i in range(len(results)))}"]
     for index, result in enumerate(results):
         measured = result["measured"].items()
-        pins = [f"{k[4:]}=={v}" for k, v in measured if k.startswith("pkg.") and k[4:] != NAME]
+        pins = [f"{k[4:]}=={v}" for k, v in measured if k.startswith("pkg.") and k[4:] != name]
         sections += [
             f"[testenv:e{index}]",
             f"base_python = {_interpreter(result['measured']['python'])}",
             "package = wheel",
-            "wheel_build_env = .pkg",
+            *([] if name in COMPILED else ["wheel_build_env = .pkg"]),
             "deps =" + "".join(f"\n  {pin}" for pin in pins),
             "commands = pytest -q --tb=short",
         ]
