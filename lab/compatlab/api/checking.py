@@ -19,6 +19,7 @@ from compatlab.config import native, values
 from compatlab.config.case import yield_to_axis
 from compatlab.config.lab import HIDDEN_STORE, Lab
 from compatlab.config.matrix.interpreters import Interpreters, of_matrix
+from compatlab.config.optional_imports import skipped_modules
 from compatlab.config.pyproject import (
     Project,
     has_tests,
@@ -208,13 +209,29 @@ def check(
     resolutions = {cell.axes.get("resolution", "") for cell in plan.cells}
     for line in opening_lines(read, subject.suite, named, resolutions):
         notify(Message(line))
-    with services.cache.in_use():  # so that the second runner finds what the first one fetched
+
+    def run(plan: Plan) -> CompletedRun:
         with Runner(services, options, notify) as runner:
             finished = runner.run(plan, changed=changed, repeats=Repeats.NONE)
-        done = completed(finished, folder, tuple(Reason) if allow_unavailable else ())
+        return completed(finished, folder, tuple(Reason) if allow_unavailable else ())
+
+    with services.cache.in_use():  # so that the second runner finds what the first one fetched
+        done = run(plan)
+        remarks = list(_untested_python(read, pythons))
+        if choice == Choice() and (fuller := _with_skipped_extras(read, done.results, services)):
+            new = (it for it in fuller.test_requirements if it not in read.test_requirements)
+            extras_named = " and ".join(dict.fromkeys(each.origin for each in new))
+            if options.run_id or resume:  # a run has one result for each cell
+                remarks.append(f"tests were skipped without {extras_named}; name it with --extra")
+            else:
+                notify(Message(f"tests were skipped; running again with {extras_named}"))
+                read, again = fuller, _subject(fuller, given, added, runner_args)
+                planned = plan.cases[case.name]
+                own = replace(planned.subjects[SUBJECT], requires=again.requires, suite=again.suite)
+                plan = replace(plan, cases={case.name: replace(planned, subjects={SUBJECT: own})})
+                done = run(plan)
 
         found: list[FalseBound] = []
-        remarks = list(_untested_python(read, pythons))
         if bounds and not read.tool and any(each.verdict in SURPRISES for each in done.results):
             unstored = Options(jobs=options.jobs, host=options.host, folders=options.folders)
             try:
@@ -247,6 +264,18 @@ def _subject(
         args=args,
         suite=replace(subject.suite, partial=bool(args)),
     )
+
+
+def _with_skipped_extras(
+    project: Project, results: Sequence[Result], services: Services
+) -> Project | None:
+    """Return the project with the extras for whose modules tests were skipped, if it has any."""
+    modules = skipped_modules(reason for each in results for reason in each.skip_reasons)
+    if project.tool or not modules:
+        return None
+    fuller = read_project(project.folder, services, Choice(skipped=frozenset(modules)))
+    before, after = ({it.name for it in each.test_requirements} for each in (project, fuller))
+    return fuller if after - before else None
 
 
 def _native_subject(

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from compatlab.config import document, limits, lockfile, values
 from compatlab.config.document import inside, table_at
 from compatlab.config.matrix.record import Matrix, Requirements
-from compatlab.config.optional_imports import extras_for_tests
+from compatlab.config.optional_imports import extras_for_tests, optional_modules
 from compatlab.errors import BadInput, unknown
 from compatlab.files import decode_text
 from compatlab.model.package_list import PackageList
@@ -71,6 +71,8 @@ class Choice(NamedTuple):
     """Installed as well, in place of those that skipped imports ask for."""
     no_group: bool = False
     """Whether to leave out all that the project lists for its tests."""
+    skipped: frozenset[str] = frozenset()
+    """Modules for which a run has skipped tests."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -135,9 +137,10 @@ class Sources:
             if canonicalize_name(name) not in self._extras:
                 raise unknown("extra", name, list(self._extras))
             found += self._extra(name, f"the extra {name}")
-        if self._extras and choice == Choice():
+        if self._extras and choice._replace(skipped=frozenset()) == Choice():
             installed = {*own, *(each.name for each in found), self._package or "", "pytest"}
-            for name, module in extras_for_tests(files(), self._extras, installed).items():
+            modules = optional_modules(files()) | choice.skipped
+            for name, module in extras_for_tests(modules, self._extras, installed).items():
                 found += self._extra(name, f"the extra {name} (tests ask for {module})")
         found = [it for it in found if not (it.name in own and "==" in it.line.partition(";")[0])]
         present = {each.name for each in found}

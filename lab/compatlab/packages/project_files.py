@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from compatlab import git
+from compatlab.cache import ENTRIES
 from compatlab.files import text_or_empty
 
 HIDDEN_STORE = ".compatlab-reports"
@@ -64,6 +65,8 @@ class _Chooser:
         self.tracked = _with_parents(_git_files(root, "--cached"))
         self.visible = _git_files(root, "--cached", "--others", "--exclude-standard")
         self.holds_visible = _with_parents(self.visible)
+        self.is_fetched = root.is_relative_to(cache / ENTRIES)
+        """Whether it is an sdist or a commit that the lab fetched, whose files are all public."""
         self.build_settings = _build_settings(root)
         self.written: set[Path] = set()
         """The lab's files that the walk has found in folders that may hold the project's too."""
@@ -78,7 +81,8 @@ class _Chooser:
             if path.name in own or path in self.written or self._is_tool_output(path, name):
                 continue
             ignored = not visible and name not in self.holds_visible
-            if name not in self.tracked and not self._is_wanted(path, ignored):
+            is_public = self.is_fetched or name in self.tracked
+            if not is_public and not self._is_wanted(path, ignored):
                 yield f"{name}/" if path.is_dir() else name, False
             elif path.is_file():
                 yield name, True

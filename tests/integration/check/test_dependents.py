@@ -75,8 +75,10 @@ def test_one_that_cannot_run_is_never_a_pass(project):
     assert done.stdout.count("NOT TESTED") == 3 and "breaks no test" not in done.stdout
 
 
-def test_an_sdist_needs_consent(project, monkeypatch):
-    publish(dependent(project, tests="from demo import old\ndef test_a(): pass"))
+def test_an_sdist_needs_consent(project):
+    folder = dependent(project, tests="from demo import old\ndef test_a(): open('.env').close()")
+    (folder / ".env").touch()  # no secret, once it is published
+    publish(folder)
     assert "stranger's code" in project.cli("check", "--dependents", "app", code=2).stderr
     run = compatlab.check(
         project.root,

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from labs import make_wheel
 from projects import Project, write_wheels
 
 pytestmark = pytest.mark.slow
@@ -44,6 +45,16 @@ def test_the_tests_run_as_tox_runs_them_and_with_the_lock(project):
     assert versions == {"lowest": "1.0", "latest": "1.5", "locked": "1.2"}
     assert results["locked"]["test_counts"] == {"passed": 1, "failed": 0, "skipped": 0}
     assert "from tox.ini: pytest checks -k 'not slow'" in done.stderr
+
+
+def test_an_extra_that_only_the_run_shows_to_be_missing_is_installed(project):
+    make_wheel(project.root.parent / "wheels", "speedups", "1.0")
+    with (project.root / "pyproject.toml").open("a") as file:
+        file.write('\noptional-dependencies.fast = ["speedups"]')
+    project.write("helper.py", "import speedups")
+    project.write("test_a.py", "import pytest\ndef test_a(): pytest.importorskip('helper')")
+    (result,) = project.check(code=0)["results"]
+    assert result["test_counts"] == {"passed": 1, "failed": 0, "skipped": 0}
 
 
 def test_locked_needs_a_lock(project):
