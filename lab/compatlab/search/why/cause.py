@@ -161,8 +161,6 @@ class _Search:
             )
         if not self.findings.is_proved:
             self._look_earlier(bad)
-        if not self.findings.proofs:
-            self._look_between_failures(bad)
         for axis in dict.fromkeys(each for each in chosen if each != HASH_SEED):
             requests = [request for request in varied if request.fixed.keys() == {axis}]
             if requests and self._leads.start[axis] != bad[axis]:
@@ -171,6 +169,11 @@ class _Search:
                 known = self.findings.is_proved
                 requests = requests[:_MOST_CONDITIONS] if known else requests
                 self._prove_first(requests, bad, "conditions", alone=known)
+        # A manifest may hold a package to one series, which no day then leaves.
+        for axis in () if self.findings.proofs else self._near.packages(bad)[:1]:
+            self._prove_first(self._older(axis, bad), bad, "earlier releases")
+        if not self.findings.proofs:
+            self._look_between_failures(bad)
         later = [Request({}, bad, self._leads.today)]
         later += [
             Request({a: list(self._near.releases(a, bad))[-1]}, bad)
@@ -193,9 +196,6 @@ class _Search:
         if requests and trail.test(trail.experiments.resolve(requests[0])) not in (PASS, BUG):
             requests = [*self._near.since(requests[0]), *requests]
         self._prove_first(requests, bad, "earlier releases")
-        # A manifest may hold a package to one series, which no day then leaves.
-        for axis in () if self.findings.proofs else self._near.packages(bad)[:1]:
-            self._prove_first(self._older(axis, bad), bad, "earlier releases")
 
     def _older(self, axis: str, bad: Setup) -> list[Request]:
         """Older releases of a package, unless a few have run already."""
