@@ -58,7 +58,11 @@ def settings_of(checked: Subject, project: Path, values: AxisValues) -> dict[str
     usual = subject_of(read_project(project), checked.name)
     tool = checked.suite and checked.suite.tool
     declared = {Requirement(each).name for each in usual.requires}
+    no_group = not declared <= {Requirement(each).name for each in checked.requires}
+    if no_group:  # `check` was told to install something else, which `requires` then lists
+        declared = set()
     settings = {
+        "no_group": no_group,
         "axes": [axis for axis in checked.axes if axis not in usual.axes],
         "args": tool and native.split_arguments(tool, checked.args).build,
         "requires": [each for each in checked.requires if Requirement(each).name not in declared],

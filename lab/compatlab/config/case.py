@@ -159,11 +159,13 @@ def _subject(name: str, form: SubjectForm, case: CaseForm, files: dict[str, File
 def _with_suite(subject: Subject, form: SubjectForm, case: CaseForm, folder: Path) -> Subject:
     """Add what a suite's project declares to what the case says of the subject."""
     from compatlab.config import pyproject  # slow to import
+    from compatlab.config.suite_requirements import Choice
 
     if len(subject.steps) > 1 or subject.fail_on or subject.expect is not None:
         raise BadInput("a suite takes none of `runs`, `steps`, `fail_on` and `expect`")
     with inside("suite"):
-        project = pyproject.read_project(folder / (form.suite or ""))
+        choice = Choice(no_group=form.no_group)
+        project = pyproject.read_project(folder / (form.suite or ""), choice=choice)
     own = pyproject.subject_of(project, subject.name, subject.requires, subject.axes, subject.args)
     given = own.values | values.axis_values(case.axes) | values.axis_values(form.values)
     return replace(

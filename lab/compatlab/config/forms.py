@@ -54,6 +54,7 @@ class SubjectForm(RunForm, kw_only=True):
     axes: Annotated[list[str], _about("The axes along which it varies.")] = []
     values: Annotated[AxisTable, _about("Values for axes that the profile leaves open.")] = {}
     requires: Annotated[list[str], _about("Requirements, as pip takes them.")] = []
+    no_group: Annotated[bool, _about("For a suite: omit what it lists for its tests.")] = False
     build: Annotated[list[str], _about("Packages to build from source.")] = []
     mode: Annotated[str, _about("`run`, or `compile` if it only compiles.")] = "run"
     only: Annotated[AxisTable, _about("A selector of the cells that make sense.")] = {}

@@ -57,6 +57,15 @@ def test_an_extra_that_only_the_run_shows_to_be_missing_is_installed(project):
     assert result["test_counts"] == {"passed": 1, "failed": 0, "skipped": 0}
 
 
+def test_a_group_that_was_left_out_stays_out_of_the_accepted_case(project):
+    with (project.root / "pyproject.toml").open("a") as file:
+        file.write('\n[dependency-groups]\ntest = ["not-to-be-had"]')
+    project.write("test_a.py", "def test_a(): assert False")
+    project.check("--no-group")
+    project.cli("accept")
+    assert "1 fail" in project.cli("run").stdout
+
+
 def test_locked_needs_a_lock(project):
     project.write("test_a.py", "def test_a(): pass")
     done = project.cli("check", "-a", "python=system", "-a", "resolution=locked", code=2)
