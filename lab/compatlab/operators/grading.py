@@ -72,6 +72,7 @@ def grade_elements(check: Check, given: list[Array], got: Array, want: Array, gp
         grades[at[through_f32]] = Grade.ROUNDED_TWICE
     if len(at := np.flatnonzero(grades == Grade.UNEXPLAINED)):
         is_rough = len(np.unique(given[0][(grades >= Grade.CLOSE) & ~(ulp < 2)])) > _FEW
+        is_rough |= check.op in ("floor_divide", "remainder")  # one rounded quotient moves these
         form = FORMATS[check.result]
         working = form if is_rough and form.bits == 16 else FORMATS["f32"]
         explained = _rounding_explains(check, [x[at] for x in given], got[at], want[at], working)
@@ -168,8 +169,9 @@ def _allow_flushing(
     if smallest:  # a step may be denormal where the result is just above that
         near = smallest * (4 if limit else 1)
         grades[suspect & (got == 0) & (want != 0) & (np.abs(want) <= near)] = Grade.FLUSHED
-        if check.op == "nextafter":  # it then steps over all of them
-            grades[suspect & (np.abs(got) == smallest) & (np.abs(want) < smallest)] = Grade.FLUSHED
+        if check.op == "nextafter":  # it then steps over all of them, or finds its operands equal
+            skips = (np.abs(got) == smallest) | (got == given[1])
+            grades[suspect & skips & (np.abs(want) <= smallest)] = Grade.FLUSHED
     denormal = [(x != 0) & (np.abs(x) < source.smallest_normal) for x in given]
     at = np.flatnonzero(suspect & np.logical_or.reduce(denormal))
     if check.op == "cast":
