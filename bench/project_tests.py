@@ -95,8 +95,7 @@ def _tox(name: str, peer: Path, project: Path, folder: Path) -> list[str]:
         sections += [
             f"[testenv:e{index}]",
             f"base_python = {_interpreter(result['measured']['python'])}",
-            "package = wheel",
-            *([] if name in COMPILED else ["wheel_build_env = .pkg"]),
+            "package = sdist" if name in COMPILED else "package = wheel\nwheel_build_env = .pkg",
             "deps =" + "".join(f"\n  {pin}" for pin in pins),
             "commands = pytest -q --tb=short",
         ]
