@@ -88,3 +88,15 @@ def test_a_variable_that_holds_flags_is_narrowed_to_those_that_decide(lab, test,
     assert sorted((each["axis"], each["bad"]) for each in causes) == [
         ("env.FLAGS", it) for it in guilty
     ]
+
+
+def test_a_flag_that_only_the_passing_value_has_can_be_the_cause(lab):
+    lab.write("repro.py", "import os\nassert '-b' in os.environ['FLAGS']")
+    sides = ("--good", "env.FLAGS=-a -b", "--bad", "env.FLAGS=-a -c -d")
+    causes = json.loads(lab.cli("why", "repro.py", *sides, "--json").stdout)["causes"]
+    assert causes == [{"axis": "env.FLAGS", "good": "-b", "bad": "absent"}]
+
+
+def test_with_no_passing_environment_an_assertion_keeps_its_values(lab):
+    script = "import base\nunused = 1\ngot = base.total([5, -3])\nassert got == 2\n"
+    assert shrink(lab, script, "--with", "base")["script"] == script.replace("unused = 1\n", "")

@@ -189,6 +189,18 @@ def test_a_warning_is_the_bug_if_a_report_quotes_it_or_a_flag_names_it(lab):
 
 
 @pytest.mark.slow
+def test_a_warning_beside_a_wrong_value_is_not_taken_for_the_bug(lab):
+    warns = "import warnings; warnings.warn('it is slow')"
+    sources = ["value = 1", f"{warns}; value = 1", f"{warns}; value = 0"]
+    lab.use_wheels(*(("base", f"1.{n}", it) for n, it in enumerate(sources)))
+    report = (
+        "```\nimport base\nprint(base.value)\n```\n```\nb.py:2: UserWarning: it is slow\n0\n```"
+    )
+    found = why(lab, "--yes", script=report, name="report.md")
+    assert (found["causes"], found["symptom"]) == (BASE, "it prints another output")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("prose", ["It returns `7`.", "Earlier releases gave 120 here."])
 def test_a_value_in_prose_is_matched_against_what_runs_print(lab, index, prose):
     publish(index, "..ww")

@@ -35,6 +35,8 @@ class Side(NamedTuple):
     shows: Shows
     seconds: float
     """How long the whole script takes there."""
+    asserts: bool = False
+    """Whether it ends in the script's own assertion."""
 
 
 class Shrunk(NamedTuple):
@@ -103,6 +105,8 @@ class Shrinker:
         file = plan.cases[plan.cells[0].case].files[self._name]
         self._original = file.content.decode(errors="surrogateescape")
         self._header = "".join(_HEADER.findall(self._original))
+        self._keeps_values = failing.asserts and not passing
+        """Nearly any other value fails an assertion too, and only a passing cell can tell."""
         self._known: dict[str, bool] = {}
         self._runs = 0
         self._tries = 1
@@ -119,7 +123,7 @@ class Shrinker:
         is_python = self._name.endswith(".py") or "python" in self._header.partition("\n")[0]
         tree = parse(body) if is_python else None
         if tree and self._holds(source_of(tree)):
-            shrink_tree(tree, self._holds)
+            shrink_tree(tree, self._holds, keeps_values=self._keeps_values)
         else:
             shrink_lines(body, self._holds)
         while self._accepted[1:] and not self._is_confirmed(self._accepted[-1]):

@@ -13,9 +13,12 @@ _LISTS = ("args", "keywords", "elts", "names", "decorator_list", "bases", "handl
 _LONG_TEXT = 12
 
 
-def shrink_tree(tree: ast.Module, holds: Holds) -> str:
-    """Shrink a tree in place, and return its source. `holds` must be true of it."""
-    return _Shrinker(tree, holds).run()
+def shrink_tree(tree: ast.Module, holds: Holds, *, keeps_values: bool = False) -> str:
+    """Shrink a tree in place, and return its source. `holds` must be true of it.
+
+    With `keeps_values`, only statements and blocks go.
+    """
+    return _Shrinker(tree, holds).run(keeps_values)
 
 
 def source_of(tree: ast.Module) -> str:
@@ -27,10 +30,12 @@ class _Shrinker:
         self._tree, self._holds = tree, holds
         self._undefined = snippets.names(source_of(tree)).missing
 
-    def run(self) -> str:
+    def run(self, keeps_values: bool) -> str:
+        steps = [self._drop_statements, self._unwrap]
+        steps += [] if keeps_values else [self._drop_items, self._simplify]
         source = ""
         while source != (source := source_of(self._tree)):
-            for step in (self._drop_statements, self._unwrap, self._drop_items, self._simplify):
+            for step in steps:
                 for node in self._nodes():
                     step(node)
                 if source_of(self._tree) != source and step != self._drop_statements:

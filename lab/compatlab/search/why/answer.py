@@ -47,10 +47,10 @@ class Answer:
             tried=self._tried,
             run=run_id,
             causes=tuple(
-                Cause(axis, ABSENT if each.flags else each.passing[axis], bad)
+                Cause(axis, good, bad)
                 for each in found.culprits
                 for axis in each.axes
-                for bad in each.flags or [each.failing[axis]]
+                for good, bad in each.flags or [(each.passing[axis], each.failing[axis])]
             ),
             fixes=tuple(found.fixes),
             matches_report=self._matches_report,
@@ -202,7 +202,7 @@ class Answer:
             named = [axis for culprit in proof.culprits for axis in culprit.axes]
             moved = proof.bad.differences(proof.repaired or proof.bad)
             forced = [_name(axis) for axis in moved if axis not in named]
-            words = [it for each in proof.culprits for it in each.flags or map(_name, each.axes)]
+            words = [it for each in proof.culprits for it in _flags(each) or map(_name, each.axes)]
             changed = f"changing only {_listed(words)}"
             claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
             if self._is_guess:
@@ -240,10 +240,8 @@ class Answer:
         """`click 8.2.0, a dependency of typer. 8.1.8 passes.`"""
         passing, failing, (axis, *others) = culprit.passing, culprit.failing, culprit.axes
         if culprit.flags:
-            them = "them" if culprit.flags[1:] else "it"
-            return (
-                f"{_listed(culprit.flags)} in {_name(axis)}. The other flags pass without {them}."
-            )
+            told = [f"the lack of {it}" if bad == ABSENT else bad for it, bad in culprit.flags]
+            return f"{_listed(told)} in {_name(axis)}. It passes with {_values(passing, [axis])}."
         if others:
             bad, good = (_values(setup, culprit.axes) for setup in (failing, passing))
             return f"{bad}, which cannot be changed one at a time. It passes with {good}."
@@ -380,6 +378,10 @@ class Answer:
             failures=len(failures),
             changes=step.setup.values_of(base.differences(step.setup)),
         )
+
+
+def _flags(culprit: Culprit) -> list[str]:
+    return [good if bad == ABSENT else bad for good, bad in culprit.flags]
 
 
 def _flag_for(behaviour: str) -> str:

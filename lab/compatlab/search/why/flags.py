@@ -27,26 +27,30 @@ def narrow_flags(proof: Proof, trail: Trail) -> None:
     """Narrow each culprit of a proof that is a list of flags. The proof then holds for those."""
     for place, culprit in enumerate(proof.culprits):
         axis, *others = culprit.axes
-        if not others and axes.of(axis).kind == "script" and flags_in(culprit.failing[axis])[1:]:
+        has_several = any(flags_in(side[axis])[1:] for side in (culprit.passing, culprit.failing))
+        if not others and axes.of(axis).kind == "script" and has_several:
             trail.purpose = "narrowing flags"
             proof.culprits[place] = _narrowed(proof, trail, culprit, axis) or culprit
 
 
 def _narrowed(proof: Proof, trail: Trail, culprit: Culprit, axis: str) -> Culprit | None:
-    given, shared = flags_in(culprit.failing[axis]), flags_in(culprit.passing[axis])
+    given, others = flags_in(culprit.failing[axis]), flags_in(culprit.passing[axis])
+    lacking = [each for each in others if each not in given]
 
     def having(base: Setup | None, flags: Collection[str]) -> Setup | None:
-        kept = " ".join(each for each in given if each in shared or each in flags)
-        return base and trail.change(base, {axis: kept or ABSENT})
+        """`base` with the passing flags, but for these, which are as in the failing value."""
+        kept = [each for each in lacking if each not in flags]
+        kept += [each for each in given if each in others or each in flags]
+        return base and trail.change(base, {axis: " ".join(kept) or ABSENT})
 
     def breaks(flags: Sequence[str]) -> bool:
         return trail.test(having(culprit.failing, flags)) == culprit.failure
 
     guilty: list[str] = []
-    rest = [each for each in dict.fromkeys(given) if each not in shared]
+    rest = [each for each in dict.fromkeys(given) if each not in others] + lacking
     while breaks(rest):  # another flag may do the same by itself
         if not (found := minimise(rest, breaks)):
-            return None  # a flag that only the passing value has is what decides
+            return None  # their order is what decides
         guilty += found
         rest = [each for each in rest if each not in found]
     passing, broken = having(culprit.failing, rest), having(proof.broken, guilty)
@@ -57,4 +61,5 @@ def _narrowed(proof: Proof, trail: Trail, culprit: Culprit, axis: str) -> Culpri
     if not (holds and trail.samples.confirm([(proof.good, broken), (repaired, proof.bad)])):
         return None
     proof.broken, proof.repaired = broken, repaired
-    return culprit._replace(passing=passing, flags=tuple(guilty))
+    sides = ((it, ABSENT) if it in lacking else (ABSENT, it) for it in guilty)
+    return culprit._replace(passing=passing, flags=tuple(sides))

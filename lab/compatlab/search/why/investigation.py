@@ -114,9 +114,26 @@ class Investigation:
     def _by_quoted_error(self) -> Search:
         definition = Definition(Symptom(self._quoted.shows), Origin.QUOTE)
         hunt = self._hunt(definition)
-        if hunt.failing:
-            return self._explain(definition, hunt.failing)
-        return self._nearest() or self._explain(definition)
+        if hunt.failing is None:
+            return self._nearest() or self._explain(definition)
+        printed = self._problem.quote.printed
+        if (
+            printed
+            and self._cells.shown(hunt.failing).passed
+            and self._prints(hunt.failing, printed)
+        ):
+            return self._by_warning_and_output(hunt.failing, printed)
+        return self._explain(definition, hunt.failing)
+
+    def _by_warning_and_output(self, failing: Setup, printed: str) -> Search:
+        """Explain all that is quoted of a run that warned. Either part may be what changed."""
+        is_printed = prints(printed, self._problem.flags.tolerance)
+        both = Symptom(lambda seen: self._quoted.shows(seen) and (seen.failed or is_printed(seen)))
+        search = self._explain(Definition(both, Origin.QUOTE), failing)
+        passing = [self._cells.shown(each.passing) for each in search.findings.culprits]
+        if any(map(self._quoted.shows, passing)):
+            return search._replace(definition=search.definition._replace(kind="output"))
+        return search
 
     def _by_quoted_output(self) -> Search | None:
         """Look for the output that the report quotes: a wrong value, or a tool's complaint."""

@@ -31,8 +31,8 @@ class Culprit(NamedTuple):
     """What keeps it from being a proof."""
     skipped: tuple[str, ...] = ()
     """Values between the two that cannot be installed."""
-    flags: tuple[str, ...] = ()
-    """Of a variable that holds flags, those that decide."""
+    flags: tuple[tuple[str, str], ...] = ()
+    """Of a variable that holds flags, those that decide: each as the two sides have it."""
 
     @property
     def axes(self) -> list[str]:

@@ -73,7 +73,7 @@ def shrinker_for(runner: Runner, cells: Cells, pair: Pair, flags: BugFlags) -> S
         good = is_right if flags.expect else prints_right
     return Shrinker(
         runner,
-        Side(cells.plan_of(failing), bad, cells.seconds(failing)),
+        Side(cells.plan_of(failing), bad, cells.seconds(failing), bool(model.own_check)),
         Side(cells.plan_of(passing), good, cells.seconds(passing)) if passing else None,
         failure_rate=max(sum(map(bad, runs)), 1) / len(runs),
     )
