@@ -121,7 +121,8 @@ def test_why_starts_from_a_result_and_says_what_it_could_not_match(lab):
 
     flags = ["--with", "dep==3.0", "--bad", path, "--budget", "4", "--json"]
     answer = json.loads(lab.cli("why", "repro.py", *flags).stdout)
-    assert answer["causes"] == [{"axis": "pkg.dep", "good": "1.0", "bad": "2.0"}]
+    causes = [(each["axis"], each["good"], each["bad"]) for each in answer["causes"]]
+    assert causes == [("pkg.dep", "1.0", "2.0")]
     assert "env.TZ=Asia/Tokyo" in answer["failing"]
     notes = "\n".join(line for line in answer["lines"] if line.startswith("Note"))
     for unmatched in ["Arc A770", "tr_TR.ISO-8859-9", "PYTHONPATH", "stranger"]:

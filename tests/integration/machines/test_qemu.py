@@ -122,7 +122,7 @@ def test_a_cache_with_a_space_in_its_path(platform, lab, tmp_path):
 
 def test_what_cannot_be_had_is_unavailable(platform, lab):
     lab.case("gpu", "", subject='axes = ["device"]')
-    lab.case("build", "", subject='build = ["six"]')
+    lab.case("build", "", subject='requires = ["docopt"]')  # it is published as source alone
     lab.write("cases/absent/case.toml", '[subjects.s]\ncommand = ["no-such-program"]')
     results = lab.run("-a", f"platform={platform}", "-a", "device=opencl", code=3).values()
     reasons = {result.case: result.reason for result in results}

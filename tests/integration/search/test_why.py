@@ -329,7 +329,7 @@ def test_two_stored_cells_are_compared(lab, index):
     lab.run("-a", "date=2020-12-01,2025-01-01", code=1)
     good, bad = lab.results()
     found = json.loads(lab.cli("why", bad, "--good", good, "--bad", bad, "--json").stdout)
-    assert found["causes"] == [{"axis": "pkg.base", "good": "1.1", "bad": "1.2"}]
+    assert {it["axis"]: (it["good"], it["bad"]) for it in found["causes"]} == BASE
 
 
 @pytest.mark.slow
