@@ -42,8 +42,10 @@ class Journal:
         self._files = {test.partition("::")[0] for test in self._only}
         self._skip = set(self.instructions["skip"])
         self._aliases: dict[str, str] = {}
-        """By pytest's id, the ids by position that these tests go by; see `_follow_positions`."""
+        """By pytest's id, the name that a test goes by; see `_name` and `_follow_positions`."""
         self._positions: dict[str, str] = {}
+        self._names: dict[int, str] = {}
+        """By the `id` of each item, the name that it goes by."""
         self._ended: dict[str, tuple[str, str, str]] = {}
 
     def add(self, *event: object) -> None:
@@ -125,12 +127,22 @@ class Journal:
         self._follow_positions(items)
         paths = (str(each).partition("::")[0] for each in config.args)
         self.add("named", [_relative(path) for path in paths if os.path.exists(path)])
+        order = {id(item): place for place, item in enumerate(items)}
         yield
-        named = [(self._id(item.nodeid), item) for item in items]
+        self._name(sorted(items, key=lambda item: order.get(id(item), len(order))))
+        named = [(self._names[id(item)], item) for item in items]
         named = [(name, it) for name, it in named if name not in self._skip]
         named = [(name, it) for name, it in named if self._is_wanted(name)]
         items[:] = [item for _, item in named]
         self.add("collected", [name for name, _ in named])
+
+    def _name(self, items: list[Any]) -> None:
+        """Number the later of several tests that have one id, so that each has its own result."""
+        counts: dict[str, int] = {}
+        for item in {id(item): item for item in items}.values():
+            name = self._id(item.nodeid)
+            counts[name] = count = counts.get(name, 0) + 1
+            self._names[id(item)] = name if count == 1 else f"{name}[duplicate {count}]"
 
     def _follow_positions(self, items: list[Any]) -> None:
         """Give a parametrized test the id `FUNCTION[#N]` if its own has changed since it started.
@@ -152,6 +164,12 @@ class Journal:
         for nodeid, position in self._positions.items():
             if names[nodeid] not in earlier and (position in self._only or position in self._skip):
                 self._aliases[nodeid] = position
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        if id(item) in self._names:
+            self._aliases[item.nodeid] = self._names[id(item)]
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:

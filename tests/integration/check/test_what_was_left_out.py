@@ -58,3 +58,18 @@ def test_a_test_with_a_random_id_is_followed_by_its_position(project):
     assert any("without .git" in note for note in lowest["notes"])
     alone = project.cli("repro", lowest["cell"], "--test", "test_a.py::test_new[#1]", code=1)
     assert "1 failed" in alone.stdout
+
+
+@pytest.mark.slow
+def test_tests_with_one_id_each_have_their_own_result(project):
+    project.write(
+        "conftest.py",
+        """
+        def pytest_itemcollected(item): item._nodeid = "test_a.py::same"
+        """,
+    )
+    project.write("test_a.py", "def test_a(): pass\ndef test_b(): assert 0\ndef test_c(): pass")
+    (result,) = project.check("--no-bounds", resolution="latest")["results"]
+    assert result["test_counts"] == {"passed": 2, "failed": 1, "skipped": 0}
+    assert result["status"] == "fail"
+    assert [each["id"] for each in result["failed_tests"]] == ["test_a.py::same[duplicate 2]"]
