@@ -22,17 +22,18 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 """Builds the package `demo`. Only the built package has a `VERSION`."""
 
 
-def write_wheels(folder):
+def write_wheels(folder, *installed_here):
     """Writes `dep` 1.0 to 1.5, with `early` from 1.1 and `new` from 1.3; 2.0rc1; and pytest."""
     for minor in range(6):
         make_wheel(
             folder, "dep", f"1.{minor}", "early = 1\n" * (minor >= 1) + "new = 1" * (minor >= 3)
         )
     make_wheel(folder, "dep", "2.0rc1")
-    for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):
+    for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments", *installed_here):
         installed = distribution(name)
         own = [it for it in installed.files if it.parts[0] != ".." and it.suffix != ".pyc"]
-        with zipfile.ZipFile(folder / f"{name}-{installed.version}-py3-none-any.whl", "w") as wheel:
+        wheel_name = f"{name.replace('-', '_')}-{installed.version}-py3-none-any.whl"
+        with zipfile.ZipFile(folder / wheel_name, "w") as wheel:
             for file in own:
                 wheel.write(file.locate(), file.as_posix())
     return folder

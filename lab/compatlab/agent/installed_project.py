@@ -139,12 +139,16 @@ def use_installed(package: str, work: Path) -> None:
     sys.meta_path.insert(0, InstalledFirst(Path(place), copies))
 
 
-def main() -> int:
+def prepare() -> None:
     work = Path(os.path.abspath(__file__)).parent
     with (work / _JOURNAL).open(encoding="utf-8") as journal:
         package = json.loads(journal.readline())["package"]
     if package:
         use_installed(package, work)
+
+
+def main() -> int:
+    prepare()
     return int(__import__("_compatlab_journal").main())
 
 

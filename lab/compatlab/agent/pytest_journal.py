@@ -19,7 +19,9 @@ from typing import Any
 import pytest
 
 JOURNAL = ".compatlab-journal"
-_OWN_FILE = re.compile(r"\.compatlab-[^/]*|_compatlab_journal\.py")
+_SPREAD = "_compatlab_spread"
+"""`compatlab.agent.pytest_spread`, as it is named in the cell."""
+_OWN_FILE = re.compile(r"\.compatlab-[^/]*|_compatlab_(journal|spread)\.py")
 """What the lab puts in the project's copy, and `--doctest-modules` or a linter would collect."""
 _HEAD, _TAIL = 2000, 6000
 """The characters kept at each end of a failure's report."""
@@ -47,6 +49,8 @@ class Journal:
         self._names: dict[int, str] = {}
         """By the `id` of each item, the name that it goes by."""
         self._ended: dict[str, tuple[str, str, str]] = {}
+        self.may_spread = False
+        """Whether the project asks for xdist, and no argument needs all tests in one process."""
 
     def add(self, *event: object) -> None:
         data = (self._dumps(event) + "\n").encode() if getpid() == self._pid else b""
@@ -84,9 +88,12 @@ class Journal:
         """Override the project's settings that would hide a test's result."""
         option = config.option
         if hasattr(option, "numprocesses"):
+            self.may_spread = option.numprocesses not in (None, 0, 1)
             option.numprocesses, option.dist, option.tx = 0, "no", []
         if not any(re.match(r"-[a-z]*x[a-z]*$|--maxfail|--exitfirst", a) for a in self._arguments):
             option.maxfail = 0
+        if option.maxfail or any(each.startswith("--cov-fail-under") for each in self._arguments):
+            self.may_spread = False
         option.continue_on_collection_errors = True
         option.usepdb = False
         yield
@@ -140,7 +147,7 @@ class Journal:
         """Number the later of several tests that have one id, so that each has its own result."""
         counts: dict[str, int] = {}
         for item in {id(item): item for item in items}.values():
-            name = self._id(item.nodeid)
+            name = self._id(_without_group(item))
             counts[name] = count = counts.get(name, 0) + 1
             self._names[id(item)] = name if count == 1 else f"{name}[duplicate {count}]"
 
@@ -200,6 +207,14 @@ class Journal:
         self.add("end", self._id(nodeid), *self._ended.pop(nodeid, ("-", "", "")))
 
 
+def _without_group(item: Any) -> str:
+    """Return an item's id without the `@GROUP` that some releases of xdist append to it."""
+    nodeid = str(item.nodeid)
+    if getattr(item.config.option, "loadgroup", False) and f"{item.name}@" in nodeid:
+        return nodeid.rpartition("@")[0]
+    return nodeid
+
+
 def _relative(path: str) -> str:
     return _encodable(os.path.relpath(path).replace(os.sep, "/"))
 
@@ -237,6 +252,13 @@ def main() -> int:
     journal = Journal(arguments)
     sys.argv[0] = "pytest"
     options = ["--rootdir=.", "--tb=short", "--color=no", "-q"]
-    code = int(pytest.main([*options, *arguments], [journal]))
+    if workers := journal.instructions.get("workers"):
+        controller = __import__(_SPREAD).Controller(workers)
+        code = int(pytest.main([*options, "-p", _SPREAD, *arguments], [controller]))
+        if not controller.ended_well():
+            journal.add("discard")
+    else:
+        pause = [__import__(_SPREAD).Pause(journal)] if journal.instructions.get("pause") else []
+        code = int(pytest.main([*options, *arguments], [journal, *pause]))
     journal.add("finished", code)
     return code

@@ -39,6 +39,8 @@ class Work(NamedTuple):
     cache: Cache | None = None
     """Holds the expected values of a suite of operators."""
     overlay: Overlay | None = None
+    cores: int = 1
+    """How many of this machine's cores a suite may spread its tests over."""
 
     @property
     def subject(self) -> Subject:
@@ -162,7 +164,9 @@ def run_attempt(
             elif subject.suite:
                 only = tuple(reveal_in_id(test, secrets) for test in subject.suite.only)
                 tests = replace(subject.suite, only=only)
-                outcome = suite.run_suite(tests, start, partial(clean, environment))
+                is_here = work.cell.axes.get("platform", "host") == "host" and not environment.gpu
+                cores = work.cores if is_here else 1
+                outcome = suite.run_suite(tests, start, partial(clean, environment), cores=cores)
                 outcomes.append(_without_secrets_in_ids(outcome, secrets))
             else:
                 outcomes.append(start(None))

@@ -1,4 +1,4 @@
-"""Runs a suite's tests in one pytest process, and in more only after a failure.
+"""Runs a suite's tests in one pytest process, and in more only if they fail or are slow.
 
 After a crash or a hang, a new process runs the tests that are left. Tests that failed are then
 repeated, to tell those that are flaky. `compatlab.agent.pytest_journal` is the cell's end.
@@ -26,6 +26,8 @@ REPEATS = 8
 _JOURNAL = ".compatlab-journal"
 _REPEAT_SECONDS = 20.0
 """No further repeat starts once they have taken this long, or a quarter of the suite's time."""
+_INTERRUPTED = 2
+"""pytest's exit code for a session that was stopped."""
 _LARGEST_PROJECT = 512 << 20
 
 Start = Callable[[Journal], Outcome]
@@ -61,14 +63,22 @@ def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
     files[SCRIPT] = File(source_of("installed_project").encode())
     files[_JOURNAL] = File(_instructions(suite, suite.only, (), {}).encode())  # for `repro --shell`
     files["_compatlab_journal.py"] = File(source_of("pytest_journal").encode())
+    files["_compatlab_spread.py"] = File(source_of("pytest_spread").encode())
     return files, digest(suite, snapshots.current_state(folder))
 
 
 def run_suite(
-    suite: Suite, start: Start, clean: Callable[[str], str], patience: Patience = _USUAL
+    suite: Suite,
+    start: Start,
+    clean: Callable[[str], str],
+    patience: Patience = _USUAL,
+    cores: int = 1,
 ) -> Outcome:
-    """Return how the first process ended, with the outcome of every test. `clean` scrubs text."""
-    first = _Pass(suite, start, clean, patience, suite.only)
+    """Return how the first process ended, with the outcome of every test. `clean` scrubs text.
+
+    A slow suite is spread over up to `cores` workers, if its project asks for xdist.
+    """
+    first = _Pass(suite, start, clean, patience, suite.only, cores=1 if suite.only else cores)
     ended, failures, seconds = dict(first.ended), first.failures, first.seconds
     positions = first.positions
     budget = seconds + max(_REPEAT_SECONDS, seconds / 4)
@@ -92,6 +102,7 @@ def run_suite(
         repeats=repeats,
         narrowed=bool(suite.only),
         skip_reasons=first.skip_reasons,
+        notes=first.notes,
         empty=() if suite.only else tuple(it for it in first.named if not _has_test(it, ended)),
     )
     return replace(first.process, seconds=seconds, suite=tests)
@@ -109,6 +120,7 @@ class _Pass:
         only: Collection[str],
         skip: Collection[str] = (),
         positions: Mapping[str, str] | None = None,
+        cores: int = 1,
     ) -> None:
         self.ended: dict[str, Ended] = {}
         self.failures: dict[str, Outcome] = {}
@@ -118,12 +130,25 @@ class _Pass:
         self.positions = dict(positions or {})
         """For each parametrized test that started, its id by position."""
         self.seconds = 0.0
-        self._collected = False
+        self.notes: tuple[str, ...] = ()
+        self._collected = self._paused = False
         self._suite, self._start, self._clean, self._skip = suite, start, clean, skip
         self._only = [] if any(map(is_of_session, only)) else sorted(only)
-        self.process, culprit = self._run_process()
+        self.process, culprit = self._run_process(pause=cores > 1)
+        failed_in_workers: set[str] = set()
+        if self._paused:
+            self._paused = False
+            failed_in_workers = self._spread(cores)
+            if Ended.NOT_RUN in self.ended.values():
+                last, culprit = self._run_process()
+                self.process = _joined(self.process, last)
+            if SESSION not in self.failures and self.process.exit_code in (0, _INTERRUPTED):
+                self.process = replace(self.process, exit_code=1 if self.failures else 0)
         while culprit and self._may_go_on(patience):
             _, culprit = self._run_process()
+        if recovered := sorted(filter(self.passed, failed_in_workers)):
+            more = f" and {len(recovered) - 1:,} more" if recovered[1:] else ""
+            self.notes += (f"{recovered[0]}{more} failed with xdist, and passed in one process",)
 
     def passed(self, test: str) -> bool:
         """Whether a test passed, or a file that could not be collected before now was."""
@@ -138,15 +163,44 @@ class _Pass:
         hangs, crashes = stopped.count(Ended.TIMED_OUT), stopped.count(Ended.CRASHED)
         return left and hangs < patience.hangs and crashes < patience.crashes
 
-    def _run_process(self) -> tuple[Outcome, str | None]:
-        """Return how the process ended, and the test or file in which it died, if it did."""
+    def _launch(self, **more: object) -> tuple[Outcome, list[bytearray]]:
+        """Run pytest on the tests that are left. Return how it ended, and its journal's lines."""
         done = [test for test, ended in self.ended.items() if ended is not Ended.NOT_RUN]
-        start = _instructions(self._suite, self._only, [*done, *self._skip], self.positions)
+        start = _instructions(self._suite, self._only, [*done, *self._skip], self.positions, **more)
         written = bytearray()
         process = self._start(Journal(_JOURNAL, start, written.extend))
         self.seconds += process.seconds
+        return process, written.splitlines()
+
+    def _spread(self, cores: int) -> set[str]:
+        """Run the tests that are left on xdist's workers, and return those that failed there.
+
+        Only passes are kept. Skipped tests, and each file with a failure, are left to a plain run.
+        """
+        process, lines = self._launch(workers=cores)
+        seen = _read_workers(process, lines)
+        left = {test for test, ended in self.ended.items() if ended is Ended.NOT_RUN}
+        if seen is None or seen.keys() != left:
+            # Start again, since a test may need what those before it left in their process.
+            self._forget_passes(lambda test: True)
+            return {test for test, ended in (seen or {}).items() if ended in FAILING_TEST}
+        failed = {test for test, ended in seen.items() if ended in FAILING_TEST}
+        files = {test.partition("::")[0] for test in failed}
+        self.ended |= {test: ended for test, ended in seen.items() if ended in PASSING}
+        self._forget_passes(lambda test: test.partition("::")[0] in files)
+        if count := sum(self.ended[test] in PASSING for test in seen):
+            self.notes += (f"{count:,} of the tests ran side by side, with xdist",)
+        return failed
+
+    def _forget_passes(self, wanted: Callable[[str], bool]) -> None:
+        again = [test for test, ended in self.ended.items() if ended in PASSING and wanted(test)]
+        self.ended |= dict.fromkeys(again, Ended.NOT_RUN)
+
+    def _run_process(self, *, pause: bool = False) -> tuple[Outcome, str | None]:
+        """Return how the process ended, and the test or file in which it died, if it did."""
+        process, lines = self._launch(pause=pause)
         running, blamed, code = None, SESSION, None
-        for line in written.splitlines():
+        for line in lines:
             with contextlib.suppress(msgspec.DecodeError, ValueError):  # torn by a crash
                 match msgspec.json.decode(line):
                     case ["collected", tests]:
@@ -160,6 +214,8 @@ class _Pass:
                         self.positions[test] = position
                     case ["named", paths]:
                         self.named = paths
+                    case ["paused"]:
+                        self._paused = True
                     case ["idle"]:
                         running = None
                     case ["end", test, letter, report, printed]:
@@ -183,7 +239,9 @@ class _Pass:
             return bool(self.failures or self._only)
         if code == USAGE_ERROR:
             return bool(self.failures)  # an argument names a test in a file that has an error
-        return code in (0, 5) or (code == 2 and bool(self.failures))
+        if code == _INTERRUPTED:
+            return self._paused or bool(self.failures)
+        return code in (0, 5)
 
     def _add(self, test: str, ended: Ended, report: str, printed: str) -> None:
         if test in self.failures:  # two tests may have one id
@@ -201,6 +259,36 @@ class _Pass:
         self.failures[test] = process
 
 
+def _joined(first: Outcome, last: Outcome) -> Outcome:
+    """Return how `last` ended, with what was seen in either process."""
+    return replace(
+        last,
+        output=first.output + last.output,
+        hits=last.hits | first.hits,
+        stray_import=first.stray_import or last.stray_import,
+    )
+
+
+def _read_workers(process: Outcome, lines: list[bytearray]) -> dict[str, Ended] | None:
+    """Return how each test ended on xdist's workers, or None if anything else went wrong."""
+    seen: dict[str, Ended] = {}
+    code = None
+    try:
+        for line in lines:
+            match msgspec.json.decode(line):
+                case ["end", test, letter, _, _]:
+                    seen[test] = Ended(letter)
+                case ["finished", code]:
+                    pass
+                case ["discard"]:
+                    return None
+    except (msgspec.DecodeError, ValueError):
+        return None
+    expected = 0 if FAILING_TEST.isdisjoint(seen.values()) else 1
+    is_sound = code == process.exit_code == expected and not (process.stray_import or process.hits)
+    return seen if is_sound else None
+
+
 def _has_test(path: str, tests: Collection[str]) -> bool:
     inside = (f"{path}::", f"{path}/")
     is_outside = path.partition("/")[0] in (".", "..")  # such a path is no part of a test's id
@@ -208,8 +296,12 @@ def _has_test(path: str, tests: Collection[str]) -> bool:
 
 
 def _instructions(
-    suite: Suite, only: Collection[str], skip: Collection[str], positions: Mapping[str, str]
+    suite: Suite,
+    only: Collection[str],
+    skip: Collection[str],
+    positions: Mapping[str, str],
+    **more: object,
 ) -> str:
     """Return the first line of the journal."""
     wanted = {"package": suite.package, "only": only, "skip": skip, "positions": positions}
-    return msgspec.json.encode(wanted).decode() + "\n"
+    return msgspec.json.encode(wanted | more).decode() + "\n"

@@ -112,11 +112,16 @@ class Worker:
         return tuple(found)
 
     def run(
-        self, plan: Plan, cell: Cell, echo: Echo | None = None, overlay: Overlay | None = None
+        self,
+        plan: Plan,
+        cell: Cell,
+        echo: Echo | None = None,
+        overlay: Overlay | None = None,
+        cores: int = 1,
     ) -> Judged:
         """Run a cell `plan.repeat` times. A fault in the cell becomes its result."""
         try:
-            work = self._work(plan, cell, echo)._replace(overlay=overlay)
+            work = self._work(plan, cell, echo)._replace(overlay=overlay, cores=cores)
         except (BadInput, OSError) as error:  # a suite's project cannot be read
             blocked = Blocked(status=Status.ERROR, summary=self._scrubber.clean(str(error)))
             return self.judge(plan, cell, Trial(blocked=blocked))

@@ -65,7 +65,10 @@ def test_tests_with_one_id_each_have_their_own_result(project):
     project.write(
         "conftest.py",
         """
-        def pytest_itemcollected(item): item._nodeid = "test_a.py::same"
+        import pytest
+        def pytest_pycollect_makeitem(collector, name, obj):
+            if name.startswith("test_"):
+                return pytest.Function.from_parent(collector, name="same", callobj=obj)
         """,
     )
     project.write("test_a.py", "def test_a(): pass\ndef test_b(): assert 0\ndef test_c(): pass")

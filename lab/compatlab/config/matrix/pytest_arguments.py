@@ -12,16 +12,16 @@ SCRATCH = "<tox>"
 """Stands for a folder that only tox's run has."""
 
 _DROPPED_FLAG = re.compile(
-    r"-[vqxls]+|-r\w+|-n\w+|--(verbose|quiet|exitfirst|showlocals|pdb|no-header|no-cov[\w-]*"
+    r"-[vqxls]+|-r\w+|--(verbose|quiet|exitfirst|showlocals|pdb|no-header|no-cov[\w-]*"
     r"|cov-(append|branch|reset))"
 )
 _DROPPED_WITH_VALUE = re.compile(
-    r"-[rn]|--(tb|color|basetemp|junit-?xml|junit-prefix|durations(-min)?|maxfail|numprocesses"
-    r"|maxprocesses|dist|html|cov(-[\w-]+)?)"
+    r"-r|--(tb|color|basetemp|junit-?xml|junit-prefix|durations(-min)?|maxfail|html|cov(-[\w-]+)?)"
 )
-"""With `_DROPPED_FLAG`, what only shapes a report, spreads the tests or stops them early."""
+"""With `_DROPPED_FLAG`, what only shapes a report, or stops the tests early."""
 _TAKES_A_VALUE = re.compile(
-    r"-[kmcpoW]|--(ignore(-glob)?|deselect|rootdir|confcutdir|doctest-glob)"
+    r"-[kmcnpoW]|--(ignore(-glob)?|deselect|rootdir|confcutdir|doctest-glob"
+    r"|numprocesses|maxprocesses|dist)"
 )
 
 
