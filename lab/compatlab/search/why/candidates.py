@@ -102,6 +102,13 @@ class Candidates:
             requests += [Request({axis: value}, setup) for value in dict.fromkeys(picks)]
         return requests
 
+    def next_release(self, setup: Setup) -> Iterator[Request]:
+        """The release after that of the first requirement, since most bugs are fixed at once."""
+        for axis in [each for each in self.packages(setup) if each in self._leads.required][:1]:
+            releases = list(self.releases(axis, setup))
+            for value in releases[releases.index(setup[axis]) + 1 :][:1]:
+                yield Request({axis: value}, setup)
+
     def since(self, dated: Request) -> list[Request]:
         """The same request on a few days between its own and today, the earliest first."""
         days = (self._leads.today - timedelta(days=365 * back) for back in _YEARS_BACK)

@@ -174,7 +174,7 @@ class _Search:
             self._prove_first(self._older(axis, bad), bad, "earlier releases")
         if not self.findings.proofs:
             self._look_between_failures(bad)
-        later = [Request({}, bad, self._leads.today)]
+        later = [*self._near.next_release(bad), Request({}, bad, self._leads.today)]
         later += [
             Request({a: list(self._near.releases(a, bad))[-1]}, bad)
             for a in self._near.packages(bad)
