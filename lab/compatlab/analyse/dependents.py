@@ -2,7 +2,7 @@
 
 from compatlab.analyse.by_test import OutcomesOf, is_inside
 from compatlab.model.dependents import BrokenTest, Dependent
-from compatlab.model.result import Result
+from compatlab.model.result import FailedTest, Result
 from compatlab.model.status import Status
 from compatlab.model.tests import PASSING, State, failures_of, is_of_session, state_of
 
@@ -26,7 +26,14 @@ def compare(before: Result, after: Result, outcomes_of: OutcomesOf) -> Dependent
         is_place = "::" not in test and not is_of_session(test)  # a file that is not collected
         return not is_place or any(is_inside(each, test) for each in passed)
 
-    worse = [each for each in after.failed_tests if passed_before(each.id)]
+    # A test's parameters, and so its id, may come from the project.
+    renamed = {(_function(it.id), it.signature) for it in before.failed_tests if it.id not in new}
+
+    def is_new(failure: FailedTest) -> bool:
+        is_absent = state_of(failure.id, failed_before, old) is State.ABSENT
+        return is_absent and (_function(failure.id), failure.signature) not in renamed
+
+    worse = [each for each in after.failed_tests if passed_before(each.id) or is_new(each)]
     broken = tuple(
         BrokenTest(project=name, id=each.id, signature=each.signature, cell=after.cell)
         for each in worse
@@ -52,6 +59,10 @@ def compare(before: Result, after: Result, outcomes_of: OutcomesOf) -> Dependent
         broken=broken,
         notes=tuple(notes),
     )
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
 
 
 def _why(result: Result) -> str:

@@ -106,3 +106,17 @@ def test_what_a_container_cannot_hold_is_refused(project):
     dependent(project)
     done = project.cli("check", "--dependents", "../app", "-a", "platform=docker:any", code=2)
     assert "built on this machine" in done.stderr
+
+
+def test_a_test_whose_id_comes_from_the_project_is_broken_unless_it_failed_before(project):
+    tests = """if True:
+        import demo, pytest
+        each = pytest.mark.parametrize("value", [getattr(demo, "old", 2)])
+        @each
+        def test_new(value): assert value == 1
+        @each
+        def test_always(value): assert False
+    """
+    dependent(project, tests=tests)
+    checked = json.loads(project.cli("check", "--dependents", "../app", "--json", code=1).stdout)
+    assert checked["broken"] == [{"project": "app", "id": "test_a.py::test_new[2]"}]
