@@ -195,6 +195,7 @@ class Agent:
         memory: int = DEFAULT_MEMORY,
         watch: Sequence[str] = (),
         python: str | None = None,
+        python_flags: Sequence[str] = (),
         through: Sequence[str] = (),
         under_test: Sequence[str] = (),
         echo: Callable[[bytes], None] | None = None,
@@ -209,7 +210,7 @@ class Agent:
         end_of_options = ["--"] if argv[0].startswith("-") else []
         request = {
             "op": "run",
-            "argv": [python, *end_of_options, *argv] if python else argv,
+            "argv": [python, *python_flags, *end_of_options, *argv] if python else argv,
             "through": () if python else through,
             "env": environ,
             "cwd": attempt.variables["PWD"],

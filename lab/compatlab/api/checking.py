@@ -195,6 +195,9 @@ def check(
         pythons = [] if named.taken else supported_pythons(read, services)
     chosen = named.taken or tuple(dict.fromkeys(pythons[:1] + pythons[-1:]))
     defaults = {"python": chosen} if chosen else {}
+    assert subject.suite
+    not_followed = (*named.not_followed, *subject.suite.not_followed)
+    subject = replace(subject, suite=replace(subject.suite, not_followed=not_followed))
     case = Case(
         name=read.name,
         title=f"The tests of {read.name}",
@@ -227,7 +230,9 @@ def check(
                 notify(Message(f"tests were skipped; running again with {extras_named}"))
                 read, again = fuller, _subject(fuller, given, added, runner_args)
                 planned = plan.cases[case.name]
-                own = replace(planned.subjects[SUBJECT], requires=again.requires, suite=again.suite)
+                assert again.suite
+                suite = replace(again.suite, not_followed=not_followed)
+                own = replace(planned.subjects[SUBJECT], requires=again.requires, suite=suite)
                 plan = replace(plan, cases={case.name: replace(planned, subjects={SUBJECT: own})})
                 done = run(plan)
 
@@ -238,7 +243,9 @@ def check(
                 with Runner(services, unstored, _without_cells(notify)) as runner:
                     outcomes = Store(folder).tests
                     search = BoundSearch(runner, services, plan, read, done.results, outcomes)
-                    found = search.run(pythons or _series_among(chosen or given["python"]))
+                    series = pythons or _series_among(chosen or given["python"])
+                    # If the interpreters are tested differently, a failure may not be Python's.
+                    found = search.run([] if read.matrix.by_python else series)
                     remarks += search.remarks
             except KeyboardInterrupt:
                 raise Interrupted(done) from None

@@ -150,6 +150,11 @@ def subject_of(
             variables=tuple(matrix.variables.items()),
             options=matrix.options,
             paths=() if names_a_path else matrix.paths,
+            python_flags=matrix.python_flags,
+            by_python=tuple(
+                replace(it, paths=()) if names_a_path else it for it in matrix.by_python
+            ),
+            not_followed=matrix.not_followed,
         ),
     )
 

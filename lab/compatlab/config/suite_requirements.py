@@ -290,7 +290,8 @@ class Sources:
         tables = [table_at(read_toml(self._folder / "pytest.toml"), "pytest")]
         tables += [table_at(self._table, "tool", "pytest", *more) for more in ([], ["ini_options"])]
         tables += [self._ini(*place) for place in _PYTEST_SECTIONS]
-        tables.append({"addopts": " ".join(self._matrix.options)})
+        options = (self._matrix.options, *(each.options for each in self._matrix.by_python))
+        tables += [{"addopts": " ".join(each)} for each in options]
         for settings in tables:
             text = "\n".join(f"{key} = {value}" for key, value in settings.items())
             yield from (name for it, name in _PLUGINS.items() if re.search(it, text, re.MULTILINE))

@@ -1,6 +1,7 @@
 """Runs one attempt at a cell: its steps in a row, in folders that nothing else has seen."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -8,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from compatlab import axes, operators
 from compatlab.agent_client import Agent, Journal
@@ -45,6 +46,29 @@ class Work(NamedTuple):
     @property
     def subject(self) -> Subject:
         return self.case.subjects[self.cell.subject]
+
+
+def for_interpreter(work: Work, environment: Environment) -> Work:
+    """Return the work with the variables and arguments that its project has for this Python."""
+    subject, tests = work.subject, work.subject.suite
+    if not (tests and tests.by_python):
+        return work
+    said = f"{environment.measured.get('python', '')} {work.cell.axes.get('python', '')}"
+    series = "".join(re.findall(r"3\.\d+", said)[:1])
+    if "pypy" in said:
+        names = [f"pypy{series}", "pypy3"]
+    else:
+        names = [f"{series}t" if re.search(r"\dt\b", said) else series]
+    own = next((it for name in names for it in tests.by_python if it.python == name), None)
+    if own is None:
+        return work
+    fields = {name: it for name, it in asdict(own).items() if name != "python"}
+    subjects = {work.cell.subject: replace(subject, suite=replace(tests, **fields))}
+    return work._replace(case=replace(work.case, subjects=work.case.subjects | subjects))
+
+
+def python_flags_of(subject: Subject) -> tuple[str, ...]:
+    return subject.suite.python_flags if subject.suite else ()
 
 
 def variables_of(work: Work, changes: dict[str, str], folder: str = ".") -> dict[str, str]:
@@ -101,6 +125,7 @@ def run_attempt(
     work: Work, environments: Sequence[Environment], agent: Agent, scrubber: Scrubber
 ) -> tuple[tuple[Outcome, ...], dict[str, str]]:
     """Run the steps up to the first that fails. Also return the shared folders' fingerprints."""
+    work = for_interpreter(work, environments[0])
     subject = work.subject
     expected = fingerprints_of(environments)
     outcomes = []
@@ -128,6 +153,7 @@ def run_attempt(
             memory=subject.memory,
             watch=patterns_of(work),
             python=None if subject.command else environment.python,
+            python_flags=python_flags_of(subject),
             through=environment.through,
             under_test=[name for name in packages if name and name != replaced],
             echo=work.echo,
@@ -165,7 +191,8 @@ def run_attempt(
                 only = tuple(reveal_in_id(test, secrets) for test in subject.suite.only)
                 tests = replace(subject.suite, only=only)
                 is_here = work.cell.axes.get("platform", "host") == "host" and not environment.gpu
-                cores = work.cores if is_here else 1
+                # xdist starts its workers without the interpreter's options.
+                cores = work.cores if is_here and not tests.python_flags else 1
                 outcome = suite.run_suite(tests, start, partial(clean, environment), cores=cores)
                 outcomes.append(_without_secrets_in_ids(outcome, secrets))
             else:

@@ -68,6 +68,8 @@ def judge(cell: Cell, case: Case, trial: Trial, origin: Origin) -> Judged:
         result, ended = with_tests(result, attempts, Scripts(case.files), logs)
         if subject.suite.only or subject.suite.partial:
             result = replace(result, test_selection=digest(subject.args, subject.suite.only))
+        left = (f"not followed: {each}" for each in subject.suite.not_followed)
+        result = replace(result, caveats=(*result.caveats, *left))
         result = with_prereleases(with_operators(result, attempts))
         return Judged(judge_tests(result, case.known, ended, attempts[0].hits), logs)
     else:

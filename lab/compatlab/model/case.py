@@ -28,6 +28,17 @@ class File(Struct, frozen=True, omit_defaults=True):
     """Set on a lock file whose URLs hold credentials, which are left out when it is stored."""
 
 
+class Invocation(Struct, frozen=True, kw_only=True):
+    """How a project starts pytest on one interpreter. The fields are those of a `Suite`."""
+
+    python: str
+    """A series, such as `3.12`, `3.14t` or `pypy3.11`, or `pypy3` for any PyPy."""
+    variables: tuple[tuple[str, str], ...] = ()
+    python_flags: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+
+
 class Suite(Struct, frozen=True, kw_only=True):
     """A project's own tests. Their files are read from the project, and are no part of the case."""
 
@@ -52,6 +63,12 @@ class Suite(Struct, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     """With `options`, the project's own arguments for pytest. The subject's follow them."""
+    python_flags: tuple[str, ...] = ()
+    """The project's own options for the interpreter, such as `-W error`."""
+    by_python: tuple[Invocation, ...] = ()
+    """Replaces `variables` and those three, on each interpreter for which the project differs."""
+    not_followed: tuple[str, ...] = ()
+    """What the project's own runs do and the lab does not, in words."""
     only: tuple[str, ...] = ()
     """The ids of the tests to run. Empty for all."""
     partial: bool = False

@@ -15,7 +15,14 @@ from compatlab import __version__, host, machines
 from compatlab.config.native import plain_command
 from compatlab.errors import BadInput, LabError
 from compatlab.events import Message, OnEvent
-from compatlab.execute.attempt import Work, command_of, passed_to, variables_of
+from compatlab.execute.attempt import (
+    Work,
+    command_of,
+    for_interpreter,
+    passed_to,
+    python_flags_of,
+    variables_of,
+)
 from compatlab.execute.overlay import Overlay
 from compatlab.execute.scrub import Scrubber
 from compatlab.execute.suite import files_of
@@ -156,6 +163,7 @@ class Worker:
         environment = self.provisioner.get(needs)
         if isinstance(environment, Blocked):
             raise LabError(f"{environment.status}: {environment.summary}")
+        work = for_interpreter(work, environment)
         agent = self.provisioner.agent(environment.machine)
         attempt = agent.begin(work.files_key, work.case.files)
         environ = attempt.environ(environment, variables_of(work, work.subject.steps[0]))
@@ -163,7 +171,8 @@ class Worker:
         words = command_of(work.subject)
         if work.subject.suite and work.subject.suite.tool:
             words = plain_command(work.subject, environ)
-        command = shlex.join(words if work.subject.command else ["python", *words])
+        python = ["python", *python_flags_of(work.subject)]
+        command = shlex.join(words if work.subject.command else [*python, *words])
         on_event(Message(f"The cell runs: {command}\nIts folders are removed when you leave."))
         shell = [bash, "--norc"] if (bash := host.which("bash")) else ["sh"]
         return subprocess.run(shell, env=environ, cwd=attempt.variables["PWD"]).returncode

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -70,3 +71,35 @@ def test_locked_needs_a_lock(project):
     project.write("test_a.py", "def test_a(): pass")
     done = project.cli("check", "-a", "python=system", "-a", "resolution=locked", code=2)
     assert "uv.lock" in done.stderr
+
+
+def test_an_interpreters_own_command_and_variables_are_followed(project):
+    own = f"py3{sys.version_info.minor}"
+    project.write(
+        "tox.ini",
+        f"""
+        [tox]
+        env_list = {own}, py399
+        [testenv]
+        set_env =
+            {own}: MODE = own
+            py399: MODE = other
+        commands =
+            {own}: python -Ibb -W error -m pytest checks
+            {own}: lint
+            py399: pytest test_other.py
+        """,
+    )
+    project.write("test_other.py", "def test_other(): pass")
+    project.write(
+        "checks/test_a.py",
+        """
+        import os, warnings
+        def test_mode(): assert os.environ["MODE"] == "own"
+        def test_bytes(): str(b"")
+        def test_warning(): warnings.warn("old", DeprecationWarning)
+        """,
+    )
+    (result,) = project.check()["results"]
+    assert result["test_counts"] == {"passed": 1, "failed": 2, "skipped": 0}
+    assert result["caveats"] == ["not followed: the command `lint` in tox.ini"]

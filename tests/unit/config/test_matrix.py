@@ -158,3 +158,16 @@ def test_no_code_of_a_contained_project_runs(read, tmp_path):
     project = read(files | {"tox.ini": "[testenv]\ndeps = light"})
     assert (project.package, installed(project)) == ("demo", {"pytest", "light"})
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "others"),
+    [
+        ("python -bb -W error -m pytest -W ignore", ("-b", "-b", "-Werror"), []),
+        ("/bin/python3.12 -Xdev -Im coverage run -m pytest", ("-Xdev",), []),
+        ("xvfb-run python -S -mpytest", (), ["-S"]),
+        ("pytest -W error", (), []),
+    ],
+)
+def test_the_interpreters_options(command, flags, others):
+    assert pytest_arguments.python_flags(command.split()) == (flags, others)

@@ -20,6 +20,11 @@ class Interpreters(NamedTuple):
     """Those that the lab cannot get, or that `requires-python` excludes."""
 
     @property
+    def not_followed(self) -> tuple[str, ...]:
+        why = "which the lab cannot get or requires-python excludes"
+        return (f"Python {', '.join(self.missing)}, {why}",) if self.missing else ()
+
+    @property
     def ends(self) -> tuple[str, ...]:
         """The oldest and the newest of those taken, if possible ordinary CPython."""
         plain = [each for each in self.taken if _form(each) == "{}"] or list(self.taken)

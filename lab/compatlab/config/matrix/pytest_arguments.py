@@ -24,6 +24,12 @@ _TAKES_A_VALUE = re.compile(
     r"|numprocesses|maxprocesses|dist)"
 )
 
+_PYTHON = re.compile(r"(python|pypy)[\d.t]*(\.exe)?")
+_PYTHON_OPTIONS = re.compile(r"-([abd-ln-zA-VYZ]*)(?:([mcWX])(.*))?")
+"""Options without a value, and then at most one that takes the rest, or the next word."""
+_OF_EVERY_CELL = "BEIPqsu"
+"""Python's options that only isolate it or shape its output, which a cell sees to itself."""
+
 
 class Arguments(NamedTuple):
     options: tuple[str, ...] = ()
@@ -54,6 +60,27 @@ def split(words: Sequence[str], cwd: str, folder: Path) -> Arguments:
     if not paths and "--pyargs" not in options and cwd.startswith(f"{PROJECT_FOLDER}/"):
         paths.append(cwd.removeprefix(f"{PROJECT_FOLDER}/"))
     return Arguments(tuple(word.replace(PROJECT_FOLDER, ".") for word in options), tuple(paths))
+
+
+def python_flags(command: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+    """Return the interpreter's options in a command that starts one, and those that no cell has."""
+    starts = (n for n, it in enumerate(command) if _PYTHON.fullmatch(posixpath.basename(it)))
+    words = command[next(starts, len(command)) + 1 :]
+    flags: list[str] = []
+    others: list[str] = []
+    pending = list(words)
+    while pending and pending[0].startswith("-"):
+        word = pending.pop(0)
+        if not (found := _PYTHON_OPTIONS.fullmatch(word)):
+            return tuple(flags), [*others, word]
+        letters, last, value = found.groups("")
+        flags += [f"-{it}" for it in letters if it in "bO"]
+        others += [f"-{it}" for it in letters if it not in f"bO{_OF_EVERY_CELL}"]
+        if last in ("m", "c"):
+            break
+        if last and (value or pending):
+            flags.append(f"-{last}{value or pending.pop(0)}")
+    return tuple(flags), others
 
 
 def _path_in_project(word: str, cwd: str, folder: Path) -> str | None:

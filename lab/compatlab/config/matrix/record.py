@@ -5,6 +5,8 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compatlab.model.case import Invocation
+
 _PYTHON = re.compile(
     r"(?:(pypy)|cpython|python|py|cp)?[-@]?(?:3\.?(\d\d?)(?:\.[\dx]+)?|3)?(t)?(?:-dev|-v[\d.]+)?"
 )
@@ -33,6 +35,8 @@ class Matrix(Struct, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     """With `options`, pytest's arguments."""
+    python_flags: tuple[str, ...] = ()
+    by_python: tuple[Invocation, ...] = ()
     lock_file: str = ""
     locked: tuple[str, ...] = ()
     """The lock file's versions, as constraints."""

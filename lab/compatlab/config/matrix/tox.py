@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compatlab.config.matrix import pytest_arguments, tools
 from compatlab.config.matrix.record import Matrix, Requirements, python_value
 from compatlab.files import temporary_folder, text_or_empty
-from compatlab.model.case import PROJECT_FOLDER
+from compatlab.model.case import PROJECT_FOLDER, Invocation
 from compatlab.packages.services import Services
 
 _FILES = {
@@ -98,25 +99,52 @@ def read(folder: Path, services: Services) -> Matrix:
     alike = {it.python: it for it in tests if it.factors == main.factors}
     if others := [each.name for each in tests if each.factors != main.factors]:
         not_followed.append(f"the other test environments in {file}: {', '.join(others)}")
-    variables = _variables(main.settings)
-    left = list(_left_out(main, variables))
-    commands = main.test_commands
-    arguments = pytest_arguments.Arguments()
-    if len(commands) > 1 or commands[0][0] == "unittest":
-        left.append(f"`{'`, `'.join(map(shlex.join, commands))}` (a plain pytest runs)")
-    else:
-        arguments = pytest_arguments.split(commands[0][1:], main.settings.change_dir, folder)
-        left += arguments.not_followed
+    usual, left = _invocation(main, folder)
+    by_python = []
+    for python, environment in alike.items():
+        own, more = _invocation(environment, folder)
+        left += more
+        by_python += [replace(own, python=python)] if python and own != usual else []
     pythons = tuple(dict.fromkeys(each.python for each in tests if each.python))
     return Matrix(
         pythons={file: pythons} if pythons else {},
         tox_file=file,
         environments=tuple(map(_requirements, ({main.python: main} | alike).values())),
-        variables={name: value for name, value in variables.items() if value is not None},
+        variables=dict(usual.variables),
+        python_flags=usual.python_flags,
+        options=usual.options,
+        paths=usual.paths,
+        by_python=tuple(by_python),
+        not_followed=(*not_followed, *(f"{each} in {file}" for each in dict.fromkeys(left))),
+    )
+
+
+def _invocation(environment: _Environment, folder: Path) -> tuple[Invocation, list[str]]:
+    """Return how an environment starts pytest, without its interpreter, and what that omits."""
+    settings, commands = environment.settings, environment.test_commands
+    variables = _variables(settings)
+    left = list(_left_out(environment, variables))
+    arguments = pytest_arguments.Arguments()
+    flags: tuple[str, ...] = ()
+    if len(commands) > 1 or commands[0][0] == "unittest":
+        left.append(f"`{'`, `'.join(map(shlex.join, commands))}` (a plain pytest runs)")
+    else:
+        arguments = pytest_arguments.split(commands[0][1:], settings.change_dir, folder)
+        command = next(it for it in settings.commands if _runs_tests(it))
+        flags, others = pytest_arguments.python_flags(shlex.split(command))
+        left += [*arguments.not_followed, *(f"Python's option {each}" for each in others)]
+    invocation = Invocation(
+        python="",
+        variables=tuple((name, it) for name, it in variables.items() if it is not None),
+        python_flags=flags,
         options=arguments.options,
         paths=arguments.paths,
-        not_followed=(*not_followed, *(f"{each} in {file}" for each in left)),
     )
+    return invocation, left
+
+
+def _runs_tests(command: str) -> bool:
+    return bool(_Environment("", _Settings(commands=[command])).test_commands)
 
 
 def _resolved(folder: Path, file: str, services: Services) -> dict[str, Any]:
@@ -177,8 +205,7 @@ def _left_out(environment: _Environment, variables: dict[str, str | None]) -> It
     yield from (f"the variable {name}" for name, value in variables.items() if value is None)
     settings = environment.settings
     for command in [*settings.commands_pre, *settings.commands]:
-        alone = _Environment("", _Settings(commands=[command]))
-        if not alone.test_commands and not re.match(r"(\S+ -m )?(coverage|diff-cover) ", command):
+        if not _runs_tests(command) and not re.match(r"(\S+ -m )?(coverage|diff-cover) ", command):
             yield f"the command `{re.sub(f'{_SCRATCH}[^ ]*/bin/', '', command)}`"
     if settings.change_dir != PROJECT_FOLDER:
         yield "change_dir"

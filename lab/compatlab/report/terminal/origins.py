@@ -33,11 +33,11 @@ def _details(
         yield f"from {matrix.tox_file}: pytest {shlex.join(arguments)}"
     if suite.variables:
         yield f"from {matrix.tox_file}: {', '.join(name for name, _ in suite.variables)} set"
+    if suite.python_flags:
+        yield f"from {matrix.tox_file}: python {shlex.join(suite.python_flags)}"
+    if suite.by_python:
+        pythons = ", ".join(each.python for each in suite.by_python)
+        yield f"from {matrix.tox_file}: other arguments or variables on Python {pythons}"
     if "locked" in resolutions and suite.locked:
         yield f"from {matrix.lock_file}: the versions of resolution=locked"
-    if interpreters.missing:
-        yield (
-            f"not followed: Python {', '.join(interpreters.missing)}, which the lab cannot get "
-            "or requires-python excludes"
-        )
-    yield from (f"not followed: {each}" for each in matrix.not_followed)
+    yield from (f"not followed: {each}" for each in suite.not_followed)
