@@ -21,7 +21,7 @@ import pytest
 JOURNAL = ".compatlab-journal"
 _SPREAD = "_compatlab_spread"
 """`compatlab.agent.pytest_spread`, as it is named in the cell."""
-_OWN_FILE = re.compile(r"\.compatlab-[^/]*|_compatlab_(journal|spread)\.py")
+_OWN_FILE = re.compile(r"\.compatlab-[^/]*|_compatlab_(journal|spread|bytecode)\.py")
 """What the lab puts in the project's copy, and `--doctest-modules` or a linter would collect."""
 _HEAD, _TAIL = 2000, 6000
 """The characters kept at each end of a failure's report."""
@@ -251,6 +251,7 @@ def main() -> int:
     arguments = sys.argv[1:]
     journal = Journal(arguments)
     sys.argv[0] = "pytest"
+    __import__("_compatlab_bytecode").install()
     options = ["--rootdir=.", "--tb=short", "--color=no", "-q"]
     if workers := journal.instructions.get("workers"):
         controller = __import__(_SPREAD).Controller(workers)

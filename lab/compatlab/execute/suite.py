@@ -62,8 +62,8 @@ def files_of(suite: Suite, snapshots: Snapshots) -> tuple[dict[str, File], str]:
     }
     files[SCRIPT] = File(source_of("installed_project").encode())
     files[_JOURNAL] = File(_instructions(suite, suite.only, (), {}).encode())  # for `repro --shell`
-    files["_compatlab_journal.py"] = File(source_of("pytest_journal").encode())
-    files["_compatlab_spread.py"] = File(source_of("pytest_spread").encode())
+    for name in ("journal", "spread", "bytecode"):
+        files[f"_compatlab_{name}.py"] = File(source_of(f"pytest_{name}").encode())
     return files, digest(suite, snapshots.current_state(folder))
 
 
