@@ -244,9 +244,11 @@ class BoundSearch:
         """Return the last value that fails, the next that passes, and what fails at the former."""
         cells = [_changed(base, axis, value) for value in values]
         found = self._boundary(cells, reference, tests, axis, only=tests)
-        if found and not self._holds(*found[:2], reference, tests):
+        whole = self._whole_suite(*found[:2]) if found else []
+        if found and [self._seen(each, reference, tests) for each in whole] != [BUG, PASS]:
             self._say("bounds: these tests end differently in the whole suite, so that runs")
             found = self._boundary(cells, reference, tests, axis, only=())
+            whole = list(found[:2]) if found else []
         if found is None:
             self._say(f"bounds: the search along {axis} found no release that decides")
             return None
@@ -254,6 +256,12 @@ class BoundSearch:
         if axis != "python" and not self._decides_alone(axis, bad, good, reference, tests):
             self._say(f"bounds: other packages move with {axis}, and may be what decides")
             return None
+        # A test that the oldest release skips may fail further on.
+        if base is reference and (later := self._broken(whole[1], reference)):
+            later = self._of_the_project(axis.removeprefix("pkg."), whole[1], later)
+            rest = values[values.index(good.axes[axis]) :]
+            if later:
+                return self._search(base, reference, axis, rest, later)
         return bad.axes[axis], good.axes[axis], failing
 
     def _boundary(
@@ -287,10 +295,8 @@ class BoundSearch:
         failing = (broken - _outside(broken, tests)) or broken
         return (results[low][0], results[high][0], failing) if failing else None
 
-    def _holds(self, bad: Result, good: Result, reference: Result, tests: set[str]) -> bool:
-        """Whether the whole suite too fails these tests in one cell, and not in the other."""
-        whole = self._evaluate([make_cell(it.case, it.subject, it.axes) for it in (bad, good)], ())
-        return [self._seen(each, reference, tests) for each in whole] == [BUG, PASS]
+    def _whole_suite(self, *results: Result) -> list[Result]:
+        return self._evaluate([make_cell(it.case, it.subject, it.axes) for it in results], ())
 
     def _decides_alone(
         self, axis: str, bad: Result, good: Result, reference: Result, tests: set[str]

@@ -201,6 +201,14 @@ def test_a_warning_beside_a_wrong_value_is_not_taken_for_the_bug(lab):
 
 
 @pytest.mark.slow
+def test_an_error_beside_a_value_that_is_called_wrong_is_only_likely(lab):
+    lab.use_wheels(("base", "1.1", "one = two = 1"), ("base", "1.2", "two = 0"))
+    error = "AttributeError: module 'base' has no attribute 'one'"
+    report = f"It returns `0`.\n```\n>>> import base\n>>> base.one\n{error}\n>>> base.two\n0\n```"
+    assert "wrong value too" in why(lab, "--yes", script=report, name="report.md", code=3)["text"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("prose", ["It returns `7`.", "Earlier releases gave 120 here."])
 def test_a_value_in_prose_is_matched_against_what_runs_print(lab, index, prose):
     publish(index, "..ww")

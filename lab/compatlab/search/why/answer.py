@@ -107,7 +107,7 @@ class Answer:
             yield from self._evidence(found.failing)
             yield from self._causes() if found.culprits else self._unexplained(found.failing)
             yield from self._remedies()
-        if self._is_guess:
+        if self._is_guess and found.failing:
             yield from self._other_behaviours()
         good = None if self._problem.good_from_prose else self._leads.good
         if good and not any(
@@ -203,7 +203,7 @@ class Answer:
             moved = proof.bad.differences(proof.repaired or proof.bad)
             forced = [_name(axis) for axis in moved if axis not in named]
             words = [it for each in proof.culprits for it in _flags(each) or map(_name, each.axes)]
-            changed = f"changing only {_listed(words)}"
+            changed = f"changing {_listed(words)}" if forced else f"changing only {_listed(words)}"
             claim = f"Proved: {changed} breaks the passing environment and repairs the failing one."
             if self._is_guess:
                 what = "output" if self.definition.kind == "output" else "outcome"
@@ -229,7 +229,9 @@ class Answer:
             return "nothing says which output is wrong. --expect TEXT names the right one."
         quote, failing = self._problem.quote, self.findings.failing or self._leads.start
         why = "it is none of the script's assertions"
-        if quote.failed or quote.warning or quote.printed:
+        if self._matches_report == "yes":
+            why = "the report shows a wrong value too"
+        elif quote.failed or quote.warning or quote.printed:
             why = "no cell showed just what the report quotes"
         elif self._problem.has_report:
             why = "the report quotes no error"

@@ -112,11 +112,14 @@ class Investigation:
         return search
 
     def _by_quoted_error(self) -> Search:
-        definition = Definition(Symptom(self._quoted.shows), Origin.QUOTE)
+        quote = self._problem.quote
+        # A transcript may show an intended error beside the value that it calls wrong.
+        has_two_bugs = quote.failed and any(each in quote.printed for each in quote.values)
+        definition = Definition(Symptom(self._quoted.shows), None if has_two_bugs else Origin.QUOTE)
         hunt = self._hunt(definition)
         if hunt.failing is None:
             return self._nearest() or self._explain(definition)
-        printed = self._problem.quote.printed
+        printed = quote.printed
         if (
             printed
             and self._cells.shown(hunt.failing).passed
@@ -218,7 +221,7 @@ class Investigation:
             same = Symptom(behaves_as(shown)) if shown else definition.oracle
             return self._explain(Definition(same, Origin.SCRIPT), hunt.failing)
         guess = None if self._checks_itself else self._changed_output()
-        return guess or self._nearest() or Search(definition, hunt)
+        return guess or self._nearest() or self._explain(definition)
 
     def _changed_output(self) -> Search | None:
         """Guess that the bug is a change of the output, where something suggests a regression."""
