@@ -1,5 +1,7 @@
 """The page of a `why` run: its answer, its proof, and the trail of cells between them."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from compatlab import axes
@@ -29,6 +31,15 @@ class WhyView:
         self.results = {result.cell: result for result in run.results}
         self.numbers = {step.cell: number for number, step in enumerate(record.trail, 1)}
         self._store = store
+
+    def paragraphs(self) -> Iterator[tuple[bool, str]]:
+        """Yield the answer's lines but its title. Deeply indented ones come together, as code."""
+        lines = (line for line in self.record.lines if line != self.title)
+        for is_code, group in groupby(lines, lambda line: line.startswith("    ") or not line):
+            if is_code:
+                yield True, "\n".join(line[4:] for line in group)
+            else:
+                yield from ((False, line) for line in group)
 
     def output(self, result: Result) -> str:
         """Return the end of what a cell printed, or its signature if the log is gone."""
