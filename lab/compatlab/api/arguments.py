@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from compatlab.api.callback import Relay
 from compatlab.axes import clean_name, of
-from compatlab.config import values
+from compatlab.config import limits, values
 from compatlab.config.lab import Lab
 from compatlab.errors import BadInput, LabError
 from compatlab.model.case import AxisValues
@@ -120,7 +120,8 @@ def optional_count(keyword: str, value: object, most: int) -> int | None:
 def seconds(keyword: str, value: object) -> float | None:
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 604_800:
+    longest = limits.TIMEOUT_SECONDS
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= longest:
         raise BadInput(f"{keyword} takes a number of seconds, up to a week, not {value!r}")
     return float(value)
 

@@ -59,12 +59,7 @@ class _Command(click.Command):
     default=True,
     help="Whether to bisect the declared bounds that failing tests put in doubt. Default: yes.",
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
-    metavar="S",
-    help="The time limit of each test, in seconds. Default: 120.",
-)
+@options.time_limit("The time limit of each test, in seconds. Default: 120.")
 @click.option("--memory", metavar="SIZE", help="The memory limit of the tests. Default: 4G.")
 @options.pass_env
 @options.repeat

@@ -14,12 +14,7 @@ from compatlab.cli import options
     "--with", "requires", multiple=True, metavar="REQUIREMENT", help="Another package to install."
 )
 @click.option("-k", metavar="WORDS", help="Only these operators or types, as in 'exp log f16'.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 7 * 24 * 3600, min_open=True),
-    metavar="S",
-    help="The time limit of each call into the library, in seconds. Default: 30.",
-)
+@options.time_limit("The time limit of each call into the library, in seconds. Default: 30.")
 @click.option("--memory", metavar="SIZE", help="The memory limit of a cell. Default: 4G.")
 @options.pass_env
 @options.repeat

@@ -30,6 +30,12 @@ def older_than(meaning: str) -> Callable[[_Function], _Function]:
     )
 
 
+def time_limit(meaning: str) -> Callable[[_Function], _Function]:
+    """Return the option `--timeout S`, with this help."""
+    seconds = click.FloatRange(0, limits.TIMEOUT_SECONDS, min_open=True)
+    return click.option("--timeout", type=seconds, metavar="S", help=meaning)
+
+
 def example(arguments: str) -> str:
     """Return the end of a command's help. `compatlab --help` shows its last line too."""
     return f"\b\nExample:\n  $ compatlab {arguments}"
@@ -148,12 +154,7 @@ files = click.option(
     metavar="PATH",
     help="A file or folder that the script needs, and neither imports nor names.",
 )
-timeout = click.option(
-    "--timeout",
-    type=click.FloatRange(0, limits.TIMEOUT_SECONDS, min_open=True),
-    metavar="S",
-    help="The time limit of the script, in seconds. Default: 120.",
-)
+timeout = time_limit("The time limit of the script, in seconds. Default: 120.")
 fail_on = click.option(
     "--fail-on", metavar="REGEX", help="Output that means failure even on exit 0."
 )
